@@ -1,0 +1,1 @@
+"""BNP-MFA: a Bayesian nonparametric mixture of factor analyzers."""

@@ -1,0 +1,93 @@
+"""The fitted density (the GRN paper's eq. 6), whichever fitter made it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+
+class Terms(NamedTuple):
+    """All that scoring needs, as NumPy arrays or as torch tensors.
+
+    With T components of rank at most K in N dimensions:
+    """
+
+    centre: Any  # (N,) subtracted first, against cancellation
+    basis: Any  # (N, T * K) directions, scaled to remove each factor's share of the distance
+    shift: Any  # (T * K,) the means in that basis
+    linear: Any  # (N, T)
+    offset: Any  # (T,)
+    precision: Any  # (T,) α
+    log_scale: Any  # (T,) log weight + log normaliser
+
+
+def squared_distances(x: Any, terms: Terms) -> Any:
+    """Squared Mahalanobis distances, (n, T), by Woodbury: α|y|² − |u|².
+
+    Written in operators alone, so that it serves NumPy and, differentiably, torch.
+    """
+    y = x - terms.centre
+    u = y @ terms.basis - terms.shift
+    components = len(terms.offset)
+    explained = (u * u).reshape(len(y), components, len(terms.shift) // components).sum(-1)
+    return (y * y).sum(-1)[:, None] * terms.precision + y @ terms.linear + terms.offset - explained
+
+
+def log_joint(x: Any, terms: Terms) -> Any:
+    """log p(x, component), (n, T)."""
+    return terms.log_scale - 0.5 * squared_distances(x, terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """p(x) = Σ_t weight_t N(x; mean_t, L_t L_tᵀ + noise_variance_t I).
+
+    Attributes
+    ----------
+    weights : ndarray of shape (T,)
+    means : ndarray of shape (T, N)
+    loadings : ndarray of shape (T, N, K)
+        Columns past a component's rank are zero.
+    noise_variances : ndarray of shape (T,)
+    """
+
+    weights: np.ndarray
+    means: np.ndarray
+    loadings: np.ndarray
+    noise_variances: np.ndarray
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """The number of factors in each component."""
+        return self.loadings.any(axis=1).sum(axis=1)
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The precomputed form that `log_joint` takes."""
+        n_dims = self.means.shape[1]
+        alpha = 1 / self.noise_variances
+        centre = self.weights @ self.means / self.weights.sum()
+        means = self.means - centre
+        spread, rotation = np.linalg.eigh(self.loadings.mT @ self.loadings)
+        gain = 1 + alpha[:, None] * spread.clip(0)
+        basis = self.loadings @ rotation * (alpha[:, None] / np.sqrt(gain))[:, None]
+        log_determinant = np.log(gain).sum(1) - n_dims * np.log(alpha / (2 * np.pi))
+        return Terms(
+            centre=centre,
+            basis=basis.transpose(1, 0, 2).reshape(n_dims, -1),
+            shift=np.einsum("tn,tnk->tk", means, basis).ravel(),
+            linear=-2 * means.T * alpha,
+            offset=alpha * (means**2).sum(1),
+            precision=alpha,
+            log_scale=np.log(self.weights) - 0.5 * log_determinant,
+        )
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        """log p(x) for each row of x."""
+        return logsumexp(log_joint(x, self.terms), axis=1)
+
+    def widened(self, variance: float) -> Self:
+        """The density of x plus white noise of the given variance."""
+        return replace(self, noise_variances=self.noise_variances + variance)
