@@ -88,6 +88,16 @@ class Mixture:
         """log p(x) for each row of x."""
         return logsumexp(log_joint(x, self.terms), axis=1)
 
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Independent draws, (n, N), and the component of each, (n,)."""
+        labels = rng.choice(len(self.weights), n, p=self.weights / self.weights.sum())
+        x = rng.standard_normal((n, self.means.shape[1]))
+        x *= np.sqrt(self.noise_variances)[labels, None]
+        for t, loadings in enumerate(self.loadings):
+            rows = np.flatnonzero(labels == t)
+            x[rows] += self.means[t] + rng.standard_normal((len(rows), loadings.shape[1])) @ loadings.T
+        return x, labels
+
     def widened(self, variance: float) -> Self:
         """The density of x plus white noise of the given variance."""
         return replace(self, noise_variances=self.noise_variances + variance)

@@ -1,0 +1,87 @@
+"""A rough first fit: k-means clusters, each with its principal components."""
+
+import numpy as np
+
+from rfgrn.mixture.density import Mixture
+
+_POINTS_PER_CLUSTER = 100  # enough to place a centre; the other points are only assigned
+_LLOYD_STEPS = 5
+_POWER_STEPS = 2
+_SPARE_DIRECTIONS = 4  # oversampling, so that the last kept direction converges too
+
+
+def _nearest(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return (x @ centres.T - 0.5 * (centres**2).sum(1)).argmax(1)
+
+
+def _spread_centres(x: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++ seeds; fewer than asked for if x has fewer distinct rows."""
+    centres = [x[rng.integers(len(x))]]
+    gaps = np.full(len(x), np.inf)
+    for _ in range(n_clusters - 1):
+        gaps = np.minimum(gaps, ((x - centres[-1]) ** 2).sum(1))
+        if not gaps.any():
+            break
+        centres.append(x[rng.choice(len(x), p=gaps / gaps.sum())])
+    return np.array(centres)
+
+
+def partition(x: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means labels, (n,), for the rows of x: 0, 1, ... with none unused, at most `n_clusters`."""
+    sample = x[rng.choice(len(x), min(len(x), _POINTS_PER_CLUSTER * n_clusters), replace=False)]
+    centres = _spread_centres(sample, n_clusters, rng)
+    for _ in range(_LLOYD_STEPS):
+        labels = _nearest(sample, centres)
+        members = (labels == np.unique(labels)[:, None]).astype(x.dtype)
+        centres = members @ sample / members.sum(1, keepdims=True)
+    return np.unique(_nearest(x, centres), return_inverse=True)[1]
+
+
+def principal_axes(y: np.ndarray, rank: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The leading principal axes of centred rows y, (n, N), by randomised subspace iteration.
+
+    Returns
+    -------
+    variances : ndarray of shape (k,)
+        Largest first, with k = min(rank, n, N).
+    axes : ndarray of shape (N, k)
+        Orthonormal columns.
+    """
+    width = min(rank + _SPARE_DIRECTIONS, *y.shape)
+    axes = rng.standard_normal((y.shape[1], width)).astype(y.dtype)
+    for _ in range(_POWER_STEPS):
+        axes = np.linalg.qr(y.T @ (y @ axes)).Q
+    scores = y @ axes
+    variances, rotation = np.linalg.eigh(scores.T @ scores / len(y))
+    return variances[::-1][:rank].clip(0), axes @ rotation[:, ::-1][:, :rank]
+
+
+def local_pca(
+    x: np.ndarray, labels: np.ndarray, *, rank: int, min_noise_variance: float, rng: np.random.Generator
+) -> Mixture:
+    """Probabilistic PCA of each cluster.
+
+    Parameters
+    ----------
+    x : ndarray of shape (n, N)
+    labels : ndarray of shape (n,)
+        As from `partition`.
+    rank : int
+        The loadings' width. A cluster leaves half of its dimensions or points to the noise, so a
+        small one uses fewer columns; the rest are zero.
+    """
+    counts = np.bincount(labels)
+    n_dims = x.shape[1]
+    means = np.empty((len(counts), n_dims))
+    loadings = np.zeros((len(counts), n_dims, rank))
+    noise_variances = np.empty(len(counts))
+    for t, count in enumerate(counts):
+        members = x[labels == t]
+        means[t] = mean = members.mean(0)
+        y = members - mean
+        k = min(rank, n_dims // 2, (count - 1) // 2)
+        variances, axes = principal_axes(y, k, rng)
+        residual = ((y**2).sum() / count - variances.sum()) / (n_dims - k)
+        noise_variances[t] = max(residual, min_noise_variance)
+        loadings[t, :, :k] = axes * np.sqrt((variances - noise_variances[t]).clip(0))
+    return Mixture(counts / len(x), means, loadings, noise_variances)
