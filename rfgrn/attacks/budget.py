@@ -1,0 +1,175 @@
+"""What an attacker may add to each example."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from rfgrn.attacks.norms import L2, NORMS, Linf, per_example
+from rfgrn.attacks.spectrum import filtered, occupied_band, require_iq
+from rfgrn.errors import InputError
+
+_SLACK = 1e-5  # relative rounding error of a projection
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """The set of perturbations allowed for each example. Build one with `psr`, `pnr` or `eps`.
+
+    Attributes
+    ----------
+    norm : {"l2", "linf"}
+    radius : Tensor of shape (n,)
+        The largest norm of each example's perturbation, in the units of the inputs.
+    bounds : (float, float), optional
+        The range of every perturbed value, such as (0, 1) for pixels.
+    band : bool Tensor of shape (n, length), optional
+        The frequency bins, in FFT order, that each frame's perturbation may use.
+    """
+
+    norm: str
+    radius: Tensor
+    bounds: tuple[float, float] | None = None
+    band: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        if self.norm not in NORMS:
+            raise InputError(f"norm is {self.norm!r}; use one of {', '.join(NORMS)}")
+        if self.bounds is not None and not self.bounds[0] < self.bounds[1]:
+            raise InputError(f"bounds are {self.bounds}; give (low, high) with low below high")
+        if self.band is not None and (self.norm != "l2" or self.bounds is not None):
+            raise InputError(
+                "clipping spreads power out of the band; use a band with norm='l2' and no bounds"
+            )
+
+    @classmethod
+    def psr(cls, x: Tensor, psr_db: ArrayLike, *, norm: str = "l2", in_band: bool = False) -> Self:
+        """A budget in perturbation power over received power (signal plus noise).
+
+        Parameters
+        ----------
+        x : Tensor of shape (n, 2, length)
+        psr_db : float or array of shape (n,)
+        norm : {"l2", "linf"}
+            The L-infinity radius is the one at which a full sign step has the stated power.
+        in_band : bool
+            Hold each perturbation to the band that its frame's signal occupies.
+        """
+        check_inputs(x)
+        radius = L2.size(x.detach()) * 10 ** (_one_each(psr_db, x, "psr_db") / 20)
+        if norm == "linf":
+            radius /= math.sqrt(x[0].numel())
+        if in_band:
+            require_iq(x, "in_band")
+        return cls(norm, radius, band=occupied_band(x.detach()) if in_band else None)
+
+    @classmethod
+    def pnr(
+        cls, x: Tensor, pnr_db: ArrayLike, snr_db: ArrayLike, *, norm: str = "l2", in_band: bool = False
+    ) -> Self:
+        """A budget in perturbation power over noise power: PSR = PNR / (1 + SNR).
+
+        `pnr_db` and `snr_db` are each a number or one per frame; the rest is as in `psr`.
+        """
+        check_inputs(x)
+        received_over_noise_db = 10 * torch.log10(1 + 10 ** (_one_each(snr_db, x, "snr_db") / 10))
+        return cls.psr(x, _one_each(pnr_db, x, "pnr_db") - received_over_noise_db, norm=norm, in_band=in_band)
+
+    @classmethod
+    def eps(
+        cls, x: Tensor, eps: ArrayLike, *, norm: str = "linf", bounds: tuple[float, float] | None = None
+    ) -> Self:
+        """A budget in the units of the inputs, such as ``eps=8 / 255, bounds=(0, 1)`` for images.
+
+        `eps` is a number or one per example.
+        """
+        check_inputs(x)
+        radius = _one_each(eps, x, "eps")
+        if (radius < 0).any():
+            raise InputError(f"eps is {radius.min():g}; give a radius of zero or more")
+        return cls(norm, radius, bounds)
+
+    def __len__(self) -> int:
+        return len(self.radius)
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        """The budget of ``x[rows]``."""
+        return replace(self, radius=self.radius[rows], band=None if self.band is None else self.band[rows])
+
+    @property
+    def ball(self) -> type[L2] | type[Linf]:
+        """The norm's geometry."""
+        return NORMS[self.norm]
+
+    def in_band(self, delta: Tensor) -> Tensor:
+        """The part of `delta` that lies in the band: all of it, if there is no band."""
+        return delta if self.band is None else filtered(delta, self.band)
+
+    def full_step(self, direction: Tensor) -> Tensor:
+        """The perturbation of full radius, and in band, that lies furthest along `direction`."""
+        unit = self.ball.steepest(self.in_band(direction))
+        return unit * per_example(self.radius, unit)
+
+    def draw(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """A random perturbation of full radius: white within the band, or random signs for L-infinity."""
+        return self.full_step(gaussian(x, generator))
+
+    def project(self, x: Tensor, delta: Tensor) -> Tensor:
+        """`delta` brought into the ball and the bounds. Sums of in-band steps need no more filtering."""
+        delta = self.ball.project(delta, self.radius)
+        return delta if self.bounds is None else self.apply(x, delta) - x
+
+    def apply(self, x: Tensor, delta: Tensor) -> Tensor:
+        """``x + delta``, within the bounds."""
+        return x + delta if self.bounds is None else (x + delta).clamp(*self.bounds)
+
+    def holds(self, x: Tensor, perturbed: Tensor) -> Tensor:
+        """Whether each perturbed example is within the budget, up to rounding: a mask of shape (n,)."""
+        delta = perturbed - x
+        slack = _SLACK * self.radius + torch.finfo(x.dtype).eps * self.ball.size(x)
+        holds = self.ball.size(delta) <= self.radius + slack
+        if self.band is not None:
+            holds &= L2.size(delta - self.in_band(delta)) <= slack
+        if self.bounds is not None:
+            holds &= (perturbed == perturbed.clamp(*self.bounds)).flatten(1).all(1)
+        return holds
+
+
+def psr_db(x: Tensor, perturbed: Tensor) -> Tensor:
+    """The power of ``perturbed - x`` over that of `x` in dB, of shape (n,); -inf where nothing changed."""
+    if x.shape != perturbed.shape:
+        raise InputError(f"perturbed has shape {tuple(perturbed.shape)}; give that of x, {tuple(x.shape)}")
+    change = L2.size(perturbed - x)
+    return 20 * torch.log10(torch.where(change == 0, 0, change / L2.size(x)))
+
+
+def gaussian(like: Tensor, generator: torch.Generator) -> Tensor:
+    """Standard normal values with the shape, type and device of `like`."""
+    values = torch.randn(like.shape, generator=generator, dtype=like.dtype, device=generator.device)
+    return values.to(like.device)
+
+
+def check_inputs(x: Tensor) -> None:
+    """Refuse anything but a batch of finite real examples."""
+    if not isinstance(x, Tensor):
+        raise InputError(f"x is a {type(x).__name__}; convert it with torch.as_tensor")
+    if x.dtype not in (torch.float32, torch.float64):
+        raise InputError(f"x has type {x.dtype}; give float32 or float64, with I and Q stacked on axis 1")
+    if x.ndim < 2 or x.numel() == 0:
+        raise InputError(f"x has shape {tuple(x.shape)}; give one or more examples along axis 0")
+    if not torch.stack(x.detach().aminmax()).isfinite().all():
+        raise InputError("x holds NaN or infinite values; leave those examples out")
+
+
+def _one_each(values: ArrayLike, x: Tensor, name: str) -> Tensor:
+    each = torch.as_tensor(values, dtype=torch.float64, device=x.device)
+    if each.shape not in ((), (len(x),)):
+        raise InputError(
+            f"{name} has shape {tuple(each.shape)}; give one number, or {len(x)}: one per example"
+        )
+    if not each.isfinite().all():
+        raise InputError(f"{name} holds NaN or infinite values; give finite numbers")
+    return each.expand(len(x)).clone()

@@ -1,0 +1,167 @@
+"""FGSM, PGD, their random control, and the bare loop for adversarial training."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from rfgrn.attacks.budget import Budget, gaussian
+from rfgrn.attacks.loop import Objective, Reading, backprop, climb, differentiate
+from rfgrn.attacks.norms import L2
+from rfgrn.attacks.rules import AdaptiveStep, fixed_step
+from rfgrn.attacks.task import Task, attacking, check_count
+
+_TIE_BREAK = 1e-20  # beside a unit gradient, this only decides the values that are exactly zero
+
+
+def noise(
+    model: nn.Module,
+    x: Tensor,
+    y: ArrayLike,
+    budget: Budget,
+    *,
+    target: ArrayLike | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """Random noise that uses the whole budget: the control for every other attack.
+
+    The noise depends on neither the model nor the labels. Arguments and result are as in `pgd`.
+    """
+    with attacking(model, x, y, budget, target, seed) as task:
+        return task.result(budget.draw(task.x, task.generator))
+
+
+def fgsm(
+    model: nn.Module,
+    x: Tensor,
+    y: ArrayLike,
+    budget: Budget,
+    *,
+    target: ArrayLike | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """One full step up the cross-entropy: the gradient's sign for L-infinity, its direction for L2.
+
+    Every example takes the step, fooled already or not. Where the gradient is zero the step is random,
+    so that its power is always the budget's. Arguments and result are as in `pgd`.
+    """
+    with attacking(model, x, y, budget, target, seed) as task:
+
+        def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+            loss = task.goal.log_odds(model(inputs), rows)
+            return loss, loss
+
+        def rule(step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
+            tie_break = _TIE_BREAK * gaussian(task.x, task.generator)
+            return budget.full_step(L2.steepest(reading.gradient) + tie_break)
+
+        return task.result(climb(backprop(objective), rule, task.x, budget, torch.zeros_like(task.x), 1))
+
+
+def pgd(
+    model: nn.Module,
+    x: Tensor,
+    y: ArrayLike,
+    budget: Budget,
+    *,
+    steps: int = 20,
+    restarts: int = 2,
+    confidence: float = 0.0,
+    target: ArrayLike | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """Projected gradient ascent on the margin, with an adaptive step.
+
+    Parameters
+    ----------
+    model : nn.Module
+        Raw inputs to logits or log posteriors.
+    x : Tensor of shape (n, ...)
+    y : array of shape (n,)
+        True classes, as indices into the model's outputs.
+    budget : Budget
+    steps : int
+        Gradients per run.
+    restarts : int
+        Runs after the first, on the examples that still stand. Each starts at a random point and aims
+        at the next runner-up class, since the nearest class in score is often not the nearest in space.
+    confidence : float
+        The margin at which an example counts as fooled and its attack stops. Use ``math.inf`` for
+        examples that are to be carried over to another model.
+    target : int or array of shape (n,), optional
+        The classes to be mistaken for. By default any wrong class will do.
+    seed : int
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The iterate of highest margin. Examples that meet the goal already come back unchanged.
+    """
+    check_count(1, steps=steps)
+    check_count(0, restarts=restarts)
+    with attacking(model, x, y, budget, target, seed, confidence) as task:
+        x, best = task.x, task.best_margin()
+        for run in range(1 + restarts):
+            start = budget.draw(x, task.generator) if run else torch.zeros_like(x)
+            objective = _towards_runner_up(task, run) if run and target is None else task.margin
+            climb(backprop(objective), AdaptiveStep(x, steps), x, budget, start, steps + 1, best)
+        return task.result(best.delta)
+
+
+def _towards_runner_up(task: Task, rank: int) -> Objective:
+    """Raise the wrong class of this rank (0 is the best, and ranks wrap round) above the true one."""
+    labels = task.goal.labels[:, None]
+    order = task.clean_scores.argsort(dim=1, descending=True, stable=True)
+    wrong = order[order != labels].reshape(len(order), -1)
+    pairs = torch.cat([wrong[:, [rank % wrong.shape[1]]], labels], dim=1)
+
+    def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        scores = task.model(inputs)
+        rival, own = scores.gather(1, pairs[rows]).unbind(1)
+        return rival - own, task.goal.margin(scores.detach(), rows)
+
+    return objective
+
+
+def perturb(
+    loss: Callable[[Tensor], Tensor],
+    x: Tensor,
+    budget: Budget,
+    *,
+    steps: int = 1,
+    step_size: float = 1.0,
+    start: Tensor | None = None,
+) -> Tensor:
+    """A few steps up any loss, for adversarial training: one batch, no early stop and no checks.
+
+    The model's mode is the caller's business, and no parameter receives a gradient.
+
+    Parameters
+    ----------
+    loss : callable
+        Perturbed inputs to the loss to raise: one value per example, or their sum or mean.
+    x : Tensor of shape (n, ...)
+    budget : Budget
+    steps : int
+    step_size : float
+        In radii.
+    start : Tensor shaped like `x`, optional
+        The first perturbation: an earlier one for a warm start, or a share of
+        ``budget.draw(x, generator)`` for a random one. By default zero.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The last iterate.
+    """
+
+    def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        value = loss(inputs)
+        return value, value
+
+    x = x.detach()
+    start = torch.zeros_like(x) if start is None else budget.in_band(start.detach())
+    delta = climb(partial(differentiate, objective), fixed_step(step_size), x, budget, start, steps)
+    return budget.apply(x, delta)

@@ -1,0 +1,93 @@
+"""The loop that all attacks share: measure, keep the best, step, project.
+
+An attack is a choice of three things: a `Probe` that measures loss and gradient, a `Rule` that turns
+them into a step, and whether a `Best` keeps the best iterate and retires examples that are done.
+`rows` always holds the indices, in the attack's whole input, of the examples still at work.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rfgrn.attacks.budget import Budget
+from rfgrn.attacks.model import batches
+
+
+class Reading(NamedTuple):
+    """What a probe measures at one iterate."""
+
+    loss: Tensor  # (m,), to be raised
+    merit: Tensor  # (m,), by which iterates are ranked
+    gradient: Tensor  # of the loss, shaped like the inputs
+
+
+Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # inputs, rows -> loss, merit
+Probe = Callable[[Tensor, Tensor], Reading]  # inputs, rows
+Rule = Callable[[int, Reading, Tensor, Budget], Tensor]  # step number, reading, rows, their budget -> step
+
+
+class Best:
+    """The perturbation of highest merit so far for each example, over any number of climbs."""
+
+    def __init__(self, x: Tensor, merit: Tensor, is_done: Callable[[Tensor], Tensor]) -> None:
+        self.delta = torch.zeros_like(x)
+        self.merit = merit.double().clone()
+        self.is_done = is_done
+
+    def record(self, rows: Tensor, delta: Tensor, merit: Tensor) -> Tensor:
+        """Keep what is better, and return the mask of `rows` that need more work."""
+        better = merit > self.merit[rows]
+        self.delta[rows[better]] = delta[better]
+        self.merit[rows[better]] = merit[better].double()
+        return ~self.is_done(merit)
+
+    def open_rows(self) -> Tensor:
+        """The examples that need more work."""
+        return (~self.is_done(self.merit)).nonzero()[:, 0]
+
+
+def climb(
+    probe: Probe, rule: Rule, x: Tensor, budget: Budget, start: Tensor, steps: int, best: Best | None = None
+) -> Tensor:
+    """Take `steps` projected steps from the perturbation `start`, and return the last perturbation.
+
+    With `best`, only its open rows take part, every iterate is offered to it, and examples leave the
+    batch as soon as they are done, so the result is to be read from `best`.
+    """
+    rows = torch.arange(len(x), device=x.device)
+    if best is not None:
+        rows = best.open_rows()
+        x, budget, start = x[rows], budget[rows], start[rows]
+    delta = budget.project(x, start)
+    for step in range(steps):
+        if not len(rows):
+            break
+        reading = probe(x + delta, rows)
+        if best is not None and not (going := best.record(rows, delta, reading.merit)).all():
+            rows, x, budget, delta = rows[going], x[going], budget[going], delta[going]
+            reading = Reading(*(values[going] for values in reading))
+            if not len(rows):
+                break
+        delta = budget.project(x, delta + rule(step, reading, rows, budget))
+    return delta
+
+
+def differentiate(objective: Objective, inputs: Tensor, rows: Tensor) -> Reading:
+    """Read `objective` and its gradient by backpropagation to the inputs alone."""
+    with torch.enable_grad():
+        inputs = inputs.detach().requires_grad_()
+        loss, merit = objective(inputs, rows)
+        (gradient,) = torch.autograd.grad(loss.sum(), inputs)
+    return Reading(loss.detach(), merit.detach(), gradient.nan_to_num(0.0))
+
+
+def backprop(objective: Objective) -> Probe:
+    """The white-box probe: `differentiate`, batch by batch."""
+
+    def probe(inputs: Tensor, rows: Tensor) -> Reading:
+        readings = [differentiate(objective, inputs[part], rows[part]) for part in batches(inputs)]
+        return Reading(*map(torch.cat, zip(*readings, strict=True)))
+
+    return probe
