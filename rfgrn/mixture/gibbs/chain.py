@@ -1,0 +1,122 @@
+"""The Markov chain: one exact Gibbs sweep after another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgrn.mixture.gibbs.labels import Assignment, draw_labels, project
+from rfgrn.mixture.gibbs.parameters import draw_component, draw_weights
+from rfgrn.mixture.gibbs.state import Hyper, State, Statistics
+from rfgrn.mixture.gibbs.threads import Map
+
+_BLOCK_POINTS = 1000  # keeps a block's products in cache; not a power of two, whose strides collide there
+_FACTORS_PER_PROBE = 8  # a sweep redraws z for one factor in this many
+_MAX_ROUNDING_NATS = 0.02  # of a log-density, before float32 gives way to float64
+
+
+class Members(NamedTuple):
+    """One component's points, as a sweep saw them."""
+
+    tracked: np.ndarray  # (c,) the factors that `statistics` covers
+    statistics: Statistics
+
+
+class Chain:
+    """The sampler for centred points x, (n, N), from a starting state that it then changes in place.
+
+    Every component has its own random stream and blocks have a fixed size, so the draws do not
+    depend on how `map_tasks` schedules its tasks.
+    """
+
+    def __init__(
+        self, x: np.ndarray, state: State, hyper: Hyper, rng: np.random.Generator, map_tasks: Map = map
+    ) -> None:
+        self.state = state
+        self._hyper, self._rng, self._map = hyper, rng, map_tasks
+        self._streams = rng.spawn(len(state.means))
+        self._x = x
+        self._norms = np.einsum("ij,ij->i", x, x, dtype=np.float64)
+        self._assign()
+
+    @property
+    def log_likelihood(self) -> float:
+        """The mean of log p(x | parameters) over the points."""
+        return self.assignment.log_density.mean()
+
+    def sweep(self) -> list[Members]:
+        """Draw w and the parameters given the labels, then the labels given the parameters."""
+        labels = self.assignment.labels
+        counts = np.bincount(labels, minlength=len(self.state.means))
+        order, ends = np.argsort(labels, kind="stable"), counts.cumsum()
+        probed = self._probe()
+        members = list(
+            self._map(
+                lambda t: self._update(t, order[ends[t] - counts[t] : ends[t]], probed[t]), range(len(counts))
+            )
+        )
+        draw_weights(self.state, counts, self._hyper, self._rng)
+        self._assign()
+        return members
+
+    def _probe(self) -> np.ndarray:
+        """The factors whose z this sweep redraws, (T, K).
+
+        The choice must ignore z: "the active ones and a few more" would bias the ranks down.
+        """
+        n_components, max_rank = self.state.active.shape
+        first = self._rng.integers(_FACTORS_PER_PROBE, size=(n_components, 1))
+        return np.arange(max_rank) % _FACTORS_PER_PROBE == first
+
+    def _update(self, t: int, rows: np.ndarray, probed: np.ndarray) -> Members:
+        active = self.state.active[t]
+        tracked = np.concatenate([active.nonzero()[0], (probed & ~active).nonzero()[0]])
+        statistics = self._draw_latents(t, rows, len(tracked))
+        draw_component(self.state, t, tracked, probed, statistics, self._hyper, self._streams[t])
+        return Members(tracked, statistics)
+
+    def _draw_latents(self, t: int, rows: np.ndarray, n_tracked: int) -> Statistics:
+        """Draw w for the members of component t, active factors first, and keep only its sums."""
+        root = self._roots[t]
+        rank = len(root)
+        # A last column of ones makes the same two products yield Σx and Σw as well.
+        wx, ww = np.zeros((n_tracked + 1, self._x.shape[1])), np.zeros((n_tracked + 1, n_tracked + 1))
+        for first in range(0, len(rows), _BLOCK_POINTS):
+            block = rows[first : first + _BLOCK_POINTS]
+            w = self._streams[t].standard_normal((len(block), n_tracked + 1))
+            w[:, :rank] = (w[:, :rank] + self.assignment.u.take(block, axis=0)[:, :rank]) @ root
+            w[:, -1] = 1
+            ww += w.T @ w
+            wx += w.T.astype(self._x.dtype) @ self._x.take(block, axis=0)
+        return Statistics(
+            size=float(len(rows)),
+            xx=self._norms[rows].sum(),
+            x=wx[-1],
+            w=ww[-1, :-1],
+            ww=ww[:-1, :-1].copy(),
+            wx=wx[:-1],
+        )
+
+    def _assign(self) -> None:
+        self._widen_if_rounding_matters()
+        n = len(self._x)
+        projection, self._roots = project(self.state, self._x.dtype)
+        uniforms = self._rng.random(n)
+        # Labels of 16 bits are sorted by radix.
+        out = Assignment(np.empty(n, np.uint16), np.empty((n, max(map(len, self._roots)))), np.empty(n))
+
+        def assign_block(first: int) -> None:
+            block = slice(first, first + _BLOCK_POINTS)
+            products = projection.basis @ self._x[block].T
+            view = Assignment(*(array[block] for array in out))
+            draw_labels(products, self._norms[block], uniforms[block], projection, view)
+
+        list(self._map(assign_block, range(0, n, _BLOCK_POINTS)))
+        self.assignment = out
+
+    def _widen_if_rounding_matters(self) -> None:
+        """Move to float64 for good once α|x − μ|² − |u|² would cancel too far in float32."""
+        # A component of negligible weight holds no points, and its α is a wild draw from the prior.
+        held = self.state.log_weights > -np.log(len(self._x)) - 1
+        alpha = self.state.noise_precisions[held].max(initial=0)
+        if alpha * self._norms.mean() * np.finfo(np.float32).eps > _MAX_ROUNDING_NATS:
+            self._x = self._x.astype(np.float64, copy=False)

@@ -1,0 +1,145 @@
+"""The full conditionals. Each function returns a distribution's parameters and draws nothing.
+
+The model, with s = Δ∘z and L = A diag(s), is x ~ N(Lw + μ, I/α) and w ~ N(0, I); docs/gibbs.md
+has the priors. Arrays hold one factor a row: `directions` is Aᵀ and `loadings` is Lᵀ, both (c, N).
+Gamma distributions are (shape, rate). Loops stand where array expressions would compile slowly.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from rfgrn.mixture.gibbs.state import Hyper, Statistics
+
+
+@njit(cache=True)
+def scale_rows(scales: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """diag(scales) @ rows."""
+    scaled = np.empty(rows.shape)
+    for j in range(rows.shape[0]):
+        for i in range(rows.shape[1]):
+            scaled[j, i] = scales[j] * rows[j, i]
+    return scaled
+
+
+@njit(cache=True)
+def _covariance_root(ridge: float, alpha: float, gram: np.ndarray) -> np.ndarray:
+    """The lower triangular C⁻¹, where CCᵀ = ridge·I + α·gram."""
+    precision = np.empty(gram.shape)
+    for j in range(len(gram)):
+        for k in range(len(gram)):
+            precision[j, k] = alpha * gram[j, k] + ridge * (j == k)
+    factor = np.linalg.cholesky(precision)
+    root = np.zeros(gram.shape)
+    for j in range(len(gram)):
+        root[j, j] = 1 / factor[j, j]
+        for k in range(j):
+            for i in range(k + 1):
+                root[j, i] -= factor[j, k] * root[k, i] * root[j, j]
+    return root
+
+
+@njit(cache=True)
+def residual_cross(statistics: Statistics, mean: np.ndarray) -> np.ndarray:
+    """Rᵀ = Σ w (x − μ)ᵀ, (c, N)."""
+    cross = np.empty(statistics.wx.shape)
+    for j in range(cross.shape[0]):
+        for i in range(cross.shape[1]):
+            cross[j, i] = statistics.wx[j, i] - statistics.w[j] * mean[i]
+    return cross
+
+
+@njit(cache=True)
+def latent(loadings: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """w given a point and its label, and the density that draws the label with w integrated out.
+
+    With CCᵀ = I + αLᵀL and u = α·basis·(x − μ), Woodbury's identity gives w = C⁻ᵀ(u + ε) and
+    log N(x; μ, LLᵀ + I/α) = log_peak − ½(α|x − μ|² − |u|²). Returns C⁻¹, basis and log_peak.
+    """
+    root = _covariance_root(1.0, alpha, loadings @ loadings.T)
+    log_peak = 0.5 * loadings.shape[1] * math.log(alpha / (2 * math.pi))
+    for j in range(len(root)):
+        log_peak += math.log(root[j, j])
+    return root, root @ loadings, log_peak
+
+
+@njit(cache=True)
+def factor(
+    hyper: Hyper, tau: float, alpha: float, j: int, s: np.ndarray, fit: float, overlap: np.ndarray
+) -> tuple[float, float, float]:
+    """z_j with Δ_j integrated out, then Δ_j given z_j = 1: log odds, mean and precision.
+
+    `fit` is A_jᵀR_j and `overlap` is row j of AᵀA ∘ S.
+    """
+    p = tau + alpha * overlap[j]
+    q = alpha * fit
+    for other in range(len(s)):
+        if other != j:
+            q -= alpha * s[other] * overlap[other]
+    return hyper.log_odds + 0.5 * math.log(tau / p) + q * q / (2 * p), q / p, p
+
+
+@njit(cache=True)
+def scale_precision(hyper: Hyper, scale: float) -> tuple[float, float]:
+    """τ_j given Δ_j: shape and rate."""
+    return hyper.e + 0.5, hyper.f + 0.5 * scale * scale
+
+
+@njit(cache=True)
+def directions(
+    alpha: float, s: np.ndarray, ww: np.ndarray, cross: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A, whose rows are independent with precision CCᵀ = N·I + α S∘ssᵀ.
+
+    Returns C⁻¹ and u, such that Aᵀ = C⁻ᵀ(u + ε).
+    """
+    gram = np.empty(ww.shape)
+    gain = np.empty(len(s))
+    for j in range(len(s)):
+        gain[j] = alpha * s[j]
+        for k in range(len(s)):
+            gram[j, k] = s[j] * s[k] * ww[j, k]
+    root = _covariance_root(float(cross.shape[1]), alpha, gram)
+    return root, root @ scale_rows(gain, cross)
+
+
+@njit(cache=True)
+def mean(
+    hyper: Hyper, alpha: float, loadings: np.ndarray, statistics: Statistics
+) -> tuple[np.ndarray, float]:
+    """μ, whose prior is centred on zero as the data are: mean and precision."""
+    precision = hyper.tau0 + alpha * statistics.size
+    centre = np.zeros(len(statistics.x))
+    for j in range(len(loadings)):
+        for i in range(len(centre)):
+            centre[i] += statistics.w[j] * loadings[j, i]
+    for i in range(len(centre)):
+        centre[i] = alpha * (statistics.x[i] - centre[i]) / precision
+    return centre, precision
+
+
+@njit(cache=True)
+def noise_precision(
+    hyper: Hyper, mu: np.ndarray, loadings: np.ndarray, statistics: Statistics
+) -> tuple[float, float]:
+    """α, before its cap: shape and rate. The error E = Σ|x − μ − Lw|² is expanded into the sums."""
+    error = statistics.xx
+    for i in range(len(mu)):
+        error += mu[i] * (statistics.size * mu[i] - 2 * statistics.x[i])
+    cross, explained = residual_cross(statistics, mu), statistics.ww @ loadings
+    for j in range(len(loadings)):
+        for i in range(len(mu)):
+            error += loadings[j, i] * (explained[j, i] - 2 * cross[j, i])
+    return hyper.g + 0.5 * statistics.size * len(mu), hyper.h + 0.5 * max(error, 0.0)
+
+
+def sticks(concentration: float, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """v_t for t < T, given each component's size: the two beta parameters."""
+    later = counts.sum() - counts.cumsum()
+    return 1.0 + counts[:-1], concentration + later[:-1]
+
+
+def concentration(hyper: Hyper, log_remainders: np.ndarray) -> tuple[float, float]:
+    """η given log(1 − v_t) for t < T: shape and rate."""
+    return hyper.c + len(log_remainders), hyper.d - log_remainders.sum()

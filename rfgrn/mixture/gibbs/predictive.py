@@ -1,0 +1,78 @@
+"""The predictive density (the GRN paper's eq. 6), pooled over the kept sweeps."""
+
+import numpy as np
+
+from rfgrn.mixture.density import Mixture
+from rfgrn.mixture.gibbs.chain import Members
+from rfgrn.mixture.gibbs.state import State
+
+_MIN_MEAN_MEMBERS = 2  # one point says nothing of a component's spread, so it counts as empty
+
+
+class _Component:
+    """One component's running sums. A sweep counts once for each member it had."""
+
+    def __init__(self, max_rank: int, n_dims: int) -> None:
+        self.size = self.weight = self.noise_variance = 0.0
+        self.rank_votes = np.zeros(max_rank + 1)
+        self.mean = np.zeros(n_dims)
+        self.loadings = np.zeros((max_rank, n_dims))
+        self.w = np.zeros(max_rank)
+        self.ww_excess = np.zeros((max_rank, max_rank))  # Σ(wwᵀ − I): a factor that is off adds nothing
+
+    def add(self, state: State, t: int, members: Members) -> None:
+        statistics, size = members.statistics, members.statistics.size
+        on = state.active[t, members.tracked]
+        factors = members.tracked[on]
+        loadings = state.scales[t, factors, None] * state.directions[t, factors]
+        # The likelihood ignores the factors' order, sign and rotation, so these drift, and a plain
+        # average would shrink L. Turn each draw to face the sum so far (orthogonal Procrustes).
+        left, _, right = np.linalg.svd(self.loadings @ loadings.T, full_matrices=False)
+        turn = left @ right
+        self.size += size
+        self.weight += np.exp(state.log_weights[t])
+        self.noise_variance += size / state.noise_precisions[t]
+        self.rank_votes[len(factors)] += size
+        self.mean += size * state.means[t]
+        self.loadings += (size * turn) @ loadings
+        self.w += turn @ statistics.w[on]
+        self.ww_excess += turn @ (statistics.ww[on][:, on] - size * np.eye(len(factors))) @ turn.T
+
+    def gaussian(self) -> tuple[np.ndarray, np.ndarray]:
+        """μ + Lξ, (N,), and a root of LΛLᵀ cut to the most frequent rank, (N, k)."""
+        loadings, xi = self.loadings.T / self.size, self.w / self.size
+        spread, axes = np.linalg.eigh(np.eye(len(xi)) + self.ww_excess / self.size - np.outer(xi, xi))
+        directions, scales, _ = np.linalg.svd(loadings @ axes * np.sqrt(spread.clip(0)), full_matrices=False)
+        return self.mean / self.size + loadings @ xi, (directions * scales)[:, : self.rank_votes.argmax()]
+
+
+class Predictive:
+    """p(x) = Σ_t λ_t N(x; μ_t + L_t ξ_t, L_t Λ_t L_tᵀ + I/α_t) for states of shape (T, K, N).
+
+    ξ and Λ are the mean and covariance of the members' w; the rest are posterior means.
+    """
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        self._components = [_Component(*shape[1:]) for _ in range(shape[0])]
+        self._n_sweeps = 0
+
+    def add(self, state: State, members: list[Members]) -> None:
+        """Take in a sweep: the state after it, and what it returned."""
+        self._n_sweeps += 1
+        for t, component in enumerate(self._components):
+            if members[t].statistics.size:
+                component.add(state, t, members[t])
+
+    def mixture(self) -> Mixture:
+        """The density so far, without its empty components, largest first."""
+        largest, *others = sorted(self._components, key=lambda component: -component.size)
+        kept = [largest, *(c for c in others if c.size >= _MIN_MEAN_MEMBERS * self._n_sweeps)]
+        means, roots = zip(*(component.gaussian() for component in kept), strict=True)
+        width = max(1, *(root.shape[1] for root in roots))
+        weights = np.array([component.weight for component in kept])
+        return Mixture(
+            weights=weights / weights.sum(),
+            means=np.array(means),
+            loadings=np.array([np.pad(root, ((0, 0), (0, width - root.shape[1]))) for root in roots]),
+            noise_variances=np.array([component.noise_variance / component.size for component in kept]),
+        )
