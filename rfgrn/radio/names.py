@@ -1,0 +1,67 @@
+"""Modulation names: one spelling for each, and which classes of different data sets correspond."""
+
+import re
+from collections.abc import Iterable
+
+# fmt: off
+CLASSES_2016 = (
+    "8PSK", "AM-DSB", "AM-SSB", "BPSK", "CPFSK", "GFSK", "PAM4", "QAM16", "QAM64", "QPSK", "WBFM",
+)
+# The order of the rows and of the one-hot labels; the classes.txt shipped with the set is wrong.
+CLASSES_2018 = (
+    "OOK", "4ASK", "8ASK", "BPSK", "QPSK", "8PSK", "16PSK", "32PSK",
+    "APSK16", "APSK32", "APSK64", "APSK128", "QAM16", "QAM32", "QAM64", "QAM128", "QAM256",
+    "AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC", "FM", "GMSK", "OQPSK",
+)
+# fmt: on
+_OTHER_NAMES = ("AM-USB", "AM-LSB", "MSK", "NBFM", "OFDM", "PM")
+
+# A class, and the RadioML 2016 class that it is a case of. 4ASK is no case of PAM4: in RadioML 2018 it
+# is unipolar, with two thirds of its power in the carrier, and PAM4 has none there.
+_CASE_OF = {
+    "AM-DSB-WC": "AM-DSB",
+    "AM-SSB-SC": "AM-SSB",
+    "AM-USB": "AM-SSB",
+    "AM-LSB": "AM-SSB",
+    "FM": "WBFM",
+    "GMSK": "GFSK",
+    "2FSK": "CPFSK",
+    "MSK": "CPFSK",
+    "QAM4": "QPSK",
+}
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name).upper()
+
+
+_SPELLINGS = {_letters(name): name for name in CLASSES_2016 + CLASSES_2018 + _OTHER_NAMES}
+_SPELLINGS |= {"2PSK": "BPSK", "4PSK": "QPSK"}
+
+
+def canonical_name(name: str) -> str:
+    """The one spelling of a modulation, RadioML 2016's where it has the class: 16QAM gives QAM16.
+
+    Case, spaces, hyphens, underscores and the place of the order are ignored. An unknown name is
+    returned unchanged.
+    """
+    letters = _letters(name)
+    parts = re.fullmatch(r"([0-9]*)(QAM|PAM|APSK|PSK|FSK|ASK)([0-9]*)", letters)
+    if parts and bool(parts[1]) != bool(parts[3]):
+        order, family = parts[1] or parts[3], parts[2]
+        name = letters = family + order if family in ("QAM", "PAM", "APSK") else order + family
+    return _SPELLINGS.get(letters, name)
+
+
+def match_class(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that the class `name` counts as, spelled as in `candidates`, or None.
+
+    The same modulation comes first. Failing that, a near-equivalent counts in either direction (GMSK as
+    GFSK, GFSK as GMSK), provided that only one candidate is such.
+    """
+    name = canonical_name(name)
+    spelled = {canonical_name(candidate): candidate for candidate in candidates}
+    if name in spelled:
+        return spelled[name]
+    near = [other for other in spelled if _CASE_OF.get(name) == other or _CASE_OF.get(other) == name]
+    return spelled[near[0]] if len(near) == 1 else None
