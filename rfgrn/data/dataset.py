@@ -1,19 +1,14 @@
 """The labelled-vector data set that everything downstream consumes."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from hashlib import sha256
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-
-class Rows(Protocol):
-    """Examples on axis 0: a NumPy array, or a view of a file that reads rows on demand."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
-        """The given rows, in the given order, as float32."""
+from rfgrn.data.rows import Rows, Selection, chunks, select
+from rfgrn.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +32,8 @@ class Dataset:
         What kind of set this is, such as "RadioML 2016 layout".
     notes : tuple of str
         What a reader of results should know, such as frames that were left out.
+    given_test : ndarray of shape (n,), optional
+        True for the frames that the set's authors hold out for testing.
     """
 
     x: Rows
@@ -47,6 +44,7 @@ class Dataset:
     name: str = "arrays"
     description: str = ""
     notes: tuple[str, ...] = ()
+    given_test: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -57,11 +55,63 @@ class Dataset:
         return np.asarray(self.classes)[self.y]
 
     def subset(self, rows: np.ndarray) -> Self:
-        """The given rows, with the same class list."""
+        """The given rows, with the same class list. Frames that are on disk stay there."""
         return replace(
             self,
-            x=self.x[rows],
+            x=select(self.x, rows),
             y=self.y[rows],
             snr_db=None if self.snr_db is None else self.snr_db[rows],
             groups=None if self.groups is None else self.groups[rows],
+            given_test=None if self.given_test is None else self.given_test[rows],
         )
+
+
+def digests(data: Dataset | Rows) -> np.ndarray:
+    """A hash of each example's content, as uint64 of shape (n,).
+
+    It is the first 8 bytes, little-endian, of the SHA-256 of the example's little-endian float32 values
+    in C order. Model files store these, so the definition must never change.
+    """
+    x = data.x if isinstance(data, Dataset) else data
+    if isinstance(x, Selection) and x.digests is not None:
+        return x.digests
+    hashes = bytearray()
+    for chunk in chunks(x):
+        content, size = chunk.data.cast("B"), chunk[0].nbytes
+        for start in range(0, len(content), size):
+            hashes += sha256(content[start : start + size]).digest()[:8]
+    return np.frombuffer(hashes, "<u8")
+
+
+def as_frames(array: ArrayLike) -> np.ndarray:
+    """IQ frames in the package's layout, copied only if they are not in it already.
+
+    Parameters
+    ----------
+    array : real of shape (n, 2, length) or (n, length, 2), or complex of shape (n, length)
+
+    Returns
+    -------
+    float32 ndarray of shape (n, 2, length)
+    """
+    try:
+        x = np.asarray(array)
+    except ValueError as error:
+        raise InputError("frames differ in length; cut them to one length") from error
+    if x.dtype.kind not in "fic":
+        raise InputError(
+            f"frames must be signed or floating-point numbers, got {x.dtype}; "
+            "convert them to float32 with zero at zero"
+        )
+    frames = x
+    if x.dtype.kind == "c" and x.ndim == 2:
+        frames = np.ascontiguousarray(x)[..., None].view(x.real.dtype).transpose(0, 2, 1)
+    elif x.ndim == 3 and x.shape[1] != 2:
+        frames = x.transpose(0, 2, 1)
+    if frames.dtype.kind == "c" or frames.ndim != 3 or frames.shape[1] != 2 or frames.shape[2] == 0:
+        raise InputError(
+            f"frames are {x.dtype} of shape {x.shape}; "
+            "give real (n, 2, length) or (n, length, 2), or complex (n, length)"
+        )
+    with np.errstate(over="ignore"):  # too large for float32 is infinite, which screening reports
+        return np.ascontiguousarray(frames, dtype=np.float32)

@@ -1,0 +1,1 @@
+"""One module for each data set format, with `recognises(path, head)` and `read(path)`."""

@@ -1,0 +1,96 @@
+"""Limits and checks that every format shares. Messages leave the file's name to `naming`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from rfgrn.errors import InputError
+from rfgrn.radio.names import canonical_name
+
+MAX_FRAMES = 50_000_000
+MAX_FRAME_LENGTH = 2**24
+MAX_MEMORY_BYTES = 32 * 2**30
+MAX_CLASSES = 10_000
+
+
+@contextmanager
+def naming(name: object) -> Iterator[None]:
+    """Turn any failure to read a file into one line that starts with its name."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(" ".join(f"{name}: {error}".splitlines())) from error
+    except MemoryError as error:
+        raise InputError(f"{name}: does not fit in memory; use a part of it, or a larger machine") from error
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"{name}: {error.strerror}; check the path and its permissions") from error
+    except Exception as error:  # pickle, zip, tar and HDF5 raise a dozen types between them on bad bytes
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"{name}: is cut short or damaged ({detail}); download or write it again") from error
+
+
+def check_memory(n_bytes: int) -> None:
+    """Refuse, before reading it, what would be too large to hold."""
+    if n_bytes > MAX_MEMORY_BYTES:
+        raise InputError(
+            f"would take {n_bytes / 2**30:,.0f} GiB of memory, over the limit of "
+            f"{MAX_MEMORY_BYTES // 2**30} GiB; store it in RadioML 2018's HDF5 layout, which stays on disk"
+        )
+
+
+def check_size(n_frames: int, length: int) -> None:
+    """Refuse a count or a length of frames that no real data set has."""
+    if n_frames > MAX_FRAMES or not 0 < length <= MAX_FRAME_LENGTH:
+        raise InputError(
+            f"has {n_frames:,} frames of {length:,} samples; the limits are {MAX_FRAMES:,} frames "
+            f"of 1 to {MAX_FRAME_LENGTH:,} samples"
+        )
+
+
+def empty_frames(n_frames: int, length: int) -> np.ndarray:
+    """Room for frames, of shape (n_frames, 2, length), within the limits."""
+    check_size(n_frames, length)
+    check_memory(4 * math.prod((n_frames, 2, length)))
+    return np.empty((n_frames, 2, length), np.float32)
+
+
+def per_frame(values: np.ndarray, n_frames: int, what: str) -> np.ndarray:
+    """A row or column of one value for each frame, as shape (n_frames,)."""
+    if values.shape not in ((n_frames,), (n_frames, 1), (1, n_frames)):
+        raise InputError(f"{what} has shape {values.shape} for {n_frames:,} frames; give one value a frame")
+    return values.reshape(n_frames)
+
+
+def snr_labels(values: np.ndarray, n_frames: int) -> np.ndarray:
+    """One finite SNR for each frame, as float64 of shape (n_frames,)."""
+    values = per_frame(values, n_frames, "the SNR")
+    if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
+        raise InputError("has an SNR that is not a finite number; give each frame's SNR in dB")
+    return values.astype(np.float64)
+
+
+def from_one_hot(labels: np.ndarray) -> np.ndarray:
+    """The column of the single 1 in each row of shape (n, n_classes)."""
+    columns = labels.argmax(axis=1)
+    if np.count_nonzero(labels) != len(labels) or (labels[np.arange(len(labels)), columns] != 1).any():
+        raise InputError("has labels that are not one-hot; give each frame exactly one class")
+    return columns
+
+
+def named_classes(indices: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """`y` and `classes` from indices into `names`: canonical, only those in use, in the given order."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < len(names):
+        raise InputError(
+            f"has labels from {indices.min()} to {indices.max()} but {len(names)} class names; "
+            "number the classes from 0"
+        )
+    used = np.flatnonzero(np.bincount(indices))
+    if len(used) > MAX_CLASSES:
+        raise InputError(f"has {len(used):,} classes, over the limit of {MAX_CLASSES:,}; check its labels")
+    numbers: dict[str, int] = {}
+    renumbered = np.zeros(len(names), np.int64)
+    for index in used:
+        renumbered[index] = numbers.setdefault(canonical_name(names[index]), len(numbers))
+    return renumbered[indices], tuple(numbers)

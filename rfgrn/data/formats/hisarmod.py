@@ -1,0 +1,160 @@
+"""HisarMod2019.1: for each of train and test, frames as CSV or MAT beside CSV columns of labels and SNRs."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from rfgrn.data.dataset import Dataset, as_frames
+from rfgrn.data.formats import checks
+from rfgrn.data.formats.radioml2018 import stored_array
+from rfgrn.errors import InputError
+
+# A class's code is 10 times its place in its family, plus the family's number.
+_FAMILIES = (
+    ("BPSK", "QPSK", "8PSK", "16PSK", "32PSK", "64PSK"),
+    ("4QAM", "8QAM", "16QAM", "32QAM", "64QAM", "128QAM", "256QAM"),
+    ("2FSK", "4FSK", "8FSK", "16FSK"),
+    ("4PAM", "8PAM", "16PAM"),
+    ("AM-DSB", "AM-DSB-SC", "AM-USB", "AM-LSB", "FM", "PM"),
+)
+_NAMES = [name for names in _FAMILIES for name in names]
+_CODES = [10 * place + family for family, names in enumerate(_FAMILIES) for place in range(len(names))]
+_CSV_ROWS = 256
+_MAT_SAMPLES = 64
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return bool(_frame_files(path))
+
+
+def read(path: Path) -> Dataset:
+    files = _frame_files(path)
+    labels = [_read_labels(file, side) for side, file in files.items()]
+    snrs_db = [_read_column(_beside(file, f"{side}_snr.csv")) for side, file in files.items()]
+    counts = [len(column) for column in labels]
+    for side, snr_db, count in zip(files, snrs_db, counts, strict=True):
+        checks.per_frame(snr_db, count, f"{side}_snr.csv")
+
+    first = next(iter(files.values()))
+    with checks.naming(first.name):
+        x = checks.empty_frames(sum(counts), _frame_length(first))
+    for file, out in zip(files.values(), np.split(x, np.cumsum(counts[:-1], dtype=int)), strict=True):
+        with checks.naming(file.name):
+            (_read_mat if h5py.is_hdf5(file) else _read_csv)(file, out)
+    return Dataset(
+        x,
+        *checks.named_classes(np.concatenate(labels), _NAMES),
+        snr_db=checks.snr_labels(np.concatenate(snrs_db), len(x)),
+        given_test=np.repeat([False, True], counts) if len(files) == 2 else None,
+        description="HisarMod layout",
+    )
+
+
+def _frame_files(path: Path) -> dict[str, Path]:
+    """The file of frames for "train" and for "test", where `path` is one or a folder that has one."""
+    candidates = sorted([*path.glob("[Tt]*"), *path.glob("[Tt]*/[Tt]*")]) if path.is_dir() else [path]
+    return {
+        side: file
+        for side in ("train", "test")
+        for name in (f"{side}_data.csv", f"{side}.mat")  # the later wins: MAT is much faster to read
+        for file in candidates
+        if file.name.lower() == name
+    }
+
+
+def _beside(file: Path, *names: str) -> Path:
+    siblings = {path.name.lower(): path for path in file.parent.iterdir()}
+    for name in names:
+        if name in siblings:
+            return siblings[name]
+    raise InputError(f"has no {names[0]} beside {file.name}; keep HisarMod's files together")
+
+
+def _read_labels(frames: Path, side: str) -> np.ndarray:
+    """Indices into `_NAMES`, from the published codes or the MAT variant's numbers 0 to 25."""
+    file = _beside(frames, f"{side}_labels.csv", f"{side}_labels1.csv")
+    known = np.arange(len(_NAMES)) if file.stem.endswith("1") else np.array(_CODES)
+    column = _read_column(file)
+    matches = column[:, None] == known
+    unknown = np.flatnonzero(~matches.any(axis=1))
+    if unknown.size:
+        raise InputError(
+            f"{file.name}: row {unknown[0] + 1} has {column[unknown[0]]:g}, which is no HisarMod class; "
+            "labels.csv takes the published codes, and labels1.csv the numbers 0 to 25"
+        )
+    return matches.argmax(axis=1)
+
+
+def _lines(file: Path) -> Iterator[str]:
+    """The lines of a CSV file that hold values, without empty cells at their end."""
+    with file.open(encoding="utf-8-sig", errors="replace") as text:
+        for line in text:
+            if line := line.rstrip(", \t\n"):
+                yield line
+
+
+def _parse(lines: list[str], dtype: type, rows_before: int = 0) -> np.ndarray:
+    try:
+        return np.loadtxt(lines, dtype, delimiter=",", quotechar='"', comments=None, ndmin=2)
+    except ValueError as error:
+        detail = re.sub(r"row (\d+)", "one of them", str(error).split(";")[0].rstrip("."))
+        raise InputError(
+            f"cannot read rows {rows_before + 1:,} to {rows_before + len(lines):,} ({detail[:160]}); "
+            "HisarMod's files are UTF-8 rows of comma-separated numbers, with no header"
+        ) from error
+
+
+def _read_column(file: Path) -> np.ndarray:
+    with checks.naming(file.name):
+        lines = list(_lines(file))
+        if not lines:
+            raise InputError("is empty; download it again")
+        table = _parse(lines, np.float64)
+        if min(table.shape) > 1:
+            raise InputError(f"has {table.shape[1]} columns; give one number a row")
+        return table.ravel()
+
+
+def _frame_length(file: Path) -> int:
+    if h5py.is_hdf5(file):
+        with h5py.File(file, "r") as mat:
+            return len(stored_array(mat, "data_save"))
+    return next(_lines(file), "").count(",") + 1
+
+
+def _read_csv(file: Path, out: np.ndarray) -> None:
+    """Fill `out` from rows of cells such as 0.12-0.5i."""
+    lines = (line.replace(" ", "").replace("i", "j").replace("jnf", "inf") for line in _lines(file))
+    done = 0
+    while block := list(islice(lines, _CSV_ROWS)):
+        frames = as_frames(_parse(block, np.complex64, done))
+        if frames.shape[2] != out.shape[2]:
+            raise InputError(f"has rows of {frames.shape[2]} samples after {out.shape[2]}; download it again")
+        if "j" not in "".join(block):
+            raise InputError("holds real numbers only; write each sample in one cell, as in 0.12-0.5i")
+        out[done : done + len(frames)] = frames[: max(0, len(out) - done)]
+        done += len(frames)
+    if done != len(out):
+        raise InputError(f"has {done:,} frames for {len(out):,} labels; download the set again")
+
+
+def _read_mat(file: Path, out: np.ndarray) -> None:
+    """Fill `out` from MATLAB's (n, 2, length), whose axes HDF5 shows reversed."""
+    with h5py.File(file, "r") as mat:
+        stored = stored_array(mat, "data_save")
+        if stored.shape != out.shape[::-1]:
+            raise InputError(
+                f"has data_save of size {stored.shape[::-1]} where the labels call for {out.shape}; "
+                "download the set again"
+            )
+        samples, _, frames = stored.chunks or (_MAT_SAMPLES, 2, 2**12)
+        samples *= -(-_MAT_SAMPLES // samples)  # whole chunks, so that each is decompressed once
+        frames *= -(-(2**12) // frames)
+        for start in range(0, len(out), frames):
+            for first in range(0, len(stored), samples):
+                block = stored[first : first + samples, :, start : start + frames]
+                out[start : start + frames, :, first : first + samples] = block.T

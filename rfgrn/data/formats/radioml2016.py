@@ -1,0 +1,72 @@
+"""RadioML 2016.04c, 10a and 10b, and RML22: a pickled dict from (class, SNR) to frames."""
+
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from rfgrn.data.dataset import Dataset, as_frames
+from rfgrn.data.formats import checks, unpickle
+from rfgrn.errors import InputError
+from rfgrn.radio.names import canonical_name
+
+_NOTE_2016 = (
+    "If this is one of DeepSig's RadioML 2016 sets, its SNR labels are not true dB: a step of 2 is about "
+    "4 dB. In 2016.10a, AM-SSB is only noise, and WBFM and AM-DSB are often bare carriers. "
+    "Other sets in this layout may have true labels."
+)
+_NOT_CELLS = "is a pickle, but not RadioML's dict from (class, SNR) to frames; save its arrays as .npz"
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return unpickle.is_pickle(head)
+
+
+def read(path: Path) -> Dataset:
+    with path.open("rb", buffering=2**20) as file:
+        return read_stream(file)
+
+
+def read_stream(file: IO[bytes]) -> Dataset:
+    """The data set in an open pickle, sorted by class and SNR, each cell in the file's order."""
+    try:
+        cells = unpickle.load(file)
+    except EOFError as error:
+        raise InputError("is cut short; download or write it again") from error
+    if not isinstance(cells, dict) or not cells:
+        raise InputError(_NOT_CELLS)
+    keys = [_class_and_snr(key) for key in cells]
+    shapes = [_frames(cell).shape for cell in cells.values()]
+    if len({shape[2] for shape in shapes}) > 1:
+        raise InputError("has frames of several lengths; cut them to one length")
+
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    counts = np.array([shapes[cell][0] for cell in order])
+    stops = dict(zip(order, counts.cumsum(), strict=True))
+    x = checks.empty_frames(int(counts.sum()), shapes[0][2])
+    while cells:  # each cell is freed as it is copied, last first, so that the heap can shrink
+        frames = _frames(cells.popitem()[1])
+        stop = stops[len(cells)]
+        x[stop - len(frames) : stop] = frames
+
+    names, snrs_db = zip(*(keys[cell] for cell in order), strict=True)
+    y, classes = checks.named_classes(np.repeat(np.arange(len(names)), counts), names)
+    snr_db = checks.snr_labels(np.repeat(snrs_db, counts), len(x))
+    if set(snrs_db) == set(range(-20, 22, 2)):
+        return Dataset(x, y, classes, snr_db, description="RML22 layout")
+    return Dataset(x, y, classes, snr_db, description="RadioML 2016 layout", notes=(_NOTE_2016,))
+
+
+def _class_and_snr(key: Any) -> tuple[str, float]:
+    if isinstance(key, tuple) and len(key) == 2:
+        name, snr_db = unpickle.text(key[0]), unpickle.plain(key[1])
+        if isinstance(name, str) and isinstance(snr_db, int | float):
+            return canonical_name(name), float(snr_db)
+    raise InputError(_NOT_CELLS)
+
+
+def _frames(cell: Any) -> np.ndarray:
+    array = unpickle.plain(cell)
+    if not isinstance(array, np.ndarray):
+        raise InputError(_NOT_CELLS)
+    return as_frames(array)

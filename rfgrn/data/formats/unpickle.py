@@ -1,0 +1,86 @@
+"""Reading pickled NumPy arrays without calling anything that the file names.
+
+Even NumPy's own constructors are unsafe on a hostile file: a forged dtype makes them read bytes as
+pointers. So an allowed call is only recorded, and `plain` later rebuilds the value from its raw bytes.
+"""
+
+import pickle
+import re
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+
+from rfgrn.errors import InputError
+
+_ALLOWED = {
+    "_codecs.encode",
+    "numpy.dtype",
+    "numpy.ndarray",
+    "numpy.core.multiarray._reconstruct",
+    "numpy.core.multiarray.scalar",
+    "numpy.core.numeric._frombuffer",
+}
+
+
+def is_pickle(head: bytes) -> bool:
+    """Whether a file starts as a binary pickle does, or a text pickle of a dict or an object."""
+    return re.match(rb"\x80[\x02-\x05]|\(d[p(]|}q|c[\w.]+\r?\n\w+\r?\n", head) is not None
+
+
+@dataclass(eq=False, repr=False)
+class _Call:
+    function: str
+    args: tuple[Any, ...]
+    state: Any = None
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+# The Python unpickler, since the C one lets five damaged bytes grow its memo to tens of gigabytes.
+# It is as fast here: a data set is a few thousand opcodes round large blocks of bytes.
+class _Recorder(pickle._Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        qualified = f"{module}.{name}"
+        if qualified.replace("numpy._core.", "numpy.core.") not in _ALLOWED:
+            raise InputError(
+                f"is a pickle that asks to run {qualified[:60]!r}, and data files may not run code; "
+                "if you trust it, save its arrays as .npz"
+            )
+        return lambda *args: _Call(name, args)
+
+
+def load(file: IO[bytes]) -> Any:
+    """The pickled object, with a placeholder for each NumPy value; see `plain`."""
+    # With "bytes", Python 2's strings are the arrays' buffers as they stand, and are not copied.
+    return _Recorder(file, encoding="bytes").load()
+
+
+def plain(value: Any) -> Any:
+    """The array, number or bytes that a placeholder stands for. Other values are returned as they are."""
+    if not isinstance(value, _Call):
+        return value
+    match value.function, value.args, value.state:
+        case "encode", (str(text), "latin1"), _:
+            return text.encode("latin1")
+        case "scalar", (dtype, data), _:
+            return np.frombuffer(plain(data), _dtype(dtype)).item()
+        case "_frombuffer", (data, dtype, shape, order), _:
+            return np.frombuffer(data, _dtype(dtype)).reshape(shape, order=order)
+        case "_reconstruct", _, (_, shape, dtype, fortran, data):
+            return np.frombuffer(plain(data), _dtype(dtype)).reshape(shape, order="F" if fortran else "C")
+    raise InputError("holds a NumPy object that is not a plain array; save its arrays as .npz")
+
+
+def text(value: Any) -> Any:
+    """Like `plain`, with bytes decoded."""
+    value = plain(value)
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _dtype(call: _Call) -> np.dtype:
+    code = text(call.state[1]) + text(call.args[0])
+    if not re.fullmatch(r"[<>|][fiucSU][0-9]{1,4}", code):
+        raise InputError("holds an array of Python objects or records; save the frames as float32")
+    return np.dtype(code)

@@ -1,0 +1,60 @@
+"""Opening a data set of any known format."""
+
+import math
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.formats import checks, hisarmod, npz, radioml2016, radioml2018, tar
+from rfgrn.data.formats.npz import save_dataset
+from rfgrn.data.screening import usable
+from rfgrn.errors import InputError
+
+__all__ = ["load_dataset", "save_dataset"]
+
+FORMATS = (npz, radioml2018, tar, radioml2016, hisarmod)
+SMALL_BYTES = 2**28  # frames up to this size are read at once even where they could stay on disk
+
+
+def load_dataset(path: str | os.PathLike[str]) -> Dataset:
+    """Read a RadioML 2016 or 2018, RML22, HisarMod or .npz data set, recognised by its content.
+
+    Frames that hold NaN or infinity or are all zero are left out, with a note. The exception is a large
+    HDF5 set, whose frames stay on disk unread: `rfgrn.data.screening.usable` screens those.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, cut, empty or of another kind, or would run code.
+    """
+    path = Path(path).expanduser()
+    with checks.naming(path):
+        dataset = replace(_read(path), name=Path(os.path.normpath(path.absolute())).name)
+        if not isinstance(dataset.x, np.ndarray):
+            if 4 * math.prod(dataset.x.shape) > SMALL_BYTES:
+                return dataset
+            dataset = replace(dataset, x=dataset.x[:])
+    return usable(dataset)
+
+
+def _read(path: Path) -> Dataset:
+    head = b""
+    if not path.is_dir():
+        if path.stat().st_size == 0:  # also pipes and devices, which opening could block on
+            raise InputError("is empty; download or write it again")
+        with path.open("rb") as file:
+            head = file.read(512)
+    for file_format in FORMATS:
+        if file_format.recognises(path, head):
+            return file_format.read(path)
+    if path.is_dir():
+        raise InputError("is a folder with neither RadioML 2018 parts nor HisarMod; give the data file in it")
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError("is a Git LFS pointer, not the data; fetch it with `git lfs pull`")
+    raise InputError(
+        f"is not a known data set (it starts {head[:12]!r}); "
+        "give a RadioML pickle or HDF5 file, HisarMod's folder or an .npz file"
+    )

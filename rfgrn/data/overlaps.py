@@ -1,0 +1,75 @@
+"""Finding, by their content, frames that share samples."""
+
+import numpy as np
+
+from rfgrn.data.dataset import digests
+from rfgrn.data.rows import Rows, Selection, chunks
+
+_PROBE = 33  # samples compared at the start of each half; their 2 x 32 slopes fill a 64-bit key
+_TOLERANCE = 2e-3  # of the peak: passes float16 rounding, and fails on noise down to about -55 dB
+_BLOCK = 4096
+
+
+def duplicates(x: Rows) -> np.ndarray:
+    """Pairs of rows, of shape (2, n_pairs), that link up all exact copies.
+
+    Frames on disk are not read: they are compared only if their digests are known.
+    """
+    if isinstance(x, np.ndarray):
+        # Copies agree in any one value, and few other frames do: only those need hashing.
+        middle = (slice(None), *(size // 2 for size in x.shape[1:]))
+        rows = np.union1d(*_equal_pairs(x[middle]))
+        return rows[_equal_pairs(digests(Selection(x, rows)))]
+    if isinstance(x, Selection) and x.digests is not None:
+        return _equal_pairs(x.digests)
+    return np.empty((2, 0), np.intp)
+
+
+def half_overlaps(x: Rows) -> np.ndarray:
+    """Pairs of rows, of shape (2, n_pairs), where the second starts in the middle of the first.
+
+    RadioML 2016.04c's windows do. Each may have its own gain, and they may come in any order. Frames on
+    disk, and frames too short to tell, give no pairs.
+    """
+    if not isinstance(x, np.ndarray) or x.ndim != 3 or x.shape[1] != 2 or x.shape[2] < 32 or len(x) < 2:
+        return np.empty((2, 0), np.intp)
+    half = x.shape[2] // 2
+    heads, tails = x[:, :, : min(_PROBE, half)], x[:, :, half : half + min(_PROBE, half)]
+    head_keys, tail_keys = _slope_keys(heads), _slope_keys(tails)
+
+    # Rounding after a change of gain can flip a slope, so neighbours are allowed a few that differ.
+    near = np.flatnonzero(np.bitwise_count(tail_keys[:-1] ^ head_keys[1:]) <= 4)
+    pairs = np.hstack(
+        [[near, near + 1], _matches(tail_keys, head_keys), _matches(head_keys, tail_keys)[::-1]]
+    )
+    blocks = np.array_split(pairs, pairs.shape[1] // _BLOCK + 1, axis=1)
+    return np.hstack([block[:, _proportional(tails[block[0]], heads[block[1]])] for block in blocks])
+
+
+def _equal_pairs(keys: np.ndarray) -> np.ndarray:
+    order = np.argsort(keys)
+    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    return np.stack([order[repeats], order[repeats + 1]])
+
+
+def _slope_keys(probes: np.ndarray) -> np.ndarray:
+    """Whether each sample is above the one before, as a uint64: a signature that no gain changes."""
+    keys = []
+    for chunk in chunks(probes):
+        rising = np.zeros((len(chunk), 2, _PROBE - 1), bool)
+        np.greater(chunk[..., 1:], chunk[..., :-1], out=rising[..., : chunk.shape[2] - 1])
+        keys.append(np.packbits(rising).view(np.uint64))
+    return np.concatenate(keys)
+
+
+def _matches(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each row of `keys` that `others` has too, paired with one such row of `others`."""
+    rows, order = np.argsort(keys), np.argsort(others)
+    found = order[np.searchsorted(others[order], keys[rows]) % len(others)]
+    return np.stack([rows, found])[:, keys[rows] == others[found]]
+
+
+def _proportional(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # silence gives NaN, and so overlaps nothing
+        first, second = (x / np.abs(x).max(axis=(1, 2), keepdims=True) for x in (first, second))
+    return np.abs(first - second).max(axis=(1, 2)) < _TOLERANCE

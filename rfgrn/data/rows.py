@@ -1,0 +1,82 @@
+"""Arrays of examples that may be too large for memory."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+_CHUNK_BYTES = 2**21  # stays in the processor's cache
+
+
+class Rows(Protocol):
+    """Examples on axis 0: a NumPy array, or a view of a file that reads rows on demand."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
+        """The given rows, in the given order, as float32."""
+
+
+def chunks(x: Rows) -> Iterator[np.ndarray]:
+    """All rows in order, a few megabytes at a time, as contiguous little-endian float32."""
+    step = max(1, _CHUNK_BYTES // max(1, 4 * math.prod(x.shape[1:])))
+    for start in range(0, x.shape[0], step):
+        yield np.ascontiguousarray(x[start : start + step], dtype="<f4")
+
+
+def row_numbers(rows: np.ndarray | slice, n_rows: int) -> np.ndarray:
+    """A slice, mask or index array as row numbers from 0, by NumPy's rules."""
+    if isinstance(rows, slice):
+        return np.arange(*rows.indices(n_rows))
+    rows = np.asarray(rows)
+    if rows.dtype == bool:
+        return np.arange(n_rows)[rows]
+    if rows.size and not -n_rows <= rows.min() <= rows.max() < n_rows:
+        raise IndexError(f"rows {rows.min()} to {rows.max()} are not all among {n_rows} rows")
+    return rows.astype(np.intp) % max(n_rows, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Some rows of `source`, still unread. `digests` holds theirs once a pass has computed them."""
+
+    source: Rows
+    rows: np.ndarray
+    digests: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), *self.source.shape[1:])
+
+    def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
+        return self.source[self.rows[rows]]
+
+
+def select(x: Rows, rows: np.ndarray) -> Rows:
+    """``x[rows]``, without reading anything from a file."""
+    if isinstance(x, np.ndarray):
+        return x[rows]
+    if isinstance(x, Selection):
+        return Selection(x.source, x.rows[rows], None if x.digests is None else x.digests[rows])
+    return Selection(x, row_numbers(rows, x.shape[0]))
+
+
+class Joined:
+    """Several parts end to end, still unread."""
+
+    def __init__(self, parts: Sequence[Rows]) -> None:
+        self._parts = parts
+        self._starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+        self.shape = (int(self._starts[-1]), *parts[0].shape[1:])
+
+    def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
+        rows = row_numbers(rows, self.shape[0])
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        out = np.empty((len(rows), *self.shape[1:]), np.float32)
+        for owner in np.unique(owners):
+            owned = owners == owner
+            out[owned] = self._parts[owner][rows[owned] - self._starts[owner]]
+        return out

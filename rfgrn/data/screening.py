@@ -1,0 +1,52 @@
+"""Leaving out frames that hold no signal."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.rows import Selection, chunks
+from rfgrn.errors import InputError
+
+
+def usable(dataset: Dataset) -> Dataset:
+    """`dataset` without its frames that hold NaN or infinity or are all zero, nor its empty classes.
+
+    Frames on disk are read once, in chunks. The same pass records their digests, so that neither
+    `digests` nor a second call reads them again, and so that `split` can keep duplicates together.
+
+    Raises
+    ------
+    InputError
+        If no frame remains.
+    """
+    if len(dataset) == 0:
+        raise InputError(f"{dataset.name}: holds no frames; give a data set with labelled frames")
+    if isinstance(dataset.x, Selection) and dataset.x.digests is not None:
+        return _without_empty_classes(dataset)
+
+    on_disk = not isinstance(dataset.x, np.ndarray)
+    peaks, hashes = [], []
+    for chunk in chunks(dataset.x):
+        peaks.append(np.abs(chunk).reshape(len(chunk), -1).max(axis=1))
+        if on_disk:
+            hashes.append(digests(chunk))
+    if on_disk:
+        dataset = replace(dataset, x=Selection(dataset.x, np.arange(len(dataset)), np.concatenate(hashes)))
+
+    peak = np.concatenate(peaks)
+    faults = {"with NaN or infinite values": ~np.isfinite(peak), "all zero": peak == 0}
+    keep = ~np.logical_or(*faults.values())
+    if not keep.all():
+        counts = " and ".join(f"{rows.sum():,} {fault}" for fault, rows in faults.items() if rows.any())
+        if not keep.any():
+            raise InputError(f"{dataset.name}: has no usable frame ({counts}); check how it was written")
+        note = f"Left out {(~keep).sum():,} of {len(keep):,} frames: {counts}."
+        dataset = replace(dataset.subset(np.flatnonzero(keep)), notes=(*dataset.notes, note))
+    return _without_empty_classes(dataset)
+
+
+def _without_empty_classes(dataset: Dataset) -> Dataset:
+    present = np.bincount(dataset.y, minlength=len(dataset.classes)) > 0
+    classes = tuple(name for name, here in zip(dataset.classes, present, strict=True) if here)
+    return replace(dataset, y=(np.cumsum(present) - 1)[dataset.y], classes=classes)
