@@ -1,0 +1,159 @@
+"""Generated data sets in the manner of RadioML 2016 and 2018."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.errors import InputError
+from rfgrn.radio.link import Link
+from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.names import CLASSES_2016, CLASSES_2018, canonical_name
+from rfgrn.radio.pulses import raised_cosine, root_raised_cosine
+
+MIN_LENGTH = 16
+MAX_LENGTH = 2**16
+MAX_SAMPLES = 2**32  # RadioML 2018, the largest public set, has 2.6e9
+MAX_SNR_DB = 100
+_BATCH_SAMPLES = 2**15  # keeps a batch's arrays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Preset:
+    """The classes, grid and radio link of a public data set."""
+
+    classes: Sequence[str]
+    snr_db: range
+    length: int
+    link: Link
+
+
+PRESETS = {
+    # The published settings, whose limits are 50 Hz (clock) and 500 Hz (carrier) at 200 kS/s.
+    "2016": Preset(
+        CLASSES_2016,
+        snr_db=range(-20, 20, 2),
+        length=128,
+        link=Link(
+            pulse=root_raised_cosine(0.35),
+            max_clock_offset_ppm=250,
+            max_carrier_offset=2.5e-3,
+            path_delays=(0, 0.9, 1.7),
+            path_amplitudes=(1, 0.8, 0.3),
+            k_factor=4,
+        ),
+    ),
+    # Its generator is not public. Its frames show the whole Nyquist pulse, little drift and no echoes.
+    "2018": Preset(
+        CLASSES_2018,
+        snr_db=range(-20, 32, 2),
+        length=1024,
+        link=Link(pulse=raised_cosine(0.35), max_clock_offset_ppm=50, max_carrier_offset=1e-4),
+    ),
+}
+
+
+def generate_dataset(
+    classes: str | Sequence[str] = "2016",
+    *,
+    frames_per_cell: int = 200,
+    snr_db: ArrayLike | None = None,
+    length: int | None = None,
+    seed: int = 0,
+) -> Dataset:
+    """Independent frames at unit power, ordered by class and then by SNR.
+
+    Parameters
+    ----------
+    classes : "2016", "2018" or sequence of str
+        A preset, or modulation names in any spelling, which take the settings of "2016".
+    frames_per_cell : int
+        Frames for each class at each SNR.
+    snr_db : float or sequence of float, optional
+        Signal power over the noise power in the whole sample rate. Default: the preset's.
+    length : int, optional
+        Samples a frame. Default: the preset's.
+    seed : int
+
+    Returns
+    -------
+    Dataset
+        With ``x`` of shape (n_classes * n_snrs * frames_per_cell, 2, length).
+    """
+    style = classes if isinstance(classes, str) else "2016"
+    if style not in PRESETS:
+        raise InputError(f"classes={classes!r} is no preset; give {' or '.join(PRESETS)}, or a list of names")
+    preset = PRESETS[style]
+    names = _checked_names(preset.classes if isinstance(classes, str) else classes)
+    levels_db = _checked_snrs(preset.snr_db if snr_db is None else snr_db)
+    length = _checked_integer("length", preset.length if length is None else length, MIN_LENGTH, MAX_LENGTH)
+    frames_per_cell = _checked_integer("frames_per_cell", frames_per_cell, 1, MAX_SAMPLES)
+    rng = np.random.default_rng(_checked_integer("seed", seed, 0, 2**64 - 1))
+
+    frames_per_class = len(levels_db) * frames_per_cell
+    x = _allocate(len(names) * frames_per_class, length)
+    class_snr_db = np.repeat(levels_db, frames_per_cell)
+    batch_size = max(_BATCH_SAMPLES // length, 1)
+    for name, class_x in zip(names, np.split(x, len(names)), strict=True):
+        for start in range(0, frames_per_class, batch_size):
+            rows = slice(start, start + batch_size)
+            frames = preset.link.receive(rng, MODULATIONS[name], snr_db=class_snr_db[rows], length=length)
+            class_x[rows, 0], class_x[rows, 1] = frames.real, frames.imag
+
+    return Dataset(
+        x=x,
+        y=np.repeat(np.arange(len(names)), frames_per_class),
+        classes=names,
+        snr_db=np.tile(class_snr_db, len(names)),
+        groups=np.arange(len(x)),
+        name=f"generated-{style}",
+        description=f"Generated in the manner of RadioML {style}, with true SNR labels (seed {seed})",
+    )
+
+
+def _checked_names(spellings: Sequence[str]) -> tuple[str, ...]:
+    names = tuple(canonical_name(str(spelling)) for spelling in spellings)
+    if not 1 <= len(names) <= len(MODULATIONS):
+        raise InputError(f"classes has {len(names)} names; give from 1 to {len(MODULATIONS)}")
+    for name in names:
+        if name not in MODULATIONS:
+            raise InputError(f"classes: cannot generate {name!r}; choose from {', '.join(MODULATIONS)}")
+    for first, second in combinations(names, 2):
+        if MODULATIONS[first] == MODULATIONS[second]:
+            raise InputError(f"classes: {first} and {second} are the same signal; keep one of them")
+    return names
+
+
+def _checked_snrs(snr_db: ArrayLike) -> np.ndarray:
+    remedy = f"give one or more distinct numbers from -{MAX_SNR_DB} to {MAX_SNR_DB}"
+    try:
+        levels_db = np.array(snr_db, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise InputError(f"snr_db is not a list of numbers; {remedy}") from None
+    if len(levels_db) == 0 or len(np.unique(levels_db)) < len(levels_db):
+        raise InputError(f"snr_db is empty or repeats a value; {remedy}")
+    outside = levels_db[~(np.abs(levels_db) <= MAX_SNR_DB)]  # NaN too
+    if len(outside):
+        raise InputError(f"snr_db holds {outside[0]:g}; {remedy}")
+    return levels_db
+
+
+def _checked_integer(argument: str, value: object, lowest: int, highest: int) -> int:
+    if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
+        raise InputError(f"{argument} is {value!r}; give a whole number from {lowest} to {highest:,}")
+    return int(value)
+
+
+def _allocate(n_frames: int, length: int) -> np.ndarray:
+    size = f"{n_frames:,} frames of {length} samples"
+    remedy = "lower frames_per_cell or length, or give fewer classes or SNRs"
+    if n_frames * length > MAX_SAMPLES:
+        raise InputError(f"{size} are past the limit of {MAX_SAMPLES:,} samples; {remedy}")
+    try:
+        return np.empty((n_frames, 2, length), np.float32)
+    except MemoryError:
+        raise InputError(f"{size} do not fit in memory; {remedy}") from None

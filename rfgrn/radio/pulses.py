@@ -1,0 +1,90 @@
+"""Pulse shaping in continuous time, so that any rate, timing and clock error costs the same.
+
+Times are in symbol periods, and symbol k peaks at time k.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.polynomial import chebyshev, polynomial
+from scipy.special import ndtr
+
+HALF_SPAN = 8  # symbols on each side of an instant that contribute to it
+_DEGREE = 5  # leaves the error of a pulse train below -60 dB at a roll-off of 0.35
+
+
+class Pulse:
+    """A pulse p(t), held as one polynomial for each symbol period that it covers (Farrow's structure).
+
+    Parameters
+    ----------
+    shape : callable
+        p(t), for an array of times.
+    """
+
+    def __init__(self, shape: Callable[[np.ndarray], np.ndarray]) -> None:
+        fractions = (chebyshev.chebpts1(_DEGREE + 1) + 1) / 2
+        ages = np.arange(HALF_SPAN - 1, -HALF_SPAN - 1, -1)  # of a window's symbols, oldest first
+        values = shape(np.add.outer(fractions, ages))
+        self._polynomials = polynomial.polyfit(fractions, values, _DEGREE).astype(np.float32)
+
+    def train(self, symbols: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Σ_k symbols[k] p(t − k).
+
+        Parameters
+        ----------
+        symbols : ndarray of shape (n_frames, n_symbols), float32 or complex64
+        times : ndarray of shape (n_frames, length)
+            At least ``HALF_SPAN - 1`` and below ``n_symbols - HALF_SPAN``.
+
+        Returns
+        -------
+        ndarray of shape (n_frames, length), of the type of `symbols`
+        """
+        windows = sliding_window_view(symbols, 2 * HALF_SPAN, axis=1)
+        n_frames, n_windows, span = windows.shape
+        # The sum over symbols is taken once per symbol period; each sample then costs one polynomial.
+        coefficients = self._polynomials @ windows.reshape(-1, span).T
+        period = times.astype(np.intp)
+        fraction = (times - period).astype(symbols.dtype)
+        period += n_windows * np.arange(n_frames)[:, None] - (HALF_SPAN - 1)
+        total = coefficients[-1].take(period)
+        for coefficient in coefficients[-2::-1]:
+            total *= fraction
+            total += coefficient.take(period)
+        return total
+
+
+def _cosine_roll_off(roll_off: float, exponent: int) -> Pulse:
+    # Integrating the spectrum avoids the 0/0 points of the closed forms.
+    frequency, step = np.linspace(0, (1 + roll_off) / 2, 512, retstep=True)
+    frequency += step / 2
+    into_edge = np.clip((frequency - 0.5) / roll_off + 0.5, 0, 1)
+    spectrum = np.cos(np.pi / 2 * into_edge) ** exponent
+    return Pulse(lambda t: 2 * step * np.cos(2 * np.pi * t[..., None] * frequency) @ spectrum)
+
+
+def root_raised_cosine(roll_off: float) -> Pulse:
+    """The transmit half of a Nyquist pair, at unit energy. `roll_off` is in (0, 1]."""
+    return _cosine_roll_off(roll_off, exponent=1)
+
+
+def raised_cosine(roll_off: float) -> Pulse:
+    """The whole Nyquist pair: its train passes through the symbols. `roll_off` is in (0, 1]."""
+    return _cosine_roll_off(roll_off, exponent=2)
+
+
+def triangle() -> Pulse:
+    """Straight lines from symbol to symbol: the phase path of unfiltered FSK."""
+    return Pulse(lambda t: np.maximum(1 - np.abs(t), 0))
+
+
+def gaussian_triangle(bandwidth_time: float) -> Pulse:
+    """`triangle` through a Gaussian filter of the given BT product: the phase path of GFSK."""
+    sigma = np.sqrt(np.log(2)) / (2 * np.pi * bandwidth_time)
+
+    def smooth_ramp(t: np.ndarray) -> np.ndarray:
+        return t * ndtr(t / sigma) + sigma * np.exp(-0.5 * (t / sigma) ** 2) / np.sqrt(2 * np.pi)
+
+    return Pulse(lambda t: smooth_ramp(t + 1) - 2 * smooth_ramp(t) + smooth_ramp(t - 1))
