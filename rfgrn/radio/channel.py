@@ -20,7 +20,7 @@ def rician_gains(rng: np.random.Generator, shape: tuple[int, int], *, k_factor: 
 
 
 def delay_filters(delays: tuple[float, ...]) -> np.ndarray:
-    """Windowed-sinc filters, (n_paths, n_taps), for `delays` in samples, on top of a latency that all share."""
+    """Windowed-sinc filters, (n_paths, n_taps), for `delays` in samples plus one common latency."""
     taps = np.arange(1 - _SINC_HALF_WIDTH, np.ceil(max(delays)) + _SINC_HALF_WIDTH)
     lag = taps - np.array(delays)[:, None]
     inside = np.maximum(1 - (lag / _SINC_HALF_WIDTH) ** 2, 0)
