@@ -1,11 +1,20 @@
 """The fitted density (the GRN paper's eq. 6), whichever fitter made it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp
+
+_BLOCK = 1 << 18  # elements of a temporary that still fits in cache
+_MIN_BLOCK_ROWS = 256  # fewer would starve a matrix product
+
+
+def row_blocks(x: np.ndarray, width: int = 0) -> list[np.ndarray]:
+    """Views of the rows of x, few enough each for a temporary of x's or the given width."""
+    step = max(_MIN_BLOCK_ROWS, _BLOCK // max(width, x.shape[1]))
+    return [x[start : start + step] for start in range(0, max(len(x), 1), step)]
 
 
 class Terms(NamedTuple):
@@ -38,6 +47,12 @@ def squared_distances(x: Any, terms: Terms) -> Any:
 def log_joint(x: Any, terms: Terms) -> Any:
     """log p(x, component), (n, T)."""
     return terms.log_scale - 0.5 * squared_distances(x, terms)
+
+
+def _log_marginal(x: np.ndarray, terms: Terms) -> np.ndarray:
+    joint = log_joint(x, terms)
+    best = joint.max(1)
+    return best + np.log(np.exp(joint - best[:, None]).sum(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +99,14 @@ class Mixture:
             log_scale=np.log(self.weights) - 0.5 * log_determinant,
         )
 
+    def apply(self, function: Callable[[np.ndarray, Terms], np.ndarray], x: np.ndarray) -> np.ndarray:
+        """`function(x, terms)`, computed a block of rows at a time to bound memory."""
+        width = len(self.terms.shift) + len(self.weights)
+        return np.concatenate([function(block, self.terms) for block in row_blocks(x, width)])
+
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """log p(x) for each row of x."""
-        return logsumexp(log_joint(x, self.terms), axis=1)
+        return self.apply(_log_marginal, x)
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Independent draws, (n, N), and the component of each, (n,)."""

@@ -1,0 +1,233 @@
+"""BNP-MFA as a scikit-learn estimator."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rfgrn.errors import InputError
+from rfgrn.mixture.density import Mixture, log_joint, squared_distances
+from rfgrn.mixture.prior import Prior
+from rfgrn.mixture.subspaces import latent_coordinates, project
+from rfgrn.mixture.units import Units
+from rfgrn.mixture.variational.ascent import Model
+from rfgrn.mixture.variational.points import choose_device
+from rfgrn.mixture.variational.search import Ascent, Schedule
+from rfgrn.mixture.variational.stream import Memory, learn, learn_more
+
+_GIBBS_MAX_RANK = 50  # the paper's K; a sweep's cost grows with it
+
+
+def _check_count(name: str, value: Any) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} is {value!r}; give a whole number of 1 or more")
+
+
+class BNPMFA(DensityMixin, BaseEstimator):
+    """A mixture of factor analyzers that learns how many components it needs and the rank of each.
+
+    The model is that of Chen et al. (2010), fitted to the data centred and divided by one scale.
+
+    Parameters
+    ----------
+    method : {"variational", "gibbs"}
+        Only "variational" has `partial_fit` and uses `tol` and `device`.
+    max_components : int
+    max_rank : int, optional
+        By default the dimension is the only limit, or 50 for Gibbs.
+    max_iter : int
+        The most variational iterations, or the number of Gibbs sweeps.
+    tol : float
+        Stop once steps and moves raise the bound by less than this, in nats a point and dimension.
+    prior : Prior, optional
+    device : str, optional
+        "cpu", "cuda" or "cuda:N". By default large fits use a GPU if there is one.
+    random_state : int, Generator or RandomState, optional
+
+    Attributes
+    ----------
+    mixture_ : Mixture
+        The predictive density, in the data's units.
+    n_components_ : int
+    ranks_ : ndarray of shape (n_components_,)
+    trace_ : ndarray of shape (n_iter_,)
+        Nats a point after each pass over all the data, in the data's units: the bound on the log
+        marginal likelihood, or for Gibbs the log-likelihood.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> plane = rng.normal(size=(500, 2)) @ rng.normal(size=(2, 10))
+    >>> X = np.vstack([plane, np.full((300, 10), 8.0)]) + 0.1 * rng.normal(size=(800, 10))
+    >>> BNPMFA(random_state=0).fit(X).ranks_
+    array([2, 0])
+    """
+
+    def __init__(
+        self,
+        method: str = "variational",
+        *,
+        max_components: int = 50,
+        max_rank: int | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        prior: Prior | None = None,
+        device: str | None = None,
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    ) -> None:
+        self.method = method
+        self.max_components = max_components
+        self.max_rank = max_rank
+        self.max_iter = max_iter
+        self.tol = tol
+        self.prior = prior
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Fit the rows of X, (n, N)."""
+        self._check_settings()
+        x = self._read(X, reset=True)
+        if self.method == "variational":
+            return self._adopt_ascent(*learn(x, self._model(), self._schedule(x)))
+
+        from rfgrn.mixture.gibbs import fit_gibbs  # loads Numba
+
+        model, units = self._model(), Units.of(x)
+        mixture, trace = fit_gibbs(
+            units.standardise(x),
+            prior=model.prior,
+            max_components=model.max_components,
+            max_rank=model.max_rank,
+            n_sweeps=self.max_iter,
+            rng=model.rng,
+        )
+        self._memory: Memory | None = None
+        return self._adopt(mixture, trace, units)
+
+    @available_if(lambda self: self.method == "variational")
+    def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Add the rows of X, (n, N), to all that was fitted before, in memory that does not grow."""
+        self._check_settings()
+        memory = getattr(self, "_memory", None)
+        if memory is not None and len(memory.scatters) > self.max_components:
+            raise InputError(
+                f"max_components is {self.max_components} but {len(memory.scatters)} are in use; "
+                "raise it or call fit"
+            )
+        x = self._read(X, reset=memory is None)
+        return self._adopt_ascent(*learn_more(memory, x, self._model(), self._schedule(x)))
+
+    def fit_predict(self, X: ArrayLike, y: None = None) -> np.ndarray:
+        """Fit, then return the most probable component of each row, (n,)."""
+        return self.fit(X).predict(X)
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """The log density of each row, (n,), in nats."""
+        x = self._read(X)
+        return self.mixture_.log_density(x)
+
+    def score(self, X: ArrayLike, y: None = None) -> float:
+        """The mean log density."""
+        return float(self.score_samples(X).mean())
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The most probable component of each row, (n,)."""
+        x = self._read(X)
+        return self.mixture_.apply(lambda block, terms: log_joint(block, terms).argmax(1), x)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The posterior over components, (n, n_components_)."""
+        x = self._read(X)
+        return self.mixture_.apply(lambda block, terms: softmax(log_joint(block, terms), axis=1), x)
+
+    def mahalanobis_distances(self, X: ArrayLike) -> np.ndarray:
+        """The distance, not squared, to each component in its own metric, (n, n_components_)."""
+        x = self._read(X)
+        return np.sqrt(self.mixture_.apply(squared_distances, x).clip(0))
+
+    def latent_coordinates(self, X: ArrayLike) -> np.ndarray:
+        """The factors' posterior mean in each row's most probable component, (n, K).
+
+        Columns match those of `mixture_.loadings` and are zero past the component's rank.
+        """
+        x = self._read(X)
+        return latent_coordinates(self.mixture_, x, self.predict(X))
+
+    def project(self, X: ArrayLike) -> np.ndarray:
+        """The closest point, (n, N), on any component's affine subspace."""
+        x = self._read(X)
+        return project(self.mixture_, x)
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Draws, (n_samples, N), and the component of each; an integer `random_state` repeats them."""
+        check_is_fitted(self, "mixture_")
+        _check_count("n_samples", n_samples)
+        return self.mixture_.sample(n_samples, self._rng())
+
+    def _check_settings(self) -> None:
+        if self.method not in ("variational", "gibbs"):
+            raise InputError(f"method is {self.method!r}; choose 'variational' or 'gibbs'")
+        _check_count("max_components", self.max_components)
+        _check_count("max_iter", self.max_iter)
+        if self.max_rank is not None:
+            _check_count("max_rank", self.max_rank)
+        if not (isinstance(self.tol, Real) and self.tol > 0):
+            raise InputError(f"tol is {self.tol!r}; give a positive number")
+        if not isinstance(self.prior, Prior | None):
+            raise InputError(f"prior is {self.prior!r}; give an rfgrn.mixture.prior.Prior or None")
+
+    def _read(self, X: ArrayLike, *, reset: bool = False) -> np.ndarray:
+        if not reset:
+            check_is_fitted(self, "mixture_")
+        try:
+            x = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        except ValueError as error:
+            lines = str(error).splitlines()  # scikit-learn prints the array between cause and remedy
+            remedy = lines[-1] if lines[-1].startswith("Reshape") else "Give real numbers, one row a point."
+            raise InputError(f"X: {lines[0].rstrip(':.')}. {remedy}") from error
+        if not np.isfinite([x.min(), x.max()]).all():
+            raise InputError("X contains NaN or infinity; drop or impute those rows")
+        return x
+
+    def _rng(self) -> np.random.Generator:
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            return np.random.default_rng(seed.randint(2**31))
+        try:
+            return np.random.default_rng(seed)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"random_state is {seed!r}; give a whole number from 0 or a Generator"
+            ) from error
+
+    def _model(self) -> Model:
+        n_dims = self.n_features_in_
+        max_rank = self.max_rank or (_GIBBS_MAX_RANK if self.method == "gibbs" else n_dims)
+        return Model(self.prior or Prior(), self.max_components, min(max_rank, n_dims), self._rng())
+
+    def _schedule(self, x: np.ndarray) -> Schedule:
+        return Schedule(self.max_iter, self.tol, choose_device(self.device, x.size))
+
+    def _adopt_ascent(self, ascent: Ascent, memory: Memory) -> Self:
+        if not ascent.converged:
+            message = f"the bound was still rising after max_iter={self.max_iter}; raise max_iter or tol"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        self._memory = memory
+        return self._adopt(ascent.state.mixture(), np.array(ascent.bounds) / memory.units.count, memory.units)
+
+    def _adopt(self, mixture: Mixture, trace: np.ndarray, units: Units) -> Self:
+        self.mixture_ = units.restore(mixture)
+        self.n_components_ = len(mixture.weights)
+        self.ranks_ = mixture.ranks
+        self.trace_ = trace - self.n_features_in_ * np.log(units.scale)
+        self.n_iter_ = len(trace)
+        return self

@@ -1,0 +1,167 @@
+"""Coordinate ascent on the bound, with the components given."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgrn.mixture.density import Mixture
+from rfgrn.mixture.prior import Prior
+from rfgrn.mixture.variational.points import Members, Points
+from rfgrn.mixture.variational.posterior import Posterior, infer
+from rfgrn.mixture.variational.scatter import Scatter, decompose, pool
+from rfgrn.mixture.variational.sticks import Sticks, break_sticks
+
+_LOG_CUTOFF = 7.0  # a component this many nats behind a point's best gets none of it
+_SPARE_AXES = 6
+_EXACT_DIMS = 40  # up to here the whole scatter matrix is as cheap as a sketch
+MIN_MASS = 1.5  # a lone point says nothing about a component's spread
+
+
+@dataclass(frozen=True)
+class Model:
+    """What is fixed during a fit."""
+
+    prior: Prior
+    max_components: int
+    max_rank: int
+    rng: np.random.Generator
+
+    def sticks(self, masses: list[float]) -> Sticks:
+        return break_sticks(np.array(masses), self.prior, self.max_components)
+
+
+class Draft(NamedTuple):
+    """A component's points, before its posterior is computed."""
+
+    members: Members
+    guide: Posterior | None = None  # an earlier fit, whose axes probe the points
+    past: tuple[Scatter, ...] = ()  # the points of a stream that are no longer held
+    settled_mass: float = 0.0  # the mass at which a birth from it last failed
+
+
+class Component(NamedTuple):
+    members: Members
+    posterior: Posterior
+    past: tuple[Scatter, ...]
+    settled_mass: float = 0.0
+
+    @property
+    def mass(self) -> float:
+        return self.posterior.scatter.mass
+
+    @property
+    def score(self) -> float:
+        """Its share of the bound, the sticks apart: the evidence plus the entropy of its q(t)."""
+        weights = self.members.weights
+        return self.posterior.evidence - float((weights * np.log(weights)).sum(dtype=np.float64))
+
+    def given(self, members: Members) -> Draft:
+        """This component with other members."""
+        return Draft(members, self.posterior, self.past, self.settled_mass)
+
+
+class State(NamedTuple):
+    """A complete q and its bound on the log marginal likelihood."""
+
+    components: list[Component]
+    sticks: Sticks
+    bound: float
+
+    @classmethod
+    def of(cls, components: list[Component], model: Model) -> "State":
+        sticks = model.sticks([c.mass for c in components])
+        return cls(components, sticks, sticks.evidence + sum(c.score for c in components))
+
+    def mixture(self) -> Mixture:
+        """The predictive density, each component matched in mean and covariance; heaviest first."""
+        posteriors = [c.posterior for c in sorted(self.components, key=lambda c: -c.mass)]
+        masses = np.array([p.scatter.mass for p in posteriors])
+        means = np.array([p.mean for p in posteriors])
+        loadings = np.zeros((*means.shape, max(p.rank for p in posteriors)))
+        for padded, posterior in zip(loadings, posteriors, strict=True):
+            padded[:, : posterior.rank] = posterior.loadings
+        noise_variances = np.array([p.predictive_noise for p in posteriors])
+        return Mixture(masses / masses.sum(), means, loadings, noise_variances)
+
+
+def _probe(guide: Posterior | None, n_dims: int, model: Model) -> np.ndarray | None:
+    """The guide's axes and spare ones for the rank to grow into; None for all directions."""
+    axes, rank = (np.empty((n_dims, 0)), 1) if guide is None else (guide.scatter.axes, guide.rank)
+    is_full = rank + 1 >= axes.shape[1]
+    width = min(model.max_rank, _SPARE_AXES + (2 * rank if is_full else rank + rank // 4))
+    if n_dims <= max(_EXACT_DIMS, 2 * width):
+        return None
+    if width <= axes.shape[1]:
+        return axes[:, :width]
+    fresh = model.rng.standard_normal((n_dims, width - axes.shape[1])) / np.sqrt(n_dims)
+    return np.hstack([axes, fresh - axes @ (axes.T @ fresh)])
+
+
+def summarise(points: Points, drafts: list[Draft], model: Model) -> list[Scatter]:
+    """The scatter of each component's members and past."""
+
+    def sketch(draft: Draft, probe: np.ndarray | None) -> Scatter:
+        parts = points.moments(draft.members, probe) + [past.moments(probe) for past in draft.past]
+        return decompose(pool(parts, probe), model.max_rank)
+
+    return [sketch(draft, _probe(draft.guide, points.n_dims, model)) for draft in drafts]
+
+
+def fit_components(points: Points, drafts: list[Draft], model: Model) -> list[Component]:
+    """The M-step."""
+    if not drafts:
+        return []
+    posteriors = infer(summarise(points, drafts, model), model.prior, model.max_rank)
+    if points.suit([p.precision for p in posteriors]):
+        return fit_components(points, drafts, model)
+    return [Component(d.members, p, d.past, d.settled_mass) for d, p in zip(drafts, posteriors, strict=True)]
+
+
+def log_joint(points: Points, components: list[Component], log_weights: np.ndarray) -> np.ndarray:
+    """log q(t) up to each point's constant, (T, n)."""
+    pairs = zip(components, log_weights, strict=True)
+    return points.evaluate([c.posterior.log_likelihood(log_weight) for c, log_weight in pairs])
+
+
+def share_out(scores: np.ndarray) -> list[Members]:
+    """The E-step: a softmax over axis 0, kept sparse so that the M-step visits each point about once."""
+    n_components, n = scores.shape
+    best = scores.max(0)
+    entries = np.flatnonzero(scores >= best - _LOG_CUTOFF)
+    rows = entries % n
+    weights = np.exp(scores.take(entries) - best.take(rows))
+    weights = weights / np.bincount(rows, weights).take(rows)
+    edges = np.searchsorted(entries, n * np.arange(n_components + 1))
+    return [Members(rows[a:b], weights[a:b]) for a, b in zip(edges, edges[1:], strict=False)]
+
+
+def _prune(scores: np.ndarray, components: list[Component], shares: list[Members]) -> list[int]:
+    """The components that stay. One goes if its parameters cost more than its points would lose."""
+    kept = list(range(len(components)))
+    for t in sorted(kept, key=lambda t: components[t].mass):
+        rows, weights = shares[t]
+        if len(kept) == 1 or components[t].past:
+            continue
+        mass = weights.sum()
+        saving = components[t].posterior.divergence + mass  # its weight goes to the others
+        if mass >= MIN_MASS and -np.log1p(np.exp(-_LOG_CUTOFF) - weights).sum() > saving:
+            continue  # a cheap lower bound on the loss settles most cases
+        others = [s for s in kept if s != t]
+        lead = scores[t, rows] - np.logaddexp.reduce(scores[np.ix_(others, rows)])
+        if mass < MIN_MASS or np.logaddexp(0, lead).sum() < saving:
+            kept = others
+    return kept
+
+
+def step(points: Points, state: State, model: Model) -> State:
+    """Share the points out, drop the components that are not worth keeping, and refit the rest."""
+    components = state.components
+    points.suit([c.posterior.precision for c in components])
+    scores = log_joint(points, components, state.sticks.log_weights)
+    shares = share_out(scores)
+    kept = _prune(scores, components, shares)
+    if len(kept) < len(components):
+        shares = share_out(scores[kept])
+    drafts = [components[t].given(members) for t, members in zip(kept, shares, strict=True)]
+    return State.of(fit_components(points, drafts, model), model)

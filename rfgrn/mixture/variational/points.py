@@ -1,0 +1,164 @@
+"""The data and every product with them. Only this module runs on a GPU."""
+
+import re
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rfgrn.errors import InputError
+
+_CPU_BLOCK = 1 << 18  # elements of a temporary that still fits in cache
+_GPU_BLOCK = 1 << 26
+_MIN_BLOCK_ROWS = 512  # fewer would starve the matrix product
+_GPU_SIZE = 1 << 25  # elements of data from which a GPU repays importing torch
+_SINGLE_PRECISION_RANGE = 1e5  # α N beyond which float32 would err by over 0.01 nats a point
+
+
+def choose_device(device: str | None, size: int) -> str | None:
+    """The torch device for data of this many elements, or None for NumPy."""
+    if str(device) == "cpu" or (device is None and size < _GPU_SIZE):
+        return None
+    import torch
+
+    if device is None:
+        return "cuda" if torch.cuda.is_available() else None
+    match = re.fullmatch(r"cuda(?::(\d+))?", str(device))
+    if not match or int(match[1] or 0) >= torch.cuda.device_count():
+        raise InputError(f"device {device!r} is not available; give 'cpu' or a GPU that exists, as 'cuda:0'")
+    return str(device)
+
+
+class Members(NamedTuple):
+    """The points that a component is responsible for."""
+
+    rows: np.ndarray  # (m,) ascending
+    weights: np.ndarray  # (m,) q(t), all positive
+
+
+class Moments(NamedTuple):
+    """Weighted points seen through a probe P; S is their scatter matrix about their mean."""
+
+    mass: float
+    mean: np.ndarray  # (N,)
+    total: float  # tr S
+    product: np.ndarray  # S P, or S itself where there is no probe
+    gram: np.ndarray  # Pᵀ S P, likewise
+
+
+class Quadratic(NamedTuple):
+    """f(x) = constant − precision |x − centre|² / 2 + |(x − centre) @ basis|²."""
+
+    constant: float
+    precision: float
+    centre: np.ndarray  # (N,)
+    basis: np.ndarray  # (N, k)
+
+
+@dataclass
+class Points:
+    """Rows in NumPy or torch, behind methods that take and return NumPy arrays."""
+
+    x: Any  # (n, N)
+    xp: ModuleType = np
+
+    @classmethod
+    def on(cls, x: np.ndarray, device: str | None) -> Self:
+        """Place x on a torch device, or leave it with NumPy."""
+        if device is None:
+            return cls(x)
+        import torch
+
+        return cls(torch.asarray(x, device=device), torch)
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def n_dims(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def is_single(self) -> bool:
+        """Whether arithmetic is in single precision."""
+        return self.x.dtype == self.xp.float32
+
+    def suit(self, precisions: list[float]) -> bool:
+        """Change to double precision if components with these α need it, and say whether that happened."""
+        needed = self.is_single and max(precisions) * self.n_dims > _SINGLE_PRECISION_RANGE
+        if needed:
+            self.x = self.xp.asarray(self.x, dtype=self.xp.float64, device=self.x.device)
+        return needed
+
+    def subset(self, rows: np.ndarray) -> Self:
+        return replace(self, x=self._take(rows))
+
+    def project(self, centre: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Coordinates along the axes, (n, k), and squared distances from the centre, (n,)."""
+        y = self.x - self._send(centre)
+        return self._fetch(y @ self._send(axes)), self._fetch(self.xp.einsum("ij,ij->i", y, y))
+
+    def evaluate(self, functions: list[Quadratic]) -> np.ndarray:
+        """Each function at each point, (T, n), with all bases in one matrix product."""
+        xp = self.xp
+        precision = np.array([f.precision for f in functions])[:, None]
+        centres = np.array([f.centre for f in functions])
+        constant = np.array([f.constant for f in functions])[:, None]
+        constant = self._send(constant - precision / 2 * (centres**2).sum(1, keepdims=True))
+        curvature = self._send(precision / 2)
+        shift = self._send(np.concatenate([f.centre @ f.basis for f in functions])[:, None])
+        stacked = self._send(np.concatenate([f.basis.T for f in functions] + [precision * centres]))
+        ends = np.cumsum([f.basis.shape[1] for f in functions]).tolist()
+
+        values = np.empty((len(functions), len(self)), np.float32 if self.is_single else np.float64)
+        for block in self._blocks(len(self), len(stacked)):
+            x = self.x[block]
+            products = stacked @ x.T
+            u, value = products[: ends[-1]], products[ends[-1] :]
+            u -= shift
+            value += constant - curvature * xp.einsum("ij,ij->i", x, x)
+            for t, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+                value[t] += xp.einsum("ij,ij->j", u[start:end], u[start:end])
+            values[:, block] = self._fetch(value)
+        return values
+
+    def moments(self, members: Members, probe: np.ndarray | None) -> list[Moments]:
+        """The members' moments, one entry for each block of rows."""
+        sent = None if probe is None else self._send(probe)
+        blocks = self._blocks(len(members.rows), self.n_dims, min_rows=4 * _MIN_BLOCK_ROWS)
+        return [self._block_moments(members.rows[b], members.weights[b], sent) for b in blocks]
+
+    def _block_moments(self, rows: np.ndarray, weights: np.ndarray, probe: Any) -> Moments:
+        mass = float(weights.sum(dtype=np.float64))
+        y, w = self._take(rows), self._send(weights)
+        mean = w @ y / mass
+        y -= mean
+        y *= (w**0.5)[:, None]
+        if probe is None:
+            product = gram = self._fetch(y.T @ y).astype(np.float64, copy=False)
+            total = product.trace()
+        else:
+            scores = y @ probe
+            product = self._fetch(y.T @ scores).astype(np.float64, copy=False)
+            # In single precision the Gram matrix of dependent columns would not be positive.
+            scores = self.xp.asarray(scores, dtype=self.xp.float64, device=y.device)
+            gram = self._fetch(scores.T @ scores)
+            gram.flat[:: len(gram) + 1] *= 1 + float(
+                self.xp.finfo(y.dtype).eps
+            )  # covers the product's rounding
+            total = self.xp.linalg.vecdot(y, y).sum(dtype=self.xp.float64)
+        return Moments(mass, self._fetch(mean).astype(np.float64, copy=False), float(total), product, gram)
+
+    def _blocks(self, n_rows: int, width: int, min_rows: int = _MIN_BLOCK_ROWS) -> list[slice]:
+        step = max(min_rows, (_CPU_BLOCK if self.xp is np else _GPU_BLOCK) // width)
+        return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+    def _take(self, rows: np.ndarray) -> Any:
+        return self.x.take(rows, axis=0) if self.xp is np else self.x[rows]
+
+    def _send(self, array: np.ndarray) -> Any:
+        return self.xp.asarray(array, dtype=self.x.dtype, device=self.x.device)
+
+    def _fetch(self, array: Any) -> np.ndarray:
+        return array if self.xp is np else array.cpu().numpy()

@@ -1,0 +1,72 @@
+"""Low-rank summaries of weighted points: all that a component's posterior depends on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dtrsm
+
+from rfgrn.mixture.variational.points import Moments
+
+_JITTER = 1e-12
+_NEGLIGIBLE = 1e-11  # share of the scatter below which an axis is rounding error
+
+
+class Scatter(NamedTuple):
+    """The leading eigenpairs of a scatter matrix S = Σ r (x − mean)(x − mean)ᵀ."""
+
+    mass: float  # Σ r
+    mean: np.ndarray  # (N,)
+    total: float  # tr S
+    energies: np.ndarray  # (k,) largest first
+    axes: np.ndarray  # (N, k) orthonormal
+
+    def moments(self, probe: np.ndarray | None) -> Moments:
+        """Stand in for the points, with what the axes miss spread evenly over the other directions."""
+        n_dims, width = self.axes.shape
+        rest = max(self.total - self.energies.sum(), 0) / (n_dims - width)
+        probe = np.eye(n_dims) if probe is None else probe
+        product = (self.axes * (self.energies - rest)) @ (self.axes.T @ probe) + rest * probe
+        return Moments(self.mass, self.mean, self.total, product, probe.T @ product)
+
+    def mapped(self, gain: float, offset: np.ndarray) -> "Scatter":
+        """The summary of gain · x + offset."""
+        mean = gain * self.mean + offset
+        return Scatter(self.mass, mean, gain**2 * self.total, gain**2 * self.energies, self.axes)
+
+
+def pool(parts: list[Moments], probe: np.ndarray | None) -> Moments:
+    """The moments of a union: scatter within the parts plus scatter between their means."""
+    if len(parts) == 1:
+        return parts[0]
+    masses = np.array([part.mass for part in parts])
+    means = np.array([part.mean for part in parts])
+    mean = masses @ means / masses.sum()
+    between = np.sqrt(masses)[:, None] * (means - mean)
+    scores = between if probe is None else between @ probe
+    return Moments(
+        masses.sum(),
+        mean,
+        sum(part.total for part in parts) + (between**2).sum(),
+        sum((part.product for part in parts), between.T @ scores),
+        sum((part.gram for part in parts), scores.T @ scores),
+    )
+
+
+def decompose(moments: Moments, max_rank: int) -> Scatter:
+    """Eigenpairs of S if the moments hold all of it, else of its Nyström sketch SP (PᵀSP)⁻¹ PᵀS.
+
+    The sketch is the scatter that latent coordinates linear in Pᵀx can explain, so the bound computed
+    from it is exact. With the last axes as the probe it is also a step of subspace iteration.
+    """
+    mass, mean, total, product, gram = moments
+    exact = product.shape[0] == product.shape[1]
+    if exact:
+        energies, vectors = np.linalg.eigh(product)
+    else:
+        gram = gram + (_JITTER * total + np.finfo(np.float32).tiny) * np.eye(len(gram))
+        product = dtrsm(1.0, np.linalg.cholesky(gram), product.T, lower=True).T
+        energies, vectors = np.linalg.eigh(product.T @ product)
+    width = min(max_rank, len(mean) - 1, int(np.count_nonzero(energies > _NEGLIGIBLE * total)))
+    kept = np.arange(-1, -1 - width, -1)
+    energies, vectors = energies[kept], vectors[:, kept]
+    return Scatter(mass, mean, total, energies, vectors if exact else product @ (vectors / np.sqrt(energies)))

@@ -1,0 +1,75 @@
+"""Learning from a stream in bounded memory.
+
+The newest points stay in a window, where they can still change component or found a new one. Older
+points survive only in the scatter of the component that they last belonged to.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgrn.mixture.units import Units
+from rfgrn.mixture.variational.ascent import Component, Model, State, step, summarise
+from rfgrn.mixture.variational.points import Members, Points
+from rfgrn.mixture.variational.posterior import infer
+from rfgrn.mixture.variational.scatter import Scatter
+from rfgrn.mixture.variational.search import Ascent, Schedule, climb, fit_variational
+
+WINDOW = 4096
+
+
+class Memory(NamedTuple):
+    """All that is kept between batches."""
+
+    units: Units  # of every point so far
+    window: np.ndarray  # (at most WINDOW, N) in the data's units
+    scatters: list[Scatter]  # each component's points, past and window
+    pasts: list[tuple[Scatter, ...]]
+
+
+def learn(x: np.ndarray, model: Model, schedule: Schedule) -> tuple[Ascent, Memory]:
+    """Fit x at once and keep none of its points."""
+    units = Units.of(x)
+    ascent = fit_variational(units.standardise(x), model, schedule)
+    scatters = [c.posterior.scatter for c in ascent.state.components]
+    return ascent, Memory(units, x[:0].copy(), scatters, [(scatter,) for scatter in scatters])
+
+
+def _recall(memory: Memory, units: Units, model: Model) -> State:
+    """The last fit in the new units."""
+    gain, offset = memory.units.scale / units.scale, (memory.units.centre - units.centre) / units.scale
+    posteriors = infer([s.mapped(gain, offset) for s in memory.scatters], model.prior, model.max_rank)
+    nobody = Members(np.empty(0, int), np.empty(0))
+    components = [
+        Component(nobody, posterior, tuple(s.mapped(gain, offset) for s in past))
+        for posterior, past in zip(posteriors, memory.pasts, strict=True)
+    ]
+    return State.of(components, model)
+
+
+def _retire(points: Points, component: Component, n_old: int, model: Model) -> tuple[Scatter, ...]:
+    """The component's past, now including its members among the first `n_old` points."""
+    rows, weights = component.members
+    old = rows < n_old
+    if not old.any() and len(component.past) <= 1:
+        return component.past
+    return tuple(summarise(points, [component.given(Members(rows[old], weights[old]))], model))
+
+
+def learn_more(
+    memory: Memory | None, batch: np.ndarray, model: Model, schedule: Schedule
+) -> tuple[Ascent, Memory]:
+    """Fit the window and the batch together with the past."""
+    units = Units.of(batch) if memory is None else memory.units.pooled(Units.of(batch))
+    rows = batch if memory is None else np.concatenate([memory.window, batch])
+    x = units.standardise(rows)
+    points = Points.on(x, schedule.device)
+    if memory is None or not any(memory.pasts):
+        ascent = fit_variational(x, model, schedule)
+    else:
+        ascent = climb(points, step(points, _recall(memory, units, model), model), model, schedule)
+
+    components = ascent.state.components
+    points.suit([c.posterior.precision for c in components])
+    pasts = [_retire(points, c, len(rows) - WINDOW, model) for c in components]
+    return ascent, Memory(units, rows[-WINDOW:].copy(), [c.posterior.scatter for c in components], pasts)
