@@ -7,6 +7,7 @@ from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.errors import InputError
@@ -98,11 +99,13 @@ def generate_dataset(
     x = _allocate(len(names) * frames_per_class, length)
     class_snr_db = np.repeat(levels_db, frames_per_cell)
     batch_size = max(_BATCH_SAMPLES // length, 1)
-    for name, class_x in zip(names, np.split(x, len(names)), strict=True):
-        for start in range(0, frames_per_class, batch_size):
-            rows = slice(start, start + batch_size)
-            frames = preset.link.receive(rng, MODULATIONS[name], snr_db=class_snr_db[rows], length=length)
-            class_x[rows, 0], class_x[rows, 1] = frames.real, frames.imag
+    # BLAS rounds differently when it splits a product, and these are too small to gain from it.
+    with threadpool_limits(1, "blas"):
+        for name, class_x in zip(names, np.split(x, len(names)), strict=True):
+            for start in range(0, frames_per_class, batch_size):
+                rows = slice(start, start + batch_size)
+                frames = preset.link.receive(rng, MODULATIONS[name], snr_db=class_snr_db[rows], length=length)
+                class_x[rows, 0], class_x[rows, 1] = frames.real, frames.imag
 
     return Dataset(
         x=x,

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import welch
+from threadpoolctl import threadpool_limits
 
 from rfgrn.data.synthetic import MAX_LENGTH, generate_dataset
 from rfgrn.errors import InputError
@@ -61,6 +62,14 @@ def test_the_seed_decides_the_frames():
     first, again, other = (generate_dataset(frames_per_cell=2, seed=seed).x for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert np.mean(first == other) < 1e-3
+
+
+def test_the_thread_count_changes_nothing():
+    def generate(n_threads):
+        with threadpool_limits(n_threads):
+            return generate_dataset(frames_per_cell=20).x
+
+    np.testing.assert_array_equal(generate(1), generate(2))
 
 
 def test_no_two_frames_are_alike():
