@@ -95,7 +95,7 @@ def _runs(rows: np.ndarray, out: np.ndarray) -> Iterator[tuple[int, np.ndarray]]
 
 
 def _parts(folder: Path) -> list[Path]:
-    """The folder's HDF5 files, part2 before part10. One that is named so but damaged counts, to be refused."""
+    """The folder's HDF5 files, part2 before part10. A damaged .h5 counts, so that it is refused."""
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
     parts = [path for path in files if path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path)]
     return sorted(parts, key=lambda path: (len(path.name), path.name))
