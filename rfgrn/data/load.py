@@ -15,7 +15,7 @@ from rfgrn.errors import InputError
 
 __all__ = ["load_dataset", "save_dataset"]
 
-FORMATS = (npz, radioml2018, tar, radioml2016, hisarmod)
+FORMATS = (npz, hisarmod, radioml2018, tar, radioml2016)  # the first that recognises a path reads it
 SMALL_BYTES = 2**28  # frames up to this size are read at once even where they could stay on disk
 
 

@@ -30,6 +30,8 @@ def split(dataset: Dataset, *, test_fraction: float = 0.2, seed: int = 0) -> tup
         raise InputError(f"test_fraction is {test_fraction}; give a value between 0 and 1, such as 0.2")
     if seed < 0:
         raise InputError(f"seed is {seed}; give a whole number from 0 up")
+    if len(dataset) == 0:
+        raise InputError(f"{dataset.name}: holds no frames to split")
     overlaps = half_overlaps(dataset.x)
     units = _units(dataset, overlaps)
     given = dataset.given_test
@@ -93,7 +95,7 @@ def _choose_test_units(dataset: Dataset, units: np.ndarray, fraction: float, see
     thresholds = dict(zip(labels, (rng.permutation(len(labels)) + 0.5) / len(labels), strict=True))
     owed = dict.fromkeys(labels, 0.0)
     test = np.zeros(len(sizes), bool)
-    for members in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1) if len(order) else ():
+    for members in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1):
         label = y[firsts[members[0]]]
         owed[label] += fraction * sizes[members].sum()
         if dataset.groups is not None:

@@ -134,12 +134,15 @@ def _read_csv(file: Path, out: np.ndarray) -> None:
         frames = as_frames(_parse(block, np.complex64, done))
         if frames.shape[2] != out.shape[2]:
             raise InputError(f"has rows of {frames.shape[2]} samples after {out.shape[2]}; download it again")
-        if "j" not in "".join(block):
+        if not any("j" in line for line in block):
             raise InputError("holds real numbers only; write each sample in one cell, as in 0.12-0.5i")
         out[done : done + len(frames)] = frames[: max(0, len(out) - done)]
         done += len(frames)
+        last_cell = block[-1].rpartition(",")[2]
     if done != len(out):
         raise InputError(f"has {done:,} frames for {len(out):,} labels; download the set again")
+    if "j" not in last_cell:  # cut inside its real part, a cell still reads as a number
+        raise InputError("is cut short in its last sample; download it again")
 
 
 def _read_mat(file: Path, out: np.ndarray) -> None:

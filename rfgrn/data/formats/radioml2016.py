@@ -1,7 +1,9 @@
 """RadioML 2016.04c, 10a and 10b, and RML22: a pickled dict from (class, SNR) to frames."""
 
+import re
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +29,10 @@ def read(path: Path) -> Dataset:
         return read_stream(file)
 
 
-def read_stream(file: IO[bytes]) -> Dataset:
+def read_stream(file: BufferedReader) -> Dataset:
     """The data set in an open pickle, sorted by class and SNR, each cell in the file's order."""
+    if re.match(rb"\(d[^\n]*\r\n", file.peek()):
+        raise InputError("is a text pickle whose line endings were changed to CRLF; undo that with dos2unix")
     try:
         cells = unpickle.load(file)
     except EOFError as error:

@@ -6,6 +6,7 @@ pointers. So an allowed call is only recorded, and `plain` later rebuilds the va
 
 import pickle
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -38,9 +39,37 @@ class _Call:
         self.state = state
 
 
-# The Python unpickler, since the C one lets five damaged bytes grow its memo to tens of gigabytes.
-# It is as fast here: a data set is a few thousand opcodes round large blocks of bytes.
+def _read_bytearray(unpickler: Any) -> None:
+    """Take the bytes that are there, without first zeroing as many as the file claims."""
+    unpickler.append(unpickler.read(int.from_bytes(unpickler.read(8), "little")))
+
+
+def _flat(load_tuple: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Bound a tuple opcode's nesting: hashing tuples that share their parts can take for ever."""
+
+    def load_flat_tuple(unpickler: Any) -> None:
+        load_tuple(unpickler)
+        inner = (item for item in unpickler.stack[-1] if isinstance(item, tuple))
+        if any(len(items) > 64 or tuple in map(type, items) for items in inner):
+            raise InputError("is a pickle of nested tuples, not of arrays; save the frames as .npz")
+
+    return load_flat_tuple
+
+
+_OPCODES: dict[int, Callable[[Any], None]] = dict(pickle._Unpickler.dispatch)
+_OPCODES[ord(pickle.BYTEARRAY8)] = _read_bytearray
+for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
+    _OPCODES[_code] = _flat(_OPCODES[_code])
+
+
 class _Recorder(pickle._Unpickler):
+    """The Python unpickler, since in the C one five damaged bytes can claim tens of gigabytes.
+
+    It is as fast here: a data set is a few thousand opcodes round large blocks of bytes.
+    """
+
+    dispatch = _OPCODES
+
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{module}.{name}"
         if qualified.replace("numpy._core.", "numpy.core.") not in _ALLOWED:
