@@ -63,9 +63,9 @@ class Chain:
 
         The choice must ignore z: "the active ones and a few more" would bias the ranks down.
         """
-        n_components, max_rank = self.state.active.shape
-        first = self._rng.integers(_FACTORS_PER_PROBE, size=(n_components, 1))
-        return np.arange(max_rank) % _FACTORS_PER_PROBE == first
+        n_components, n_factors = self.state.active.shape
+        first = self._rng.integers(n_factors, size=(n_components, 1))
+        return (np.arange(n_factors) - first) % n_factors < n_factors / _FACTORS_PER_PROBE
 
     def _update(self, t: int, rows: np.ndarray, probed: np.ndarray) -> Members:
         active = self.state.active[t]
@@ -97,7 +97,6 @@ class Chain:
         )
 
     def _assign(self) -> None:
-        self._widen_if_rounding_matters()
         n = len(self._x)
         projection, self._roots = project(self.state, self._x.dtype)
         uniforms = self._rng.random(n)
@@ -112,11 +111,11 @@ class Chain:
 
         list(self._map(assign_block, range(0, n, _BLOCK_POINTS)))
         self.assignment = out
+        if self._x.dtype == np.float32 and self._rounding_nats() > _MAX_ROUNDING_NATS:
+            self._x = self._x.astype(np.float64)
+            self._assign()
 
-    def _widen_if_rounding_matters(self) -> None:
-        """Move to float64 for good once α|x − μ|² − |u|² would cancel too far in float32."""
-        # A component of negligible weight holds no points, and its α is a wild draw from the prior.
-        held = self.state.log_weights > -np.log(len(self._x)) - 1
-        alpha = self.state.noise_precisions[held].max(initial=0)
-        if alpha * self._norms.mean() * np.finfo(np.float32).eps > _MAX_ROUNDING_NATS:
-            self._x = self._x.astype(np.float64, copy=False)
+    def _rounding_nats(self) -> float:
+        """About how far float32 products move a log-density, since α|x − μ|² − |u|² cancels."""
+        alpha = self.state.noise_precisions[self.assignment.labels]
+        return (alpha * self._norms).mean() * np.finfo(np.float32).eps

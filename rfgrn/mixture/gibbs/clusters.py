@@ -14,6 +14,7 @@ from rfgrn.mixture.gibbs.state import Hyper
 from rfgrn.mixture.start import principal_axes
 
 _FIRST_WIDTH = 16  # axes to look for at first; doubled for as long as all of them prove to be factors
+_MAX_ROUNDING_NATS = 0.003  # of the evidence, per point, before a float32 fit is redone in float64
 
 
 class Cluster(NamedTuple):
@@ -59,7 +60,8 @@ def _explain_scatter(
     excess = (energies / (dof * noise[:, None]) - 1 - aspect).clip(0)
     snr = np.where(excess**2 > 4 * aspect, excess + np.sqrt(np.abs(excess**2 - 4 * aspect)), 0) / 2
     gains = 0.5 * (dof * (snr - np.log1p(snr)) - n_dims * np.log1p(snr / aspect))
-    gains -= 0.5 * np.log1p(min(dof, n_dims))  # for learning the factor's scale
+    # The prior's price for one more factor, and the price of learning its scale.
+    gains += min(np.log(hyper.a / hyper.b), 0) - 0.5 * np.log1p(min(dof, n_dims))
     evidence = gains.clip(0).sum(1) - 0.5 * (dof * n_dims * np.log(2 * np.pi * noise) + total / noise)
     best = evidence.argmax()
     return snr[best, gains[best] > 0] * noise[best], noise[best], evidence[best]
@@ -86,16 +88,24 @@ class ClusterFitter:
     max_rank: int
 
     def __call__(self, rows: np.ndarray, rng: np.random.Generator) -> Cluster:
-        y = self.x[rows].astype(np.float64, copy=False)
+        cluster = self._fit(rows, self.x[rows], rng)
+        spread = np.vdot(cluster.loadings, cluster.loadings) / cluster.noise_variance
+        if self.x.dtype == np.float32 and spread * np.finfo(np.float32).eps > _MAX_ROUNDING_NATS:
+            return self._fit(rows, self.x[rows].astype(np.float64), rng)
+        return cluster
+
+    def _fit(self, rows: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Cluster:
+        """y is a copy of the rows, and is centred in place."""
         size, n_dims = y.shape
-        mean = y.mean(0)
-        y -= mean
-        total, dof = np.vdot(y, y), max(size - 1, 1)
+        mean = y.mean(0, dtype=np.float64)
+        y -= mean.astype(y.dtype)
+        total, dof = np.einsum("ij,ij->i", y, y).sum(dtype=np.float64), max(size - 1, 1)
         widest = min(self.max_rank, dof - 1, n_dims - 1)
         width = min(_FIRST_WIDTH, widest)
         while True:
             variances, axes = principal_axes(y, width, rng)
-            signal, noise, evidence = _explain_scatter(size * variances, total, dof, n_dims, self.hyper)
+            energies = size * variances.astype(np.float64)
+            signal, noise, evidence = _explain_scatter(energies, total, dof, n_dims, self.hyper)
             if len(signal) < width or width == widest:
                 break
             width = min(2 * width, widest)

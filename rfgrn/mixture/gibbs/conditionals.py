@@ -65,8 +65,14 @@ def latent(loadings: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray, 
 
 
 @njit(cache=True)
+def factor_prior_odds(hyper: Hyper, n_factors: int) -> float:
+    """The odds of z = 1 with π integrated out. K = 1 gets those of K = 2, or its factor could not be off."""
+    return hyper.a / (hyper.b * max(n_factors - 1, 1))
+
+
+@njit(cache=True)
 def factor(
-    hyper: Hyper, tau: float, alpha: float, j: int, s: np.ndarray, fit: float, overlap: np.ndarray
+    prior_odds: float, tau: float, alpha: float, j: int, s: np.ndarray, fit: float, overlap: np.ndarray
 ) -> tuple[float, float, float]:
     """z_j with Δ_j integrated out, then Δ_j given z_j = 1: log odds, mean and precision.
 
@@ -77,7 +83,7 @@ def factor(
     for other in range(len(s)):
         if other != j:
             q -= alpha * s[other] * overlap[other]
-    return hyper.log_odds + 0.5 * math.log(tau / p) + q * q / (2 * p), q / p, p
+    return math.log(prior_odds) + 0.5 * math.log(tau / p) + q * q / (2 * p), q / p, p
 
 
 @njit(cache=True)

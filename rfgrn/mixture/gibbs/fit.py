@@ -15,20 +15,29 @@ from rfgrn.mixture.start import partition
 
 _POINTS_PER_START_CLUSTER = 20
 _REGROUP_AT = (0.05, 0.15, 0.3, 0.5)  # shares of burn-in; the rest lets the chain forget the moves
+_SPARE_COMPONENTS = 5
+_SPARE_FACTORS = 8
 
 
 def state_from(
-    clusters: list[Cluster], shape: tuple[int, int, int], hyper: Hyper, rng: np.random.Generator
+    clusters: list[Cluster], max_components: int, max_rank: int, hyper: Hyper, rng: np.random.Generator
 ) -> State:
-    """A state of shape (T, K, N) that begins with the clusters; all else comes from the prior."""
-    state = draw_prior(shape, hyper, rng)
-    counts = np.zeros(shape[0])
+    """A state that begins with the clusters, and has spare components and factors drawn from the prior.
+
+    The truncations T and K follow what the clusters need, so that generous limits cost nothing.
+    """
+    widest = max(cluster.loadings.shape[1] for cluster in clusters)
+    n_dims = len(clusters[0].mean)
+    n_components = min(max_components, len(clusters) + _SPARE_COMPONENTS)
+    n_factors = min(max_rank, n_dims, widest + _SPARE_FACTORS)
+    state = draw_prior((n_components, n_factors, n_dims), hyper, rng)
+    counts = np.zeros(n_components)
     for t, cluster in enumerate(clusters):
         scales = np.linalg.norm(cluster.loadings, axis=0)
         rank = len(scales)
         state.directions[t, :rank] = (cluster.loadings / scales).T
         state.scales[t, :rank] = scales
-        state.active[t] = np.arange(shape[1]) < rank
+        state.active[t] = np.arange(n_factors) < rank
         state.scale_precisions[t, :rank] = scales**-2
         state.means[t] = cluster.mean
         state.noise_precisions[t] = 1 / cluster.noise_variance
@@ -53,7 +62,7 @@ def fit_gibbs(
     x : ndarray of shape (n, N), float32 or float64
         Finite, centred and of unit mean variance, as `prior` assumes.
     max_components, max_rank : int
-        The truncations T and K, at least 1. The count and the ranks are inferred below them.
+        Upper limits, at least 1, on the count and the ranks that are inferred.
     n_sweeps : int
         In all, at least 1. The last third is kept.
 
@@ -65,22 +74,22 @@ def fit_gibbs(
         Per point, after each sweep.
     """
     x = np.ascontiguousarray(x)
-    n, n_dims = x.shape
-    shape = n_components, max_rank, _ = min(max_components, n), min(max_rank, n_dims), n_dims
-    hyper = Hyper.of(prior, max_rank)
+    hyper = Hyper.of(prior)
     fit_cluster = ClusterFitter(x, hyper, max_rank)
     n_burn_in = 2 * n_sweeps // 3
     regroupings = {0, *(int(share * n_burn_in) for share in _REGROUP_AT)}
-    predictive = Predictive(shape)
     log_likelihoods = np.empty(n_sweeps)
     with task_map(x.size) as map_tasks:
-        labels = partition(x, min(n_components, 1 + n // _POINTS_PER_START_CLUSTER), rng)
+        labels = partition(x, min(max_components, 1 + len(x) // _POINTS_PER_START_CLUSTER), rng)
         for sweep in range(n_sweeps):
             if sweep in regroupings:
-                clusters = regroup(fit_cluster, labels, n_components, rng, map_tasks)
-                chain = Chain(x, state_from(clusters, shape, hyper, rng), hyper, rng, map_tasks)
+                clusters, moved = regroup(fit_cluster, labels, max_components, rng, map_tasks)
+                if sweep and not moved:
+                    regroupings.clear()
+                state = state_from(clusters, max_components, max_rank, hyper, rng)
+                chain, predictive = Chain(x, state, hyper, rng, map_tasks), Predictive(state.directions.shape)
             members = chain.sweep()
             labels, log_likelihoods[sweep] = chain.assignment.labels, chain.log_likelihood
             if sweep >= n_burn_in:
-                predictive.add(chain.state, members)
+                predictive.add(state, members)
         return predictive.mixture(), log_likelihoods

@@ -6,7 +6,6 @@ They are greedy, not reversible, so they belong to burn-in alone.
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
 
 from rfgrn.mixture.density import log_joint
 from rfgrn.mixture.gibbs.clusters import Cluster, ClusterFitter, as_mixture
@@ -27,7 +26,7 @@ def _pair_evidence(x: np.ndarray, pair: list[Cluster]) -> float:
     """The evidence for two clusters, summed over their labels so that overlap is not held against them."""
     joint = _log_joint(x[np.concatenate([cluster.rows for cluster in pair])], pair)
     first = len(pair[0].rows)
-    overlap = logsumexp(joint, axis=1).sum() - joint[:first, 0].sum() - joint[first:, 1].sum()
+    overlap = np.logaddexp(*joint.T).sum() - joint[:first, 0].sum() - joint[first:, 1].sum()
     return pair[0].log_evidence + pair[1].log_evidence + overlap
 
 
@@ -43,6 +42,8 @@ def _neighbours(x: np.ndarray, clusters: list[Cluster], rng: np.random.Generator
 def _try_merge(fit: ClusterFitter, pair: list[Cluster], rng: np.random.Generator) -> tuple[float, Cluster]:
     """The gain in log evidence from merging a pair, and their union."""
     union = fit(np.concatenate([cluster.rows for cluster in pair]), rng)
+    if union.log_evidence < pair[0].log_evidence + pair[1].log_evidence:
+        return -np.inf, union  # their overlap could only add to the pair's lead
     return union.log_evidence - _pair_evidence(fit.x, pair), union
 
 
@@ -71,8 +72,8 @@ def _cuts(y: np.ndarray, cluster: Cluster, rng: np.random.Generator) -> list[np.
     residuals = np.einsum("ij,ij->i", y, y) - np.einsum("ij,ij->i", scores, scores)
     # Points of one subspace have large inner products of either sign, so their squares cluster.
     lengths = np.linalg.norm(scores, axis=1, keepdims=True)
-    rays = scores / lengths.clip(np.finfo(float).tiny)
-    alignment = ((rays @ rays[rng.choice(len(y), _PROBE_POINTS)].T) ** 2).astype(y.dtype)
+    rays = scores / np.where(lengths > 0, lengths, 1)
+    alignment = (rays @ rays[rng.choice(len(y), _PROBE_POINTS)].T) ** 2
     alignment -= alignment.mean(0)
     subspace = alignment @ principal_axes(alignment, 1, rng)[1][:, 0]
     return [partition(y, 2, rng) == 0, subspace > 0, residuals > np.median(residuals)]
@@ -86,7 +87,7 @@ def _try_split(fit: ClusterFitter, cluster: Cluster, rng: np.random.Generator) -
         return [[fit(cluster.rows[side], rng), fit(cluster.rows[~side], rng)] for side in viable]
 
     x = fit.x[cluster.rows]
-    pairs = halves(_cuts(x - cluster.mean, cluster, rng))
+    pairs = halves(_cuts(x - cluster.mean.astype(x.dtype), cluster, rng))
     best: tuple[float, list[Cluster]] = -np.inf, []
     for _ in range(_REFINEMENTS + 1):
         trials = [(_pair_evidence(fit.x, pair) - cluster.log_evidence, pair) for pair in pairs]
@@ -117,11 +118,15 @@ def _split(
 
 def regroup(
     fit: ClusterFitter, labels: np.ndarray, max_clusters: int, rng: np.random.Generator, map_tasks: Map = map
-) -> list[Cluster]:
-    """Improve a partition, given as labels (n,), by merges and then splits. Largest cluster first."""
+) -> tuple[list[Cluster], bool]:
+    """Improve a partition, given as labels (n,), by merges and then splits.
+
+    Returns the clusters, largest first, and whether any move was made.
+    """
     counts = np.bincount(labels)
     groups = [np.flatnonzero(labels == t) for t in np.flatnonzero(counts >= _MIN_POINTS)]
     groups = groups or [np.arange(len(labels))]
     clusters = list(map_tasks(fit, groups, rng.spawn(len(groups))))
     clusters = _split(fit, _merge(fit, clusters, rng, map_tasks), max_clusters, rng, map_tasks)
-    return sorted(clusters, key=lambda cluster: -len(cluster.rows))
+    clusters.sort(key=lambda cluster: -len(cluster.rows))
+    return clusters, [len(cluster.rows) for cluster in clusters] != sorted(map(len, groups), reverse=True)

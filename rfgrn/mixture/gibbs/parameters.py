@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 from numba import njit
-from scipy.special import expit
 
 from rfgrn.mixture.gibbs import conditionals
 from rfgrn.mixture.gibbs.state import Hyper, State, Statistics
 
-_TINY = 1e-300  # stands for a gamma draw that underflows, as most do under a vague prior
+_TINY = 1e-12  # floor on gamma draws, most of which underflow under a vague prior
 
 
 @njit(cache=True)
@@ -50,12 +49,13 @@ def _draw_factors(
             fit[j] += directions[j, i] * cross[j, i]
     gram = directions @ directions.T
     alpha = state.noise_precisions[t]
+    prior_odds = conditionals.factor_prior_odds(hyper, len(probed))
     for j in range(len(tracked)):
         k = tracked[j]
         for other in range(len(tracked)):
             overlap[other] = gram[j, other] * ww[j, other]
         tau = state.scale_precisions[t, k]
-        log_odds, centre, precision = conditionals.factor(hyper, tau, alpha, j, s, fit[j], overlap)
+        log_odds, centre, precision = conditionals.factor(prior_odds, tau, alpha, j, s, fit[j], overlap)
         if probed[k]:
             state.active[t, k] = rng.random() * (1 + math.exp(-log_odds)) < 1
         if not state.active[t, k]:
@@ -63,7 +63,7 @@ def _draw_factors(
         state.scales[t, k] = centre + rng.standard_normal() / math.sqrt(precision)
         s[j] = state.scales[t, k] if state.active[t, k] else 0.0
         shape, rate = conditionals.scale_precision(hyper, state.scales[t, k])
-        state.scale_precisions[t, k] = rng.standard_gamma(shape) / rate
+        state.scale_precisions[t, k] = max(rng.standard_gamma(shape) / rate, _TINY)
     return s
 
 
@@ -120,24 +120,25 @@ def draw_weights(state: State, counts: np.ndarray, hyper: Hyper, rng: np.random.
     state.log_weights[-1] = 0
     state.log_weights[1:] += np.cumsum(left - total)
     shape, rate = conditionals.concentration(hyper, left - total)
-    state.concentration[0] = rng.gamma(shape, 1 / rate)
+    state.concentration[0] = max(rng.gamma(shape, 1 / rate), _TINY)
 
 
 def draw_prior(shape: tuple[int, int, int], hyper: Hyper, rng: np.random.Generator) -> State:
     """A state of shape (T, K, N) drawn from the prior."""
-    n_components, _, n_dims = shape
+    n_components, n_factors, n_dims = shape
+    odds = conditionals.factor_prior_odds(hyper, n_factors)
     scale_precisions = rng.gamma(hyper.e, 1 / hyper.f, shape[:2]).clip(_TINY)
     state = State(
         directions=rng.normal(0, n_dims**-0.5, shape),
         scales=rng.normal(0, scale_precisions**-0.5),
-        active=rng.random(shape[:2]) < expit(hyper.log_odds),
+        active=rng.random(shape[:2]) < odds / (1 + odds),
         scale_precisions=scale_precisions,
         means=rng.normal(0, hyper.tau0**-0.5, (n_components, n_dims)),
         noise_precisions=np.array(
             [capped_gamma(hyper.g, hyper.h, hyper.max_alpha, rng) for _ in range(n_components)]
         ),
         log_weights=np.empty(n_components),
-        concentration=rng.gamma(hyper.c, 1 / hyper.d, 1),
+        concentration=rng.gamma(hyper.c, 1 / hyper.d, 1).clip(_TINY),
     )
     draw_weights(state, np.zeros(n_components), hyper, rng)
     return state

@@ -14,7 +14,6 @@ class _Component:
 
     def __init__(self, max_rank: int, n_dims: int) -> None:
         self.size = self.weight = self.noise_variance = 0.0
-        self.rank_votes = np.zeros(max_rank + 1)
         self.mean = np.zeros(n_dims)
         self.loadings = np.zeros((max_rank, n_dims))
         self.w = np.zeros(max_rank)
@@ -32,18 +31,22 @@ class _Component:
         self.size += size
         self.weight += np.exp(state.log_weights[t])
         self.noise_variance += size / state.noise_precisions[t]
-        self.rank_votes[len(factors)] += size
         self.mean += size * state.means[t]
         self.loadings += (size * turn) @ loadings
         self.w += turn @ statistics.w[on]
         self.ww_excess += turn @ (statistics.ww[on][:, on] - size * np.eye(len(factors))) @ turn.T
 
-    def gaussian(self) -> tuple[np.ndarray, np.ndarray]:
-        """μ + Lξ, (N,), and a root of LΛLᵀ cut to the most frequent rank, (N, k)."""
+    def gaussian(self, n_sweeps: int) -> tuple[np.ndarray, np.ndarray, float]:
+        """μ + Lξ, (N,); a root of LΛLᵀ, (N, k); and the noise variance."""
         loadings, xi = self.loadings.T / self.size, self.w / self.size
         spread, axes = np.linalg.eigh(np.eye(len(xi)) + self.ww_excess / self.size - np.outer(xi, xi))
         directions, scales, _ = np.linalg.svd(loadings @ axes * np.sqrt(spread.clip(0)), full_matrices=False)
-        return self.mean / self.size + loadings @ xi, (directions * scales)[:, : self.rank_votes.argmax()]
+        # The posterior always holds a few factors too faint for m points to tell from noise, those
+        # under √(N/m) noise variances. Their directions are arbitrary, so they join the noise.
+        n_dims, noise_variance = len(loadings), self.noise_variance / self.size
+        clear = scales**2 > noise_variance * np.sqrt(n_dims * n_sweeps / self.size)
+        noise_variance += (scales[~clear] ** 2).sum() / n_dims
+        return self.mean / self.size + loadings @ xi, (directions * scales)[:, clear], noise_variance
 
 
 class Predictive:
@@ -67,12 +70,12 @@ class Predictive:
         """The density so far, without its empty components, largest first."""
         largest, *others = sorted(self._components, key=lambda component: -component.size)
         kept = [largest, *(c for c in others if c.size >= _MIN_MEAN_MEMBERS * self._n_sweeps)]
-        means, roots = zip(*(component.gaussian() for component in kept), strict=True)
+        means, roots, noise_variances = zip(*(c.gaussian(self._n_sweeps) for c in kept), strict=True)
         width = max(1, *(root.shape[1] for root in roots))
         weights = np.array([component.weight for component in kept])
         return Mixture(
             weights=weights / weights.sum(),
             means=np.array(means),
             loadings=np.array([np.pad(root, ((0, 0), (0, width - root.shape[1]))) for root in roots]),
-            noise_variances=np.array([component.noise_variance / component.size for component in kept]),
+            noise_variances=np.array(noise_variances),
         )

@@ -10,7 +10,8 @@ from rfgrn.mixture.prior import Prior
 class Hyper(NamedTuple):
     """A `Prior` as plain floats, under the paper's names."""
 
-    log_odds: float  # of z = 1, with π integrated out
+    a: float
+    b: float
     c: float
     d: float
     e: float
@@ -21,11 +22,10 @@ class Hyper(NamedTuple):
     max_alpha: float
 
     @classmethod
-    def of(cls, prior: Prior, max_rank: int) -> Self:
-        # At K = 1 the beta process would force the only factor on, so it gets the odds of K = 2.
-        odds = prior.factor_a / (prior.factor_b * max(max_rank - 1, 1))
+    def of(cls, prior: Prior) -> Self:
         gammas = *prior.concentration, *prior.scale_precision, *prior.noise_precision
-        return cls(*map(float, (np.log(odds), *gammas, prior.mean_precision, 1 / prior.min_noise_variance)))
+        values = prior.factor_a, prior.factor_b, *gammas, prior.mean_precision, 1 / prior.min_noise_variance
+        return cls(*map(float, values))
 
 
 class State(NamedTuple):
