@@ -44,8 +44,8 @@ def _covariance_root(ridge: float, alpha: float, gram: np.ndarray) -> np.ndarray
 def residual_cross(statistics: Statistics, mean: np.ndarray) -> np.ndarray:
     """Rᵀ = Σ w (x − μ)ᵀ, (c, N)."""
     cross = np.empty(statistics.wx.shape)
-    for j in range(cross.shape[0]):
-        for i in range(cross.shape[1]):
+    for j in range(len(cross)):
+        for i in range(len(mean)):
             cross[j, i] = statistics.wx[j, i] - statistics.w[j] * mean[i]
     return cross
 

@@ -16,6 +16,7 @@ _MIN_POINTS = 3  # smaller clusters only memorise their points; those rejoin the
 _NEIGHBOURS = 2  # merges tried for each cluster
 _PROBE_POINTS = 16  # of a cluster, scored under the others to find its neighbours
 _REFINEMENTS = 3  # of a split, by reassigning its points and refitting
+_STRAY_LEVERAGE_RATIO = 4  # to the average, so that a cluster with few points a factor keeps them
 
 
 def _log_joint(x: np.ndarray, clusters: list[Cluster]) -> np.ndarray:
@@ -116,17 +117,27 @@ def _split(
     return settled + clusters
 
 
+def _evict_strays(fit: ClusterFitter, cluster: Cluster, rng: np.random.Generator) -> Cluster:
+    """Refit without the points that have a factor to themselves, which would hold them there for good."""
+    size, rank = len(cluster.rows), cluster.loadings.shape[1]
+    energies = (fit.x[cluster.rows] @ cluster.loadings - cluster.mean @ cluster.loadings) ** 2
+    leverage = (energies / energies.sum(0)).sum(1)  # near 1 for such a point, and rank / size on average
+    strays = leverage > max(0.5, _STRAY_LEVERAGE_RATIO * rank / size)
+    return fit(cluster.rows[~strays], rng) if strays.any() else cluster
+
+
 def regroup(
     fit: ClusterFitter, labels: np.ndarray, max_clusters: int, rng: np.random.Generator, map_tasks: Map = map
 ) -> tuple[list[Cluster], bool]:
-    """Improve a partition, given as labels (n,), by merges and then splits.
+    """Improve a partition, given as labels (n,), by merges, then splits, then evictions.
 
-    Returns the clusters, largest first, and whether any move was made.
+    Returns the clusters, largest first, and whether any merge or split was made.
     """
     counts = np.bincount(labels)
     groups = [np.flatnonzero(labels == t) for t in np.flatnonzero(counts >= _MIN_POINTS)]
     groups = groups or [np.arange(len(labels))]
     clusters = list(map_tasks(fit, groups, rng.spawn(len(groups))))
     clusters = _split(fit, _merge(fit, clusters, rng, map_tasks), max_clusters, rng, map_tasks)
-    clusters.sort(key=lambda cluster: -len(cluster.rows))
-    return clusters, [len(cluster.rows) for cluster in clusters] != sorted(map(len, groups), reverse=True)
+    moved = sorted(len(cluster.rows) for cluster in clusters) != sorted(map(len, groups))
+    clusters = list(map_tasks(partial(_evict_strays, fit), clusters, rng.spawn(len(clusters))))
+    return sorted(clusters, key=lambda cluster: -len(cluster.rows)), moved

@@ -41,10 +41,11 @@ class _Component:
         loadings, xi = self.loadings.T / self.size, self.w / self.size
         spread, axes = np.linalg.eigh(np.eye(len(xi)) + self.ww_excess / self.size - np.outer(xi, xi))
         directions, scales, _ = np.linalg.svd(loadings @ axes * np.sqrt(spread.clip(0)), full_matrices=False)
-        # The posterior always holds a few factors too faint for m points to tell from noise, those
-        # under √(N/m) noise variances. Their directions are arbitrary, so they join the noise.
-        n_dims, noise_variance = len(loadings), self.noise_variance / self.size
-        clear = scales**2 > noise_variance * np.sqrt(n_dims * n_sweeps / self.size)
+        n_dims, noise_variance, m = len(loadings), self.noise_variance / self.size, self.size / n_sweeps
+        # Two kinds of factor say nothing of new points, and join the noise: those too faint for m points
+        # to tell from it, and the (m − 1)th, which would pass through them all and leave no noise.
+        clear = scales**2 > noise_variance * np.sqrt(n_dims / m)
+        clear[max(round(m) - 2, 0) :] = False
         noise_variance += (scales[~clear] ** 2).sum() / n_dims
         return self.mean / self.size + loadings @ xi, (directions * scales)[:, clear], noise_variance
 

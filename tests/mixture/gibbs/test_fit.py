@@ -1,6 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from planted import planted_mixture
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from rfgrn.mixture.gibbs import fit, fit_gibbs, threads
@@ -20,7 +21,9 @@ def standardised(x, *others):
 
 @pytest.mark.parametrize("start_clusters", [1, 30])
 @pytest.mark.parametrize("separation", [0.0, 1.0])
-def test_planted_mixture_is_recovered_from_any_start(rng, monkeypatch, separation, start_clusters):
+def test_planted_mixture_is_recovered_from_any_start(
+    rng, planted_mixture, monkeypatch, separation, start_clusters
+):
     partition = fit.partition
     monkeypatch.setattr(fit, "partition", lambda x, _, rng: partition(x, start_clusters, rng))
     truth = planted_mixture(rng, n_dims=32, n_components=5, ranks=(1, 5), separation=separation)
@@ -32,6 +35,21 @@ def test_planted_mixture_is_recovered_from_any_start(rng, monkeypatch, separatio
     expected_loss = 32 * (truth.ranks + 1).sum() / (2 * len(x))
     loss = (truth.log_density(held_out) - mixture.log_density(test) + 32 * np.log(scale)).mean()
     assert 0 < loss < 1.5 * expected_loss
+
+
+def test_a_stray_point_does_not_keep_a_factor_of_its_own(rng, planted_mixture, monkeypatch):
+    truth = planted_mixture(rng, n_dims=512, n_components=2, ranks=(2, 3))
+    x, labels = replace(truth, noise_variances=np.array([0.1, 0.5])).sample(200, rng)
+    labels[labels.argmax()] = 0  # a noisy point starts in the quiet component, where it fits even better
+    monkeypatch.setattr(fit, "partition", lambda *_: labels)
+    mixture, _ = run(standardised(x)[0], n_sweeps=15)
+    assert sorted(mixture.ranks) == sorted(truth.ranks)
+
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_a_few_points_are_not_interpolated(rng, n):
+    mixture, _ = run(standardised(rng.standard_normal((n, 256)))[0], n_sweeps=200)
+    assert mixture.noise_variances.min() > 0.3
 
 
 def test_white_noise_is_one_component_without_factors(rng):
@@ -69,13 +87,13 @@ def test_float32_agrees_with_float64_on_almost_noiseless_data(rng):
     assert single_trace[-15:].mean() == pytest.approx(double_trace[-15:].mean(), abs=0.05)
 
 
-def test_limits_are_kept(rng):
+def test_limits_are_kept(rng, planted_mixture):
     x, _ = standardised(planted_mixture(rng, n_dims=16, n_components=6, ranks=(4, 5)).sample(900, rng)[0])
     mixture, _ = run(x, max_components=3, max_rank=2)
     assert mixture.ranks.tolist() == [2, 2, 2]
 
 
-def test_result_is_the_same_at_any_thread_count(rng, monkeypatch):
+def test_result_is_the_same_at_any_thread_count(rng, planted_mixture, monkeypatch):
     monkeypatch.setattr(threads, "_MIN_THREADED_VALUES", 0)
     x, _ = standardised(planted_mixture(rng, n_dims=32, n_components=4, ranks=(1, 4)).sample(2500, rng)[0])
     fits = []
@@ -130,7 +148,7 @@ def test_the_smallest_settings_work(rng, n_sweeps):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_papers_vague_priors_work(rng):
+def test_the_papers_vague_priors_work(rng, planted_mixture):
     truth = planted_mixture(rng, n_dims=32, n_components=3, ranks=(1, 4))
     vague = (1e-6, 1e-6)
     prior = Prior(concentration=vague, scale_precision=vague, noise_precision=vague, mean_precision=1e-6)

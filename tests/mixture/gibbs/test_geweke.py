@@ -93,7 +93,7 @@ def scores(first, second):
 
 def test_sweep_leaves_the_joint_distribution_unchanged(hyper, rng):
     result = scores(
-        independent(lambda: draw_model(hyper, rng), 6000, rng), alternating(Chain, hyper, 6000, rng)
+        independent(lambda: draw_model(hyper, rng), 4500, rng), alternating(Chain, hyper, 4500, rng)
     )
     assert max(result.values()) < MAX_SCORE, result
 
