@@ -67,6 +67,7 @@ def test_spreadsheet_habits_change_nothing(tmp_path, frames):
         ("data", lambda text: text[: text.index("\n")], "1 frames for 6 labels"),
         ("data", lambda text: text * 2, "12 frames for 6 labels"),
         ("data", lambda text: "1,2,3,4\n" * 6, "real numbers only"),
+        ("data", lambda text: text.replace(",", ";").replace(".", ","), "comma-separated"),
         ("labels", lambda text: "label\n" + text, "no header"),
         ("labels", lambda text: text.replace("61", "7"), "row 3 has 7"),
         ("snr", lambda text: text + "8\n", "for 6 frames"),
@@ -78,6 +79,14 @@ def test_files_that_do_not_fit_are_named(tmp_path, frames, refusal, name, change
     file.write_text(change(file.read_text()))
     assert file.name in refusal(tmp_path)
     assert cause in refusal(tmp_path)
+
+
+def test_matlab_spellings_of_cells_are_read(tmp_path, frames):
+    file = write_side(tmp_path, "train", frames(6, 2)) / "train_data.csv"
+    file.write_text("NaN+NaNi,1\nInf-2i,1\n" + "3, 1 - 2e-1i\n" * 4)
+    dataset = load_dataset(tmp_path)
+    assert np.allclose(dataset.x, [[[3, 1], [0, -0.2]]] * 4)
+    assert "2 with NaN" in dataset.notes[0]
 
 
 def test_missing_labels_are_named(tmp_path, frames, refusal):

@@ -39,6 +39,12 @@ def test_python2_pickle_loads_as_pickle_itself_reads_it(tmp_path, cells):
     assert_holds(load_dataset(tmp_path / "set"), pickle.loads(python2_pickle(cells), encoding="latin1"))
 
 
+def test_large_python2_cells_load(tmp_path, frames):
+    x = frames(200)
+    (tmp_path / "set").write_bytes(python2_pickle({("QPSK", 0): x}))
+    assert np.array_equal(load_dataset(tmp_path / "set").x, x)
+
+
 @pytest.mark.parametrize(("protocol", "name_type"), list(product(range(6), [str, np.str_, str.encode])))
 def test_every_protocol_key_type_and_memory_layout_gives_the_same_set(tmp_path, cells, protocol, name_type):
     layouts = [np.asfortranarray, lambda x: x.astype(">f8"), np.asarray]

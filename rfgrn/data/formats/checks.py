@@ -91,6 +91,6 @@ def named_classes(indices: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray
         raise InputError(f"has {len(used):,} classes, over the limit of {MAX_CLASSES:,}; check its labels")
     numbers: dict[str, int] = {}
     renumbered = np.zeros(len(names), np.int64)
-    for index in used:
+    for index in used.tolist():
         renumbered[index] = numbers.setdefault(canonical_name(names[index]), len(numbers))
     return renumbered[indices], tuple(numbers)

@@ -1,6 +1,5 @@
 """HisarMod2019.1: for each of train and test, frames as CSV or MAT beside CSV columns of labels and SNRs."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -37,7 +36,8 @@ def read(path: Path) -> Dataset:
     snrs_db = [_read_column(_beside(file, f"{side}_snr.csv")) for side, file in files.items()]
     counts = [len(column) for column in labels]
     for side, snr_db, count in zip(files, snrs_db, counts, strict=True):
-        checks.per_frame(snr_db, count, f"{side}_snr.csv")
+        with checks.naming(f"{side}_snr.csv"):
+            checks.snr_labels(snr_db, count)
 
     first = next(iter(files.values()))
     with checks.naming(first.name):
@@ -48,7 +48,7 @@ def read(path: Path) -> Dataset:
     return Dataset(
         x,
         *checks.named_classes(np.concatenate(labels), _NAMES),
-        snr_db=checks.snr_labels(np.concatenate(snrs_db), len(x)),
+        snr_db=np.concatenate(snrs_db),
         given_test=np.repeat([False, True], counts) if len(files) == 2 else None,
         description="HisarMod layout",
     )
@@ -101,7 +101,7 @@ def _parse(lines: list[str], dtype: type, rows_before: int = 0) -> np.ndarray:
     try:
         return np.loadtxt(lines, dtype, delimiter=",", quotechar='"', comments=None, ndmin=2)
     except ValueError as error:
-        detail = re.sub(r"row (\d+)", "one of them", str(error).split(";")[0].rstrip("."))
+        detail = str(error).partition(" at row ")[0]  # NumPy counts rows within this block only
         raise InputError(
             f"cannot read rows {rows_before + 1:,} to {rows_before + len(lines):,} ({detail[:160]}); "
             "HisarMod's files are UTF-8 rows of comma-separated numbers, with no header"
@@ -126,9 +126,16 @@ def _frame_length(file: Path) -> int:
     return next(_lines(file), "").count(",") + 1
 
 
+def _python_spelling(line: str) -> str:
+    """MATLAB's 0.12 - 0.5i as 0.12-0.5j."""
+    if " " in line:
+        line = line.replace(" + ", "+").replace(" - ", "-")
+    return line.lower().replace("i", "j").replace("jnf", "inf")
+
+
 def _read_csv(file: Path, out: np.ndarray) -> None:
     """Fill `out` from rows of cells such as 0.12-0.5i."""
-    lines = (line.replace(" ", "").replace("i", "j").replace("jnf", "inf") for line in _lines(file))
+    lines = map(_python_spelling, _lines(file))
     done = 0
     while block := list(islice(lines, _CSV_ROWS)):
         frames = as_frames(_parse(block, np.complex64, done))

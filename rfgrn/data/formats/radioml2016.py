@@ -3,7 +3,7 @@
 import re
 from io import BufferedReader
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(path: Path) -> Dataset:
     with path.open("rb", buffering=2**20) as file:
-        return read_stream(file)
+        return read_stream(cast(BufferedReader, file))
 
 
 def read_stream(file: BufferedReader) -> Dataset:

@@ -4,6 +4,7 @@ Even NumPy's own constructors are unsafe on a hostile file: a forged dtype makes
 pointers. So an allowed call is only recorded, and `plain` later rebuilds the value from its raw bytes.
 """
 
+import mmap
 import pickle
 import re
 from collections.abc import Callable
@@ -44,6 +45,18 @@ def _read_bytearray(unpickler: Any) -> None:
     unpickler.append(unpickler.read(int.from_bytes(unpickler.read(8), "little")))
 
 
+def _read_python2_string(unpickler: Any) -> None:
+    """Move a large string to pages of its own, which go back to the system as soon as it is freed.
+
+    Decoding its escapes fragments the heap, which would otherwise keep a second copy's worth of memory.
+    """
+    pickle._Unpickler.dispatch[ord(pickle.STRING)](unpickler)
+    data = unpickler.stack[-1]
+    if len(data) >= 2**17:
+        unpickler.stack[-1] = mmap.mmap(-1, len(data))
+        unpickler.stack[-1].write(data)
+
+
 def _flat(load_tuple: Callable[[Any], None]) -> Callable[[Any], None]:
     """Bound a tuple opcode's nesting: hashing tuples that share their parts can take for ever."""
 
@@ -58,6 +71,7 @@ def _flat(load_tuple: Callable[[Any], None]) -> Callable[[Any], None]:
 
 _OPCODES: dict[int, Callable[[Any], None]] = dict(pickle._Unpickler.dispatch)
 _OPCODES[ord(pickle.BYTEARRAY8)] = _read_bytearray
+_OPCODES[ord(pickle.STRING)] = _read_python2_string
 for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
     _OPCODES[_code] = _flat(_OPCODES[_code])
 
