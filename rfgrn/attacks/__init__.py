@@ -2,5 +2,25 @@
 
 from rfgrn.attacks.budget import Budget, psr_db
 from rfgrn.attacks.gradient import fgsm, noise, perturb, pgd
+from rfgrn.attacks.guided import feature_match
+from rfgrn.attacks.minimum_norm import carlini_wagner
+from rfgrn.attacks.queries import score_based
+from rfgrn.attacks.smoothing import ABSTAIN, Certificate, certify
+from rfgrn.attacks.waveform import fit_universal, universal
 
-__all__ = ["Budget", "fgsm", "noise", "perturb", "pgd", "psr_db"]
+__all__ = [
+    "ABSTAIN",
+    "Budget",
+    "Certificate",
+    "carlini_wagner",
+    "certify",
+    "feature_match",
+    "fgsm",
+    "fit_universal",
+    "noise",
+    "perturb",
+    "pgd",
+    "psr_db",
+    "score_based",
+    "universal",
+]

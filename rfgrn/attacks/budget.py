@@ -152,16 +152,16 @@ def gaussian(like: Tensor, generator: torch.Generator) -> Tensor:
     return values.to(like.device)
 
 
-def check_inputs(x: Tensor) -> None:
+def check_inputs(x: Tensor, name: str = "x") -> None:
     """Refuse anything but a batch of finite real examples."""
     if not isinstance(x, Tensor):
-        raise InputError(f"x is a {type(x).__name__}; convert it with torch.as_tensor")
+        raise InputError(f"{name} is a {type(x).__name__}; convert it with torch.as_tensor")
     if x.dtype not in (torch.float32, torch.float64):
-        raise InputError(f"x has type {x.dtype}; give float32 or float64, with I and Q stacked on axis 1")
+        raise InputError(f"{name} has type {x.dtype}; give float32 or float64, with I and Q stacked on axis 1")
     if x.ndim < 2 or x.numel() == 0:
-        raise InputError(f"x has shape {tuple(x.shape)}; give one or more examples along axis 0")
+        raise InputError(f"{name} has shape {tuple(x.shape)}; give one or more examples along axis 0")
     if not torch.stack(x.detach().aminmax()).isfinite().all():
-        raise InputError("x holds NaN or infinite values; leave those examples out")
+        raise InputError(f"{name} holds NaN or infinite values; leave those examples out")
 
 
 def _one_each(values: ArrayLike, x: Tensor, name: str) -> Tensor:

@@ -96,7 +96,7 @@ def check_budget(budget: Budget, x: Tensor) -> None:
         raise InputError(f"the budget is for {len(budget)} examples but x has {len(x)}; build it from this x")
     if budget.bounds is not None and (x != x.clamp(*budget.bounds)).any():
         raise InputError(
-            f"x runs from {x.min():g} to {x.max():g}, outside the bounds {budget.bounds}; rescale x or the bounds"
+            f"x runs from {x.min():g} to {x.max():g}, outside the bounds {budget.bounds}; rescale it"
         )
 
 
@@ -112,3 +112,9 @@ def _labels(values: ArrayLike, name: str, x: Tensor, n_classes: int) -> Tensor:
     if labels.min() < 0 or labels.max() >= n_classes:
         raise InputError(f"{name} runs from {labels.min()} to {labels.max()}; {remedy}")
     return labels
+
+
+def require_l2(budget: Budget, purpose: str) -> None:
+    """Refuse a budget in another norm."""
+    if budget.norm != "l2":
+        raise InputError(f"the budget's norm is {budget.norm!r}; {purpose} needs norm='l2'")

@@ -1,0 +1,88 @@
+"""Carlini and Wagner's search for the smallest perturbation that fools the model."""
+
+from dataclasses import replace
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from rfgrn.attacks.budget import Budget
+from rfgrn.attacks.loop import Best, Reading, backprop, climb
+from rfgrn.attacks.norms import L2, per_example
+from rfgrn.attacks.rules import AdaptiveStep
+from rfgrn.attacks.task import Task, attacking, check_count, require_l2
+
+_FIRST_WEIGHT = 2.0  # a linear model needs a weight just over one
+_WIDENING = 4.0  # how far the weight moves until a success and a failure bracket it
+_FIRST_STEP = 0.5  # in units of the expected distance
+
+
+def carlini_wagner(
+    model: nn.Module,
+    x: Tensor,
+    y: ArrayLike,
+    budget: Budget,
+    *,
+    steps: int = 30,
+    searches: int = 4,
+    confidence: float = 0.0,
+    target: ArrayLike | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """Minimise ``|delta|² / 2 + c * (the margin still missing)`` within an L2 budget.
+
+    The weight c is bisected for each example over `searches` runs of `steps` gradients. Weights and
+    steps are measured against each example's linearised distance to the boundary, so that nothing
+    depends on the scale of the inputs or the scores. Other arguments are as in `pgd`.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The smallest perturbation that met the goal or, where none did, the one that came closest.
+    """
+    check_count(1, steps=steps, searches=searches)
+    require_l2(budget, "carlini_wagner")
+    with attacking(model, x, y, budget, target, seed, confidence) as task:
+        x = task.x
+        clean = backprop(task.margin)(x, task.rows)
+        missing = -task.goal.excess(clean.loss)
+        best = Best(x, torch.where(missing < 0, torch.inf, -missing), torch.isposinf)
+        slope = L2.size(budget.in_band(clean.gradient))
+        distance = torch.fmin(missing / slope, budget.radius)
+        low, high = torch.zeros_like(slope), torch.full_like(slope, torch.inf)
+        weight = torch.full_like(slope, _FIRST_WEIGHT)
+        for search in range(searches):
+            start = _start(task, best, distance, search)
+            fooled = _minimise(task, best, start, weight / slope, distance, steps)
+            low, high = torch.where(fooled, low, weight), torch.where(fooled, weight, high)
+            weight = torch.where(high.isinf(), low * _WIDENING, (low + high) / 2)
+            distance = torch.where(best.merit > 0, L2.size(best.delta), budget.radius.minimum(2 * distance))
+        return task.result(best.delta)
+
+
+def _start(task, best, distance, search):
+    return best.delta.clone()
+
+
+def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: Tensor, steps: int) -> Tensor:
+    """One run at fixed weights. Returns the mask of examples that it fooled at any step."""
+    fooled = torch.zeros_like(weight, dtype=torch.bool)
+    margin_probe, adaptive = backprop(task.margin), AdaptiveStep(task.x, steps)
+
+    def probe(inputs: Tensor, rows: Tensor) -> Reading:
+        margin, _, gradient = margin_probe(inputs, rows)
+        excess = task.goal.excess(margin)
+        fooled[rows] |= excess > 0
+        relative = (inputs - task.x[rows]) / per_example(distance[rows], inputs)
+        size = L2.size(relative)
+        loss = weight[rows] * excess.clamp(max=0) / distance[rows] - size**2 / 2
+        gradient = per_example(weight[rows] * (excess <= 0), gradient) * gradient - relative
+        # Any success outranks any failure, and a smaller success a larger one.
+        merit = torch.where(excess > 0, 1 / (size * distance[rows]), excess)
+        return Reading(loss, merit, gradient.nan_to_num(0.0))
+
+    def rule(step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
+        return adaptive(step, reading, rows, replace(budget, radius=_FIRST_STEP * distance[rows]))
+
+    climb(probe, rule, task.x, task.budget, start, steps + 1, best)
+    return fooled

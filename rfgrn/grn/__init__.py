@@ -1,0 +1,1 @@
+"""The geometrically robust network: soft labels, training, the MAP head and the model file."""

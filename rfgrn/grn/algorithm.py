@@ -1,0 +1,166 @@
+"""Training a GRN: the paper's Algorithm 1, with the remedies that a recipe turns on."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rfgrn import __version__
+from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.rows import select
+from rfgrn.data.screening import usable
+from rfgrn.data.splits import split
+from rfgrn.data.transforms import unit_power
+from rfgrn.devices import choose_device
+from rfgrn.errors import InputError
+from rfgrn.grn.augment import augment
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.calibration import Temperature
+from rfgrn.grn.checkpoint import Checkpoint, Tensors
+from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.densities import INPUT_VECTORS, fit_mixture, from_tensors, mean_variance, to_tensors
+from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.model import MAX_CLASSES, Model, check_length
+from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.soft_labels import soft_labels
+from rfgrn.grn.training import Run, descend, torch_rng
+from rfgrn.mixture.density import Mixture
+from rfgrn.progress import Progress, silent
+
+_VALIDATION_SHARE = (0.05, 0.2)  # as near to `_VALIDATION_FRAMES` as these limits allow
+_VALIDATION_FRAMES = 4000
+_MOST_VALIDATION_FRAMES = 20_000
+_MIN_DENSITY_EXAMPLES = 256  # a smaller class is repeated, augmented anew each time
+_TUNING_RATE = 0.25  # of the recipe's learning rate
+
+
+def train(
+    data: Dataset,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    device: str | None = None,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> Model:
+    """Train a model on all of `data`, part of which it sets aside for validation.
+
+    With `checkpoint_dir`, a second call with the same data, recipe and seed takes up where the first
+    stopped, and gives the model that an unbroken run would have.
+    """
+    data = _sorted_classes(usable(data))
+    check_length(data.x.shape[2], data.name)
+    if not 2 <= len(data.classes) <= MAX_CLASSES:
+        raise InputError(f"{data.name}: has {len(data.classes)} class(es); training needs 2 to {MAX_CLASSES:,}")
+    seen = digests(data)
+    rows, held_out = _validation_split(data, seed)
+    checkpoint = Checkpoint(checkpoint_dir, (recipe, seed), seen, data.y, held_out)
+    run = Run(recipe, data.subset(rows), data.subset(held_out), seed, choose_device(device), checkpoint, progress)
+
+    with torch.random.fork_rng():
+        classifier = _untrained(run)
+        inputs = None
+        if recipe.soft_label_share or recipe.head == "map":
+            inputs = ClassDensities(_class_mixtures(run, "input densities", INPUT_VECTORS[recipe.input_vector]))
+            inputs.to(run.device)
+        labels = _labels(run, inputs, classifier.log_prior)
+        descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
+        if recipe.head == "map":
+            mixtures = _class_mixtures(run, "feature densities", classifier.embed)
+            floor = recipe.noise_floor * mean_variance(mixtures)
+            classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
+        if steps := round(recipe.tuning_share * run.steps):
+            descend(run, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
+
+    classifier.requires_grad_(False)
+    if recipe.calibrate:
+        classifier.temperature = _temperature(run, classifier.log_likelihood, classifier.log_prior)
+    model = Model(list(data.classes), recipe, classifier, inputs, np.empty(0), np.unique(seen), _origin(data, seed))
+    if recipe.head == "map":
+        model.validation_densities = np.sort(model.log_density(run.validation.x))
+    return model
+
+
+def _sorted_classes(data: Dataset) -> Dataset:
+    """scikit-learn's scorers take the columns of `predict_proba` to be in sorted order."""
+    classes, places = np.unique(data.classes, return_inverse=True)
+    return replace(data, y=places[data.y], classes=tuple(classes.tolist()))
+
+
+def _validation_split(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    share = float(np.clip(_VALIDATION_FRAMES / len(data), *_VALIDATION_SHARE))
+    share = min(share, _MOST_VALIDATION_FRAMES / len(data))
+    # With one recording a class, the end of each recording is the only validation to be had.
+    for groups in (data.groups, None):
+        rows, held_out = split(replace(data, groups=groups, given_test=None), test_fraction=share, seed=seed)
+        if len(held_out):
+            return rows, held_out
+    raise InputError(f"{data.name}: no class has two different examples to train and validate on; add examples")
+
+
+def _untrained(run: Run) -> Classifier:
+    bounds = None
+    if run.recipe.unit_range:
+        peaks = map_frames(lambda x: torch.stack(unit_power(x).aminmax())[None], run.training.x, run.device)
+        bounds = (peaks.min().item(), peaks.max().item())
+    torch.manual_seed(int(run.rng("weights").integers(2**63)))
+    classifier = Classifier(run.recipe, len(run.training.classes), run.training.x.shape[2], bounds)
+    classifier.log_prior.copy_(torch.tensor(np.log(np.bincount(run.training.y) / len(run.training))))
+    return classifier.to(run.device)
+
+
+def _class_mixtures(run: Run, stage: str, to_vectors: Callable[[Tensor], Tensor]) -> list[Mixture]:
+    """Algorithm 1, lines 2 and 6: one density a class."""
+
+    def fit(label: int) -> Tensors:
+        rng = run.rng(stage, label)
+        rows = rng.permutation(np.flatnonzero(run.training.y == label))[: run.recipe.density_examples]
+        frames_to_vectors = to_vectors
+        if run.recipe.augment:
+            rows, generator = np.resize(rows, max(len(rows), _MIN_DENSITY_EXAMPLES)), torch_rng(rng)
+            frames_to_vectors = lambda frames: to_vectors(augment(frames, generator))  # noqa: E731
+        vectors = map_frames(frames_to_vectors, select(run.training.x, rows), run.device)
+        return to_tensors(fit_mixture(vectors, run.recipe, rng))
+
+    mixtures, n_classes = [], len(run.training.classes)
+    for label in range(n_classes):
+        run.progress(stage, label, n_classes, "")
+        mixtures.append(from_tensors(run.checkpoint.once(f"{stage} {label}", partial(fit, label))))
+    run.progress(stage, n_classes, n_classes, f"{sum(len(m.weights) for m in mixtures)} components")
+    return mixtures
+
+
+def _labels(run: Run, inputs: ClassDensities | None, log_prior: Tensor) -> Tensor:
+    """Algorithm 1, line 3: a label vector for each training frame."""
+    y = torch.tensor(run.training.y, dtype=torch.long)
+    if inputs is None or not run.recipe.soft_label_share:
+        return torch.eye(len(log_prior))[y]
+
+    def log_likelihood(frames: Tensor) -> Tensor:
+        return inputs(INPUT_VECTORS[run.recipe.input_vector](frames))
+
+    temper = _temperature(run, log_likelihood, log_prior) if run.recipe.calibrate else torch.nn.Identity()
+    log_posterior = map_frames(lambda x: temper(log_likelihood(x)) + log_prior, run.training.x, run.device)
+    return soft_labels(log_posterior, y, share=run.recipe.soft_label_share)
+
+
+def _temperature(run: Run, log_likelihood: Callable[[Tensor], Tensor], log_prior: Tensor) -> Temperature:
+    temperature = Temperature(len(log_prior))
+    scores = map_frames(log_likelihood, run.validation.x, run.device)
+    temperature.fit(scores, log_prior.cpu(), torch.tensor(run.validation.y, dtype=torch.long))
+    return temperature.to(run.device)
+
+
+def _origin(data: Dataset, seed: int) -> dict[str, object]:
+    return {
+        "data": data.name,
+        "description": data.description,
+        "frames": len(data),
+        "snr_db": None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())],
+        "seed": seed,
+        "rfgrn": __version__,
+    }

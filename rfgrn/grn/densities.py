@@ -1,0 +1,51 @@
+"""Fitting one class's density, and storing it as tensors."""
+
+from collections.abc import Callable
+from dataclasses import fields
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rfgrn.data.profile import profile
+from rfgrn.data.transforms import stacked_iq
+from rfgrn.grn.checkpoint import Tensors
+from rfgrn.grn.recipe import Recipe
+from rfgrn.mixture.density import Mixture
+
+INPUT_VECTORS: dict[str, Callable[[Tensor], Tensor]] = {"profile": profile, "iq": stacked_iq}
+
+
+def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mixture:
+    """A BNP-MFA density of `vectors`, of shape (n, n_dims)."""
+    from rfgrn.mixture.estimator import BNPMFA  # scikit-learn is slow to import, and scoring needs none of it
+
+    density = BNPMFA(
+        recipe.density_method,
+        max_components=recipe.max_components,
+        max_rank=recipe.max_rank,
+        max_iter=recipe.density_iterations,
+        device="cpu",  # one class's sample is too small to gain from a GPU
+        random_state=int(rng.integers(2**32)),
+    )
+    return density.fit(vectors.numpy()).mixture_
+
+
+def mean_variance(mixtures: tuple[Mixture, ...] | list[Mixture]) -> float:
+    """The variance per dimension of an equal blend of `mixtures`."""
+    centre = np.mean([mixture.weights @ mixture.means for mixture in mixtures], axis=0)
+    spreads = [
+        m.weights @ (((m.means - centre) ** 2).mean(1) + (m.loadings**2).sum(2).mean(1) + m.noise_variances)
+        for m in mixtures
+    ]
+    return float(np.mean(spreads))
+
+
+def to_tensors(mixture: Mixture) -> Tensors:
+    """The mixture's arrays by name."""
+    return {field.name: torch.tensor(getattr(mixture, field.name), dtype=torch.float64) for field in fields(Mixture)}
+
+
+def from_tensors(tensors: Tensors) -> Mixture:
+    """The inverse of `to_tensors`."""
+    return Mixture(**{name: values.numpy() for name, values in tensors.items()})

@@ -1,0 +1,213 @@
+"""The GRN as a scikit-learn estimator."""
+
+import copy
+import os
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from rfgrn.data.dataset import Dataset, as_frames
+from rfgrn.devices import choose_device
+from rfgrn.errors import InputError
+from rfgrn.grn.algorithm import train
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.model import Model, check_length
+from rfgrn.grn.model_file import read_model, write_model
+from rfgrn.grn.new_class import with_class
+from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
+from rfgrn.grn.recipe import Recipe, choose_recipe
+from rfgrn.progress import Printer, silent
+from rfgrn.radio.names import canonical_name
+
+UNKNOWN = "unknown"
+
+
+class GRN(ClassifierMixin, BaseEstimator):
+    """A geometrically robust network.
+
+    Frames are real (n, 2, length) or (n, length, 2), or complex (n, length), at any gain. A fitted
+    model takes any length.
+
+    Parameters
+    ----------
+    recipe : {"default", "quick", "accurate", "paper"} or Recipe
+    epochs : float, optional
+        Replaces the recipe's.
+    priors : "uniform", mapping or array of shape (n_classes,), optional
+        Class weights. They are read when scoring, so ``set_params(priors=...)`` needs no new fit.
+        By default, the shares of the classes in training.
+    checkpoint_dir : path, optional
+        Where to keep finished work, so that an interrupted `fit` resumes. It needs a `random_state`.
+    verbose : bool
+        Show progress on standard error.
+    device : str, optional
+        By default a GPU if there is one.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    model_ : rfgrn.grn.model.Model
+    """
+
+    def __init__(
+        self,
+        recipe: str | Recipe = "default",
+        *,
+        epochs: float | None = None,
+        priors: Priors | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        verbose: bool = False,
+        device: str | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.recipe = recipe
+        self.epochs = epochs
+        self.priors = priors
+        self.checkpoint_dir = checkpoint_dir
+        self.verbose = verbose
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+        """Train on frames and labels, or on a `Dataset`.
+
+        `groups` names each frame's recording, so that validation uses other recordings than training.
+        Frames that hold NaN or infinity or are all zero are left out.
+        """
+        data = X if isinstance(X, Dataset) else _dataset(X, y, groups)
+        if self.priors is not None:
+            prior_vector(self.priors, sorted(data.classes))  # a mistake should not wait for the training
+        self.model_ = train(
+            data,
+            choose_recipe(self.recipe, epochs=self.epochs),
+            seed=self._seed(),
+            device=self.device,
+            checkpoint_dir=self.checkpoint_dir,
+            progress=Printer() if self.verbose else silent,
+        )
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The label of each column of `predict_proba`."""
+        return np.array(self.model_.classes)
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Log posteriors, of shape (n, n_classes)."""
+        return map_frames(self._classifier(), _frames(X), self.model_.device).numpy()
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Posteriors, of shape (n, n_classes)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: ArrayLike, *, false_alarm: float | None = None) -> np.ndarray:
+        """The most probable label of each frame.
+
+        With `false_alarm`, frames unlike the training frames are "unknown", and so is that share of
+        frames that are like them.
+        """
+        best = self.predict_log_proba(X).argmax(1)
+        if false_alarm is None:
+            return self.classes_[best]
+        labels = np.array([*self.model_.classes, UNKNOWN], dtype=None if self.classes_.dtype.kind == "U" else object)
+        return labels[np.where(self.model_.is_unknown(_frames(X), false_alarm), -1, best)]
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """The log density of each frame, of shape (n,): the lower, the more likely an unknown signal."""
+        check_is_fitted(self)
+        return self.model_.log_density(_frames(X))
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The network's features, of shape (n, n_features)."""
+        return map_frames(self._classifier().features, _frames(X), self.model_.device).numpy()
+
+    def estimate_priors(self, X: ArrayLike) -> dict[Any, float]:
+        """The share of each class among unlabelled frames, in a form that `priors` takes."""
+        scores = map_frames(self._classifier().log_likelihood, _frames(X), self.model_.device)
+        return dict(zip(self.model_.classes, most_likely_priors(scores.numpy()).tolist(), strict=True))
+
+    def add_class(self, X: ArrayLike, label: Any) -> Self:
+        """Learn one more class from a few frames, without retraining. It comes last in `classes_`."""
+        check_is_fitted(self)
+        label, known = np.asarray(label).item(), self.model_.classes
+        if canonical_name(str(label)) in {canonical_name(str(name)) for name in known}:
+            raise InputError(f"the model has the class {label!r} already; give a new label")
+        if isinstance(label, str) != isinstance(known[0], str):
+            raise InputError(f"label is {label!r}; give one of the same type as {known[0]!r}")
+        self.model_ = with_class(self.model_, _frames(X), label, seed=self._seed())
+        return self
+
+    def as_torch(self) -> torch.nn.Module:
+        """A copy of the function that `predict_log_proba` computes, differentiable end to end.
+
+        It takes a float32 tensor of shape (n, 2, length) on the model's device.
+        """
+        return copy.deepcopy(self._classifier())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file, with the priors now in force."""
+        classifier = self._classifier()
+        write_model(replace(self.model_, classifier=classifier), path)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _classifier(self) -> Classifier:
+        check_is_fitted(self)
+        if self.priors is None:
+            return self.model_.classifier
+        return self.model_.classifier.with_priors(prior_vector(self.priors, self.model_.classes))
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31))
+
+
+def load_model(path: str | os.PathLike[str], *, device: str | None = None) -> GRN:
+    """Read a model that `GRN.save` or ``rfgrn train`` wrote. Loading runs no code from the file."""
+    model = read_model(path)
+    model.move(choose_device(device))
+    estimator = GRN(model.recipe, device=device, random_state=model.origin["seed"])
+    estimator.model_ = model
+    return estimator
+
+
+def _frames(X: ArrayLike) -> np.ndarray:
+    """Frames to score. One without a signal has no right answer, so it is refused."""
+    frames = as_frames(X)
+    check_length(frames.shape[2], "X")
+    if not len(frames):
+        raise InputError("X holds no frames; give one or more")
+    low, high = frames.min(axis=(1, 2)), frames.max(axis=(1, 2))
+    bad = np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)) | ((low == 0) & (high == 0)))
+    if len(bad):
+        raise InputError(
+            f"X: {len(bad):,} frame(s) are all zero or hold NaN or infinity, first row {bad[0]}; leave them out"
+        )
+    return frames
+
+
+def _dataset(X: ArrayLike, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
+    frames, labels = as_frames(X), np.asarray(y)
+    for name, values in (("y", labels), ("groups", labels if groups is None else np.asarray(groups))):
+        if values.shape != (len(frames),):
+            raise InputError(f"{name} has shape {values.shape}; give one value for each of {len(frames):,} frames")
+    labels = labels.astype(str) if labels.dtype.kind == "S" else labels
+    if type_of_target(labels) not in ("binary", "multiclass"):
+        raise InputError("y does not hold class labels; give strings or whole numbers")
+    classes, indices = np.unique(labels, return_inverse=True)
+    recordings = None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+    return Dataset(frames, indices, tuple(classes.tolist()), groups=recordings)

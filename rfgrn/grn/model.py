@@ -1,0 +1,97 @@
+"""A trained model: the classifier, and all that its file holds beside it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rfgrn.data.profile import MIN_LENGTH
+from rfgrn.data.rows import Rows
+from rfgrn.errors import InputError
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.densities import INPUT_VECTORS
+from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.recipe import Recipe
+
+MAX_LENGTH = 1 << 16
+MAX_CLASSES = 1000
+
+
+@dataclass(eq=False)
+class Model:
+    """A GRN or a softmax baseline. `rfgrn.GRN` is its scikit-learn face.
+
+    Attributes
+    ----------
+    classes : list
+        The label of each of the classifier's outputs.
+    input_densities : ClassDensities or None
+        The densities that gave the soft labels.
+    validation_densities : ndarray
+        `log_density` of the validation frames, in ascending order; empty without a MAP head.
+    seen : ndarray of uint64
+        The digests of the frames that it learned from, so that no test is run on them.
+    origin : dict
+        What it was trained on.
+    """
+
+    classes: list[Any]
+    recipe: Recipe
+    classifier: Classifier
+    input_densities: ClassDensities | None
+    validation_densities: np.ndarray
+    seen: np.ndarray
+    origin: dict[str, Any]
+
+    @property
+    def device(self) -> torch.device:
+        """Where it computes."""
+        return self.classifier.log_prior.device
+
+    def move(self, device: torch.device) -> None:
+        """Compute on `device` from now on."""
+        self.classifier.to(device)
+        if self.input_densities is not None:
+            self.input_densities.to(device)
+
+    def densities(self) -> tuple[ClassDensities, ClassDensities]:
+        """The class densities of the input vectors and of the features."""
+        if self.input_densities is None or not isinstance(self.classifier.head, ClassDensities):
+            raise InputError("this model has a softmax head and no class densities; train a GRN instead")
+        return self.input_densities, self.classifier.head
+
+    def log_density(self, x: Rows) -> np.ndarray:
+        """log Σ_class p(features | class) p(input vector | class): how like its training each frame is.
+
+        The features keep what tells the known classes apart and the input vector what they ignore,
+        such as bandwidth, so each catches signals that the other misses.
+        """
+        inputs, head = self.densities()
+        to_vectors = INPUT_VECTORS[self.recipe.input_vector]
+
+        def of_windows(windows: Tensor) -> Tensor:
+            return (head(self.classifier.embed(windows)) + inputs(to_vectors(windows))).logsumexp(1)
+
+        return map_frames(lambda frames: self.classifier.per_window(of_windows, frames), x, self.device).numpy()
+
+    def is_unknown(self, x: Rows, false_alarm: float) -> np.ndarray:
+        """Whether each frame's density is lower than all but a share `false_alarm` of known frames'.
+
+        This is a split conformal test against the validation frames.
+        """
+        log_density, n = self.log_density(x), len(self.validation_densities)
+        if not 1 / (n + 1) <= false_alarm < 1:
+            raise InputError(
+                f"false_alarm is {false_alarm}; give a rate under 1 and of at least {1 / (n + 1):.2g}, "
+                f"the least that this model's {n:,} validation frames can vouch for"
+            )
+        return (1 + np.searchsorted(self.validation_densities, log_density, side="right")) / (n + 1) <= false_alarm
+
+
+def check_length(length: int, source: str) -> None:
+    """Refuse frames that no model takes."""
+    if not MIN_LENGTH <= length <= MAX_LENGTH:
+        raise InputError(f"{source}: frames have {length:,} samples; cut frames of {MIN_LENGTH} to {MAX_LENGTH:,}")

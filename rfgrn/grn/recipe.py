@@ -1,0 +1,98 @@
+"""Every choice that a training makes, and the named sets of them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from rfgrn.errors import InputError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train a model. Vary a named one with `dataclasses.replace`."""
+
+    name: str = "default"
+
+    # The network
+    network: str = "phasor"  # a row of `rfgrn.nets.NETWORKS`
+    unit_range: bool = False  # scale inputs to [0, 1] by the extremes of the training frames
+    rectified_logits: bool = False
+    optimiser: str = "muon"  # or "adam"
+    learning_rate: float = 1e-2
+    epochs: float = 40  # at most
+    min_steps: int = 300  # so that a small set is not over in a few steps
+    augment: bool = True
+
+    # Adversarial training
+    attack_weight: float = 1.0  # of an attacked frame's loss beside a clean one's; 0 for none
+    attack_psr_db: tuple[float, float] = (-20.0, -15.0)
+    attack_sel: tuple[float, float] = (0.3, 0.85)
+    attack_share: float = 0.375
+    attack_q: float = 0.0
+
+    # Soft labels (eq. 7)
+    input_vector: str = "profile"  # what the input densities model: "profile" or "iq"
+    soft_label_share: float = 0.1  # 0 for hard labels
+
+    # The densities and the head
+    head: str = "map"  # or "softmax"
+    density_method: str = "variational"  # or "gibbs"
+    max_components: int = 6
+    max_rank: int = 11
+    density_iterations: int = 100
+    density_examples: int = 4000  # a class, at most
+    noise_floor: float = 0.3  # added to each component's noise, as a share of the mean feature variance
+    tuning_share: float = 0.2  # further training through the finished head, as a share of the first
+    calibrate: bool = True  # temper the soft labels and the final posteriors on validation frames
+
+    def baseline(self) -> Self:
+        """The same training without what makes it a GRN: hard labels, and a softmax to the end."""
+        return replace(self, name=f"{self.name} baseline", soft_label_share=0.0, head="softmax")
+
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in [
+        Recipe(),
+        Recipe("quick", epochs=4),
+        Recipe("accurate", network="phasor-wide", attack_weight=0.0),
+        Recipe(
+            "paper",
+            network="paper",
+            unit_range=True,
+            rectified_logits=True,
+            optimiser="adam",
+            learning_rate=1e-3,
+            epochs=50,
+            augment=False,
+            attack_weight=0.0,
+            input_vector="iq",
+            soft_label_share=1.0,
+            density_method="gibbs",
+            max_components=50,
+            max_rank=50,
+            density_iterations=3000,
+            density_examples=100_000,
+            noise_floor=0.0,
+            tuning_share=0.0,
+            calibrate=False,
+        ),
+    ]
+}
+
+SURROGATE = Recipe(
+    "surrogate", network="lenet", epochs=6, attack_weight=0.0, soft_label_share=0.0, head="softmax",
+    tuning_share=0.0, calibrate=False,
+)  # fmt: skip
+
+
+def choose_recipe(recipe: str | Recipe, *, epochs: float | None = None) -> Recipe:
+    """A recipe, given by name or whole, with its number of epochs replaced if one is given."""
+    if not isinstance(recipe, Recipe):
+        if str(recipe).lower() not in RECIPES:
+            raise InputError(f"recipe is {recipe!r}; choose from {', '.join(RECIPES)}")
+        recipe = RECIPES[recipe.lower()]
+    if epochs is None:
+        return recipe
+    if not 0 < epochs < 1e6:
+        raise InputError(f"epochs is {epochs}; give a number above 0 and under a million")
+    return replace(recipe, epochs=epochs, min_steps=1)

@@ -1,0 +1,33 @@
+"""The GRN paper's radio networks (its figure 4b)."""
+
+from torch import nn
+
+
+def paper_cnn(length: int) -> nn.Module:
+    """The base network, up to its last hidden layer."""
+    layers = [
+        [nn.Conv2d(1, 256, (1, 3))],
+        [nn.Conv2d(256, 80, (2, 3)), nn.Flatten()],
+        [nn.Linear(80 * (length - 4), 256)],
+        [nn.Linear(256, 64)],
+        [nn.Linear(64, 32)],
+    ]
+    steps = [step for layer in layers for step in (*layer, nn.ReLU(), nn.Dropout(0.5))]
+    return nn.Sequential(nn.Unflatten(1, (1, 2)), *steps)
+
+
+def lenet(length: int) -> nn.Module:
+    """LeNet-5 in one dimension: the attacker's stand-in. The paper names it without giving its sizes."""
+    return nn.Sequential(
+        nn.Conv1d(2, 16, 5, padding=2),
+        nn.MaxPool1d(2),
+        nn.ReLU(),
+        nn.Conv1d(16, 32, 5, padding=2),
+        nn.MaxPool1d(2),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(32 * (length // 4), 120),
+        nn.ReLU(),
+        nn.Linear(120, 84),
+        nn.ReLU(),
+    )
