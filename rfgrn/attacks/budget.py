@@ -157,7 +157,9 @@ def check_inputs(x: Tensor, name: str = "x") -> None:
     if not isinstance(x, Tensor):
         raise InputError(f"{name} is a {type(x).__name__}; convert it with torch.as_tensor")
     if x.dtype not in (torch.float32, torch.float64):
-        raise InputError(f"{name} has type {x.dtype}; give float32 or float64, with I and Q stacked on axis 1")
+        raise InputError(
+            f"{name} has type {x.dtype}; give float32 or float64, with I and Q stacked on axis 1"
+        )
     if x.ndim < 2 or x.numel() == 0:
         raise InputError(f"{name} has shape {tuple(x.shape)}; give one or more examples along axis 0")
     if not torch.stack(x.detach().aminmax()).isfinite().all():

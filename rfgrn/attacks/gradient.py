@@ -13,6 +13,8 @@ from rfgrn.attacks.norms import L2
 from rfgrn.attacks.rules import AdaptiveStep, fixed_step
 from rfgrn.attacks.task import Task, attacking, check_count
 
+_LEAST_STEPS = 3  # before a run may be given up
+_OPTIMISM = 10.0  # how many times its linear forecast a run is assumed able to gain
 _TIE_BREAK = 1e-20  # beside a unit gradient, this only decides the values that are exactly zero
 
 
@@ -67,7 +69,7 @@ def pgd(
     budget: Budget,
     *,
     steps: int = 20,
-    restarts: int = 2,
+    restarts: int = 4,
     confidence: float = 0.0,
     target: ArrayLike | None = None,
     seed: int = 0,
@@ -83,7 +85,7 @@ def pgd(
         True classes, as indices into the model's outputs.
     budget : Budget
     steps : int
-        Gradients per run.
+        The most steps in a run. It ends early for an example that is fooled or clearly out of reach.
     restarts : int
         Runs after the first, on the examples that still stand. Each starts at a random point and aims
         at the next runner-up class, since the nearest class in score is often not the nearest in space.
@@ -106,8 +108,19 @@ def pgd(
         for run in range(1 + restarts):
             start = budget.draw(x, task.generator) if run else torch.zeros_like(x)
             objective = _towards_runner_up(task, run) if run and target is None else task.margin
-            climb(backprop(objective), AdaptiveStep(x, steps), x, budget, start, steps + 1, best)
+            climb(
+                backprop(objective), AdaptiveStep(x, steps), x, budget, start, steps + 1, best, _out_of_reach
+            )
         return task.result(best.delta)
+
+
+def _out_of_reach(step: int, reading: Reading, delta: Tensor, budget: Budget) -> Tensor:
+    """Whether a run has settled so far short of the boundary that its steps are better spent on a restart.
+
+    The gap is the most that the linearised margin can still gain anywhere in the ball.
+    """
+    gap = (reading.gradient * (budget.full_step(reading.gradient) - delta)).flatten(1).sum(1)
+    return (reading.loss + _OPTIMISM * gap < 0) & (step >= _LEAST_STEPS)
 
 
 def _towards_runner_up(task: Task, rank: int) -> Objective:

@@ -50,7 +50,9 @@ def feature_match(
         nearest = _nearest_guides(task, features, guide_features, class_scores(model, guides).argmax(1))
         for run in range(min(1 + restarts, nearest.shape[1])):
             objective = _towards(task, features, guide_features[nearest[:, run]])
-            climb(backprop(objective), AdaptiveStep(x, steps), x, budget, torch.zeros_like(x), steps + 1, best)
+            climb(
+                backprop(objective), AdaptiveStep(x, steps), x, budget, torch.zeros_like(x), steps + 1, best
+            )
         return task.result(best.delta)
 
 

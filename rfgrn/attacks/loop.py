@@ -5,6 +5,7 @@ them into a step, and whether a `Best` keeps the best iterate and retires exampl
 `rows` always holds the indices, in the attack's whole input, of the examples still at work.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from rfgrn.attacks.budget import Budget
 from rfgrn.attacks.model import batches
+from rfgrn.errors import InputError
 
 
 class Reading(NamedTuple):
@@ -26,6 +28,7 @@ class Reading(NamedTuple):
 Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # inputs, rows -> loss, merit
 Probe = Callable[[Tensor, Tensor], Reading]  # inputs, rows
 Rule = Callable[[int, Reading, Tensor, Budget], Tensor]  # step number, reading, rows, their budget -> step
+GiveUp = Callable[[int, Reading, Tensor, Budget], Tensor]  # step number, reading, delta, budget -> mask
 
 
 class Best:
@@ -49,12 +52,19 @@ class Best:
 
 
 def climb(
-    probe: Probe, rule: Rule, x: Tensor, budget: Budget, start: Tensor, steps: int, best: Best | None = None
+    probe: Probe,
+    rule: Rule,
+    x: Tensor,
+    budget: Budget,
+    start: Tensor,
+    steps: int,
+    best: Best | None = None,
+    give_up: GiveUp | None = None,
 ) -> Tensor:
     """Take `steps` projected steps from the perturbation `start`, and return the last perturbation.
 
     With `best`, only its open rows take part, every iterate is offered to it, and examples leave the
-    batch as soon as they are done, so the result is to be read from `best`.
+    batch as soon as they are done or given up, so the result is to be read from `best`.
     """
     rows = torch.arange(len(x), device=x.device)
     if best is not None:
@@ -65,7 +75,11 @@ def climb(
         if not len(rows):
             break
         reading = probe(x + delta, rows)
-        if best is not None and not (going := best.record(rows, delta, reading.merit)).all():
+        reading = reading._replace(gradient=reading.gradient.nan_to_num(0.0, 0.0, 0.0))
+        if best is not None:
+            going = best.record(rows, delta, reading.merit)
+            if give_up is not None:
+                going &= ~give_up(step, reading, delta, budget)
             rows, x, budget, delta = rows[going], x[going], budget[going], delta[going]
             reading = Reading(*(values[going] for values in reading))
             if not len(rows):
@@ -79,8 +93,12 @@ def differentiate(objective: Objective, inputs: Tensor, rows: Tensor) -> Reading
     with torch.enable_grad():
         inputs = inputs.detach().requires_grad_()
         loss, merit = objective(inputs, rows)
-        (gradient,) = torch.autograd.grad(loss.sum(), inputs)
-    return Reading(loss.detach(), merit.detach(), gradient.nan_to_num(0.0))
+        gradient = (
+            torch.autograd.grad(loss.sum(), inputs, allow_unused=True)[0] if loss.requires_grad else None
+        )
+    if gradient is None:
+        raise InputError("no gradient reaches the inputs; leave torch.inference_mode, or use score_based")
+    return Reading(loss.detach(), merit.detach(), gradient)
 
 
 def backprop(objective: Objective) -> Probe:
@@ -88,6 +106,11 @@ def backprop(objective: Objective) -> Probe:
 
     def probe(inputs: Tensor, rows: Tensor) -> Reading:
         readings = [differentiate(objective, inputs[part], rows[part]) for part in batches(inputs)]
-        return Reading(*map(torch.cat, zip(*readings, strict=True)))
+        reading = Reading(*map(torch.cat, zip(*readings, strict=True)))
+        if not reading.gradient.sum().isfinite():
+            warnings.warn(
+                "the model's gradient is not finite in places, which weakens the attack", stacklevel=1
+            )
+        return reading
 
     return probe

@@ -23,7 +23,7 @@ def carlini_wagner(
     y: ArrayLike,
     budget: Budget,
     *,
-    steps: int = 30,
+    steps: int = 25,
     searches: int = 4,
     confidence: float = 0.0,
     target: ArrayLike | None = None,
@@ -51,21 +51,16 @@ def carlini_wagner(
         distance = torch.fmin(missing / slope, budget.radius)
         low, high = torch.zeros_like(slope), torch.full_like(slope, torch.inf)
         weight = torch.full_like(slope, _FIRST_WEIGHT)
-        for search in range(searches):
-            start = _start(task, best, distance, search)
-            fooled = _minimise(task, best, start, weight / slope, distance, steps)
+        for _ in range(searches):
+            fooled = _minimise(task, best, weight / slope, distance, steps)
             low, high = torch.where(fooled, low, weight), torch.where(fooled, weight, high)
             weight = torch.where(high.isinf(), low * _WIDENING, (low + high) / 2)
             distance = torch.where(best.merit > 0, L2.size(best.delta), budget.radius.minimum(2 * distance))
         return task.result(best.delta)
 
 
-def _start(task, best, distance, search):
-    return best.delta.clone()
-
-
-def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: Tensor, steps: int) -> Tensor:
-    """One run at fixed weights. Returns the mask of examples that it fooled at any step."""
+def _minimise(task: Task, best: Best, weight: Tensor, distance: Tensor, steps: int) -> Tensor:
+    """One run at fixed weights, from the best point so far. Returns the mask of examples that it fooled."""
     fooled = torch.zeros_like(weight, dtype=torch.bool)
     margin_probe, adaptive = backprop(task.margin), AdaptiveStep(task.x, steps)
 
@@ -79,10 +74,10 @@ def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: T
         gradient = per_example(weight[rows] * (excess <= 0), gradient) * gradient - relative
         # Any success outranks any failure, and a smaller success a larger one.
         merit = torch.where(excess > 0, 1 / (size * distance[rows]), excess)
-        return Reading(loss, merit, gradient.nan_to_num(0.0))
+        return Reading(loss, merit, gradient)
 
     def rule(step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
         return adaptive(step, reading, rows, replace(budget, radius=_FIRST_STEP * distance[rows]))
 
-    climb(probe, rule, task.x, task.budget, start, steps + 1, best)
+    climb(probe, rule, task.x, task.budget, best.delta, steps + 1, best)
     return fooled

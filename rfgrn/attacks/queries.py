@@ -12,9 +12,10 @@ from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.spectrum import filtered, is_iq, power_spectrum
 from rfgrn.attacks.task import Task, attacking, check_count
 
-_REACH = 0.1  # of a full step: far enough to see over the steps of a quantised model
+# The length of a finite difference, in full steps. Long ones see over the flats of a quantised model,
+# short ones are exact on a smooth one, so a run goes from the first to the last.
+_FIRST_REACH, _LAST_REACH = 0.2, 0.01
 _OUT_OF_BAND = 0.1  # the power of a trial direction outside the signal's band, beside a peak of one
-_GAIN = 1.0
 
 
 def score_based(
@@ -37,7 +38,7 @@ def score_based(
     check_count(3, queries=queries)
     with attacking(model, x, y, budget, target, seed, confidence) as task:
         x, best = task.x, task.best_margin()
-        probe = _GradientTracker(task, queries)
+        probe = _GradientTracker(task, steps, queries)
         climb(probe, AdaptiveStep(x, steps), x, budget, torch.zeros_like(x), steps + 1, best)
         return task.result(best.delta)
 
@@ -49,9 +50,10 @@ class _GradientTracker:
     found and only spends queries on what they missed, so on a linear model it converges to the gradient.
     """
 
-    def __init__(self, task: Task, queries: int) -> None:
+    def __init__(self, task: Task, steps: int, queries: int) -> None:
         self.task, self.queries = task, queries
-        self.reach = _REACH * L2.size(task.budget.draw(task.x, task.generator))
+        self.reach = _FIRST_REACH * L2.size(task.budget.draw(task.x, task.generator))
+        self.shrink = (_LAST_REACH / _FIRST_REACH) ** (1 / steps)
         # A network's gradient lies mostly in the band of the signal that it reads.
         self.response = (power_spectrum(task.x) + _OUT_OF_BAND).sqrt() if is_iq(task.x) else None
         self.estimate = L2.steepest(self._random(task.rows, task.budget))
@@ -68,8 +70,9 @@ class _GradientTracker:
         for _ in range(self.queries - 2):
             trial = self._random(rows, budget)
             along = per_example((trial * known).flatten(1).sum(1), inputs)
-            gradient += _GAIN * component(L2.steepest(trial - along * known))
+            gradient += component(L2.steepest(trial - along * known))
         self.estimate[rows] = L2.steepest(gradient)
+        self.reach *= self.shrink
         return Reading(here, here, gradient)
 
     def _random(self, rows: Tensor, budget: Budget) -> Tensor:

@@ -15,6 +15,13 @@ def fixed_step(size: float) -> Rule:
     return lambda step, reading, rows, budget: size * budget.full_step(reading.gradient)
 
 
+def falling_step(size: float, steps: int) -> Rule:
+    """Steepest ascent by a step that falls from `size` radii to zero: for losses too noisy to adapt to."""
+    return lambda step, reading, rows, budget: (
+        size * _cosine(step, steps) * budget.full_step(reading.gradient)
+    )
+
+
 class AdaptiveStep:
     """Steepest ascent with momentum, and a step size for each example.
 
@@ -22,7 +29,7 @@ class AdaptiveStep:
     then settles. Under that ceiling it is cut where the loss fell, and grows back where it rose.
     """
 
-    MOMENTUM = 0.5
+    MOMENTUM = 0.3
     CUT = 0.6
     GROWTH = 1.2
 
@@ -37,5 +44,9 @@ class AdaptiveStep:
         share = (self.share[rows] * torch.where(rose, self.GROWTH, self.CUT)).clamp(max=1)
         heading = self.MOMENTUM * self.heading[rows] + L2.steepest(budget.in_band(reading.gradient))
         self.loss[rows], self.share[rows], self.heading[rows] = reading.loss.to(share.dtype), share, heading
-        ceiling = 1 + math.cos(math.pi * step / self.steps)
+        ceiling = 2 * _cosine(step, self.steps)
         return budget.full_step(heading) * per_example(ceiling * share, heading)
+
+
+def _cosine(step: int, steps: int) -> float:
+    return (1 + math.cos(math.pi * step / steps)) / 2

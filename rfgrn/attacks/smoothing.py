@@ -52,7 +52,13 @@ class Certificate:
 
 
 def certify(
-    model: nn.Module, x: Tensor, *, noise_db: float, n_samples: int = 1000, alpha: float = 0.001, seed: int = 0
+    model: nn.Module,
+    x: Tensor,
+    *,
+    noise_db: float,
+    n_samples: int = 1000,
+    alpha: float = 0.001,
+    seed: int = 0,
 ) -> Certificate:
     """Classify each frame by a vote under noise, and bound the perturbation that could change the vote.
 

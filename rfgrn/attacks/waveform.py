@@ -1,23 +1,24 @@
 """One waveform for all frames, sent without knowing the receiver's timing or carrier phase."""
 
 import math
+from functools import partial
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, check_inputs
-from rfgrn.attacks.loop import Reading, climb, differentiate
+from rfgrn.attacks.loop import climb, differentiate
 from rfgrn.attacks.norms import L2
-from rfgrn.attacks.rules import AdaptiveStep
+from rfgrn.attacks.rules import falling_step
 from rfgrn.attacks.spectrum import require_iq, to_complex, to_iq
-from rfgrn.attacks.task import Task, attacking, check_count, require_l2
+from rfgrn.attacks.task import attacking, check_count, require_l2
 from rfgrn.errors import InputError
 
 _FRAMES_PER_STEP = 128
-_SOFTNESS = 0.5
-_SIZE = 0.3
-_MOM = 0.8
+_SOFTNESS = 0.5  # the width of the soft count of fooled frames, over the median clean log odds
+_FIRST_STEP = 1.0  # the waveform has unit norm
+
 
 def fit_universal(
     model: nn.Module,
@@ -29,6 +30,16 @@ def fit_universal(
     target: ArrayLike | None = None,
     seed: int = 0,
 ) -> Tensor:
+    """Find the waveform that fools the most frames, on average over its cyclic shift and carrier phase.
+
+    Each step draws new frames, shifts and phases. The budget must be L2, and sets the power at which
+    the waveform is tuned to work. Other arguments are as in `pgd`.
+
+    Returns
+    -------
+    Tensor of shape (2, length)
+        Of unit norm. Apply it to other frames with `universal`.
+    """
     check_count(1, steps=steps)
     require_l2(budget, "a universal perturbation")
     with attacking(model, x, y, budget, target, seed) as task:
@@ -44,9 +55,8 @@ def fit_universal(
 
         origin = torch.zeros_like(task.x[:1])
         unit = Budget.eps(origin, 1.0, norm="l2")
-        rule = AdaptiveStep(origin, steps)
-        rule.CUT = 1; rule.MOMENTUM = _MOM
-        waveform = climb(lambda *a: differentiate(objective, *a), lambda *a: _SIZE*rule(*a), origin, unit, unit.draw(origin, task.generator), steps)
+        probe, rule = partial(differentiate, objective), falling_step(_FIRST_STEP, steps)
+        waveform = climb(probe, rule, origin, unit, unit.draw(origin, task.generator), steps)
         return L2.steepest(waveform)[0]
 
 
@@ -71,6 +81,8 @@ def universal(
         check_inputs(waveform, "waveform")
         if waveform.shape != x.shape[1:]:
             raise InputError(f"waveform has shape {tuple(waveform.shape)}; fit it on frames shaped like x")
+        if not waveform.any():
+            raise InputError("waveform is all zeros; make one with fit_universal")
         return task.result(_transmit(waveform.detach().to(x), budget, task.generator))
 
 
