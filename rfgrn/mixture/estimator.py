@@ -1,6 +1,8 @@
 """BNP-MFA as a scikit-learn estimator."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -16,6 +18,7 @@ from rfgrn.errors import InputError
 from rfgrn.mixture.density import Mixture, log_joint, squared_distances
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.subspaces import latent_coordinates, project
+from rfgrn.mixture.threads import task_map
 from rfgrn.mixture.units import Units
 from rfgrn.mixture.variational.ascent import Model
 from rfgrn.mixture.variational.points import choose_device
@@ -97,7 +100,7 @@ class BNPMFA(DensityMixin, BaseEstimator):
         self._check_settings()
         x = self._read(X, reset=True)
         if self.method == "variational":
-            return self._adopt_ascent(*learn(x, self._model(), self._schedule(x)))
+            return self._ascend(learn, x)
 
         from rfgrn.mixture.gibbs import fit_gibbs  # loads Numba
 
@@ -124,7 +127,7 @@ class BNPMFA(DensityMixin, BaseEstimator):
                 "raise it or call fit"
             )
         x = self._read(X, reset=memory is None)
-        return self._adopt_ascent(*learn_more(memory, x, self._model(), self._schedule(x)))
+        return self._ascend(partial(learn_more, memory), x)
 
     def fit_predict(self, X: ArrayLike, y: None = None) -> np.ndarray:
         """Fit, then return the most probable component of each row, (n,)."""
@@ -214,10 +217,12 @@ class BNPMFA(DensityMixin, BaseEstimator):
         max_rank = self.max_rank or (_GIBBS_MAX_RANK if self.method == "gibbs" else n_dims)
         return Model(self.prior or Prior(), self.max_components, min(max_rank, n_dims), self._rng())
 
-    def _schedule(self, x: np.ndarray) -> Schedule:
-        return Schedule(self.max_iter, self.tol, choose_device(self.device, x.size))
-
-    def _adopt_ascent(self, ascent: Ascent, memory: Memory) -> Self:
+    def _ascend(self, learner: Callable[..., tuple[Ascent, Memory]], x: np.ndarray) -> Self:
+        device = choose_device(self.device, x.size)
+        with task_map(x.size) as parallel_map:
+            ascent, memory = learner(
+                x, self._model(), Schedule(self.max_iter, self.tol, device, parallel_map)
+            )
         if not ascent.converged:
             message = f"the bound was still rising after max_iter={self.max_iter}; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

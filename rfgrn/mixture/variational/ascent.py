@@ -43,18 +43,18 @@ class Draft(NamedTuple):
 class Component(NamedTuple):
     members: Members
     posterior: Posterior
+    score: float  # its share of the bound, the sticks apart: the evidence plus the entropy of its q(t)
     past: tuple[Scatter, ...]
-    settled_mass: float = 0.0
+    settled_mass: float
+
+    @classmethod
+    def of(cls, draft: Draft, posterior: Posterior) -> "Component":
+        entropy = -float(draft.members.weights @ np.log(draft.members.weights))
+        return cls(draft.members, posterior, posterior.evidence + entropy, draft.past, draft.settled_mass)
 
     @property
     def mass(self) -> float:
         return self.posterior.scatter.mass
-
-    @property
-    def score(self) -> float:
-        """Its share of the bound, the sticks apart: the evidence plus the entropy of its q(t)."""
-        weights = self.members.weights
-        return self.posterior.evidence - float((weights * np.log(weights)).sum(dtype=np.float64))
 
     def given(self, members: Members) -> Draft:
         """This component with other members."""
@@ -90,7 +90,7 @@ def _probe(guide: Posterior | None, n_dims: int, model: Model) -> np.ndarray | N
     axes, rank = (np.empty((n_dims, 0)), 1) if guide is None else (guide.scatter.axes, guide.rank)
     is_full = rank + 1 >= axes.shape[1]
     width = min(model.max_rank, _SPARE_AXES + (2 * rank if is_full else rank + rank // 4))
-    if n_dims <= max(_EXACT_DIMS, 2 * width):
+    if n_dims <= max(_EXACT_DIMS, 3 * width):
         return None
     if width <= axes.shape[1]:
         return axes[:, :width]
@@ -105,7 +105,8 @@ def summarise(points: Points, drafts: list[Draft], model: Model) -> list[Scatter
         parts = points.moments(draft.members, probe) + [past.moments(probe) for past in draft.past]
         return decompose(pool(parts, probe), model.max_rank)
 
-    return [sketch(draft, _probe(draft.guide, points.n_dims, model)) for draft in drafts]
+    probes = [_probe(draft.guide, points.n_dims, model) for draft in drafts]
+    return list(points.map(sketch, drafts, probes))
 
 
 def fit_components(points: Points, drafts: list[Draft], model: Model) -> list[Component]:
@@ -113,9 +114,9 @@ def fit_components(points: Points, drafts: list[Draft], model: Model) -> list[Co
     if not drafts:
         return []
     posteriors = infer(summarise(points, drafts, model), model.prior, model.max_rank)
-    if points.suit([p.precision for p in posteriors]):
+    if points.suit(max(p.dynamic_range for p in posteriors)):
         return fit_components(points, drafts, model)
-    return [Component(d.members, p, d.past, d.settled_mass) for d, p in zip(drafts, posteriors, strict=True)]
+    return [Component.of(draft, posterior) for draft, posterior in zip(drafts, posteriors, strict=True)]
 
 
 def log_joint(points: Points, components: list[Component], log_weights: np.ndarray) -> np.ndarray:
@@ -157,7 +158,7 @@ def _prune(scores: np.ndarray, components: list[Component], shares: list[Members
 def step(points: Points, state: State, model: Model) -> State:
     """Share the points out, drop the components that are not worth keeping, and refit the rest."""
     components = state.components
-    points.suit([c.posterior.precision for c in components])
+    points.suit(max(c.posterior.dynamic_range for c in components))
     scores = log_joint(points, components, state.sticks.log_weights)
     shares = share_out(scores)
     kept = _prune(scores, components, shares)

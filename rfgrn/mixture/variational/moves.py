@@ -1,6 +1,6 @@
 """Births and merges. Each changes a few components only, and is kept only if the bound rises."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,149 +14,36 @@ from rfgrn.mixture.variational.ascent import (
     log_joint,
     share_out,
 )
+from rfgrn.mixture.variational.cuts import best_cut
 from rfgrn.mixture.variational.points import Members, Points
-from rfgrn.mixture.variational.posterior import Posterior
 
 _BIRTH_STEPS = 6
 _MIN_PARENT_ROWS = 8
 _RETRY_CHANGE = 0.25  # share by which a component's mass must change before it is tried again
-_CUT_AXES = 32
-_CUTS_OF_A_KIND = 4
-_OUTLIER_SHARES = (0.5, 0.1, 0.01)
 _MERGE_SAMPLE = 64  # members of each component by which its partner is chosen
 
 
-def _best_cut(points: Points, weights: np.ndarray, parent: Posterior, model: Model) -> np.ndarray:
-    """A mask that divides a component's points, true on the less typical side.
+class _Move(NamedTuple):
+    """Components that could replace others with the same points between them."""
 
-    Two kinds of data may differ in position, in subspace or in spread. Cuts of each sort are rated by
-    the fit of a diagonal Gaussian to each side, in the parent's leading axes.
-    """
-    axes = parent.scatter.axes[:, : min(parent.rank + 1, _CUT_AXES)]
-    coordinates, distances = points.project(parent.scatter.mean, axes)
-    squares = coordinates**2
-    n_rest = points.n_dims - axes.shape[1]
-    rest = (distances - squares.sum(1)) / n_rest
-    floor = model.prior.min_noise_variance
-    white = coordinates / np.sqrt(parent.scatter.energies[: axes.shape[1]] / parent.scatter.mass + floor)
+    old: dict[int, Component]  # by position in the state
+    new: list[Component]
+    gain: float  # in the bound, with Σ m log m standing in for the sticks
 
-    seeds = white[model.rng.choice(len(white), _CUTS_OF_A_KIND)]
-    alignment = np.abs(seeds @ white.T)
-    oddness = (white**2).sum(1) + n_rest * rest * parent.precision
-    limits = np.sort(oddness)[[-1 - max(int(share * len(white)), 3) for share in _OUTLIER_SHARES]]
-    cuts = np.vstack(
-        [
-            coordinates.T[:_CUTS_OF_A_KIND] > 0,
-            alignment > 0.6 * alignment.mean(1, keepdims=True),
-            oddness > limits[:, None],
-        ]
-    )
-
-    sides = np.vstack([cuts, ~cuts]) * weights
-    masses = sides.sum(1)
-    sides /= masses[:, None] + floor
-    variances = np.maximum(sides @ squares - (sides @ coordinates) ** 2, floor)
-    log_volume = np.log(variances).sum(1) + n_rest * np.log(np.maximum(sides @ rest, floor))
-    fit = np.where(masses < 2 * MIN_MASS, -np.inf, masses * (np.log(masses + floor) - log_volume / 2))
-    cut = cuts[fit.reshape(2, -1).sum(0).argmax()]
-    return cut if (cut - cut.mean()) @ oddness > 0 else ~cut
-
-
-@dataclass
-class _Birth:
-    """Two children that compete for one parent's points. The first inherits its past."""
-
-    index: int
-    parent: Component
-    shares: list[Members]  # rows count within the parent's members
-    children: list[Component]
-    gain: float = -np.inf
-
-    def drafts(self) -> list[Draft]:
-        rows, weights = self.parent.members
-        guides = [child.posterior for child in self.children]
-        return [
-            Draft(Members(rows[share.rows], weights[share.rows] * share.weights), guide, past)
-            for share, guide, past in zip(self.shares, guides, (self.parent.past, ()), strict=True)
-        ]
-
-    def is_viable(self) -> bool:
-        return all(d.past or d.members.weights.sum() >= MIN_MASS for d in self.drafts())
-
-    def rate(self, children: list[Component]) -> None:
-        masses = np.array([child.mass for child in children])
-        self.children = children
-        self.gain = (
-            sum(c.score for c in children) - self.parent.score + masses @ np.log(masses / masses.sum())
-        )
-
-    def reshare(self, points: Points) -> None:
-        log_weights = np.log([child.mass for child in self.children])
-        self.shares = share_out(
-            log_joint(points.subset(self.parent.members.rows), self.children, log_weights)
-        )
-
-
-def _conceive(points: Points, index: int, parent: Component, model: Model) -> _Birth:
-    rows, weights = parent.members
-    cut = _best_cut(points.subset(rows), weights, parent.posterior, model)
-    shares = [Members(np.flatnonzero(side), np.ones(side.sum())) for side in (~cut, cut)]
-    return _Birth(index, parent, shares, [parent, parent])
-
-
-def give_birth(points: Points, state: State, model: Model) -> State:
-    """Try to divide each component in two."""
-    if len(state.components) == model.max_components:
-        return state
-    components = list(state.components)
-    births = [
-        _conceive(points, t, c, model)
-        for t, c in enumerate(components)
-        if len(c.members.rows) >= _MIN_PARENT_ROWS and abs(c.mass - c.settled_mass) > _RETRY_CHANGE * c.mass
-    ]
-    # All births advance together, because `infer` costs about the same for one component as for many.
-    running = births
-    for steps_left in reversed(range(_BIRTH_STEPS)):
-        running = [birth for birth in running if birth.is_viable()]
-        children = fit_components(points, [d for birth in running for d in birth.drafts()], model)
-        undecided = []
-        for i, birth in enumerate(running):
-            before = birth.gain
-            birth.rate(children[2 * i : 2 * i + 2])
-            is_first = before == -np.inf
-            if is_first or birth.gain < 0 < birth.gain + steps_left * (birth.gain - before):
-                birth.reshare(points)
-                undecided.append(birth)
-        running = undecided
-
-    for birth in sorted(births, key=lambda birth: -birth.gain):
-        if birth.gain > 0 and len(components) < model.max_components:
-            grown = [*components, birth.children[1]]
-            grown[birth.index] = birth.children[0]
-            if birth.gain + _stick_surprise(grown, model) > _stick_surprise(components, model):
-                components = grown
-                continue
-        components[birth.index] = birth.parent._replace(settled_mass=birth.parent.mass)
-    return State.of(components, model)
-
-
-def _stick_surprise(components: list[Component], model: Model) -> float:
-    """The sticks' evidence beyond the Σ m log m that a move's gain already counts."""
-    masses = [c.mass for c in components]
-    return model.sticks(masses).evidence - float(np.dot(masses, np.log(masses)))
+    @classmethod
+    def of(cls, old: dict[int, Component], new: list[Component]) -> "_Move":
+        after, before = (sum(c.score + c.mass * np.log(c.mass) for c in side) for side in (new, old.values()))
+        return cls(old, new, after - before)
 
 
 def _partners(points: Points, state: State) -> list[tuple[int, int]]:
     """Each component with the one that would best explain its points."""
     samples = [c.members.rows[c.members.weights > 0.5][:_MERGE_SAMPLE] for c in state.components]
     scores = log_joint(points.subset(np.concatenate(samples)), state.components, state.sticks.log_weights)
-    pairs = set()
-    for t, block in enumerate(np.split(scores, np.cumsum([len(rows) for rows in samples[:-1]]), axis=1)):
-        fit = block.sum(1)
-        fit[t] = -np.inf
-        partner = int(fit.argmax())
-        pairs.add((min(t, partner), max(t, partner)))
-    return sorted(pairs)
+    owner = np.repeat(np.eye(len(samples), dtype=scores.dtype), [len(rows) for rows in samples], axis=0)
+    fit = scores @ owner
+    np.fill_diagonal(fit, -np.inf)
+    return sorted({(min(s, t), max(s, t)) for s, t in enumerate(fit.argmax(0).tolist()) if s != t})
 
 
 def _union(a: Component, b: Component) -> Draft:
@@ -165,25 +52,111 @@ def _union(a: Component, b: Component) -> Draft:
     return Draft(Members(rows, weights), (a if a.mass > b.mass else b).posterior, a.past + b.past)
 
 
-def merge(points: Points, state: State, model: Model) -> State:
-    """Try to unite each component with its closest rival."""
-    if len(state.components) == 1:
-        return state
-    components = dict(enumerate(state.components))
-    pairs = _partners(points, state)
-    unions = fit_components(points, [_union(components[s], components[t]) for s, t in pairs], model)
-    gains = []
-    for pair, union in zip(pairs, unions, strict=True):
-        masses = np.array([components[t].mass for t in pair])
-        gains.append(
-            union.score - sum(components[t].score for t in pair) - masses @ np.log(masses / union.mass)
-        )
-    for i in np.argsort(gains)[::-1]:
-        s, t = pairs[i]
-        if s in components and t in components and gains[i] > -20:
-            merged = {k: c for k, c in components.items() if k not in (s, t)} | {-1 - i: unions[i]}
-            if gains[i] + _stick_surprise([*merged.values()], model) > _stick_surprise(
-                [*components.values()], model
+def _merges(points: Points, state: State, model: Model) -> list[_Move]:
+    pairs = [{t: state.components[t] for t in pair} for pair in _partners(points, state)]
+    unions = fit_components(points, [_union(*pair.values()) for pair in pairs], model)
+    return [_Move.of(pair, [union]) for pair, union in zip(pairs, unions, strict=True)]
+
+
+def _children(parent: Component, shares: list[Members], guides: list[Component]) -> list[Draft]:
+    """Two drafts that share the parent's points; the first inherits its past."""
+    rows, weights = parent.members
+    return [
+        Draft(Members(rows[share.rows], weights[share.rows] * share.weights), guide.posterior, past)
+        for share, guide, past in zip(shares, guides, (parent.past, ()), strict=True)
+    ]
+
+
+def _conceive(points: Points, parent: Component, model: Model) -> list[Draft]:
+    rows, weights = parent.members
+    cut = best_cut(points.subset(rows), weights, parent.posterior, model)
+    shares = [Members(np.flatnonzero(side), np.ones(side.sum())) for side in (~cut, cut)]
+    return _children(parent, shares, [parent, parent])
+
+
+def _compete(points: Points, parent: Component, children: list[Component]) -> list[Draft]:
+    scores = log_joint(points.subset(parent.members.rows), children, np.log([c.mass for c in children]))
+    return _children(parent, share_out(scores), children)
+
+
+def _births(points: Points, parents: dict[int, Component], hurdle: float, model: Model) -> list[_Move]:
+    """Fit two children to each parent's points, until they gain `hurdle` or evidently will not.
+
+    All births advance together, because `infer` costs about the same for one component as for many.
+    """
+    births: dict[int, _Move] = {}
+    drafts = {t: _conceive(points, parent, model) for t, parent in parents.items()}
+    for steps_left in reversed(range(_BIRTH_STEPS)):
+        running = [t for t in drafts if all(d.past or d.members.weights.sum() >= MIN_MASS for d in drafts[t])]
+        children = fit_components(points, [draft for t in running for draft in drafts[t]], model)
+        drafts = {}
+        for i, t in enumerate(running):
+            birth = _Move.of({t: parents[t]}, children[2 * i : 2 * i + 2])
+            if t not in births or birth.gain < hurdle < birth.gain + steps_left * (
+                birth.gain - births[t].gain
             ):
-                components = merged
-    return State.of([*components.values()], model)
+                drafts[t] = _compete(points, parents[t], birth.new)
+            births[t] = birth
+    return list(births.values())
+
+
+def _best_first(moves: list[_Move]) -> list[_Move]:
+    return sorted(moves, key=lambda move: -move.gain)
+
+
+class _Lineup:
+    """The components as moves change them. Each original can take part in one move."""
+
+    def __init__(self, components: list[Component], model: Model) -> None:
+        self.originals = dict(enumerate(components))
+        self.newcomers: list[Component] = []
+        self.model = model
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.originals) + len(self.newcomers) == self.model.max_components
+
+    def state(self) -> State:
+        return State.of([*self.originals.values(), *self.newcomers], self.model)
+
+    def allows(self, move: _Move) -> bool:
+        return move.old.keys() <= self.originals.keys()
+
+    def attempt(self, move: _Move) -> None:
+        """Make the move if it raises the bound, sticks included."""
+        if self.allows(move):
+            originals = {t: c for t, c in self.originals.items() if t not in move.old}
+            if (
+                State.of([*originals.values(), *self.newcomers, *move.new], self.model).bound
+                > self.state().bound
+            ):
+                self.originals = originals
+                self.newcomers += move.new
+
+
+def rearrange(points: Points, state: State, model: Model) -> State:
+    """Merge rivals and divide components. With no room for a birth, a losing merge may pay for it."""
+    unsettled = [
+        t for t, c in enumerate(state.components) if abs(c.mass - c.settled_mass) > _RETRY_CHANGE * c.mass
+    ]
+    if not unsettled or model.max_components == 1:
+        return state
+    lineup = _Lineup(state.components, model)
+    merges = _best_first(_merges(points, state, model))
+    for merge in merges:
+        lineup.attempt(merge)
+
+    untouched = {t: state.components[t] for t in unsettled if t in lineup.originals}
+    parents = {t: c for t, c in untouched.items() if len(c.members.rows) >= _MIN_PARENT_ROWS}
+    hurdle = -merges[0].gain if lineup.is_full else 0.0
+    for birth in _best_first(_births(points, parents, hurdle, model)):
+        if not lineup.is_full:
+            lineup.attempt(birth)
+        elif merge_ := next(
+            (m for m in merges if lineup.allows(m) and not m.old.keys() & birth.old.keys()), None
+        ):
+            lineup.attempt(_Move(merge_.old | birth.old, merge_.new + birth.new, merge_.gain + birth.gain))
+
+    for t in untouched.keys() & lineup.originals.keys():
+        lineup.originals[t] = untouched[t]._replace(settled_mass=untouched[t].mass)
+    return lineup.state()

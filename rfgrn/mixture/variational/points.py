@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rfgrn.errors import InputError
+from rfgrn.mixture.threads import Map
 
 _CPU_BLOCK = 1 << 18  # elements of a temporary that still fits in cache
 _GPU_BLOCK = 1 << 26
 _MIN_BLOCK_ROWS = 512  # fewer would starve the matrix product
 _GPU_SIZE = 1 << 25  # elements of data from which a GPU repays importing torch
-_SINGLE_PRECISION_RANGE = 1e5  # α N beyond which float32 would err by over 0.01 nats a point
+_SINGLE_PRECISION_RANGE = 3000  # signal over noise beyond which float32 errs by 0.001 nats a dimension
 
 
 def choose_device(device: str | None, size: int) -> str | None:
@@ -62,15 +63,16 @@ class Points:
 
     x: Any  # (n, N)
     xp: ModuleType = np
+    map: Map = map  # runs independent tasks
 
     @classmethod
-    def on(cls, x: np.ndarray, device: str | None) -> Self:
+    def on(cls, x: np.ndarray, device: str | None, map: Map) -> Self:
         """Place x on a torch device, or leave it with NumPy."""
         if device is None:
-            return cls(x)
+            return cls(x, np, map)
         import torch
 
-        return cls(torch.asarray(x, device=device), torch)
+        return cls(torch.asarray(x, device=device), torch, map)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -84,9 +86,9 @@ class Points:
         """Whether arithmetic is in single precision."""
         return self.x.dtype == self.xp.float32
 
-    def suit(self, precisions: list[float]) -> bool:
-        """Change to double precision if components with these α need it, and say whether that happened."""
-        needed = self.is_single and max(precisions) * self.n_dims > _SINGLE_PRECISION_RANGE
+    def suit(self, dynamic_range: float) -> bool:
+        """Change to double precision if this ratio of signal to noise needs it, and say whether that happened."""
+        needed = self.is_single and dynamic_range > _SINGLE_PRECISION_RANGE
         if needed:
             self.x = self.xp.asarray(self.x, dtype=self.xp.float64, device=self.x.device)
         return needed
@@ -112,7 +114,8 @@ class Points:
         ends = np.cumsum([f.basis.shape[1] for f in functions]).tolist()
 
         values = np.empty((len(functions), len(self)), np.float32 if self.is_single else np.float64)
-        for block in self._blocks(len(self), len(stacked)):
+
+        def fill(block: slice) -> None:
             x = self.x[block]
             products = stacked @ x.T
             u, value = products[: ends[-1]], products[ends[-1] :]
@@ -121,6 +124,9 @@ class Points:
             for t, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
                 value[t] += xp.einsum("ij,ij->j", u[start:end], u[start:end])
             values[:, block] = self._fetch(value)
+
+        blocks = self._blocks(len(self), len(stacked))
+        list((self.map if len(blocks) > 1 else map)(fill, blocks))
         return values
 
     def moments(self, members: Members, probe: np.ndarray | None) -> list[Moments]:

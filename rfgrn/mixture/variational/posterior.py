@@ -44,6 +44,12 @@ class Posterior(NamedTuple):
         return len(self.snr)
 
     @property
+    def dynamic_range(self) -> float:
+        """The members' mean square over the noise variance: how much a distance cancels."""
+        mass, mean, total, *_ = self.scatter
+        return self.precision * (total / mass + mean @ mean) / len(mean)
+
+    @property
     def loadings(self) -> np.ndarray:
         """Columns that give the predictive covariance: E L, (N, rank)."""
         return self.scatter.axes[:, : self.rank] * self.lengths

@@ -1,68 +1,72 @@
 """The schedule of steps and moves."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from rfgrn.mixture.start import partition
+from rfgrn.mixture.threads import Map
 from rfgrn.mixture.variational.ascent import Draft, Model, State, fit_components, step
-from rfgrn.mixture.variational.moves import give_birth, merge
+from rfgrn.mixture.variational.moves import rearrange
 from rfgrn.mixture.variational.points import Members, Points
 
-_FIRST_SAMPLE = 3000
+_FIRST_SAMPLE = 8000
+_CLUSTER_POINTS = 128  # at the start, or the dimension if that is more
 _SAMPLE_GROWTH = 4
-_STEPS_PER_ROUND = 3
+_STEPS_PER_ROUND = 4
 
 
 class Schedule(NamedTuple):
     max_iter: int
     tol: float  # nats a point and dimension
     device: str | None  # a torch device, or None for NumPy
+    map: Map
 
 
 class Ascent(NamedTuple):
     state: State
     bounds: list[float]  # after each iteration
     converged: bool
+    moves_paid: bool  # whether births and merges gained more than the tolerance
 
 
-def start(x: np.ndarray, points: Points, model: Model) -> State:
-    """k-means clusters, few enough for each to show its subspace."""
-    n_clusters = min(model.max_components, 1 + int(np.sqrt(len(x)) / 8))
-    labels = partition(x, n_clusters, model.rng)
+def start(points: Points, labels: np.ndarray, model: Model) -> State:
+    """A component for each label."""
     clusters = [np.flatnonzero(labels == t) for t in range(labels.max() + 1)]
     drafts = [Draft(Members(rows, np.ones(len(rows)))) for rows in clusters]
     return State.of(fit_components(points, drafts, model), model)
 
 
-def climb(points: Points, state: State, model: Model, schedule: Schedule) -> Ascent:
-    """Alternate steps and moves until neither gains `tol` nats a point and dimension."""
+def climb(points: Points, state: State, model: Model, schedule: Schedule, *, moves: bool = True) -> Ascent:
+    """Alternate steps and moves until steps gain little and the last moves led to little."""
     enough = schedule.tol * len(points) * points.n_dims
     bounds = [state.bound]
-    while len(bounds) < schedule.max_iter:
-        stepped = step(points, state, model)
-        state = max(state, stepped, key=lambda s: s.bound)
+    before_moves, moves_gain, converged = -np.inf, 0.0, False
+    while not converged and len(bounds) < schedule.max_iter:
+        # Rounding and the truncated E-step can outweigh the gain of a step at the optimum.
+        state = max(state, step(points, state, model), key=lambda s: s.bound)
         slow = state.bound - bounds[-1] < enough
-        if slow or len(bounds) % _STEPS_PER_ROUND == 0:
-            before = state.bound
-            merged = merge(points, state, model)
-            state = give_birth(points, merged, model)
-            if slow and state.bound - before < enough / 4:
-                return Ascent(state, [*bounds, state.bound], True)
+        converged = slow and (not moves or state.bound - before_moves < enough)
+        if moves and not converged and (slow or len(bounds) % _STEPS_PER_ROUND == 0):
+            before_moves = state.bound
+            state = rearrange(points, state, model)
+            moves_gain += state.bound - before_moves
+            converged = slow and all(c.settled_mass for c in state.components)
         bounds.append(state.bound)
-    return Ascent(state, bounds, False)
+    return Ascent(state, bounds, converged, moves_gain > enough)
 
 
 def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Ascent:
-    """Fit centred rows of unit mean variance, on ever larger samples and last on all of them."""
-    sizes = [len(x)]
-    while sizes[0] >= _SAMPLE_GROWTH * _FIRST_SAMPLE:
-        sizes.insert(0, sizes[0] // _SAMPLE_GROWTH)
-    ascent = None
-    for size in sizes:
-        sample = x if size == len(x) else x[model.rng.choice(len(x), size, replace=False)]
-        points = Points.on(sample, schedule.device)
-        state = start(sample, points, model) if ascent is None else step(points, ascent.state, model)
-        ascent = climb(points, state, model, schedule)
-    assert ascent is not None
-    return ascent
+    """Fit centred rows of unit mean variance, starting from the fit to a sample if there are many."""
+    n, n_dims = x.shape
+    if n >= _SAMPLE_GROWTH * _FIRST_SAMPLE:
+        rough = fit_variational(x[model.rng.choice(n, n // _SAMPLE_GROWTH, replace=False)], model, schedule)
+        points = Points.on(x, schedule.device, schedule.map)
+        # If moves added nothing to a fit that had itself been through them, more points will hardly help.
+        moves = rough.moves_paid or n < _SAMPLE_GROWTH**2 * _FIRST_SAMPLE
+        return climb(points, step(points, rough.state, model), model, schedule, moves=moves)
+    # Too many clusters are cheaper to mend than too few, while each has the points to show its subspace.
+    n_clusters = min(model.max_components, ceil(n / max(n_dims, _CLUSTER_POINTS)))
+    points = Points.on(x, schedule.device, schedule.map)
+    return climb(points, start(points, partition(x, n_clusters, model.rng), model), model, schedule)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.ascent import Component, Model, State, step, summarise
+from rfgrn.mixture.variational.ascent import Component, Draft, Model, State, step, summarise
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.posterior import infer
 from rfgrn.mixture.variational.scatter import Scatter
@@ -41,7 +41,7 @@ def _recall(memory: Memory, units: Units, model: Model) -> State:
     posteriors = infer([s.mapped(gain, offset) for s in memory.scatters], model.prior, model.max_rank)
     nobody = Members(np.empty(0, int), np.empty(0))
     components = [
-        Component(nobody, posterior, tuple(s.mapped(gain, offset) for s in past))
+        Component.of(Draft(nobody, past=tuple(s.mapped(gain, offset) for s in past)), posterior)
         for posterior, past in zip(posteriors, memory.pasts, strict=True)
     ]
     return State.of(components, model)
@@ -63,13 +63,13 @@ def learn_more(
     units = Units.of(batch) if memory is None else memory.units.pooled(Units.of(batch))
     rows = batch if memory is None else np.concatenate([memory.window, batch])
     x = units.standardise(rows)
-    points = Points.on(x, schedule.device)
+    points = Points.on(x, schedule.device, schedule.map)
     if memory is None or not any(memory.pasts):
         ascent = fit_variational(x, model, schedule)
     else:
         ascent = climb(points, step(points, _recall(memory, units, model), model), model, schedule)
 
     components = ascent.state.components
-    points.suit([c.posterior.precision for c in components])
+    points.suit(max(c.posterior.dynamic_range for c in components))
     pasts = [_retire(points, c, len(rows) - WINDOW, model) for c in components]
     return ascent, Memory(units, rows[-WINDOW:].copy(), [c.posterior.scatter for c in components], pasts)
