@@ -22,6 +22,7 @@ from rfgrn.mixture.threads import task_map
 from rfgrn.mixture.units import Units
 from rfgrn.mixture.variational.ascent import Model
 from rfgrn.mixture.variational.points import choose_device
+from rfgrn.mixture.variational.predictive import predictive_mixture
 from rfgrn.mixture.variational.search import Ascent, Schedule
 from rfgrn.mixture.variational.stream import Memory, learn, learn_more
 
@@ -218,16 +219,15 @@ class BNPMFA(DensityMixin, BaseEstimator):
         return Model(self.prior or Prior(), self.max_components, min(max_rank, n_dims), self._rng())
 
     def _ascend(self, learner: Callable[..., tuple[Ascent, Memory]], x: np.ndarray) -> Self:
-        device = choose_device(self.device, x.size)
-        with task_map(x.size) as parallel_map:
-            ascent, memory = learner(
-                x, self._model(), Schedule(self.max_iter, self.tol, device, parallel_map)
-            )
+        model, device = self._model(), choose_device(self.device, x.size)
+        with task_map(x.size) as map_tasks:
+            ascent, memory = learner(x, model, Schedule(self.max_iter, self.tol, device, map_tasks))
         if not ascent.converged:
             message = f"the bound was still rising after max_iter={self.max_iter}; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self._memory = memory
-        return self._adopt(ascent.state.mixture(), np.array(ascent.bounds) / memory.units.count, memory.units)
+        mixture = predictive_mixture([c.posterior for c in ascent.state.components], model.prior)
+        return self._adopt(mixture, np.array(ascent.bounds) / memory.units.count, memory.units)
 
     def _adopt(self, mixture: Mixture, trace: np.ndarray, units: Units) -> Self:
         self.mixture_ = units.restore(mixture)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.mixture.density import Mixture
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.posterior import Posterior, infer
@@ -72,17 +71,6 @@ class State(NamedTuple):
     def of(cls, components: list[Component], model: Model) -> "State":
         sticks = model.sticks([c.mass for c in components])
         return cls(components, sticks, sticks.evidence + sum(c.score for c in components))
-
-    def mixture(self) -> Mixture:
-        """The predictive density, each component matched in mean and covariance; heaviest first."""
-        posteriors = [c.posterior for c in sorted(self.components, key=lambda c: -c.mass)]
-        masses = np.array([p.scatter.mass for p in posteriors])
-        means = np.array([p.mean for p in posteriors])
-        loadings = np.zeros((*means.shape, max(p.rank for p in posteriors)))
-        for padded, posterior in zip(loadings, posteriors, strict=True):
-            padded[:, : posterior.rank] = posterior.loadings
-        noise_variances = np.array([p.predictive_noise for p in posteriors])
-        return Mixture(masses / masses.sum(), means, loadings, noise_variances)
 
 
 def _probe(guide: Posterior | None, n_dims: int, model: Model) -> np.ndarray | None:

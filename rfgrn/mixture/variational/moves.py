@@ -17,7 +17,7 @@ from rfgrn.mixture.variational.ascent import (
 from rfgrn.mixture.variational.cuts import best_cut
 from rfgrn.mixture.variational.points import Members, Points
 
-_BIRTH_STEPS = 6
+_BIRTH_STEPS = 10
 _MIN_PARENT_ROWS = 8
 _RETRY_CHANGE = 0.25  # share by which a component's mass must change before it is tried again
 _MERGE_SAMPLE = 64  # members of each component by which its partner is chosen
@@ -107,9 +107,10 @@ def _best_first(moves: list[_Move]) -> list[_Move]:
 class _Lineup:
     """The components as moves change them. Each original can take part in one move."""
 
-    def __init__(self, components: list[Component], model: Model) -> None:
-        self.originals = dict(enumerate(components))
+    def __init__(self, state: State, model: Model) -> None:
+        self.originals = dict(enumerate(state.components))
         self.newcomers: list[Component] = []
+        self.bound = state.bound
         self.model = model
 
     @property
@@ -126,11 +127,9 @@ class _Lineup:
         """Make the move if it raises the bound, sticks included."""
         if self.allows(move):
             originals = {t: c for t, c in self.originals.items() if t not in move.old}
-            if (
-                State.of([*originals.values(), *self.newcomers, *move.new], self.model).bound
-                > self.state().bound
-            ):
-                self.originals = originals
+            bound = State.of([*originals.values(), *self.newcomers, *move.new], self.model).bound
+            if bound > self.bound:
+                self.originals, self.bound = originals, bound
                 self.newcomers += move.new
 
 
@@ -141,7 +140,7 @@ def rearrange(points: Points, state: State, model: Model) -> State:
     ]
     if not unsettled or model.max_components == 1:
         return state
-    lineup = _Lineup(state.components, model)
+    lineup = _Lineup(state, model)
     merges = _best_first(_merges(points, state, model))
     for merge in merges:
         lineup.attempt(merge)

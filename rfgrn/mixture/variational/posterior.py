@@ -34,7 +34,6 @@ class Posterior(NamedTuple):
     mean: np.ndarray  # (N,) E μ
     snr: np.ndarray  # (rank,)
     lengths: np.ndarray  # (rank,) l
-    predictive_noise: float  # 1 / E α plus the variance of μ and of every L_j
     log_normaliser: float  # the expected log-likelihood at the mean
     divergence: float  # KL(q ‖ prior) of the parameters
     evidence: float  # the members' expected log-likelihood, less the divergence
@@ -48,11 +47,6 @@ class Posterior(NamedTuple):
         """The members' mean square over the noise variance: how much a distance cancels."""
         mass, mean, total, *_ = self.scatter
         return self.precision * (total / mass + mean @ mean) / len(mean)
-
-    @property
-    def loadings(self) -> np.ndarray:
-        """Columns that give the predictive covariance: E L, (N, rank)."""
-        return self.scatter.axes[:, : self.rank] * self.lengths
 
     def log_likelihood(self, log_weight: float) -> Quadratic:
         """E log p(x, w, t) − E log q(w | x, t) at the best q(w | x, t), as a function of x."""
@@ -133,8 +127,7 @@ def infer(scatters: list[Scatter], prior: Prior, max_rank: int) -> list[Posterio
     cost = n_dims / 2 * np.log1p(m * snr / n_dims) + _scale_divergence(power, n_dims, prior) - log_odds
     on = np.logical_and.accumulate((snr > 0) & (m / 2 * (snr - np.log1p(snr)) > cost), axis=1)
     snr *= on
-    spread = on / (alpha * m + n_dims / power)
-    lengths = np.sqrt(np.maximum(power - n_dims * spread, 0))
+    lengths = np.sqrt(power - n_dims / (alpha * m + n_dims / power))
 
     mean_variance = 1 / (prior.mean_precision + alpha * m)
     shrinkage = prior.mean_precision * mean_variance
@@ -151,9 +144,8 @@ def infer(scatters: list[Scatter], prior: Prior, max_rank: int) -> list[Posterio
     log_normaliser -= np.log1p(snr).sum(1, keepdims=True) / 2
     distances = alpha * (total + m * offset * shrinkage**2) - m * snr.sum(1, keepdims=True)
     evidence = m * log_normaliser - distances / 2 - divergence
-    noise = 1 / alpha + mean_variance + spread.sum(1, keepdims=True)
 
-    scalars = np.hstack([alpha, 1 - shrinkage, noise, log_normaliser, divergence, evidence]).tolist()
+    scalars = np.hstack([alpha, 1 - shrinkage, log_normaliser, divergence, evidence]).tolist()
     return [
         Posterior(s, precision, kept * s.mean, snr[t, :rank], lengths[t, :rank], *rest)
         for t, (s, rank, (precision, kept, *rest)) in enumerate(

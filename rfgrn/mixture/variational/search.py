@@ -14,7 +14,7 @@ from rfgrn.mixture.variational.points import Members, Points
 _FIRST_SAMPLE = 8000
 _CLUSTER_POINTS = 128  # at the start, or the dimension if that is more
 _SAMPLE_GROWTH = 4
-_STEPS_PER_ROUND = 4
+_STEPS_PER_ROUND = 8
 
 
 class Schedule(NamedTuple):
