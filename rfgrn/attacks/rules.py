@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rfgrn.attacks.budget import Budget
 from rfgrn.attacks.loop import Reading, Rule
-from rfgrn.attacks.norms import L2, per_example
+from rfgrn.attacks.norms import per_example
 
 
 def fixed_step(size: float) -> Rule:
@@ -23,29 +23,26 @@ def falling_step(size: float, steps: int) -> Rule:
 
 
 class AdaptiveStep:
-    """Steepest ascent with momentum, and a step size for each example.
+    """Steepest ascent with a step size for each example.
 
     The size starts at the ball's diameter and falls along a cosine, so that a run first explores and
     then settles. Under that ceiling it is cut where the loss fell, and grows back where it rose.
     """
 
-    MOMENTUM = 0.3
     CUT = 0.6
     GROWTH = 1.2
 
     def __init__(self, x: Tensor, steps: int) -> None:
         self.steps = steps
-        self.heading = torch.zeros_like(x)
         self.share = x.new_ones(len(x))
         self.loss = x.new_full((len(x),), -math.inf)
 
     def __call__(self, step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
         rose = reading.loss > self.loss[rows]
         share = (self.share[rows] * torch.where(rose, self.GROWTH, self.CUT)).clamp(max=1)
-        heading = self.MOMENTUM * self.heading[rows] + L2.steepest(budget.in_band(reading.gradient))
-        self.loss[rows], self.share[rows], self.heading[rows] = reading.loss.to(share.dtype), share, heading
+        self.loss[rows], self.share[rows] = reading.loss.to(share.dtype), share
         ceiling = 2 * _cosine(step, self.steps)
-        return budget.full_step(heading) * per_example(ceiling * share, heading)
+        return budget.full_step(reading.gradient) * per_example(ceiling * share, reading.gradient)
 
 
 def _cosine(step: int, steps: int) -> float:
