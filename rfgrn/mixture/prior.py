@@ -1,6 +1,10 @@
 """The model's hyperparameters, shared by both fitters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from rfgrn.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -18,3 +22,12 @@ class Prior:
     noise_precision: tuple[float, float] = (1e-3, 1e-6)  # g, h: α
     mean_precision: float = 1.0  # τ0
     min_noise_variance: float = 1e-6  # floor on 1/α
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = np.asarray(getattr(self, field.name))
+            is_like_default = value.shape == np.shape(field.default) and value.dtype.kind in "iuf"  # type: ignore[arg-type]
+            if not (is_like_default and np.all((value > 0) & (value < np.inf))):
+                raise InputError(
+                    f"{field.name} is {value}; give positive, finite numbers, as in {field.default}"
+                )

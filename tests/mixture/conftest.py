@@ -1,0 +1,19 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+planted_mixture = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "planted.py"))["planted_mixture"]
+
+
+@pytest.fixture(scope="session")
+def plant():
+    """plant(n, ...) gives a true mixture, n training points and 2,000 held-out ones."""
+
+    def draw(n, *, seed=0, n_dims=48, n_components=5, ranks=(1, 6), **options):
+        rng = np.random.default_rng(seed)
+        truth = planted_mixture(rng, n_dims=n_dims, n_components=n_components, ranks=ranks, **options)
+        return truth, truth.sample(n, rng)[0], truth.sample(2000, rng)[0]
+
+    return draw

@@ -1,0 +1,141 @@
+"""What the variational fit finds."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
+
+from rfgrn import BNPMFA
+from rfgrn.mixture.prior import Prior
+from rfgrn.mixture.units import Units
+from rfgrn.mixture.variational.ascent import Model
+from rfgrn.mixture.variational.points import Points
+from rfgrn.mixture.variational.search import Schedule, climb, fit_variational, start
+
+SCHEDULE = Schedule(200, 1e-3, None, map)
+
+
+def gap(truth, fitted, held_out):
+    return truth.log_density(held_out).mean() - fitted.score(held_out)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_count_and_ranks_are_found(plant, seed):
+    truth, x, held_out = plant(5000, seed=seed)
+    fitted = BNPMFA(random_state=seed).fit(x)
+    assert sorted(fitted.ranks_) == sorted(truth.ranks)
+    assert abs(gap(truth, fitted, held_out)) < 0.25
+
+
+@pytest.mark.parametrize("n_start", [1, 3, 40])
+def test_the_start_does_not_decide_the_answer(plant, n_start):
+    truth, x, _ = plant(5000)
+    rng = np.random.default_rng(0)
+    model, points = Model(Prior(), 50, 48, rng), Points(Units.of(x).standardise(x))
+    ascent = climb(points, start(points, rng.integers(n_start, size=len(x)), model), model, SCHEDULE)
+    assert sorted(c.posterior.rank for c in ascent.state.components) == sorted(truth.ranks)
+
+
+def test_a_full_mixture_trades_a_merge_for_a_birth():
+    rng = np.random.default_rng(0)
+    x = 0.05 * rng.normal(size=(900, 5)) + np.repeat(np.eye(5)[:3], 300, axis=0)
+    labels = np.where(np.arange(900) < 300, x[:, 4] > 0, 2)  # one cluster cut in two, two lumped together
+    model, points = Model(Prior(), 3, 5, rng), Points(x)
+    ascent = climb(points, start(points, labels, model), model, SCHEDULE)
+    np.testing.assert_allclose([c.mass for c in ascent.state.components], 300)
+
+
+@pytest.mark.parametrize(
+    ("n", "n_dims", "ranks", "separation", "allowed"),
+    [(3000, 2, (0, 1), 8, 0.02), (60_000, 10, (1, 3), 1, 0.02), (600, 3072, (2, 4), 0.3, 50)],
+    ids=["a plane", "many points", "fewer points than dimensions"],
+)
+def test_shapes_at_the_extremes(plant, n, n_dims, ranks, separation, allowed):
+    truth, x, held_out = plant(n, n_dims=n_dims, n_components=3, ranks=ranks, separation=separation)
+    fitted = BNPMFA(random_state=0).fit(x)
+    assert fitted.n_components_ == 3
+    assert gap(truth, fitted, held_out) < allowed
+
+
+def test_white_noise_is_one_component_of_rank_zero():
+    assert BNPMFA(random_state=0).fit(np.random.default_rng(0).normal(size=(3000, 30))).ranks_.tolist() == [0]
+
+
+def test_a_rare_cluster_gets_a_component(plant):
+    _, x, _ = plant(20_000, n_dims=16, ranks=(1, 3))
+    rare = 5 + 0.3 * np.random.default_rng(1).normal(size=(30, 16))
+    fitted = BNPMFA(random_state=0).fit(np.vstack([x, rare]))
+    assert fitted.mixture_.weights[fitted.predict(rare)] == pytest.approx(30 / 20_030)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-100, 0), (1e100, 0), (1, 1e9)])
+def test_units_change_only_the_jacobian(plant, scale, shift):
+    _, x, held_out = plant(2000)
+    plain, mapped = BNPMFA(random_state=0).fit(x), BNPMFA(random_state=0).fit(scale * x + shift)
+    jacobian = 48 * np.log(scale)
+    assert mapped.score(scale * held_out + shift) + jacobian == pytest.approx(plain.score(held_out), abs=1e-3)
+    assert mapped.trace_[-1] + jacobian == pytest.approx(plain.trace_[-1], abs=1e-3)
+
+
+def test_low_noise_is_resolved_despite_single_precision():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 200)) + 0.003 * rng.normal(size=(2000, 200))
+    mixture = BNPMFA(random_state=0).fit(x.astype(np.float32)).mixture_
+    assert mixture.ranks.tolist() == [3]
+    assert mixture.noise_variances[0] == pytest.approx(0.003**2, rel=0.02)
+
+
+def test_dead_and_constant_columns_leave_the_clusters_intact(plant):
+    truth, x, _ = plant(3000, n_components=3, separation=3)
+    labels = np.linalg.norm(x[:, None] - truth.means, axis=2).argmin(1)
+    x = np.hstack([np.maximum(x, 0), np.zeros((3000, 10)), np.full((3000, 2), 7.0)])
+    fitted = BNPMFA(random_state=0).fit(x)
+    assert len(set(zip(fitted.predict(x), labels, strict=True))) == fitted.n_components_
+    assert np.isfinite(fitted.score_samples(x + 1)).all()
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.integers(1, 200), st.integers(1, 70), st.integers(1, 200), st.integers(1, 8), st.integers(1, 9))
+def test_awkward_data_give_a_finite_density_and_a_rising_bound(
+    n, n_dims, n_distinct, max_components, max_rank
+):
+    rng = np.random.default_rng(n)
+    x = np.maximum(rng.standard_cauchy((n_distinct, n_dims)), 0)[rng.integers(n_distinct, size=n)]
+    fitted = BNPMFA(max_components=max_components, max_rank=max_rank, random_state=0).fit(x)
+    assert (np.diff(fitted.trace_) >= -1e-9).all()
+    for density in fitted.mixture_, fitted.partial_fit(x[:5] + 1).mixture_:
+        assert np.isfinite(density.log_density(x)).all()
+        assert len(density.weights) <= max_components
+        assert density.ranks.max() <= max_rank
+
+
+def test_the_thread_count_changes_nothing(plant):
+    _, x, _ = plant(6000, n_dims=100)
+    loadings = []
+    for n_threads in 1, 3:
+        with threadpool_limits(n_threads):
+            loadings.append(BNPMFA(random_state=0).fit(x).mixture_.loadings)
+    np.testing.assert_array_equal(*loadings)
+
+
+@pytest.mark.parametrize(("n_dims", "separation"), [(20, 0.3), (100, 0.3), (100, 100)])
+def test_torch_follows_numpy_and_keeps_to_its_device(plant, n_dims, separation):
+    _, x, _ = plant(2000, n_dims=n_dims, separation=separation)
+
+    def bound(device):
+        model = Model(Prior(), 50, n_dims, np.random.default_rng(0))
+        return fit_variational(
+            Units.of(x).standardise(x), model, SCHEDULE._replace(device=device)
+        ).state.bound
+
+    with torch.device("meta"):  # a tensor made without naming its device would have no values
+        assert bound("cpu") == pytest.approx(bound(None), rel=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_gpu_finds_the_same_density(plant):
+    _, x, held_out = plant(5000)
+    gpu, cpu = (BNPMFA(device=device, random_state=0).fit(x).score(held_out) for device in ("cuda", "cpu"))
+    assert gpu == pytest.approx(cpu, abs=0.01)
