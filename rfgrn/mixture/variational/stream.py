@@ -53,7 +53,12 @@ def _retire(points: Points, component: Component, n_old: int, model: Model) -> t
     old = rows < n_old
     if not old.any() and len(component.past) <= 1:
         return component.past
-    return tuple(summarise(points, [component.given(Members(rows[old], weights[old]))], model))
+    (past,) = summarise(points, [component.given(Members(rows[old], weights[old]))], model)
+    if len(past.energies) == points.n_dims - 1:
+        return (past,)
+    # Spare axes are the luckiest directions of the noise. Saved batch after batch, they would become factors.
+    rank = component.posterior.rank
+    return (past._replace(energies=past.energies[:rank], axes=past.axes[:, :rank]),)
 
 
 def learn_more(
