@@ -14,7 +14,7 @@ from rfgrn.attacks.task import Task, attacking, check_count, require_l2
 
 _FIRST_WEIGHT = 2.0  # a linear model needs a weight just over one
 _WIDENING = 4.0  # how far the weight moves until a success and a failure bracket it
-_FIRST_STEP = 0.5  # in units of the expected distance
+_FIRST_STEP = 1.0  # in units of the expected distance
 
 
 def carlini_wagner(
@@ -51,16 +51,20 @@ def carlini_wagner(
         distance = torch.fmin(missing / slope, budget.radius)
         low, high = torch.zeros_like(slope), torch.full_like(slope, torch.inf)
         weight = torch.full_like(slope, _FIRST_WEIGHT)
+        start = torch.zeros_like(x)
         for _ in range(searches):
-            fooled = _minimise(task, best, weight / slope, distance, steps)
+            fooled = _minimise(task, best, start, weight / slope, distance, steps)
             low, high = torch.where(fooled, low, weight), torch.where(fooled, weight, high)
             weight = torch.where(high.isinf(), low * _WIDENING, (low + high) / 2)
-            distance = torch.where(best.merit > 0, L2.size(best.delta), budget.radius.minimum(2 * distance))
+            # Refine what has worked. What has not may sit at a local optimum, so it starts afresh.
+            solved = best.merit > 0
+            distance = torch.where(solved, L2.size(best.delta), budget.radius)
+            start = torch.where(per_example(solved, x) > 0, best.delta, budget.draw(x, task.generator))
         return task.result(best.delta)
 
 
-def _minimise(task: Task, best: Best, weight: Tensor, distance: Tensor, steps: int) -> Tensor:
-    """One run at fixed weights, from the best point so far. Returns the mask of examples that it fooled."""
+def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: Tensor, steps: int) -> Tensor:
+    """One run at fixed weights. Returns the mask of examples that it fooled."""
     fooled = torch.zeros_like(weight, dtype=torch.bool)
     margin_probe, adaptive = backprop(task.margin), AdaptiveStep(task.x, steps)
 
@@ -79,5 +83,5 @@ def _minimise(task: Task, best: Best, weight: Tensor, distance: Tensor, steps: i
     def rule(step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
         return adaptive(step, reading, rows, replace(budget, radius=_FIRST_STEP * distance[rows]))
 
-    climb(probe, rule, task.x, task.budget, best.delta, steps + 1, best)
+    climb(probe, rule, task.x, task.budget, start, steps + 1, best)
     return fooled
