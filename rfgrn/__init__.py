@@ -14,6 +14,8 @@ _HOMES = {
     "generate_dataset": "rfgrn.data.synthetic",
     "load_dataset": "rfgrn.data.load",
     "load_model": "rfgrn.grn.estimator",
+    "run_sweep": "rfgrn.sweep.run",
+    "write_report": "rfgrn.report.output",
 }
 __all__ = list(_HOMES)
 

@@ -1,7 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import rfgrn
+from rfgrn.grn.recipe import RECIPES
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -14,3 +18,29 @@ def shared_data():
     if not path.is_dir():
         pytest.skip("no public data beside the checkout")
     return path
+
+
+@pytest.fixture(scope="session")
+def draw():
+    """Short frames of four classes that a few dozen steps can learn."""
+
+    def draw(seed, classes=("BPSK", "CPFSK", "QAM16", "WBFM"), frames=60, snr_db=(-6, 14), length=64):
+        return rfgrn.generate_dataset(classes, frames_per_cell=frames, snr_db=snr_db, length=length, seed=seed)
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe():
+    return replace(RECIPES["default"], epochs=1, min_steps=60, max_components=3, max_rank=6)
+
+
+@pytest.fixture(scope="session")
+def lessons(draw):
+    return draw(1, frames=200)
+
+
+@pytest.fixture(scope="session")
+def grn(lessons, tiny_recipe):
+    """Shared, so tests must not change it."""
+    return rfgrn.GRN(tiny_recipe, device="cpu").fit(lessons)

@@ -24,7 +24,7 @@ from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import INPUT_VECTORS, fit_mixture, from_tensors, mean_variance, to_tensors
 from rfgrn.grn.head import ClassDensities
-from rfgrn.grn.model import MAX_CLASSES, Model, check_length
+from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.soft_labels import soft_labels
 from rfgrn.grn.training import Run, descend, torch_rng
@@ -55,17 +55,23 @@ def train(
     data = _sorted_classes(usable(data))
     check_length(data.x.shape[2], data.name)
     if not 2 <= len(data.classes) <= MAX_CLASSES:
-        raise InputError(f"{data.name}: has {len(data.classes)} class(es); training needs 2 to {MAX_CLASSES:,}")
+        raise InputError(
+            f"{data.name}: has {len(data.classes)} class(es); training needs 2 to {MAX_CLASSES:,}"
+        )
     seen = digests(data)
     rows, held_out = _validation_split(data, seed)
     checkpoint = Checkpoint(checkpoint_dir, (recipe, seed), seen, data.y, held_out)
-    run = Run(recipe, data.subset(rows), data.subset(held_out), seed, choose_device(device), checkpoint, progress)
+    run = Run(
+        recipe, data.subset(rows), data.subset(held_out), seed, choose_device(device), checkpoint, progress
+    )
 
     with torch.random.fork_rng():
         classifier = _untrained(run)
         inputs = None
         if recipe.soft_label_share or recipe.head == "map":
-            inputs = ClassDensities(_class_mixtures(run, "input densities", INPUT_VECTORS[recipe.input_vector]))
+            inputs = ClassDensities(
+                _class_mixtures(run, "input densities", INPUT_VECTORS[recipe.input_vector])
+            )
             inputs.to(run.device)
         labels = _labels(run, inputs, classifier.log_prior)
         descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
@@ -74,12 +80,16 @@ def train(
             floor = recipe.noise_floor * mean_variance(mixtures)
             classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
         if steps := round(recipe.tuning_share * run.steps):
-            descend(run, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
+            descend(
+                run, "tuning", classifier, labels, steps=steps, rate=recipe.tuning_rate * recipe.learning_rate
+            )
 
     classifier.requires_grad_(False)
     if recipe.calibrate:
         classifier.temperature = _temperature(run, classifier.log_likelihood, classifier.log_prior)
-    model = Model(list(data.classes), recipe, classifier, inputs, np.empty(0), np.unique(seen), _origin(data, seed))
+    model = Model(
+        list(data.classes), recipe, classifier, inputs, np.empty(0), np.unique(seen), _origin(data, seed)
+    )
     if recipe.head == "map":
         model.validation_densities = np.sort(model.log_density(run.validation.x))
     return model
@@ -99,7 +109,9 @@ def _validation_split(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]
         rows, held_out = split(replace(data, groups=groups, given_test=None), test_fraction=share, seed=seed)
         if len(held_out):
             return rows, held_out
-    raise InputError(f"{data.name}: no class has two different examples to train and validate on; add examples")
+    raise InputError(
+        f"{data.name}: no class has two different examples to train and validate on; add examples"
+    )
 
 
 def _untrained(run: Run) -> Classifier:
@@ -155,12 +167,6 @@ def _temperature(run: Run, log_likelihood: Callable[[Tensor], Tensor], log_prior
     return temperature.to(run.device)
 
 
-def _origin(data: Dataset, seed: int) -> dict[str, object]:
-    return {
-        "data": data.name,
-        "description": data.description,
-        "frames": len(data),
-        "snr_db": None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())],
-        "seed": seed,
-        "rfgrn": __version__,
-    }
+def _origin(data: Dataset, seed: int) -> Origin:
+    snr_db = None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())]
+    return Origin(data.name, data.description, len(data), snr_db, seed, __version__, added={})

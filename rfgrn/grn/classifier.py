@@ -31,7 +31,9 @@ class Classifier(nn.Module):
 
     log_prior: Tensor
 
-    def __init__(self, recipe: Recipe, n_classes: int, length: int, bounds: tuple[float, float] | None) -> None:
+    def __init__(
+        self, recipe: Recipe, n_classes: int, length: int, bounds: tuple[float, float] | None
+    ) -> None:
         super().__init__()
         network = NETWORKS[recipe.network]
         self.length, self.bounds = length, bounds

@@ -43,7 +43,10 @@ def mean_variance(mixtures: tuple[Mixture, ...] | list[Mixture]) -> float:
 
 def to_tensors(mixture: Mixture) -> Tensors:
     """The mixture's arrays by name."""
-    return {field.name: torch.tensor(getattr(mixture, field.name), dtype=torch.float64) for field in fields(Mixture)}
+    return {
+        field.name: torch.tensor(getattr(mixture, field.name), dtype=torch.float64)
+        for field in fields(Mixture)
+    }
 
 
 def from_tensors(tensors: Tensors) -> Mixture:

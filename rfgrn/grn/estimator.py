@@ -15,7 +15,6 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.batches import map_frames
@@ -78,7 +77,9 @@ class GRN(ClassifierMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Train on frames and labels, or on a `Dataset`.
 
         `groups` names each frame's recording, so that validation uses other recordings than training.
@@ -119,7 +120,9 @@ class GRN(ClassifierMixin, BaseEstimator):
         best = self.predict_log_proba(X).argmax(1)
         if false_alarm is None:
             return self.classes_[best]
-        labels = np.array([*self.model_.classes, UNKNOWN], dtype=None if self.classes_.dtype.kind == "U" else object)
+        labels = np.array(
+            [*self.model_.classes, UNKNOWN], dtype=None if self.classes_.dtype.kind == "U" else object
+        )
         return labels[np.where(self.model_.is_unknown(_frames(X), false_alarm), -1, best)]
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
@@ -156,8 +159,12 @@ class GRN(ClassifierMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, with the priors now in force."""
+        write_model(self.current_model(), path)
+
+    def current_model(self) -> Model:
+        """`model_`, with the priors now in force."""
         classifier = self._classifier()
-        write_model(replace(self.model_, classifier=classifier), path)
+        return replace(self.model_, classifier=classifier)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -178,9 +185,8 @@ class GRN(ClassifierMixin, BaseEstimator):
 
 def load_model(path: str | os.PathLike[str], *, device: str | None = None) -> GRN:
     """Read a model that `GRN.save` or ``rfgrn train`` wrote. Loading runs no code from the file."""
-    model = read_model(path)
-    model.move(choose_device(device))
-    estimator = GRN(model.recipe, device=device, random_state=model.origin["seed"])
+    model = read_model(path, device)
+    estimator = GRN(model.recipe, device=device, random_state=model.origin.seed)
     estimator.model_ = model
     return estimator
 
@@ -195,7 +201,7 @@ def _frames(X: ArrayLike) -> np.ndarray:
     bad = np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)) | ((low == 0) & (high == 0)))
     if len(bad):
         raise InputError(
-            f"X: {len(bad):,} frame(s) are all zero or hold NaN or infinity, first row {bad[0]}; leave them out"
+            f"X: {len(bad):,} frame(s), from row {bad[0]}, are all zero or hold NaN or inf; leave them out"
         )
     return frames
 
@@ -204,7 +210,9 @@ def _dataset(X: ArrayLike, y: ArrayLike | None, groups: ArrayLike | None) -> Dat
     frames, labels = as_frames(X), np.asarray(y)
     for name, values in (("y", labels), ("groups", labels if groups is None else np.asarray(groups))):
         if values.shape != (len(frames),):
-            raise InputError(f"{name} has shape {values.shape}; give one value for each of {len(frames):,} frames")
+            raise InputError(
+                f"{name} has shape {values.shape}; give one value for each of {len(frames):,} frames"
+            )
     labels = labels.astype(str) if labels.dtype.kind == "S" else labels
     if type_of_target(labels) not in ("binary", "multiclass"):
         raise InputError("y does not hold class labels; give strings or whole numbers")

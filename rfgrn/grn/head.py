@@ -47,6 +47,8 @@ def _joined(mixtures: Sequence[Mixture]) -> Mixture:
     return Mixture(
         np.concatenate([mixture.weights for mixture in mixtures]),
         np.concatenate([mixture.means for mixture in mixtures]),
-        np.concatenate([np.pad(m.loadings, [(0, 0), (0, 0), (0, rank - m.loadings.shape[2])]) for m in mixtures]),
+        np.concatenate(
+            [np.pad(m.loadings, [(0, 0), (0, 0), (0, rank - m.loadings.shape[2])]) for m in mixtures]
+        ),
         np.concatenate([mixture.noise_variances for mixture in mixtures]),
     )

@@ -20,6 +20,19 @@ MAX_LENGTH = 1 << 16
 MAX_CLASSES = 1000
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a model was trained on, and by which release."""
+
+    data: str
+    description: str
+    frames: int
+    snr_db: list[float] | None  # lowest and highest
+    seed: int
+    release: str
+    added: dict[str, int]  # the classes added since, and from how many frames
+
+
 @dataclass(eq=False)
 class Model:
     """A GRN or a softmax baseline. `rfgrn.GRN` is its scikit-learn face.
@@ -34,8 +47,6 @@ class Model:
         `log_density` of the validation frames, in ascending order; empty without a MAP head.
     seen : ndarray of uint64
         The digests of the frames that it learned from, so that no test is run on them.
-    origin : dict
-        What it was trained on.
     """
 
     classes: list[Any]
@@ -44,7 +55,7 @@ class Model:
     input_densities: ClassDensities | None
     validation_densities: np.ndarray
     seen: np.ndarray
-    origin: dict[str, Any]
+    origin: Origin
 
     @property
     def device(self) -> torch.device:
@@ -75,7 +86,9 @@ class Model:
         def of_windows(windows: Tensor) -> Tensor:
             return (head(self.classifier.embed(windows)) + inputs(to_vectors(windows))).logsumexp(1)
 
-        return map_frames(lambda frames: self.classifier.per_window(of_windows, frames), x, self.device).numpy()
+        return map_frames(
+            lambda frames: self.classifier.per_window(of_windows, frames), x, self.device
+        ).numpy()
 
     def is_unknown(self, x: Rows, false_alarm: float) -> np.ndarray:
         """Whether each frame's density is lower than all but a share `false_alarm` of known frames'.
@@ -88,10 +101,14 @@ class Model:
                 f"false_alarm is {false_alarm}; give a rate under 1 and of at least {1 / (n + 1):.2g}, "
                 f"the least that this model's {n:,} validation frames can vouch for"
             )
-        return (1 + np.searchsorted(self.validation_densities, log_density, side="right")) / (n + 1) <= false_alarm
+        return (1 + np.searchsorted(self.validation_densities, log_density, side="right")) / (
+            n + 1
+        ) <= false_alarm
 
 
 def check_length(length: int, source: str) -> None:
     """Refuse frames that no model takes."""
     if not MIN_LENGTH <= length <= MAX_LENGTH:
-        raise InputError(f"{source}: frames have {length:,} samples; cut frames of {MIN_LENGTH} to {MAX_LENGTH:,}")
+        raise InputError(
+            f"{source}: frames have {length:,} samples; cut frames of {MIN_LENGTH} to {MAX_LENGTH:,}"
+        )

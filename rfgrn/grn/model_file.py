@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 
+from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 from rfgrn.grn.checkpoint import Tensors, serialised, under, within
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import from_tensors, to_tensors
 from rfgrn.grn.head import ClassDensities
-from rfgrn.grn.model import MAX_CLASSES, Model, check_length
+from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
 from rfgrn.grn.recipe import Recipe
 
 FORMAT = 1
@@ -32,20 +33,23 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         "length": classifier.length,
         "bounds": classifier.bounds,
         "recipe": asdict(model.recipe),
-        "origin": model.origin,
+        "origin": asdict(model.origin),
     }
     tensors = under("classifier", classifier.state_dict())
     tensors["validation_densities"] = torch.tensor(model.validation_densities)
     tensors["seen"] = torch.tensor(model.seen.view(np.int64))
-    for name, densities in (("input_densities", model.input_densities), ("feature_densities", classifier.head)):
+    for name, densities in (
+        ("input_densities", model.input_densities),
+        ("feature_densities", classifier.head),
+    ):
         for label, mixture in enumerate(densities.mixtures if isinstance(densities, ClassDensities) else ()):
             tensors |= under(f"{name}.{label}", to_tensors(mixture))
     with atomic_write(path) as file:
         file.write(serialised(tensors, {_KEY: json.dumps(description)}))
 
 
-def read_model(path: str | os.PathLike[str]) -> Model:
-    """Read a model onto the CPU.
+def read_model(path: str | os.PathLike[str], device: str | None = None) -> Model:
+    """Read a model onto a device: by default a GPU if there is one.
 
     Raises
     ------
@@ -66,24 +70,28 @@ def read_model(path: str | os.PathLike[str]) -> Model:
         if description["format"] > FORMAT:
             raise InputError(f"{path}: is in model format {description['format']}; upgrade rfgrn to read it")
         check_length(description["length"], str(path))
-        return _assembled(description, tensors)
+        model = _assembled(description, tensors)
     except InputError:
         raise
     except SafetensorError as error:
         raise InputError(f"{path}: is not a model file, or is cut short; {remedy}") from error
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path}: is a damaged model file; copy or train it again") from error
+    model.move(choose_device(device))
+    return model
 
 
 def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
-    settings = description["recipe"].items()
-    recipe = Recipe(**{name: tuple(value) if isinstance(value, list) else value for name, value in settings})
+    settings = description["recipe"]
+    recipe = Recipe(**settings | {"attack_psr_db": tuple(settings["attack_psr_db"])})
     classes, length, bounds = list(description["classes"]), description["length"], description["bounds"]
     if len(classes) > MAX_CLASSES or any(values.isnan().any() for values in tensors.values()):
         raise ValueError("too many classes, or NaN")
 
     def densities(name: str) -> ClassDensities:
-        return ClassDensities([from_tensors(within(f"{name}.{label}", tensors)) for label in range(len(classes))])
+        return ClassDensities(
+            [from_tensors(within(f"{name}.{label}", tensors)) for label in range(len(classes))]
+        )
 
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not move the caller's seed
         classifier = Classifier(recipe, len(classes), length, bounds and tuple(bounds))
@@ -95,4 +103,4 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
         raise ValueError("it computes no probabilities")
     inputs = densities("input_densities") if within("input_densities", tensors) else None
     validation, seen = tensors["validation_densities"].numpy(), tensors["seen"].numpy().view(np.uint64)
-    return Model(classes, recipe, classifier, inputs, validation, seen, dict(description["origin"]))
+    return Model(classes, recipe, classifier, inputs, validation, seen, Origin(**description["origin"]))

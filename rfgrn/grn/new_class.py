@@ -28,7 +28,9 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
     """A copy of `model` whose last class is `label`, with the mean prior of the others."""
     inputs, head = model.densities()
     rng, classifier = np.random.default_rng(seed), copy.deepcopy(model.classifier)
-    examples = windows(as_tensor(frames[rng.permutation(len(frames))[:_VECTORS]], model.device), classifier.length)
+    examples = windows(
+        as_tensor(frames[rng.permutation(len(frames))[:_VECTORS]], model.device), classifier.length
+    )
     examples = examples.flatten(0, 1)
     n = len(examples)
     if model.recipe.augment:
@@ -57,5 +59,5 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
         classifier=classifier,
         input_densities=extended(inputs, INPUT_VECTORS[model.recipe.input_vector]),
         seen=np.union1d(model.seen, digests(frames)),
-        origin=model.origin | {"added": [*model.origin.get("added", []), [label, len(frames)]]},
+        origin=replace(model.origin, added=model.origin.added | {str(label): len(frames)}),
     )

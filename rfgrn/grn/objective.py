@@ -12,10 +12,14 @@ _RANDOM_START = 0.2  # in radii; without one, a network learns to mislead the si
 _STEP = 1.5  # in radii, so that the step always ends on the budget's edge
 
 
-def loss(classifier: Classifier, frames: Tensor, labels: Tensor, recipe: Recipe, rng: torch.Generator) -> Tensor:
+def loss(
+    classifier: Classifier, frames: Tensor, labels: Tensor, recipe: Recipe, rng: torch.Generator
+) -> Tensor:
     """The loss of one batch, whose labels are vectors of shape (n, n_classes)."""
     logits = classifier.logits(frames)
     total = F.cross_entropy(logits, labels, reduction="sum")
+    if recipe.density_weight and hasattr(classifier.head, "mixtures"):
+        total = total - recipe.density_weight * logits.gather(1, labels.argmax(1, keepdim=True)).sum()
     if recipe.attack_weight:
         rows = worth_attacking(logits.detach(), labels.argmax(1), recipe)
         if len(rows):
@@ -38,7 +42,9 @@ def worth_attacking(logits: Tensor, y: Tensor, recipe: Recipe) -> Tensor:
     return rows[: round(recipe.attack_share * len(y))]
 
 
-def attacked(classifier: Classifier, frames: Tensor, y: Tensor, recipe: Recipe, rng: torch.Generator) -> Tensor:
+def attacked(
+    classifier: Classifier, frames: Tensor, y: Tensor, recipe: Recipe, rng: torch.Generator
+) -> Tensor:
     """One L2 step against each frame, at a PSR drawn from the recipe's range."""
 
     def wrong_odds(inputs: Tensor) -> Tensor:
@@ -46,4 +52,6 @@ def attacked(classifier: Classifier, frames: Tensor, y: Tensor, recipe: Recipe, 
         return logits.scatter(1, y[:, None], -torch.inf).logsumexp(1) - logits.gather(1, y[:, None])[:, 0]
 
     budget = Budget.psr(frames, torch.empty(len(frames)).uniform_(*recipe.attack_psr_db, generator=rng))
-    return perturb(wrong_odds, frames, budget, step_size=_STEP, start=_RANDOM_START * budget.draw(frames, rng))
+    return perturb(
+        wrong_odds, frames, budget, step_size=_STEP, start=_RANDOM_START * budget.draw(frames, rng)
+    )

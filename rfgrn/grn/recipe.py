@@ -42,6 +42,8 @@ class Recipe:
     density_examples: int = 4000  # a class, at most
     noise_floor: float = 0.3  # added to each component's noise, as a share of the mean feature variance
     tuning_share: float = 0.2  # further training through the finished head, as a share of the first
+    tuning_rate: float = 0.25
+    density_weight: float = 0.0
     calibrate: bool = True  # temper the soft labels and the final posteriors on validation frames
 
     def baseline(self) -> Self:
@@ -80,7 +82,7 @@ RECIPES = {
 }
 
 SURROGATE = Recipe(
-    "surrogate", network="lenet", epochs=6, attack_weight=0.0, soft_label_share=0.0, head="softmax",
+    "surrogate", network="lenet", epochs=5, attack_weight=0.0, soft_label_share=0.0, head="softmax",
     tuning_share=0.0, calibrate=False,
 )  # fmt: skip
 

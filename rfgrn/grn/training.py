@@ -117,7 +117,9 @@ def _validate(run: Run, classifier: Classifier) -> tuple[float, float]:
     def posteriors(frames: Tensor) -> Tensor:
         logits = [classifier.logits(frames)]
         if run.recipe.attack_weight:
-            logits.append(classifier.logits(attacked(classifier, frames, logits[0].argmax(1), run.recipe, generator)))
+            logits.append(
+                classifier.logits(attacked(classifier, frames, logits[0].argmax(1), run.recipe, generator))
+            )
         return torch.stack(logits, 1).softmax(2)
 
     p = map_frames(posteriors, run.validation.x, run.device)
@@ -143,10 +145,14 @@ class _State:
     def offer(self, score: float) -> None:
         if score <= self.best_score:
             self.best_step, self.best_score = self.step, score
-            self.best_weights = {name: values.clone() for name, values in self.classifier.state_dict().items()}
+            self.best_weights = {
+                name: values.clone() for name, values in self.classifier.state_dict().items()
+            }
 
     def tensors(self) -> Tensors:
-        tensors = {"counters": torch.tensor([self.step, self.best_step, self.best_score], dtype=torch.float64)}
+        tensors = {
+            "counters": torch.tensor([self.step, self.best_step, self.best_score], dtype=torch.float64)
+        }
         for number, optimiser in enumerate(self.optimisers):
             for index, moments in optimiser.state_dict()["state"].items():
                 tensors |= under(f"optimiser{number}.{index}", moments)

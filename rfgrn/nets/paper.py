@@ -1,11 +1,12 @@
 """The GRN paper's radio networks (its figure 4b)."""
 
+import torch
 from torch import nn
 
 
 def paper_cnn(length: int) -> nn.Module:
     """The base network, up to its last hidden layer."""
-    layers = [
+    layers: list[list[nn.Module]] = [
         [nn.Conv2d(1, 256, (1, 3))],
         [nn.Conv2d(256, 80, (2, 3)), nn.Flatten()],
         [nn.Linear(80 * (length - 4), 256)],
@@ -19,15 +20,16 @@ def paper_cnn(length: int) -> nn.Module:
 def lenet(length: int) -> nn.Module:
     """LeNet-5 in one dimension: the attacker's stand-in. The paper names it without giving its sizes."""
     return nn.Sequential(
-        nn.Conv1d(2, 16, 5, padding=2),
-        nn.MaxPool1d(2),
+        nn.Unflatten(2, (1, length)),
+        nn.Conv2d(2, 16, (1, 5), padding=(0, 2)),
+        nn.MaxPool2d((1, 2)),
         nn.ReLU(),
-        nn.Conv1d(16, 32, 5, padding=2),
-        nn.MaxPool1d(2),
+        nn.Conv2d(16, 16, (1, 5), padding=(0, 2)),
+        nn.MaxPool2d((1, 2)),
         nn.ReLU(),
         nn.Flatten(),
-        nn.Linear(32 * (length // 4), 120),
+        nn.Linear(16 * (length // 4), 120),
         nn.ReLU(),
         nn.Linear(120, 84),
         nn.ReLU(),
-    )
+    ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

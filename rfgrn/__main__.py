@@ -1,0 +1,5 @@
+"""``python -m rfgrn`` is ``rfgrn``."""
+
+from rfgrn.cli import main
+
+main()

@@ -1,0 +1,48 @@
+"""The command line. Commands import what they compute with only when they run, so that help is quick."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from rfgrn import __version__
+from rfgrn.cli.generate import generate
+from rfgrn.cli.info import info
+from rfgrn.cli.sweep import sweep
+from rfgrn.cli.train import train
+from rfgrn.errors import InputError
+
+
+@click.group(
+    commands=[sweep, train, generate, info],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__, prog_name="rfgrn")
+def rfgrn() -> None:
+    """Name radio modulations, and measure how the answer holds up in noise and under attack."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command, and turn what the user can mend into one line and an exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        sys.exit(rfgrn.main(arguments or ["--help"], "rfgrn", standalone_mode=False, obj=arguments) or 0)
+    except click.ClickException as error:
+        _fail(f"{error.format_message()} See --help.", 2)
+    except click.Abort:
+        _fail("interrupted; the same command resumes any training", 130)
+    except InputError as error:
+        _fail(str(error), 1)
+    except OSError as error:
+        _fail(
+            f"{error.filename or 'a file'}: {error.strerror or error}; check the path, permissions and space",
+            1,
+        )
+    except MemoryError:
+        _fail("out of memory; use less data or a larger machine", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"rfgrn: {' '.join(message.split())}", err=True)
+    sys.exit(status)

@@ -1,0 +1,125 @@
+"""``rfgrn sweep``."""
+
+import shlex
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rfgrn.cli import options
+from rfgrn.errors import InputError
+from rfgrn.grn.recipe import Recipe, choose_recipe
+from rfgrn.sweep.settings import ATTACKS, DEFAULTS, Settings
+
+if TYPE_CHECKING:
+    from rfgrn.data.dataset import Dataset
+    from rfgrn.grn.model import Model
+
+_GENERATED_FRAMES_PER_CELL = 200
+
+
+@click.command()
+@click.argument("data", type=options.PATH, required=False)
+@click.option(
+    "--model", "paths", type=options.PATH, multiple=True, help="A model file; repeat it to compare several."
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="The report's folder.  [default: sweep-report, or the next free number]",
+)
+@click.option("--recipe", type=options.RECIPE, help="What to train.  [default: default; without DATA, quick]")
+@options.epochs
+@click.option(
+    "--attack",
+    "attacks",
+    type=click.Choice(list(ATTACKS), case_sensitive=False),
+    multiple=True,
+    help="Run only this attack, beside noise; repeat it for several.  [default: all]",
+)
+@click.option(
+    "--psr",
+    "psr_db",
+    type=options.Numbers(),
+    default=",".join(f"{psr:g}" for psr in DEFAULTS.psr_db),
+    help="Budgets in dB of perturbation over received power.",
+)
+@click.option("--eps", default=DEFAULTS.eps, help="The paper's FGSM step, as a share of the data's range.")
+@click.option("--in-band", is_flag=True, help="Hold perturbations to the signal's band.")
+@click.option(
+    "--attack-frames", default=DEFAULTS.attack_frames, help="Frames for iterated attacks; 0 for all."
+)
+@click.option("--certify-frames", default=DEFAULTS.certify_frames, help="Frames to certify; 0 for none.")
+@click.option("--smoothing-db", default=DEFAULTS.smoothing_db, help="Certification noise over frame power.")
+@options.seed
+@options.device
+@click.pass_obj
+def sweep(
+    arguments: list[str], data: Path | None, paths: tuple[Path, ...], out: Path | None, recipe: str | None,
+    epochs: float | None, attacks: tuple[str, ...], device: str | None, **measures: Any,
+) -> None:  # fmt: skip
+    """Report accuracy against SNR, clean and under attack.
+
+    Without DATA it uses a generated set. Without --model it first trains a GRN and its softmax baseline
+    on 80% of the data. Frames that a model has learned from are never tested on.
+    """
+    if paths and (recipe or epochs is not None):
+        raise InputError("--recipe and --epochs are for training, which --model replaces; leave one out")
+    settings, out = Settings(attacks or DEFAULTS.attacks, **measures), out or _free_folder()
+    chosen = choose_recipe(recipe or ("default" if data else "quick"), epochs=epochs)
+    options.check_output(out / "report.html")
+    dataset = _dataset(data, settings.seed)
+
+    from rfgrn.progress import Printer
+    from rfgrn.report.output import write_report
+    from rfgrn.report.verdict import verdict
+    from rfgrn.sweep.run import run_sweep
+
+    with (
+        nullcontext(_read(paths, device))
+        if paths
+        else _train(dataset, chosen, out, settings.seed, device) as models
+    ):
+        result = run_sweep(dataset, models, settings, progress=Printer())
+        page = write_report(result, out, command=shlex.join(["rfgrn", *arguments]))
+    for note in result.notes:
+        click.echo(note, err=True)
+    click.echo("\n".join([*verdict(result), f"Report: {page}"]))
+
+
+def _free_folder() -> Path:
+    """The first folder without a finished report, so that none is replaced and an unfinished one resumes."""
+    names = chain(["sweep-report"], (f"sweep-report-{number}" for number in count(2)))
+    return next(Path(name) for name in names if not Path(name, "report.html").exists())
+
+
+def _dataset(path: Path | None, seed: int) -> "Dataset":
+    from rfgrn.data.load import load_dataset
+    from rfgrn.data.screening import usable
+    from rfgrn.data.synthetic import generate_dataset
+
+    if path is None:
+        return generate_dataset(frames_per_cell=_GENERATED_FRAMES_PER_CELL, seed=seed)
+    return usable(load_dataset(path))
+
+
+def _read(paths: tuple[Path, ...], device: str | None) -> dict[str, "Model"]:
+    from rfgrn.grn.model_file import read_model
+
+    distinct = len({path.stem for path in paths}) == len(paths)
+    return {path.stem if distinct else str(path): read_model(path, device) for path in paths}
+
+
+def _train(
+    data: "Dataset", recipe: Recipe, out: Path, seed: int, device: str | None
+) -> AbstractContextManager[dict[str, "Model"]]:
+    from rfgrn.cli.training import trained
+    from rfgrn.data.splits import split
+
+    rows, test = split(data, seed=seed)
+    if not len(test):
+        raise InputError(f"{data.name}: has one frame or recording a class, so none to test on; add a second")
+    recipes = {out / "grn.safetensors": recipe, out / "softmax.safetensors": recipe.baseline()}
+    return trained(data.subset(rows), recipes, seed=seed, device=device)

@@ -1,0 +1,1 @@
+"""Sweep results to figures, tables and a page."""

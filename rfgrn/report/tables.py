@@ -1,0 +1,79 @@
+"""A sweep's numbers as CSV."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from rfgrn.sweep.results import SweepResult
+from rfgrn.sweep.statistics import Estimate, accuracy, calibration_error
+
+Row = dict[str, object]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def csv_files(result: SweepResult) -> dict[str, str]:
+    """File names and their text."""
+    tables = {"results": _results, "classes": _classes, "calibration": _calibration, "certified": _certified}
+    return {f"{name}.csv": _text(rows(result)) for name, rows in tables.items()}
+
+
+def _results(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for outcome in model.outcomes:
+            for snr_db, frames in result.levels.items():
+                row = {
+                    "model": model.name,
+                    "attack": outcome.attack,
+                    "psr_db": outcome.psr_db,
+                    "snr_db": snr_db,
+                }
+                yield {**row, **_columns(outcome.accuracy(frames)), "eps": outcome.eps}
+
+
+def _classes(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for snr_db, frames in result.levels.items():
+            for name, estimate in result.by_class(model, frames).items():
+                yield {"model": model.name, "class": name, "snr_db": snr_db, **_columns(estimate)}
+
+
+def _calibration(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for band, frames in result.bands.items():
+            confidence, correct = model.confidence[frames], model.outcome().correct[frames]
+            yield {
+                "model": model.name,
+                "snr_band": band,
+                **_columns(accuracy(correct)),
+                "confidence": float(confidence.mean()),
+                "calibration_error": calibration_error(confidence, correct),
+            }
+
+
+def _certified(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for psr_db in (-np.inf, *result.settings.psr_db) if len(model.certified_psr_db) else ():
+            row = {"model": model.name, "snr_band": result.strongest[0], "psr_db": psr_db}
+            yield row | _columns(accuracy(model.certified_psr_db > psr_db))
+
+
+def _columns(estimate: Estimate) -> Row:
+    return dict(zip(("n", "accuracy", "ci_low", "ci_high"), estimate, strict=True))
+
+
+def _text(table: Iterable[Row]) -> str:
+    rows, text = list(table), io.StringIO()
+    if rows:
+        csv.writer(text).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}" if math.isfinite(value) else ""
+    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{value}"  # or a spreadsheet would run it
+    return value

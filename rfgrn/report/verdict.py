@@ -1,0 +1,59 @@
+"""A sweep in a few sentences."""
+
+from rfgrn.sweep.alarms import alarms
+from rfgrn.sweep.results import ALL, ModelResult, SweepResult
+from rfgrn.sweep.settings import NOISE, WORST
+from rfgrn.sweep.statistics import Estimate
+
+_FEW_FRAMES = 400  # fewer leave an interval wider than about 5 points each way
+_USABLE_SHARE = 0.9
+
+
+def verdict(result: SweepResult) -> list[str]:
+    """What the first model achieves, how the others compare, and what limits trust in that."""
+    first, (band, strongest) = result.models[0], result.strongest
+    psr_db = result.settings.headline_psr_db
+    clean, worst = first.outcome(), first.outcome(WORST, psr_db)
+    where = "" if band == ALL else f" at SNRs {band}"
+    overall = (
+        f", and {clean.accuracy(result.everything).value:.1%} over all SNRs" if len(result.bands) > 1 else ""
+    )
+    sentences = [
+        f"{first.name} names {clean.accuracy(strongest).value:.1%} of frames correctly{where}{overall}."
+        + _usable_snr(result, first),
+        f"An attacker at {psr_db:g} dB PSR leaves it {worst.accuracy(strongest).value:.1%}{where}, counting "
+        f"each frame's worst case over the attacks run. Noise of the same power leaves "
+        f"{first.outcome(NOISE, psr_db).accuracy(strongest).value:.1%}.",
+    ]
+    sentences += [
+        f"Beside {other.name}, it is {_standing(clean.lead_over(other.outcome(), result.everything))} on all "
+        f"clean frames, and {_standing(worst.lead_over(other.outcome(WORST, psr_db), strongest))} "
+        "under that attacker."
+        for other in result.models[1:]
+    ]
+    if (n := worst.accuracy(strongest).n) < _FEW_FRAMES:
+        sentences.append(f"The attacked figures rest on only {n} frames, so read their intervals.")
+    if flagged := [model.name for model in result.models if alarms(result, model)]:
+        sentences.append(
+            f"There are signs of masked gradients in {', '.join(flagged)}: robustness may be overstated."
+        )
+    return sentences
+
+
+def _usable_snr(result: SweepResult, model: ModelResult) -> str:
+    """The SNR from which accuracy stays near that of the strongest band."""
+    floor, lowest = _USABLE_SHARE * model.outcome().accuracy(result.strongest[1]).value, None
+    for snr_db, frames in reversed(result.levels.items()):
+        estimate = model.outcome().accuracy(frames)
+        if estimate.value < floor or estimate.n < _FEW_FRAMES / 4:
+            break
+        lowest = snr_db
+    if lowest is None or len(result.bands) == 1:
+        return ""
+    return f" It stays above {floor:.0%} down to {lowest:g} dB."
+
+
+def _standing(lead: Estimate) -> str:
+    if lead.low <= 0 <= lead.high:
+        return f"level within the margin of error ({100 * lead.value:+.1f} points)"
+    return f"{100 * abs(lead.value):.1f} points {'better' if lead.value > 0 else 'worse'}"

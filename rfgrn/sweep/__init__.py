@@ -1,0 +1,1 @@
+"""Accuracy against SNR, clean and under attack, as data."""

@@ -1,0 +1,136 @@
+"""The sweep, from a data set and trained models to a `SweepResult`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.rows import chunks
+from rfgrn.data.screening import usable
+from rfgrn.errors import InputError
+from rfgrn.grn.algorithm import train
+from rfgrn.grn.model import Model, check_length
+from rfgrn.grn.recipe import SURROGATE
+from rfgrn.progress import Progress, prefixed, silent
+from rfgrn.sweep.attackers import Knowledge
+from rfgrn.sweep.battery import Battery, Bench
+from rfgrn.sweep.results import ModelResult, SweepResult
+from rfgrn.sweep.selection import Sampler, Selection, select_test_frames, snr_levels
+from rfgrn.sweep.settings import DEFAULTS, Settings
+
+if TYPE_CHECKING:
+    from rfgrn.grn.estimator import GRN
+
+_ONE_STEP_FACTOR = 5  # one-step attacks are cheap, so they take this many times the frames
+_SURROGATE_FRAMES = 50_000
+_RECORDED_FRAMES = 1024
+_UNBOUNDED_FRAMES = 256
+_GAIN_NOTE = "Every model scales each frame to unit power, so the data's scale makes no difference."
+_NO_SURROGATE_NOTE = "The data has too few classes or frames to train a surrogate, so its attack was not run."
+
+
+def run_sweep(
+    data: Dataset,
+    models: Mapping[str, "GRN | Model"],
+    settings: Settings = DEFAULTS,
+    *,
+    progress: Progress = silent,
+) -> SweepResult:
+    """Test models, clean and under attack, on the frames of `data` that none of them has seen.
+
+    Parameters
+    ----------
+    data : Dataset
+    models : mapping
+        Names, as reports show them, to fitted models. The others are compared with the first.
+    """
+    if not models:
+        raise InputError("models is empty; give one or more, as {name: model}")
+    fitted = {name: m if isinstance(m, Model) else m.current_model() for name, m in models.items()}
+    data = usable(data)
+    check_length(data.x.shape[2], data.name)
+    selection, (snr_db, snr_notes) = select_test_frames(data, fitted), snr_levels(data)
+    notes = [*data.notes, *snr_notes, *selection.notes, _GAIN_NOTE]
+
+    def train_surrogate(lessons: Dataset) -> Model:
+        device = str(next(iter(fitted.values())).device)
+        return train(
+            lessons, SURROGATE, seed=settings.seed, device=device, progress=prefixed(progress, "surrogate")
+        )
+
+    sampler = Sampler(data.y, snr_db, settings.seed)
+    knowledge = _knowledge(
+        data, selection, sampler, train_surrogate if "fgsm-surrogate" in settings.attacks else None
+    )
+    if "fgsm-surrogate" in settings.attacks and knowledge.surrogate is None:
+        notes.append(_NO_SURROGATE_NOTE)
+        settings = replace(settings, attacks=tuple(set(settings.attacks) - {"fgsm-surrogate"}))
+
+    bench = _bench(data, selection.test, sampler, knowledge, settings)
+    present, y = np.unique(bench.test.y, return_inverse=True)
+    return SweepResult(
+        data=data.name,
+        description=data.description,
+        classes=tuple(str(data.classes[label]) for label in present),
+        y=y,
+        snr_db=snr_db[selection.test],
+        split=selection.split,
+        notes=tuple(notes),
+        settings=settings,
+        models=tuple(_test(name, model, bench, prefixed(progress, name)) for name, model in fitted.items()),
+    )
+
+
+def _knowledge(
+    data: Dataset, selection: Selection, sampler: Sampler, learn: Callable[[Dataset], Model] | None
+) -> Knowledge:
+    """The attacker has the training frames or, where those lack a tested class, the test frames too."""
+    rows, tested = np.setdiff1d(selection.known, selection.test), data.y[selection.test]
+    if not np.isin(tested, data.y[rows]).all():
+        rows = selection.known
+    lessons = sampler.even(rows, _SURROGATE_FRAMES)
+    counts = np.bincount(data.y[lessons], minlength=len(data.classes))
+    learnable = np.count_nonzero(counts) > 1 and counts.max() > 1 and counts[tested].all()
+    surrogate = learn(data.subset(lessons)) if learn and learnable else None
+    return Knowledge(data.subset(sampler.strong(rows, _RECORDED_FRAMES)), surrogate)
+
+
+def _bench(
+    data: Dataset, test: np.ndarray, sampler: Sampler, knowledge: Knowledge, settings: Settings
+) -> Bench:
+    broad = sampler.even(test, _ONE_STEP_FACTOR * settings.attack_frames)
+    sample = sampler.even(broad, settings.attack_frames)
+    unbounded = sampler.strong(sample, _UNBOUNDED_FRAMES)
+    certified = sampler.strong(test, settings.certify_frames) if settings.certify_frames else test[:0]
+    value_range = np.ptp([(float(chunk.min()), float(chunk.max())) for chunk in chunks(data.x)])
+    return Bench(
+        test=data.subset(test),
+        broad=test.searchsorted(broad),
+        sample=test.searchsorted(sample),
+        unbounded=test.searchsorted(unbounded),
+        certified=test.searchsorted(certified),
+        eps_step=settings.eps * float(value_range),
+        knowledge=knowledge,
+        settings=settings,
+    )
+
+
+def _test(name: str, model: Model, bench: Bench, progress: Progress) -> ModelResult:
+    battery = Battery(model, bench)
+    outcomes = battery.outcomes(progress)
+    progress("certificates", 0, len(bench.certified), "")
+    certified_psr_db = battery.certified_psr_db()
+    progress("certificates", len(bench.certified), len(bench.certified), "")
+    return ModelResult(
+        name=name,
+        classes=tuple(map(str, model.classes)),
+        recipe=model.recipe.name,
+        origin=model.origin,
+        predicted=battery.predicted,
+        confidence=battery.confidence,
+        outcomes=outcomes,
+        unbounded=battery.unbounded(),
+        certified_psr_db=certified_psr_db,
+    )

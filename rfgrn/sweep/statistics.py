@@ -1,0 +1,46 @@
+"""Accuracies and their differences with 95% intervals, and calibration."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+_Z = 1.959964
+_BINS = 15
+
+
+class Estimate(NamedTuple):
+    """A value from `n` frames, with its 95% interval."""
+
+    n: int
+    value: float
+    low: float
+    high: float
+
+
+def accuracy(correct: np.ndarray) -> Estimate:
+    """The share of True, with Wilson's score interval."""
+    n, p = len(correct), float(correct.mean())
+    centre = (n * p + _Z**2 / 2) / (n + _Z**2)
+    reach = _Z * math.sqrt(n * p * (1 - p) + _Z**2 / 4) / (n + _Z**2)
+    return Estimate(n, p, min(max(centre - reach, 0.0), p), max(min(centre + reach, 1.0), p))
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
+    """`first`'s accuracy less `second`'s on the same frames, with the interval of Agresti and Min (2005)."""
+    wins, losses, n = int((first & ~second).sum()), int((second & ~first).sum()), len(first)
+    centre = (wins - losses) / (n + 2)
+    reach = _Z * math.sqrt(wins + losses + 1 - (wins - losses) * centre) / (n + 2)
+    return Estimate(n, (wins - losses) / n, max(centre - reach, -1.0), min(centre + reach, 1.0))
+
+
+def reliability(confidence: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The count, mean confidence and accuracy in each occupied one of 15 equal bins of confidence."""
+    _, bins, counts = np.unique((confidence * _BINS).astype(int).clip(max=_BINS - 1), False, True, True)
+    return counts, np.bincount(bins, confidence) / counts, np.bincount(bins, correct) / counts
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy over the bins."""
+    counts, claimed, achieved = reliability(confidence, correct)
+    return float(np.average(np.abs(claimed - achieved), weights=counts))

@@ -1,0 +1,80 @@
+import copy
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from safetensors import safe_open
+
+from rfgrn import GRN, InputError, load_model
+from rfgrn.grn.recipe import RECIPES
+
+
+@pytest.fixture
+def saved(grn, tmp_path):
+    grn.save(tmp_path / "model.safetensors")
+    return tmp_path / "model.safetensors"
+
+
+def test_a_model_comes_back_whole(grn, draw, tmp_path):
+    x = draw(2).x
+    model = copy.copy(grn).add_class(draw(3, ["OOK"], frames=5).x, "<b>é").set_params(priors=[1, 0, 2, 3, 4])
+    model.save(tmp_path / "m")
+    loaded = load_model(tmp_path / "m", device="cpu")
+    np.testing.assert_array_equal(loaded.predict_proba(x), model.predict_proba(x))
+    np.testing.assert_array_equal(loaded.predict(x, false_alarm=0.2), model.predict(x, false_alarm=0.2))
+    np.testing.assert_array_equal(loaded.model_.seen, model.model_.seen)
+    assert (loaded.model_.recipe, loaded.model_.origin) == (model.model_.recipe, model.model_.origin)
+
+
+def test_a_softmax_model_with_the_papers_scaling_comes_back(draw, tmp_path):
+    data = draw(2, frames=3, length=32)
+    model = GRN(replace(RECIPES["paper"].baseline(), epochs=1, min_steps=1)).fit(data.x, data.y)
+    model.save(tmp_path / "m")
+    np.testing.assert_array_equal(
+        load_model(tmp_path / "m").predict_proba(data.x), model.predict_proba(data.x)
+    )
+    assert load_model(tmp_path / "m").classes_.tolist() == [0, 1, 2, 3]
+    with pytest.raises(InputError, match="softmax head"):
+        model.predict(data.x, false_alarm=0.5)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: b"model,attack\n",
+        lambda content: pickle.dumps({"weights": 1}),
+        lambda content: safetensors.torch.save({"weights": torch.ones(2)}),
+    ],
+)
+def test_an_empty_cut_or_foreign_file_is_named(saved, spoil):
+    saved.write_bytes(spoil(saved.read_bytes()))
+    with pytest.raises(InputError, match=r"model\.safetensors: .*rfgrn train"):
+        load_model(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda description, tensors: description.update(format=99), "upgrade rfgrn"),
+        (lambda description, tensors: description.update(length=2**40), "samples"),
+        (lambda description, tensors: description["classes"].pop(), "damaged"),
+        (lambda description, tensors: description["recipe"].update(network="os.system"), "damaged"),
+        (lambda description, tensors: description["origin"].clear(), "damaged"),
+        (lambda description, tensors: tensors.pop("feature_densities.1.means"), "damaged"),
+        (lambda description, tensors: tensors["classifier.network.bank.real"].fill_(np.nan), "damaged"),
+    ],
+)
+def test_a_file_that_contradicts_itself_is_refused(saved, change, cause):
+    with safe_open(saved, "pt") as file:
+        description = json.loads(file.metadata()["rfgrn"])
+    tensors = safetensors.torch.load(saved.read_bytes())
+    change(description, tensors)
+    saved.write_bytes(safetensors.torch.save(tensors, {"rfgrn": json.dumps(description)}))
+    with pytest.raises(InputError, match=cause):
+        load_model(saved)

@@ -1,0 +1,63 @@
+import csv
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from PIL import Image
+
+from rfgrn import run_sweep, write_report
+
+
+@pytest.fixture(scope="module")
+def folder(result, tmp_path_factory):
+    return write_report(result, tmp_path_factory.mktemp("report"), command="rfgrn sweep <x>").parent
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def test_results_have_a_row_for_each_model_attack_budget_and_snr(folder, grn, exam):
+    table = rows(folder / "results.csv")
+    assert list(table[0])[:8] == ["model", "attack", "psr_db", "snr_db", "n", "accuracy", "ci_low", "ci_high"]
+    assert len(table) == 2 * (1 + 9 * 2 + 3) * 2
+    assert all(float(row["ci_low"]) <= float(row["accuracy"]) <= float(row["ci_high"]) for row in table)
+    weak = exam.snr_db == -6
+    assert (table[0]["attack"], table[0]["psr_db"], table[0]["snr_db"], table[0]["n"]) == (
+        "none",
+        "",
+        "-6",
+        "60",
+    )
+    assert float(table[0]["accuracy"]) == pytest.approx(grn.score(exam.x[weak], exam.labels[weak]), abs=1e-6)
+
+
+def test_names_stay_text(folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert "<script>" not in page and "&lt;script&gt;$x^$é" in page and "rfgrn sweep &lt;x&gt;" in page
+    for path in folder.glob("*.csv"):
+        assert {row["model"] for row in rows(path)} == {"<script>$x^$é", "'=cmd()"}
+
+
+def test_the_page_stands_alone_and_leads_with_the_verdict(folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert set(re.findall(r'(?:src|href)="(\w*)', page)) == {"data"}
+    assert page.index("of frames correctly") < page.index("<img")
+
+
+def test_each_figure_is_a_valid_png_and_svg(folder):
+    images = list(folder.glob("figures/*.png"))
+    assert len(images) == 8
+    for path in images:
+        with Image.open(path) as image:
+            assert image.width > 1000
+        assert ElementTree.parse(path.with_suffix(".svg")).getroot().tag.endswith("svg")
+
+
+def test_one_class_without_snr_labels_still_gets_a_report(grn, draw, light, tmp_path):
+    data = replace(draw(3, ["BPSK"], frames=3, snr_db=[14]), snr_db=None)
+    settings = replace(light, attacks=("fgsm-surrogate", "feature-match", "universal"), in_band=True)
+    page = write_report(run_sweep(data, {"grn": grn}, settings), tmp_path).read_text(encoding="utf-8")
+    assert "no SNR labels" in page and "surrogate" in page and "only 3 frames" in page
+    assert {row["snr_db"] for row in rows(tmp_path / "results.csv")} == {""}

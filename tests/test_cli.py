@@ -1,0 +1,102 @@
+import csv
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rfgrn import load_dataset, load_model
+from rfgrn.cli import main
+
+LIGHT = "--attack fgsm --psr -20 --attack-frames 10 --certify-frames 0"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more):
+        with pytest.raises(SystemExit) as stop:
+            main([*command.split(), *map(str, more)])
+        return stop.value.code, *capsys.readouterr()
+
+    assert run("generate --out d.npz --classes bpsk,16qam --frames 20 --snr -4,12 --length 32")[0] == 0
+    return run
+
+
+def clean_frames(folder):
+    with Path(folder, "results.csv").open() as file:
+        return sum(int(row["n"]) for row in csv.DictReader(file) if row["attack"] == "none")
+
+
+def test_generate_and_info(run):
+    assert load_dataset("d.npz").x.shape == (80, 2, 32)
+    status, out, _ = run("info d.npz")
+    assert status == 0 and "BPSK (40), QAM16 (40)" in out and "-4 to 12 dB" in out
+
+
+def test_a_trained_model_is_swept_on_held_out_frames_or_on_all_of_other_data(run):
+    status, out, err = run("train d.npz --out m.safetensors --epochs 3")
+    assert (status, out) == (0, "m.safetensors\n") and "network" in err
+    assert "64 frames of d.npz" in run("info m.safetensors")[1]
+    run("generate --out other.npz --classes bpsk,16qam --frames 5 --snr 12 --seed 1")
+    for data in ("d.npz", "other.npz"):
+        assert run(f"sweep {data} --model m.safetensors {LIGHT}")[0] == 0
+    assert (clean_frames("sweep-report"), clean_frames("sweep-report-2")) == (16, 10)
+    assert not list(Path().glob("*.resume"))
+
+
+def test_a_sweep_without_a_model_trains_both(run):
+    status, out, _ = run(f"sweep d.npz --out r --epochs 3 {LIGHT}")
+    assert status == 0 and "Beside softmax" in out and out.endswith("report.html\n")
+    assert [load_model(f"r/{name}.safetensors").model_.recipe.head for name in ("grn", "softmax")] == ["map", "softmax"]
+    assert clean_frames("r") == 2 * 16
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung"),)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("sweep missing.pkl", "missing.pkl"),
+        ("sweep empty", "empty: is empty"),
+        ("train cut.npz --out m", "cut.npz"),
+        ("info trap.pkl", "trap.pkl"),
+        ("sweep d.npz --model trap.pkl", "trap.pkl"),
+        ("train nan.npz --out m", "nan.npz"),
+        ("train d.npz --out d.npz", "also an input"),
+        ("train d.npz --out empty/m", "cannot be written"),
+        ("train d.npz --out m --recipe best", "--recipe"),
+        ("train d.npz --out m --device cuda:99", "device"),
+        ("sweep d.npz --psr loud", "--psr"),
+        ("sweep d.npz --model m --epochs 3", "--epochs"),
+        ("generate --out g.npz --classes morse", "morse"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(run, command, cause):
+    Path("empty").touch()
+    Path("cut.npz").write_bytes(Path("d.npz").read_bytes()[:5000])
+    Path("trap.pkl").write_bytes(pickle.dumps({("BPSK", 0): Trap()}))
+    np.savez("nan.npz", x=np.full((4, 2, 32), np.nan), y=[0, 0, 1, 1])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = run(command)
+    assert status != 0 and out == "" and err.count("\n") == 1 and cause in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_help_loads_nothing_heavy():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "rfgrn.sweep", "--help"], capture_output=True, text=True)
+    assert done.returncode == 0 and "--model" in done.stdout
+    assert not {"torch", "numba", "numpy"} & {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_real_radioml_frames_train_and_sweep(run, shared_data):
+    data = shared_data / "radioml"
+    assert run("train --out m --epochs 1", data / "radioml_2018_slice.hdf5")[0] == 0
+    assert run(f"sweep --model m --out parts {LIGHT}", data / "2018_parts")[0] == 0
+    assert clean_frames("parts") > 200
