@@ -15,15 +15,16 @@ def _nearest(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _spread_centres(x: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """k-means++ seeds; fewer than asked for if x has fewer distinct rows."""
-    centres = [x[rng.integers(len(x))]]
+    """k-means++ seeds; perhaps fewer than asked for if x has fewer distinct rows."""
+    squares = np.vecdot(x, x)
+    seeds = [rng.integers(len(x))]
     gaps = np.full(len(x), np.inf)
     for _ in range(n_clusters - 1):
-        gaps = np.minimum(gaps, ((x - centres[-1]) ** 2).sum(1))
+        gaps = np.minimum(gaps, squares + squares[seeds[-1]] - 2 * (x @ x[seeds[-1]])).clip(0)
         if not gaps.any():
             break
-        centres.append(x[rng.choice(len(x), p=gaps / gaps.sum())])
-    return np.array(centres)
+        seeds.append(rng.choice(len(x), p=gaps / gaps.sum()))
+    return x[seeds]
 
 
 def partition(x: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:

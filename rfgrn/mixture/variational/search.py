@@ -12,9 +12,10 @@ from rfgrn.mixture.variational.moves import rearrange
 from rfgrn.mixture.variational.points import Members, Points
 
 _FIRST_SAMPLE = 8000
-_CLUSTER_POINTS = 128  # at the start, or the dimension if that is more
 _SAMPLE_GROWTH = 4
+_CLUSTER_POINTS = 128  # for each starting cluster, or an eighth of the dimension if that is more
 _STEPS_PER_ROUND = 8
+_MOVE_TOL = 0.1  # of the tolerance: a birth that gains little often clears the way for another
 
 
 class Schedule(NamedTuple):
@@ -47,7 +48,7 @@ def climb(points: Points, state: State, model: Model, schedule: Schedule, *, mov
         # Rounding and the truncated E-step can outweigh the gain of a step at the optimum.
         state = max(state, step(points, state, model), key=lambda s: s.bound)
         slow = state.bound - bounds[-1] < enough
-        converged = slow and (not moves or state.bound - before_moves < enough)
+        converged = slow and (not moves or state.bound - before_moves < enough * _MOVE_TOL)
         if moves and not converged and (slow or len(bounds) % _STEPS_PER_ROUND == 0):
             before_moves = state.bound
             state = rearrange(points, state, model)
@@ -67,6 +68,6 @@ def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Ascent:
         moves = rough.moves_paid or n < _SAMPLE_GROWTH**2 * _FIRST_SAMPLE
         return climb(points, step(points, rough.state, model), model, schedule, moves=moves)
     # Too many clusters are cheaper to mend than too few, while each has the points to show its subspace.
-    n_clusters = min(model.max_components, ceil(n / max(n_dims, _CLUSTER_POINTS)))
+    n_clusters = min(model.max_components, ceil(n / max(n_dims / 8, _CLUSTER_POINTS)))
     points = Points.on(x, schedule.device, schedule.map)
     return climb(points, start(points, partition(x, n_clusters, model.rng), model), model, schedule)
