@@ -17,7 +17,7 @@ def _nearest(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def _spread_centres(x: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """k-means++ seeds; perhaps fewer than asked for if x has fewer distinct rows."""
     squares = np.vecdot(x, x)
-    seeds = [rng.integers(len(x))]
+    seeds = [int(rng.integers(len(x)))]
     gaps = np.full(len(x), np.inf)
     for _ in range(n_clusters - 1):
         gaps = np.minimum(gaps, squares + squares[seeds[-1]] - 2 * (x @ x[seeds[-1]])).clip(0)

@@ -14,7 +14,7 @@ _SCALE_LIMIT = 1e120  # variances and their inverses must fit in float64, with r
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """One scale for all columns, so that isotropic noise stays isotropic and constant columns are harmless."""
+    """One scale for all columns, which keeps the noise isotropic and makes constant columns harmless."""
 
     count: int
     centre: np.ndarray  # (N,)

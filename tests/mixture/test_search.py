@@ -59,6 +59,17 @@ def test_shapes_at_the_extremes(plant, n, n_dims, ranks, separation, allowed):
     assert gap(truth, fitted, held_out) < allowed
 
 
+def test_high_ranks_are_found(plant):
+    truth, x, _ = plant(8000, n_dims=120, ranks=(35, 45))
+    assert sorted(BNPMFA(random_state=0).fit(x).ranks_) == sorted(truth.ranks)
+
+
+def test_lone_outliers_do_not_spoil_the_rest(plant):
+    truth, x, held_out = plant(5000)
+    x[:3] *= 100
+    assert gap(truth, BNPMFA(random_state=0).fit(x), held_out) < 0.3
+
+
 def test_white_noise_is_one_component_of_rank_zero():
     assert BNPMFA(random_state=0).fit(np.random.default_rng(0).normal(size=(3000, 30))).ranks_.tolist() == [0]
 

@@ -1,6 +1,7 @@
 """Coordinate ascent on the bound, with the components given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from rfgrn.mixture.variational.sticks import Sticks, break_sticks
 _LOG_CUTOFF = 7.0  # a component this many nats behind a point's best gets none of it
 _SPARE_AXES = 6
 _EXACT_DIMS = 40  # up to here the whole scatter matrix is as cheap as a sketch
-MIN_MASS = 1.5  # a lone point says nothing about a component's spread
+_SHORTLIST = 3
+_SHORTLIST_RANK = 32  # mean rank from which skipping products saves more than gathering rows costs
+_UNLISTED = -1e30  # finite, so that a point whose whole shortlist is pruned can still be shared out
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class State(NamedTuple):
     components: list[Component]
     sticks: Sticks
     bound: float
+    shortlists: list[np.ndarray] | None = None  # for each component, the rows that it may compete for
 
     @classmethod
     def of(cls, components: list[Component], model: Model) -> "State":
@@ -122,7 +126,7 @@ def share_out(scores: np.ndarray) -> list[Members]:
     weights = np.exp(scores.take(entries) - best.take(rows))
     weights = weights / np.bincount(rows, weights).take(rows)
     edges = np.searchsorted(entries, n * np.arange(n_components + 1))
-    return [Members(rows[a:b], weights[a:b]) for a, b in zip(edges, edges[1:], strict=False)]
+    return [Members(rows[a:b], weights[a:b]) for a, b in pairwise(edges)]
 
 
 def _prune(scores: np.ndarray, components: list[Component], shares: list[Members]) -> list[int]:
@@ -132,25 +136,53 @@ def _prune(scores: np.ndarray, components: list[Component], shares: list[Members
         rows, weights = shares[t]
         if len(kept) == 1 or components[t].past:
             continue
-        mass = weights.sum()
-        saving = components[t].posterior.divergence + mass  # its weight goes to the others
-        if mass >= MIN_MASS and -np.log1p(np.exp(-_LOG_CUTOFF) - weights).sum() > saving:
+        saving = components[t].posterior.divergence + weights.sum()  # its weight goes to the others
+        if -np.log1p(np.exp(-_LOG_CUTOFF) - weights).sum() > saving:
             continue  # a cheap lower bound on the loss settles most cases
         others = [s for s in kept if s != t]
-        lead = scores[t, rows] - np.logaddexp.reduce(scores[np.ix_(others, rows)])
-        if mass < MIN_MASS or np.logaddexp(0, lead).sum() < saving:
+        lead = scores[t, rows] - np.logaddexp.reduce(scores[:, rows][others])
+        if np.logaddexp(0, lead).sum() < saving:
             kept = others
     return kept
 
 
+def _shortlisted_log_joint(points: Points, state: State, shortlists: list[np.ndarray]) -> np.ndarray:
+    def score(t: int) -> np.ndarray:
+        subset = replace(points.subset(shortlists[t]), map=map)  # a task must not wait for others
+        return log_joint(subset, state.components[t : t + 1], state.sticks.log_weights[t : t + 1])[0]
+
+    scores = np.full((len(shortlists), len(points)), _UNLISTED)
+    for t, values in enumerate(points.map(score, range(len(shortlists)))):
+        scores[t, shortlists[t]] = values
+    return scores
+
+
+def _shortlist(scores: np.ndarray) -> list[np.ndarray]:
+    """For each component, the rows at which it is among the best few or has a share."""
+    least = np.minimum(np.partition(scores, -_SHORTLIST, axis=0)[-_SHORTLIST], scores.max(0) - _LOG_CUTOFF)
+    return [np.flatnonzero((row >= least) & (row > _UNLISTED)) for row in scores]
+
+
 def step(points: Points, state: State, model: Model) -> State:
-    """Share the points out, drop the components that are not worth keeping, and refit the rest."""
+    """Share the points out, drop the components that are not worth keeping, and refit the rest.
+
+    At high ranks, later steps score each point against its best few components only, until the next move.
+    """
     components = state.components
     points.suit(max(c.posterior.dynamic_range for c in components))
-    scores = log_joint(points, components, state.sticks.log_weights)
+    if state.shortlists is None:
+        scores = log_joint(points, components, state.sticks.log_weights)
+    else:
+        scores = _shortlisted_log_joint(points, state, state.shortlists)
     shares = share_out(scores)
     kept = _prune(scores, components, shares)
     if len(kept) < len(components):
-        shares = share_out(scores[kept])
+        scores = scores[kept]
+        shares = share_out(scores)
     drafts = [components[t].given(members) for t, members in zip(kept, shares, strict=True)]
-    return State.of(fit_components(points, drafts, model), model)
+    state = State.of(fit_components(points, drafts, model), model)
+    if len(kept) > _SHORTLIST and sum(c.posterior.rank for c in state.components) > _SHORTLIST_RANK * len(
+        kept
+    ):
+        return state._replace(shortlists=_shortlist(scores))
+    return state

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.mixture.variational.ascent import (
-    MIN_MASS,
     Component,
     Draft,
     Model,
@@ -19,6 +18,7 @@ from rfgrn.mixture.variational.points import Members, Points
 
 _BIRTH_STEPS = 10
 _MIN_PARENT_ROWS = 8
+_MIN_CHILD_MASS = 1.5  # a lone point says nothing of a spread
 _RETRY_CHANGE = 0.25  # share by which a component's mass must change before it is tried again
 _MERGE_SAMPLE = 64  # members of each component by which its partner is chosen
 
@@ -79,6 +79,10 @@ def _compete(points: Points, parent: Component, children: list[Component]) -> li
     return _children(parent, share_out(scores), children)
 
 
+def _is_viable(child: Draft) -> bool:
+    return bool(child.past) or child.members.weights.sum() >= _MIN_CHILD_MASS
+
+
 def _births(points: Points, parents: dict[int, Component], hurdle: float, model: Model) -> list[_Move]:
     """Fit two children to each parent's points, until they gain `hurdle` or evidently will not.
 
@@ -87,7 +91,7 @@ def _births(points: Points, parents: dict[int, Component], hurdle: float, model:
     births: dict[int, _Move] = {}
     drafts = {t: _conceive(points, parent, model) for t, parent in parents.items()}
     for steps_left in reversed(range(_BIRTH_STEPS)):
-        running = [t for t in drafts if all(d.past or d.members.weights.sum() >= MIN_MASS for d in drafts[t])]
+        running = [t for t, pair in drafts.items() if all(map(_is_viable, pair))]
         children = fit_components(points, [draft for t in running for draft in drafts[t]], model)
         drafts = {}
         for i, t in enumerate(running):

@@ -87,7 +87,7 @@ class Points:
         return self.x.dtype == self.xp.float32
 
     def suit(self, dynamic_range: float) -> bool:
-        """Change to double precision if this ratio of signal to noise needs it, and say whether that happened."""
+        """Change to double precision if this ratio of signal to noise needs it; true if that happened."""
         needed = self.is_single and dynamic_range > _SINGLE_PRECISION_RANGE
         if needed:
             self.x = self.xp.asarray(self.x, dtype=self.xp.float64, device=self.x.device)

@@ -55,7 +55,9 @@ class Posterior(NamedTuple):
         return Quadratic(log_weight + self.log_normaliser, self.precision, self.mean, basis)
 
 
-def gamma_divergence(shape: np.ndarray, mean: np.ndarray, prior: tuple[float, float]) -> np.ndarray:
+def gamma_divergence(
+    shape: np.ndarray | float, mean: np.ndarray | float, prior: tuple[float, float]
+) -> np.ndarray:
     """KL from the gamma distribution with this shape and mean to a (shape, rate) prior."""
     shape0, rate0 = prior
     rates = shape0 * np.log(shape / (mean * rate0)) + mean * rate0 - shape

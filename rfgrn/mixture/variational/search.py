@@ -66,7 +66,9 @@ def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Ascent:
         points = Points.on(x, schedule.device, schedule.map)
         # If moves added nothing to a fit that had itself been through them, more points will hardly help.
         moves = rough.moves_paid or n < _SAMPLE_GROWTH**2 * _FIRST_SAMPLE
-        return climb(points, step(points, rough.state, model), model, schedule, moves=moves)
+        return climb(
+            points, step(points, rough.state._replace(shortlists=None), model), model, schedule, moves=moves
+        )
     # Too many clusters are cheaper to mend than too few, while each has the points to show its subspace.
     n_clusters = min(model.max_components, ceil(n / max(n_dims / 8, _CLUSTER_POINTS)))
     points = Points.on(x, schedule.device, schedule.map)

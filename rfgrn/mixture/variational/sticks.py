@@ -24,7 +24,7 @@ def break_sticks(masses: np.ndarray, prior: Prior, max_components: int) -> Stick
     n_free = min(len(masses), max_components - 1)
     heads = 1 + masses[order][:n_free]
     tails = np.maximum(masses.sum() - masses[order].cumsum()[:n_free], 0)
-    shape, rate = prior.concentration[0] + np.float64(n_free), prior.concentration[1]
+    shape, rate = prior.concentration[0] + n_free, prior.concentration[1]
     eta = shape / (rate + np.log1p(masses.sum()))  # −Σ log(1 − v) telescopes to about log n
     eta = shape / (rate + (digamma(heads + tails + eta) - digamma(tails + eta)).sum())
 
