@@ -165,7 +165,7 @@ def small(path: Path | None) -> None:
     race = Race(network_features(path).astype(float), 500)
     peers = grid("full", [1, 2, 4, 8], [1e-4, 1e-3, 1e-2]) | grid("tied diag", [4, 16, 50], [1e-6])
     best = race.run(peers | grid("full", [8], [1e-6], BayesianGaussianMixture), gibbs=True)
-    for max_iter in 1, 2, 4, 8:  # the shortest fit that is as good on the validation points
+    for max_iter in range(1, 9):  # the shortest fit that is as good on the validation points
         ours = race.enter(f"BNPMFA(max_iter={max_iter})", Variational(max_iter=max_iter))
         if ours.validation >= best.validation:
             compare(ours, best)

@@ -60,7 +60,7 @@ def test_shapes_at_the_extremes(plant, n, n_dims, ranks, separation, allowed):
 
 
 def test_high_ranks_are_found(plant):
-    truth, x, _ = plant(8000, n_dims=120, ranks=(35, 45))
+    truth, x, _ = plant(12_000, n_dims=100, n_components=16, ranks=(30, 36))
     assert sorted(BNPMFA(random_state=0).fit(x).ranks_) == sorted(truth.ranks)
 
 

@@ -16,7 +16,7 @@ _LOG_CUTOFF = 7.0  # a component this many nats behind a point's best gets none 
 _SPARE_AXES = 6
 _EXACT_DIMS = 40  # up to here the whole scatter matrix is as cheap as a sketch
 _SHORTLIST = 3
-_SHORTLIST_RANK = 32  # mean rank from which skipping products saves more than gathering rows costs
+_SHORTLIST_RANKS = (12, 500)  # mean and sum from which skipped products repay gathering the rows
 _UNLISTED = -1e30  # finite, so that a point whose whole shortlist is pruned can still be shared out
 
 
@@ -157,16 +157,21 @@ def _shortlisted_log_joint(points: Points, state: State, shortlists: list[np.nda
     return scores
 
 
-def _shortlist(scores: np.ndarray) -> list[np.ndarray]:
-    """For each component, the rows at which it is among the best few or has a share."""
-    least = np.minimum(np.partition(scores, -_SHORTLIST, axis=0)[-_SHORTLIST], scores.max(0) - _LOG_CUTOFF)
-    return [np.flatnonzero((row >= least) & (row > _UNLISTED)) for row in scores]
+def _shortlists(scores: np.ndarray, components: list[Component]) -> list[np.ndarray] | None:
+    """For each component, the rows at which it is close to the best or among the best few."""
+    n_factors, (mean, total) = sum(c.posterior.rank for c in components), _SHORTLIST_RANKS
+    if len(components) <= 2 * _SHORTLIST or n_factors < max(mean * len(components), total):
+        return None
+    least = np.minimum(
+        np.partition(scores, -_SHORTLIST, axis=0)[-_SHORTLIST], scores.max(0) - 2 * _LOG_CUTOFF
+    )
+    return [np.flatnonzero(row >= least) for row in scores]
 
 
 def step(points: Points, state: State, model: Model) -> State:
     """Share the points out, drop the components that are not worth keeping, and refit the rest.
 
-    At high ranks, later steps score each point against its best few components only, until the next move.
+    With many factors, later steps score each point against its best few components only, until the next move.
     """
     components = state.components
     points.suit(max(c.posterior.dynamic_range for c in components))
@@ -180,9 +185,9 @@ def step(points: Points, state: State, model: Model) -> State:
         scores = scores[kept]
         shares = share_out(scores)
     drafts = [components[t].given(members) for t, members in zip(kept, shares, strict=True)]
-    state = State.of(fit_components(points, drafts, model), model)
-    if len(kept) > _SHORTLIST and sum(c.posterior.rank for c in state.components) > _SHORTLIST_RANK * len(
-        kept
-    ):
-        return state._replace(shortlists=_shortlist(scores))
-    return state
+    refitted = fit_components(points, drafts, model)
+    if state.shortlists is None:
+        shortlists = _shortlists(scores, refitted)
+    else:
+        shortlists = [state.shortlists[t] for t in kept]
+    return State.of(refitted, model)._replace(shortlists=shortlists)

@@ -16,7 +16,7 @@ from rfgrn.mixture.variational.ascent import (
 from rfgrn.mixture.variational.cuts import best_cut
 from rfgrn.mixture.variational.points import Members, Points
 
-_BIRTH_STEPS = 10
+_BIRTH_STEPS = 6
 _MIN_PARENT_ROWS = 8
 _MIN_CHILD_MASS = 1.5  # a lone point says nothing of a spread
 _RETRY_CHANGE = 0.25  # share by which a component's mass must change before it is tried again

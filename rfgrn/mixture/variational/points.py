@@ -106,21 +106,21 @@ class Points:
         xp = self.xp
         precision = np.array([f.precision for f in functions])[:, None]
         centres = np.array([f.centre for f in functions])
-        constant = np.array([f.constant for f in functions])[:, None]
-        constant = self._send(constant - precision / 2 * (centres**2).sum(1, keepdims=True))
+        constant = [f.constant - f.precision / 2 * (f.centre @ f.centre) for f in functions]
         curvature = self._send(precision / 2)
-        shift = self._send(np.concatenate([f.centre @ f.basis for f in functions])[:, None])
-        stacked = self._send(np.concatenate([f.basis.T for f in functions] + [precision * centres]))
+        # A column of ones beside x lets the product subtract the centres too.
+        slopes = np.concatenate([f.basis.T for f in functions] + [precision * centres])
+        intercepts = np.concatenate([-f.centre @ f.basis for f in functions] + [constant])
+        stacked = self._send(np.column_stack([slopes, intercepts]))
         ends = np.cumsum([f.basis.shape[1] for f in functions]).tolist()
 
         values = np.empty((len(functions), len(self)), np.float32 if self.is_single else np.float64)
 
         def fill(block: slice) -> None:
             x = self.x[block]
-            products = stacked @ x.T
+            products = stacked @ xp.concatenate([x, xp.ones_like(x[:, :1])], axis=1).T
             u, value = products[: ends[-1]], products[ends[-1] :]
-            u -= shift
-            value += constant - curvature * xp.einsum("ij,ij->i", x, x)
+            value -= curvature * xp.einsum("ij,ij->i", x, x)
             for t, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
                 value[t] += xp.einsum("ij,ij->j", u[start:end], u[start:end])
             values[:, block] = self._fetch(value)

@@ -14,7 +14,7 @@ from rfgrn.mixture.variational.points import Members, Points
 _FIRST_SAMPLE = 8000
 _SAMPLE_GROWTH = 4
 _CLUSTER_POINTS = 128  # for each starting cluster, or an eighth of the dimension if that is more
-_STEPS_PER_ROUND = 8
+_STEPS_PER_ROUND = 5
 _MOVE_TOL = 0.1  # of the tolerance: a birth that gains little often clears the way for another
 
 
