@@ -20,12 +20,13 @@ from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.subspaces import latent_coordinates, project
 from rfgrn.mixture.threads import task_map
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.ascent import Model
 from rfgrn.mixture.variational.points import choose_device
 from rfgrn.mixture.variational.predictive import predictive_mixture
 from rfgrn.mixture.variational.search import Ascent, Schedule
+from rfgrn.mixture.variational.state import Model
 from rfgrn.mixture.variational.stream import Memory, learn, learn_more
 
+_MAX_VALUE = 1e150  # squares must not overflow
 _GIBBS_MAX_RANK = 50  # the paper's K; a sweep's cost grows with it
 
 
@@ -198,8 +199,8 @@ class BNPMFA(DensityMixin, BaseEstimator):
             lines = str(error).splitlines()  # scikit-learn prints the array between cause and remedy
             remedy = lines[-1] if lines[-1].startswith("Reshape") else "Give real numbers, one row a point."
             raise InputError(f"X: {lines[0].rstrip(':.')}. {remedy}") from error
-        if not np.isfinite([x.min(), x.max()]).all():
-            raise InputError("X contains NaN or infinity; drop or impute those rows")
+        if not -_MAX_VALUE < float(x.min()) <= float(x.max()) < _MAX_VALUE:
+            raise InputError(f"X contains NaN, infinity or values past {_MAX_VALUE:g}; drop or rescale them")
         return x
 
     def _rng(self) -> np.random.Generator:

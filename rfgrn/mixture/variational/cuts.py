@@ -7,9 +7,9 @@ leading axes and isotropic in the rest.
 
 import numpy as np
 
-from rfgrn.mixture.variational.ascent import Model
 from rfgrn.mixture.variational.points import Points
 from rfgrn.mixture.variational.posterior import Posterior
+from rfgrn.mixture.variational.state import Model
 
 _AXES = 32
 _CUTS_OF_A_KIND = 4

@@ -4,17 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.mixture.variational.ascent import (
-    Component,
-    Draft,
-    Model,
-    State,
-    fit_components,
-    log_joint,
-    share_out,
-)
 from rfgrn.mixture.variational.cuts import best_cut
+from rfgrn.mixture.variational.e_step import log_joint, share_out
+from rfgrn.mixture.variational.m_step import fit_components
 from rfgrn.mixture.variational.points import Members, Points
+from rfgrn.mixture.variational.state import Component, Draft, Model, State
 
 _BIRTH_STEPS = 6
 _MIN_PARENT_ROWS = 8
@@ -96,9 +90,8 @@ def _births(points: Points, parents: dict[int, Component], hurdle: float, model:
         drafts = {}
         for i, t in enumerate(running):
             birth = _Move.of({t: parents[t]}, children[2 * i : 2 * i + 2])
-            if t not in births or birth.gain < hurdle < birth.gain + steps_left * (
-                birth.gain - births[t].gain
-            ):
+            progress = birth.gain - births.get(t, birth).gain
+            if t not in births or birth.gain < hurdle < birth.gain + steps_left * progress:
                 drafts[t] = _compete(points, parents[t], birth.new)
             births[t] = birth
     return list(births.values())
@@ -137,11 +130,13 @@ class _Lineup:
                 self.newcomers += move.new
 
 
+def _has_changed(component: Component) -> bool:
+    return abs(component.mass - component.settled_mass) > _RETRY_CHANGE * component.mass
+
+
 def rearrange(points: Points, state: State, model: Model) -> State:
     """Merge rivals and divide components. With no room for a birth, a losing merge may pay for it."""
-    unsettled = [
-        t for t, c in enumerate(state.components) if abs(c.mass - c.settled_mass) > _RETRY_CHANGE * c.mass
-    ]
+    unsettled = [t for t, c in enumerate(state.components) if _has_changed(c)]
     if not unsettled or model.max_components == 1:
         return state
     lineup = _Lineup(state, model)
@@ -153,12 +148,11 @@ def rearrange(points: Points, state: State, model: Model) -> State:
     parents = {t: c for t, c in untouched.items() if len(c.members.rows) >= _MIN_PARENT_ROWS}
     hurdle = -merges[0].gain if lineup.is_full else 0.0
     for birth in _best_first(_births(points, parents, hurdle, model)):
+        spare = [m for m in merges if lineup.allows(m) and m.old.keys().isdisjoint(birth.old)]
         if not lineup.is_full:
             lineup.attempt(birth)
-        elif merge_ := next(
-            (m for m in merges if lineup.allows(m) and not m.old.keys() & birth.old.keys()), None
-        ):
-            lineup.attempt(_Move(merge_.old | birth.old, merge_.new + birth.new, merge_.gain + birth.gain))
+        elif spare:
+            lineup.attempt(_Move.of(spare[0].old | birth.old, spare[0].new + birth.new))
 
     for t in untouched.keys() & lineup.originals.keys():
         lineup.originals[t] = untouched[t]._replace(settled_mass=untouched[t].mass)

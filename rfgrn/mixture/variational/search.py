@@ -1,4 +1,4 @@
-"""The schedule of steps and moves."""
+"""Coordinate ascent on the bound: the schedule of steps and moves."""
 
 from math import ceil
 from typing import NamedTuple
@@ -7,9 +7,11 @@ import numpy as np
 
 from rfgrn.mixture.start import partition
 from rfgrn.mixture.threads import Map
-from rfgrn.mixture.variational.ascent import Draft, Model, State, fit_components, step
+from rfgrn.mixture.variational.e_step import contest, prune, share_out, shortlist
+from rfgrn.mixture.variational.m_step import fit_components
 from rfgrn.mixture.variational.moves import rearrange
 from rfgrn.mixture.variational.points import Members, Points
+from rfgrn.mixture.variational.state import Draft, Model, State
 
 _FIRST_SAMPLE = 8000
 _SAMPLE_GROWTH = 4
@@ -39,6 +41,28 @@ def start(points: Points, labels: np.ndarray, model: Model) -> State:
     return State.of(fit_components(points, drafts, model), model)
 
 
+def step(points: Points, state: State, model: Model) -> State:
+    """Share the points out, drop the components that are not worth keeping, and refit the rest.
+
+    With many factors, each point is scored against its best few components only, until the next move.
+    """
+    components = state.components
+    points.suit(max(c.posterior.dynamic_range for c in components))
+    scores = contest(points, state)
+    shares = share_out(scores)
+    kept = prune(scores, components, shares)
+    if len(kept) < len(components):
+        scores = scores[kept]
+        shares = share_out(scores)
+    drafts = [components[t].given(members) for t, members in zip(kept, shares, strict=True)]
+    refitted = fit_components(points, drafts, model)
+    if state.shortlists is None:
+        shortlists = shortlist(scores, refitted)
+    else:
+        shortlists = [state.shortlists[t] for t in kept]
+    return State.of(refitted, model)._replace(shortlists=shortlists)
+
+
 def climb(points: Points, state: State, model: Model, schedule: Schedule, *, moves: bool = True) -> Ascent:
     """Alternate steps and moves until steps gain little and the last moves led to little."""
     enough = schedule.tol * len(points) * points.n_dims
@@ -61,15 +85,14 @@ def climb(points: Points, state: State, model: Model, schedule: Schedule, *, mov
 def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Ascent:
     """Fit centred rows of unit mean variance, starting from the fit to a sample if there are many."""
     n, n_dims = x.shape
-    if n >= _SAMPLE_GROWTH * _FIRST_SAMPLE:
-        rough = fit_variational(x[model.rng.choice(n, n // _SAMPLE_GROWTH, replace=False)], model, schedule)
-        points = Points.on(x, schedule.device, schedule.map)
-        # If moves added nothing to a fit that had itself been through them, more points will hardly help.
-        moves = rough.moves_paid or n < _SAMPLE_GROWTH**2 * _FIRST_SAMPLE
-        return climb(
-            points, step(points, rough.state._replace(shortlists=None), model), model, schedule, moves=moves
-        )
-    # Too many clusters are cheaper to mend than too few, while each has the points to show its subspace.
-    n_clusters = min(model.max_components, ceil(n / max(n_dims / 8, _CLUSTER_POINTS)))
     points = Points.on(x, schedule.device, schedule.map)
-    return climb(points, start(points, partition(x, n_clusters, model.rng), model), model, schedule)
+    if n < _SAMPLE_GROWTH * _FIRST_SAMPLE:
+        # Too many clusters are cheaper to mend than too few, while each has the points to show its subspace.
+        n_clusters = min(model.max_components, ceil(n / max(n_dims / 8, _CLUSTER_POINTS)))
+        return climb(points, start(points, partition(x, n_clusters, model.rng), model), model, schedule)
+
+    rough = fit_variational(x[model.rng.choice(n, n // _SAMPLE_GROWTH, replace=False)], model, schedule)
+    state = step(points, rough.state._replace(shortlists=None), model)
+    # If moves added nothing to a fit that had itself been through them, more points will hardly help.
+    moves = rough.moves_paid or n < _SAMPLE_GROWTH**2 * _FIRST_SAMPLE
+    return climb(points, state, model, schedule, moves=moves)

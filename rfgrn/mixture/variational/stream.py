@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.ascent import Component, Draft, Model, State, step, summarise
+from rfgrn.mixture.variational.m_step import summarise
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.posterior import infer
 from rfgrn.mixture.variational.scatter import Scatter
-from rfgrn.mixture.variational.search import Ascent, Schedule, climb, fit_variational
+from rfgrn.mixture.variational.search import Ascent, Schedule, climb, fit_variational, step
+from rfgrn.mixture.variational.state import Component, Draft, Model, State
 
 WINDOW = 4096
 
