@@ -51,7 +51,8 @@ def _model_facts(path: Path) -> list[tuple[str, object]]:
     weights = sum(parameter.numel() for parameter in model.classifier.parameters())
     head = "softmax"
     if recipe.head == "map":
-        head = f"MAP over {sum(len(mixture.weights) for mixture in model.densities()[1].mixtures)} components"
+        _, densities = model.classifier.densities()
+        head = f"MAP over {sum(len(mixture.weights) for mixture in densities.mixtures)} components"
     priors = zip(model.classes, model.classifier.log_prior.exp().tolist(), strict=True)
     return [
         ("Model", f"recipe {recipe.name}, rfgrn {origin.release}"),

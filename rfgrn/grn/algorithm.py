@@ -17,12 +17,11 @@ from rfgrn.data.splits import split
 from rfgrn.data.transforms import unit_power
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
-from rfgrn.grn.augment import augment
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.densities import INPUT_VECTORS, fit_mixture, from_tensors, mean_variance, to_tensors
+from rfgrn.grn.densities import fit_mixture, from_tensors, mean_variance, to_tensors
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
 from rfgrn.grn.recipe import Recipe
@@ -66,33 +65,32 @@ def train(
     )
 
     with torch.random.fork_rng():
-        classifier = _untrained(run)
-        inputs = None
-        if recipe.soft_label_share or recipe.head == "map":
-            inputs = ClassDensities(
-                _class_mixtures(run, "input densities", INPUT_VECTORS[recipe.input_vector])
-            )
-            inputs.to(run.device)
-        labels = _labels(run, inputs, classifier.log_prior)
-        descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
-        if recipe.head == "map":
-            mixtures = _class_mixtures(run, "feature densities", classifier.embed)
-            floor = recipe.noise_floor * mean_variance(mixtures)
-            classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
-        if steps := round(recipe.tuning_share * run.steps):
-            descend(
-                run, "tuning", classifier, labels, steps=steps, rate=recipe.tuning_rate * recipe.learning_rate
-            )
-
-    classifier.requires_grad_(False)
+        classifier = _algorithm_1(run).requires_grad_(False)
     if recipe.calibrate:
         classifier.temperature = _temperature(run, classifier.log_likelihood, classifier.log_prior)
-    model = Model(
-        list(data.classes), recipe, classifier, inputs, np.empty(0), np.unique(seen), _origin(data, seed)
-    )
+    model = Model(list(data.classes), recipe, classifier, np.empty(0), np.unique(seen), _origin(data, seed))
     if recipe.head == "map":
         model.validation_densities = np.sort(model.log_density(run.validation.x))
     return model
+
+
+def _algorithm_1(run: Run) -> Classifier:
+    """Input densities, soft labels, the network, feature densities; then training through those."""
+    recipe, classifier = run.recipe, _untrained(run)
+    if recipe.soft_label_share or recipe.head == "map":
+        mixtures = _class_mixtures(run, "input densities", classifier.input_vector)
+        classifier.input_densities = ClassDensities(mixtures).to(run.device)
+    labels = _labels(run, classifier)
+    descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
+    if recipe.head == "map":
+        mixtures = _class_mixtures(run, "feature densities", classifier.embed)
+        floor = recipe.noise_floor * mean_variance(mixtures)
+        classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
+    if steps := round(recipe.tuning_share * run.steps):
+        descend(
+            run, "tuning", classifier, labels, steps=steps, rate=recipe.tuning_rate * recipe.learning_rate
+        )
+    return classifier
 
 
 def _sorted_classes(data: Dataset) -> Dataset:
@@ -131,11 +129,10 @@ def _class_mixtures(run: Run, stage: str, to_vectors: Callable[[Tensor], Tensor]
     def fit(label: int) -> Tensors:
         rng = run.rng(stage, label)
         rows = rng.permutation(np.flatnonzero(run.training.y == label))[: run.recipe.density_examples]
-        frames_to_vectors = to_vectors
         if run.recipe.augment:
-            rows, generator = np.resize(rows, max(len(rows), _MIN_DENSITY_EXAMPLES)), torch_rng(rng)
-            frames_to_vectors = lambda frames: to_vectors(augment(frames, generator))  # noqa: E731
-        vectors = map_frames(frames_to_vectors, select(run.training.x, rows), run.device)
+            rows = np.resize(rows, max(len(rows), _MIN_DENSITY_EXAMPLES))
+        frames, generator = select(run.training.x, rows), torch_rng(rng)
+        vectors = map_frames(lambda x: to_vectors(run.varied(x, generator)), frames, run.device)
         return to_tensors(fit_mixture(vectors, run.recipe, rng))
 
     mixtures, n_classes = [], len(run.training.classes)
@@ -146,15 +143,12 @@ def _class_mixtures(run: Run, stage: str, to_vectors: Callable[[Tensor], Tensor]
     return mixtures
 
 
-def _labels(run: Run, inputs: ClassDensities | None, log_prior: Tensor) -> Tensor:
+def _labels(run: Run, classifier: Classifier) -> Tensor:
     """Algorithm 1, line 3: a label vector for each training frame."""
     y = torch.tensor(run.training.y, dtype=torch.long)
-    if inputs is None or not run.recipe.soft_label_share:
+    log_likelihood, log_prior = classifier.input_log_likelihood, classifier.log_prior
+    if not run.recipe.soft_label_share:
         return torch.eye(len(log_prior))[y]
-
-    def log_likelihood(frames: Tensor) -> Tensor:
-        return inputs(INPUT_VECTORS[run.recipe.input_vector](frames))
-
     temper = _temperature(run, log_likelihood, log_prior) if run.recipe.calibrate else torch.nn.Identity()
     log_posterior = map_frames(lambda x: temper(log_likelihood(x)) + log_prior, run.training.x, run.device)
     return soft_labels(log_posterior, y, share=run.recipe.soft_label_share)

@@ -20,6 +20,7 @@ class Temperature(nn.Module):
 
     def __init__(self, n_classes: int) -> None:
         super().__init__()
+        self.n_classes = n_classes
         self.register_buffer("weights", torch.zeros(n_classes + 3))
 
     def forward(self, log_likelihood: Tensor) -> Tensor:
@@ -37,10 +38,6 @@ class Temperature(nn.Module):
 
         start = np.zeros(len(self.weights))
         self.weights.copy_(torch.from_numpy(minimize(loss, start, jac=True, bounds=[(-8, 8)] * len(start)).x))
-
-    def add_class(self) -> None:
-        """Give one more class the mean weight of the others."""
-        self.weights = torch.cat([self.weights, self.weights[3:].mean(0, keepdim=True)])
 
 
 def _scaled(log_likelihood: Tensor, weights: Tensor) -> Tensor:

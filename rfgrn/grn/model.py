@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from rfgrn.data.profile import MIN_LENGTH
 from rfgrn.data.rows import Rows
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.densities import INPUT_VECTORS
-from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.recipe import Recipe
 
 MAX_LENGTH = 1 << 16
@@ -41,8 +38,6 @@ class Model:
     ----------
     classes : list
         The label of each of the classifier's outputs.
-    input_densities : ClassDensities or None
-        The densities that gave the soft labels.
     validation_densities : ndarray
         `log_density` of the validation frames, in ascending order; empty without a MAP head.
     seen : ndarray of uint64
@@ -52,7 +47,6 @@ class Model:
     classes: list[Any]
     recipe: Recipe
     classifier: Classifier
-    input_densities: ClassDensities | None
     validation_densities: np.ndarray
     seen: np.ndarray
     origin: Origin
@@ -62,33 +56,9 @@ class Model:
         """Where it computes."""
         return self.classifier.log_prior.device
 
-    def move(self, device: torch.device) -> None:
-        """Compute on `device` from now on."""
-        self.classifier.to(device)
-        if self.input_densities is not None:
-            self.input_densities.to(device)
-
-    def densities(self) -> tuple[ClassDensities, ClassDensities]:
-        """The class densities of the input vectors and of the features."""
-        if self.input_densities is None or not isinstance(self.classifier.head, ClassDensities):
-            raise InputError("this model has a softmax head and no class densities; train a GRN instead")
-        return self.input_densities, self.classifier.head
-
     def log_density(self, x: Rows) -> np.ndarray:
-        """log Σ_class p(features | class) p(input vector | class): how like its training each frame is.
-
-        The features keep what tells the known classes apart and the input vector what they ignore,
-        such as bandwidth, so each catches signals that the other misses.
-        """
-        inputs, head = self.densities()
-        to_vectors = INPUT_VECTORS[self.recipe.input_vector]
-
-        def of_windows(windows: Tensor) -> Tensor:
-            return (head(self.classifier.embed(windows)) + inputs(to_vectors(windows))).logsumexp(1)
-
-        return map_frames(
-            lambda frames: self.classifier.per_window(of_windows, frames), x, self.device
-        ).numpy()
+        """`Classifier.log_density` of each frame."""
+        return map_frames(self.classifier.log_density, x, self.device).numpy()
 
     def is_unknown(self, x: Rows, false_alarm: float) -> np.ndarray:
         """Whether each frame's density is lower than all but a share `false_alarm` of known frames'.

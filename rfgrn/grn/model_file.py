@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
+from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Tensors, serialised, under, within
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import from_tensors, to_tensors
@@ -38,10 +39,8 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     tensors = under("classifier", classifier.state_dict())
     tensors["validation_densities"] = torch.tensor(model.validation_densities)
     tensors["seen"] = torch.tensor(model.seen.view(np.int64))
-    for name, densities in (
-        ("input_densities", model.input_densities),
-        ("feature_densities", classifier.head),
-    ):
+    parts = {"input_densities": classifier.input_densities, "feature_densities": classifier.head}
+    for name, densities in parts.items():
         for label, mixture in enumerate(densities.mixtures if isinstance(densities, ClassDensities) else ()):
             tensors |= under(f"{name}.{label}", to_tensors(mixture))
     with atomic_write(path) as file:
@@ -77,7 +76,7 @@ def read_model(path: str | os.PathLike[str], device: str | None = None) -> Model
         raise InputError(f"{path}: is not a model file, or is cut short; {remedy}") from error
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path}: is a damaged model file; copy or train it again") from error
-    model.move(choose_device(device))
+    model.classifier.to(choose_device(device))
     return model
 
 
@@ -97,10 +96,13 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
         classifier = Classifier(recipe, len(classes), length, bounds and tuple(bounds))
     if recipe.head == "map":
         classifier.head = densities("feature_densities")
+    if within("input_densities", tensors):
+        classifier.input_densities = densities("input_densities")
+    origin = Origin(**description["origin"])
+    classifier.temperature = Temperature(len(classes) - len(origin.added))
     classifier.load_state_dict(within("classifier", tensors))
     classifier.eval().requires_grad_(False)
     if not classifier(torch.ones(1, 2, length)).exp().isfinite().all():
         raise ValueError("it computes no probabilities")
-    inputs = densities("input_densities") if within("input_densities", tensors) else None
     validation, seen = tensors["validation_densities"].numpy(), tensors["seen"].numpy().view(np.uint64)
-    return Model(classes, recipe, classifier, inputs, validation, seen, Origin(**description["origin"]))
+    return Model(classes, recipe, classifier, validation, seen, origin)

@@ -27,7 +27,8 @@ class Recipe:
     attack_psr_db: tuple[float, float] = (-20.0, -15.0)
     attack_sel: tuple[float, float] = (0.3, 0.85)
     attack_share: float = 0.375
-    attack_q: float = 0.0
+    attack_q: float = 0.5
+    attack_steps: int = 8
 
     # Soft labels (eq. 7)
     input_vector: str = "profile"  # what the input densities model: "profile" or "iq"

@@ -11,11 +11,12 @@ from torch.optim import Optimizer
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.errors import InputError
+from rfgrn.grn.adversary import Adversary
 from rfgrn.grn.augment import augment
 from rfgrn.grn.batches import as_tensor, map_frames
 from rfgrn.grn.checkpoint import Checkpoint, Tensors, under, within
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.objective import attacked, loss
+from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.optimiser import optimisers
 from rfgrn.grn.recipe import Recipe
 from rfgrn.progress import Progress
@@ -52,6 +53,10 @@ class Run:
         steps = math.ceil(self.recipe.epochs * len(self.training) / self.batch_size)
         return max(steps, self.recipe.min_steps)
 
+    def varied(self, frames: Tensor, generator: torch.Generator) -> Tensor:
+        """The frames, augmented if the recipe says so."""
+        return augment(frames, generator) if self.recipe.augment else frames
+
     def rng(self, stage: str, index: int = 0) -> np.random.Generator:
         """Random numbers that depend on nothing drawn before, so that a resumed run repeats them."""
         return np.random.default_rng([self.seed, index, *stage.encode()])
@@ -76,13 +81,13 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
         rng = run.rng(stage, state.step)
         generator = torch_rng(rng)
         torch.manual_seed(int(rng.integers(2**63)))  # dropout
+        adversary = Adversary(run.recipe, generator)
         classifier.train()
         for rows in _batches(run, stage, state.step, min(state.step + round_steps, steps)):
             run.progress(stage, state.step, steps, remark)
-            frames = as_tensor(run.training.x[rows], run.device)
-            frames = augment(frames, generator) if run.recipe.augment else frames
+            frames = run.varied(as_tensor(run.training.x[rows], run.device), generator)
             classifier.zero_grad()
-            loss(classifier, frames, labels[rows].to(run.device), run.recipe, generator).backward()
+            _backward(classifier, frames, labels[rows].to(run.device), adversary, run.recipe)
             state.advance(rate * _schedule(state.step / steps, 1 / steps))
         classifier.eval()
         score, accuracy = _validate(run, classifier)
@@ -93,6 +98,19 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
         raise InputError(f"training diverged at learning rate {rate:g}; give the recipe a lower one")
     classifier.eval().load_state_dict(state.best_weights)
     run.progress(stage, steps, steps, remark if state.step == steps else f"stopped early, at {state.step}")
+
+
+def _backward(
+    classifier: Classifier, frames: Tensor, labels: Tensor, adversary: Adversary, recipe: Recipe
+) -> None:
+    logits, y = classifier.logits(frames), labels.argmax(1)
+    loss = F.cross_entropy(logits, labels)
+    if recipe.density_weight and isinstance(classifier.head, ClassDensities):
+        loss = loss + recipe.density_weight * F.nll_loss(logits, y)
+    loss.backward()
+    if recipe.attack_weight:
+        adversary.recruit(frames, y, logits.detach())
+        adversary.backward(classifier, recipe.attack_weight / len(frames))
 
 
 def _schedule(done: float, step: float) -> float:
@@ -108,23 +126,14 @@ def _batches(run: Run, stage: str, first_step: int, last_step: int) -> np.ndarra
 
 
 def _validate(run: Run, classifier: Classifier) -> tuple[float, float]:
-    """The Brier score, under attack too if the recipe trains for it, and the clean accuracy.
+    """The Brier score and the accuracy.
 
-    Unlike cross-entropy it is bounded, so a few confident errors do not favour an untrained network.
+    Unlike cross-entropy the score is bounded, so a few confident errors do not favour an untrained network.
     """
-    generator, y = torch_rng(run.rng("validation")), torch.tensor(run.validation.y, dtype=torch.long)
-
-    def posteriors(frames: Tensor) -> Tensor:
-        logits = [classifier.logits(frames)]
-        if run.recipe.attack_weight:
-            logits.append(
-                classifier.logits(attacked(classifier, frames, logits[0].argmax(1), run.recipe, generator))
-            )
-        return torch.stack(logits, 1).softmax(2)
-
-    p = map_frames(posteriors, run.validation.x, run.device)
-    brier = (p - F.one_hot(y, p.shape[2])[:, None]).square().sum(2).mean()
-    return brier.item(), (p[:, 0].argmax(1) == y).float().mean().item()
+    y = torch.tensor(run.validation.y, dtype=torch.long)
+    p = map_frames(classifier.logits, run.validation.x, run.device).softmax(1)
+    brier = (p - F.one_hot(y, p.shape[1])).square().sum(1).mean()
+    return brier.item(), (p.argmax(1) == y).float().mean().item()
 
 
 class _State:
