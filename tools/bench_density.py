@@ -1,6 +1,6 @@
 """Race BNPMFA against other mixture models on one thread, by CPU time.
 
-Run as `python tools/bench_density.py [CASE]...`; all cases take about 15 minutes. Each peer is fitted at
+Run as `python tools/bench_density.py [CASE]...`; all cases take about 25 minutes. Each peer is fitted at
 every setting in its grid, the best is chosen on validation points, and all figures are from test points.
 BNPMFA runs with its defaults. cplx-mfa joins the IQ case if it is installed.
 """
@@ -173,7 +173,8 @@ def small(path: Path | None) -> None:
 
 
 def iq(_: Path | None) -> None:
-    peers = grid("full", [4, 8], [1e-2]) | grid("full", [8, 16], [5e-2]) | grid("diag", [50], [1e-6])
+    peers = grid("full", [4], [1e-3]) | grid("full", [4, 8], [1e-2]) | grid("full", [8, 16], [5e-2])
+    peers |= grid("diag", [50], [1e-6])
     if find_spec("cplx_mfa"):
         peers["cplx-mfa 8, rank 24"] = ComplexMFA(8, 24)
     Race(frames().reshape(-1, 256), 20_000).run(peers, gibbs=True, stream=True)
@@ -190,7 +191,7 @@ def fashion(_: Path | None) -> None:
 
 def million(_: Path | None) -> None:
     windows = frames().reshape(-1, 2, 16, 8).swapaxes(1, 2).reshape(-1, 16)  # 8 IQ samples each
-    Race(windows, 1_000_000).run(grid("full", [8, 32], [1e-6]) | grid("spherical", [32], [1e-6]))
+    Race(windows, 1_000_000).run(grid("full", [8, 32], [1e-6]))
 
 
 def scaling(_: Path | None) -> None:
