@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from rfgrn.data.dataset import Dataset
     from rfgrn.grn.model import Model
 
-_GENERATED_FRAMES_PER_CELL = 200
+_FIRST_RUN_FRAMES_PER_CELL = 200
+_FIRST_RUN_ATTACK_FRAMES = 880
 
 
 @click.command()
@@ -49,7 +50,10 @@ _GENERATED_FRAMES_PER_CELL = 200
 @click.option("--eps", default=DEFAULTS.eps, help="The paper's FGSM step, as a share of the data's range.")
 @click.option("--in-band", is_flag=True, help="Hold perturbations to the signal's band.")
 @click.option(
-    "--attack-frames", default=DEFAULTS.attack_frames, help="Frames for iterated attacks; 0 for all."
+    "--attack-frames",
+    type=int,
+    help="Frames for iterated attacks; 0 for all.  "
+    f"[default: {DEFAULTS.attack_frames}; without DATA, {_FIRST_RUN_ATTACK_FRAMES}]",
 )
 @click.option("--certify-frames", default=DEFAULTS.certify_frames, help="Frames to certify; 0 for none.")
 @click.option("--smoothing-db", default=DEFAULTS.smoothing_db, help="Certification noise over frame power.")
@@ -58,7 +62,8 @@ _GENERATED_FRAMES_PER_CELL = 200
 @click.pass_obj
 def sweep(
     arguments: list[str], data: Path | None, paths: tuple[Path, ...], out: Path | None, recipe: str | None,
-    epochs: float | None, attacks: tuple[str, ...], device: str | None, **measures: Any,
+    epochs: float | None, attacks: tuple[str, ...], attack_frames: int | None, device: str | None,
+    **measures: Any,
 ) -> None:  # fmt: skip
     """Report accuracy against SNR, clean and under attack.
 
@@ -67,7 +72,10 @@ def sweep(
     """
     if paths and (recipe or epochs is not None):
         raise InputError("--recipe and --epochs are for training, which --model replaces; leave one out")
-    settings, out = Settings(attacks or DEFAULTS.attacks, **measures), out or _free_folder()
+    if attack_frames is None:
+        attack_frames = DEFAULTS.attack_frames if data else _FIRST_RUN_ATTACK_FRAMES
+    settings = Settings(attacks or DEFAULTS.attacks, attack_frames=attack_frames, **measures)
+    out = out or _free_folder()
     chosen = choose_recipe(recipe or ("default" if data else "quick"), epochs=epochs)
     options.check_output(out / "report.html")
     dataset = _dataset(data, settings.seed)
@@ -77,11 +85,10 @@ def sweep(
     from rfgrn.report.verdict import verdict
     from rfgrn.sweep.run import run_sweep
 
-    with (
-        nullcontext(_read(paths, device))
-        if paths
-        else _train(dataset, chosen, out, settings.seed, device) as models
-    ):
+    source = (
+        nullcontext(_read(paths, device)) if paths else _train(dataset, chosen, out, settings.seed, device)
+    )
+    with source as models:
         result = run_sweep(dataset, models, settings, progress=Printer())
         page = write_report(result, out, command=shlex.join(["rfgrn", *arguments]))
     for note in result.notes:
@@ -101,7 +108,7 @@ def _dataset(path: Path | None, seed: int) -> "Dataset":
     from rfgrn.data.synthetic import generate_dataset
 
     if path is None:
-        return generate_dataset(frames_per_cell=_GENERATED_FRAMES_PER_CELL, seed=seed)
+        return generate_dataset(frames_per_cell=_FIRST_RUN_FRAMES_PER_CELL, seed=seed)
     return usable(load_dataset(path))
 
 

@@ -87,9 +87,7 @@ def _algorithm_1(run: Run) -> Classifier:
         floor = recipe.noise_floor * mean_variance(mixtures)
         classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
     if steps := round(recipe.tuning_share * run.steps):
-        descend(
-            run, "tuning", classifier, labels, steps=steps, rate=recipe.tuning_rate * recipe.learning_rate
-        )
+        descend(run, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
     return classifier
 
 

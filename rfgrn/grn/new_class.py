@@ -43,7 +43,9 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
         max_rank=min(model.recipe.max_rank, 1 + n // _EXAMPLES_PER_FACTOR),
     )
 
-    def extended(densities: ClassDensities, to_vectors: Callable[[Tensor], Tensor], doubt: float) -> ClassDensities:
+    def extended(
+        densities: ClassDensities, to_vectors: Callable[[Tensor], Tensor], doubt: float
+    ) -> ClassDensities:
         mixture = fit_mixture(to_vectors(examples).cpu(), recipe, rng)
         floor = doubt * np.median([known.weights @ known.noise_variances for known in densities.mixtures])
         mixture = replace(mixture, noise_variances=np.maximum(mixture.noise_variances, floor))

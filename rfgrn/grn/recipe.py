@@ -23,12 +23,9 @@ class Recipe:
     augment: bool = True
 
     # Adversarial training
-    attack_weight: float = 1.0  # of an attacked frame's loss beside a clean one's; 0 for none
-    attack_psr_db: tuple[float, float] = (-20.0, -15.0)
-    attack_sel: tuple[float, float] = (0.3, 0.85)
-    attack_share: float = 0.375
-    attack_q: float = 0.5
-    attack_steps: int = 8
+    attack_weight: float = 2.0  # of an attacked frame's loss beside a clean one's; 0 for none
+    attack_psr_db: tuple[float, float] = (-20.0, -16.0)  # each frame's budget is drawn from this range
+    attack_steps: int = 4
 
     # Soft labels (eq. 7)
     input_vector: str = "profile"  # what the input densities model: "profile" or "iq"
@@ -41,10 +38,8 @@ class Recipe:
     max_rank: int = 11
     density_iterations: int = 100
     density_examples: int = 4000  # a class, at most
-    noise_floor: float = 0.3  # added to each component's noise, as a share of the mean feature variance
-    tuning_share: float = 0.2  # further training through the finished head, as a share of the first
-    tuning_rate: float = 0.25
-    density_weight: float = 0.0
+    noise_floor: float = 1.0  # added to each component's noise, as a share of the mean feature variance
+    tuning_share: float = 0.15  # further training through the finished head, as a share of the first
     calibrate: bool = True  # temper the soft labels and the final posteriors on validation frames
 
     def baseline(self) -> Self:
@@ -56,8 +51,8 @@ RECIPES = {
     recipe.name: recipe
     for recipe in [
         Recipe(),
-        Recipe("quick", epochs=4),
-        Recipe("accurate", network="phasor-wide", attack_weight=0.0),
+        Recipe("quick", epochs=6, attack_weight=1.0, attack_psr_db=(-20.0, -17.0)),
+        Recipe("accurate", network="phasor-wide", epochs=16, attack_weight=0.0),
         Recipe(
             "paper",
             network="paper",

@@ -16,7 +16,6 @@ from rfgrn.grn.augment import augment
 from rfgrn.grn.batches import as_tensor, map_frames
 from rfgrn.grn.checkpoint import Checkpoint, Tensors, under, within
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.optimiser import optimisers
 from rfgrn.grn.recipe import Recipe
 from rfgrn.progress import Progress
@@ -27,6 +26,8 @@ _ROUND_STEPS = (25, 400)  # a round is a tenth of the training, within these lim
 _WARM_UP = 0.03  # shares of the training
 _COOL_DOWN = 0.7
 _PATIENCE = 0.4
+# Robustness costs a little clean score, so the best clean score would pick the least robust weights.
+_ROBUSTNESS_SLACK = 0.1
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
             state.advance(rate * _schedule(state.step / steps, 1 / steps))
         classifier.eval()
         score, accuracy = _validate(run, classifier)
-        state.offer(score)
+        state.offer(score, _ROBUSTNESS_SLACK if run.recipe.attack_weight else 0.0)
         remark = f"validation accuracy {accuracy:.3f}"
         run.checkpoint.save(stage, state.tensors())
     if not state.best_weights:
@@ -103,13 +104,10 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
 def _backward(
     classifier: Classifier, frames: Tensor, labels: Tensor, adversary: Adversary, recipe: Recipe
 ) -> None:
-    logits, y = classifier.logits(frames), labels.argmax(1)
-    loss = F.cross_entropy(logits, labels)
-    if recipe.density_weight and isinstance(classifier.head, ClassDensities):
-        loss = loss + recipe.density_weight * F.nll_loss(logits, y)
-    loss.backward()
+    logits = classifier.logits(frames)
+    F.cross_entropy(logits, labels).backward()
     if recipe.attack_weight:
-        adversary.recruit(frames, y, logits.detach())
+        adversary.recruit(frames, labels.argmax(1), logits.detach())
         adversary.backward(classifier, recipe.attack_weight / len(frames))
 
 
@@ -151,9 +149,10 @@ class _State:
             optimiser.step()
         self.step += 1
 
-    def offer(self, score: float) -> None:
-        if score <= self.best_score:
-            self.best_step, self.best_score = self.step, score
+    def offer(self, score: float, slack: float) -> None:
+        """Keep the present weights if they score within `slack` of the best so far."""
+        if score <= self.best_score * (1 + slack):
+            self.best_step, self.best_score = self.step, min(score, self.best_score)
             self.best_weights = {
                 name: values.clone() for name, values in self.classifier.state_dict().items()
             }

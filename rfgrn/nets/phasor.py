@@ -46,18 +46,23 @@ class FilterBank(nn.Module):
 
 
 class Block(nn.Module):
-    """A residual step that sees its neighbours and the mean of the whole frame."""
+    """A residual step that sees its neighbours, and the frame's means over even and over odd times.
+
+    The two means give it the symbol timing of the whole frame at 2, 4 or 8 samples a symbol.
+    """
 
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
         self.local = nn.Conv2d(width, width, (1, 3), padding=(0, dilation), dilation=(1, dilation))
-        self.context = nn.Linear(width, width, bias=False)
+        self.context = nn.Linear(2 * width, width, bias=False)
         self.mix = nn.Conv2d(width, width, 1)
 
     def forward(self, hidden: Tensor) -> Tensor:
         """(n, width, 1, time) to the same."""
-        context = self.context(hidden.mean((2, 3)))[:, :, None, None]
-        return self.mix(self.local(hidden).add_(context).relu_()).add_(hidden)
+        means = hidden[:, :, 0].mT.unflatten(1, (-1, 2)).mean(1)  # (n, 2, width)
+        context = self.context(torch.cat([means, means.flip(1)], dim=2)).mT[:, :, None, None]
+        local = (self.local(hidden).unflatten(3, (-1, 2)) + context).flatten(3)
+        return self.mix(local.relu_()).add_(hidden)
 
 
 class PhasorNet(nn.Module):
@@ -80,7 +85,7 @@ class PhasorNet(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """(n, 2, length) to (n, N_FEATURES)."""
-        real, imag = self.bank(frames)
+        real, imag = self.bank(frames[:, :, : frames.shape[2] // (2 * _STRIDE) * 2 * _STRIDE])
         power = (real * real + _SOFTENING).addcmul(imag, imag)
         shrink = power.rsqrt()
         cos, sin = real * shrink, imag * shrink

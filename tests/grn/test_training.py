@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 
@@ -43,11 +42,12 @@ def test_training_leaves_the_callers_random_state_alone(draw, tiny_recipe):
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_training_on_random_labels_stops_early(draw, tiny_recipe):
-    data, remarks = draw(1, frames=20, length=32), []
-    data = replace(data, y=np.random.default_rng(0).permutation(data.y))
-    recipe = replace(tiny_recipe.baseline(), min_steps=400, tuning_share=0, attack_weight=0)
-    train(data, recipe, progress=lambda *report: remarks.append(report[3]))
+def test_training_stops_early_when_validation_only_gets_worse(draw, tiny_recipe):
+    data, remarks = draw(1, ["BPSK", "WBFM"], frames=20, snr_db=[14], length=32), []
+    x = data.x.copy()
+    x[16:20], x[36:] = data.x[36:], data.x[16:20]  # the validation frames, each under the other's label
+    recipe = replace(tiny_recipe.baseline(), min_steps=200, tuning_share=0, attack_weight=0)
+    train(replace(data, x=x, groups=None), recipe, progress=lambda *report: remarks.append(report[3]))
     assert remarks[-1].startswith("stopped early")
 
 
