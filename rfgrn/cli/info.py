@@ -44,14 +44,14 @@ def _data_facts(path: Path) -> list[tuple[str, object]]:
 
 
 def _model_facts(path: Path) -> list[tuple[str, object]]:
+    from rfgrn.grn.head import ClassDensities
     from rfgrn.grn.model_file import read_model
 
     model = read_model(path, "cpu")
     recipe, origin = model.recipe, model.origin
     weights = sum(parameter.numel() for parameter in model.classifier.parameters())
     head = "softmax"
-    if recipe.head == "map":
-        _, densities = model.classifier.densities()
+    if isinstance(densities := model.classifier.head, ClassDensities):
         head = f"MAP over {sum(len(mixture.weights) for mixture in densities.mixtures)} components"
     priors = zip(model.classes, model.classifier.log_prior.exp().tolist(), strict=True)
     return [

@@ -21,8 +21,9 @@ from rfgrn.grn.batches import map_frames
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.densities import fit_mixture, from_tensors, mean_variance, to_tensors
+from rfgrn.grn.densities import INPUT_VECTORS, fit_mixture, from_tensors, mean_variance, to_tensors
 from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.joint import JOINT_FIT, JointDensities, feature_scale, joint_vectors
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.soft_labels import soft_labels
@@ -70,6 +71,7 @@ def train(
         classifier.temperature = _temperature(run, classifier.log_likelihood, classifier.log_prior)
     model = Model(list(data.classes), recipe, classifier, np.empty(0), np.unique(seen), _origin(data, seed))
     if recipe.head == "map":
+        classifier.joint = _joint_densities(run, classifier)
         model.validation_densities = np.sort(model.log_density(run.validation.x))
     return model
 
@@ -77,13 +79,10 @@ def train(
 def _algorithm_1(run: Run) -> Classifier:
     """Input densities, soft labels, the network, feature densities; then training through those."""
     recipe, classifier = run.recipe, _untrained(run)
-    if recipe.soft_label_share or recipe.head == "map":
-        mixtures = _class_mixtures(run, "input densities", classifier.input_vector)
-        classifier.input_densities = ClassDensities(mixtures).to(run.device)
-    labels = _labels(run, classifier)
+    labels = _labels(run, classifier.log_prior)
     descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
     if recipe.head == "map":
-        mixtures = _class_mixtures(run, "feature densities", classifier.embed)
+        mixtures = _class_mixtures(run, "feature densities", classifier.embed, recipe)
         floor = recipe.noise_floor * mean_variance(mixtures)
         classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
     if steps := round(recipe.tuning_share * run.steps):
@@ -121,17 +120,19 @@ def _untrained(run: Run) -> Classifier:
     return classifier.to(run.device)
 
 
-def _class_mixtures(run: Run, stage: str, to_vectors: Callable[[Tensor], Tensor]) -> list[Mixture]:
-    """Algorithm 1, lines 2 and 6: one density a class."""
+def _class_mixtures(
+    run: Run, stage: str, to_vectors: Callable[[Tensor], Tensor], settings: Recipe
+) -> list[Mixture]:
+    """One density a class, fitted with the density settings of `settings`."""
 
     def fit(label: int) -> Tensors:
         rng = run.rng(stage, label)
-        rows = rng.permutation(np.flatnonzero(run.training.y == label))[: run.recipe.density_examples]
+        rows = rng.permutation(np.flatnonzero(run.training.y == label))[: settings.density_examples]
         if run.recipe.augment:
             rows = np.resize(rows, max(len(rows), _MIN_DENSITY_EXAMPLES))
         frames, generator = select(run.training.x, rows), torch_rng(rng)
         vectors = map_frames(lambda x: to_vectors(run.varied(x, generator)), frames, run.device)
-        return to_tensors(fit_mixture(vectors, run.recipe, rng))
+        return to_tensors(fit_mixture(vectors, settings, rng))
 
     mixtures, n_classes = [], len(run.training.classes)
     for label in range(n_classes):
@@ -141,12 +142,25 @@ def _class_mixtures(run: Run, stage: str, to_vectors: Callable[[Tensor], Tensor]
     return mixtures
 
 
-def _labels(run: Run, classifier: Classifier) -> Tensor:
-    """Algorithm 1, line 3: a label vector for each training frame."""
-    y = torch.tensor(run.training.y, dtype=torch.long)
-    log_likelihood, log_prior = classifier.input_log_likelihood, classifier.log_prior
+def _joint_densities(run: Run, classifier: Classifier) -> JointDensities:
+    assert isinstance(classifier.head, ClassDensities)
+    scale = feature_scale(mean_variance(classifier.head.mixtures) / (1 + run.recipe.noise_floor))
+    mixtures = _class_mixtures(
+        run, "joint densities", lambda x: joint_vectors(x, classifier.embed(x), scale), JOINT_FIT
+    )
+    return JointDensities(scale, mixtures).to(run.device)
+
+
+def _labels(run: Run, log_prior: Tensor) -> Tensor:
+    """Algorithm 1, lines 2 and 3: a label vector for each training frame."""
+    y, to_vectors = torch.tensor(run.training.y, dtype=torch.long), INPUT_VECTORS[run.recipe.input_vector]
     if not run.recipe.soft_label_share:
         return torch.eye(len(log_prior))[y]
+    densities = ClassDensities(_class_mixtures(run, "input densities", to_vectors, run.recipe)).to(run.device)
+
+    def log_likelihood(frames: Tensor) -> Tensor:
+        return densities(to_vectors(frames))
+
     temper = _temperature(run, log_likelihood, log_prior) if run.recipe.calibrate else torch.nn.Identity()
     log_posterior = map_frames(lambda x: temper(log_likelihood(x)) + log_prior, run.training.x, run.device)
     return soft_labels(log_posterior, y, share=run.recipe.soft_label_share)

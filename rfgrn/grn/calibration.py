@@ -20,7 +20,6 @@ class Temperature(nn.Module):
 
     def __init__(self, n_classes: int) -> None:
         super().__init__()
-        self.n_classes = n_classes
         self.register_buffer("weights", torch.zeros(n_classes + 3))
 
     def forward(self, log_likelihood: Tensor) -> Tensor:

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from rfgrn.data.transforms import unit_power, unit_range
 from rfgrn.errors import InputError
 from rfgrn.grn.calibration import Temperature
-from rfgrn.grn.densities import INPUT_VECTORS
-from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.joint import JointDensities
 from rfgrn.grn.recipe import Recipe
 from rfgrn.nets import NETWORKS
 
@@ -30,10 +29,8 @@ class Classifier(nn.Module):
         The unit-power values that the network sees as 0 and 1, if it takes the paper's scaling.
     head : nn.Module
         Features to class log-likelihoods. A linear layer, until densities replace it.
-    input_densities : ClassDensities or None
-        Over `input_vector`. They give the soft labels, and help to tell unknown and added classes.
-    temperature : Temperature
-        For the classes that the network was trained on, which come before any added since.
+    joint : JointDensities or None
+        For unknown and added classes. Added classes come last, and the head does not have them.
     """
 
     log_prior: Tensor
@@ -48,8 +45,7 @@ class Classifier(nn.Module):
         logits = nn.Linear(network.n_features, n_classes)
         nn.init.constant_(logits.bias, _LOGIT_OFFSET)
         self.head: nn.Module = nn.Sequential(logits, nn.ReLU() if recipe.rectified_logits else nn.Identity())
-        self.input_vector = INPUT_VECTORS[recipe.input_vector]
-        self.input_densities: ClassDensities | None = None
+        self.joint: JointDensities | None = None
         self.temperature = Temperature(n_classes)
         self.register_buffer("log_prior", torch.zeros(n_classes))
 
@@ -74,38 +70,27 @@ class Classifier(nn.Module):
 
     def log_likelihood(self, frames: Tensor) -> Tensor:
         """Calibrated log p(frame | class), up to a constant in each row."""
-        n_trained = self.temperature.n_classes
-        by_features = self.per_window(lambda windows: self.head(self.embed(windows)), frames)
-        trained = self.temperature(by_features[:, :n_trained])
-        if n_trained == by_features.shape[1]:
+        trained = self.temperature(self.per_window(lambda windows: self.head(self.embed(windows)), frames))
+        n_trained = trained.shape[1]
+        if n_trained == len(self.log_prior):
             return trained
-        # The network never learned to set an added class apart, so its odds against the trained
-        # classes come from both densities. The odds among the trained classes stay as they were.
-        by_both = by_features + self.input_log_likelihood(frames)
-        odds = by_both[:, n_trained:] - by_both[:, :n_trained].logsumexp(1, keepdim=True)
+        # An added class gets its odds against the trained ones, whose odds among themselves stay.
+        joint = self.per_window(self._joint_log_likelihood, frames)
+        odds = joint[:, n_trained:] - joint[:, :n_trained].logsumexp(1, keepdim=True)
         return torch.cat([trained, odds + trained.logsumexp(1, keepdim=True)], dim=1)
 
-    def input_log_likelihood(self, frames: Tensor) -> Tensor:
-        """log p(input vector | class)."""
-        densities = _required(self.input_densities)
-        return self.per_window(lambda windows: densities(self.input_vector(windows)), frames)
-
     def log_density(self, frames: Tensor) -> Tensor:
-        """log Σ_class p(features | class) p(input vector | class): how like its training each frame is.
+        """log Σ_class p(features, profile | class): how like its training each frame is."""
+        return self.per_window(lambda windows: self._joint_log_likelihood(windows).logsumexp(1), frames)
 
-        The features keep what tells the known classes apart and the input vector what they ignore,
-        such as bandwidth, so each catches signals that the other misses.
-        """
-        _, head = self.densities()
+    def joint_densities(self) -> JointDensities:
+        """`joint`, or an error that says why there is none."""
+        if self.joint is None:
+            raise InputError("this model has a softmax head and no class densities; train a GRN instead")
+        return self.joint
 
-        def of_windows(windows: Tensor) -> Tensor:
-            return (head(self.embed(windows)) + self.input_log_likelihood(windows)).logsumexp(1)
-
-        return self.per_window(of_windows, frames)
-
-    def densities(self) -> tuple[ClassDensities, ClassDensities]:
-        """The class densities of the input vectors and of the features."""
-        return _required(self.input_densities), _required(self.head)
+    def _joint_log_likelihood(self, windows: Tensor) -> Tensor:
+        return self.joint_densities()(windows, self.embed(windows))
 
     def forward(self, frames: Tensor) -> Tensor:
         """(n, 2, any length) at any gain to log posteriors of shape (n, n_classes)."""
@@ -120,12 +105,6 @@ class Classifier(nn.Module):
             return function(frames)
         cut = windows(frames, self.length)
         return function(cut.flatten(0, 1)).unflatten(0, cut.shape[:2]).mean(1)
-
-
-def _required(part: nn.Module | None) -> ClassDensities:
-    if not isinstance(part, ClassDensities):
-        raise InputError("this model has a softmax head and no class densities; train a GRN instead")
-    return part
 
 
 def windows(frames: Tensor, length: int) -> Tensor:

@@ -1,6 +1,6 @@
 """Fitting one class's density, and storing it as tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 
 import numpy as np
@@ -31,7 +31,7 @@ def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mi
     return density.fit(vectors.numpy()).mixture_
 
 
-def mean_variance(mixtures: tuple[Mixture, ...] | list[Mixture]) -> float:
+def mean_variance(mixtures: Sequence[Mixture]) -> float:
     """The variance per dimension of an equal blend of `mixtures`."""
     centre = np.mean([mixture.weights @ mixture.means for mixture in mixtures], axis=0)
     spreads = [

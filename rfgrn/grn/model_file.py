@@ -13,13 +13,14 @@ from safetensors import SafetensorError, safe_open
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
-from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Tensors, serialised, under, within
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import from_tensors, to_tensors
 from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.joint import JointDensities
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
 from rfgrn.grn.recipe import Recipe
+from rfgrn.mixture.density import Mixture
 
 FORMAT = 1
 _KEY = "rfgrn"
@@ -33,13 +34,17 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         "classes": model.classes,
         "length": classifier.length,
         "bounds": classifier.bounds,
+        "feature_scale": classifier.joint and classifier.joint.feature_scale,
         "recipe": asdict(model.recipe),
         "origin": asdict(model.origin),
     }
     tensors = under("classifier", classifier.state_dict())
     tensors["validation_densities"] = torch.tensor(model.validation_densities)
     tensors["seen"] = torch.tensor(model.seen.view(np.int64))
-    parts = {"input_densities": classifier.input_densities, "feature_densities": classifier.head}
+    parts = {
+        "feature_densities": classifier.head,
+        "joint_densities": classifier.joint and classifier.joint.densities,
+    }
     for name, densities in parts.items():
         for label, mixture in enumerate(densities.mixtures if isinstance(densities, ClassDensities) else ()):
             tensors |= under(f"{name}.{label}", to_tensors(mixture))
@@ -87,22 +92,23 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
     if len(classes) > MAX_CLASSES or any(values.isnan().any() for values in tensors.values()):
         raise ValueError("too many classes, or NaN")
 
-    def densities(name: str) -> ClassDensities:
-        return ClassDensities(
-            [from_tensors(within(f"{name}.{label}", tensors)) for label in range(len(classes))]
-        )
+    def mixtures(name: str, count: int) -> list[Mixture]:
+        return [from_tensors(within(f"{name}.{label}", tensors)) for label in range(count)]
 
-    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not move the caller's seed
-        classifier = Classifier(recipe, len(classes), length, bounds and tuple(bounds))
-    if recipe.head == "map":
-        classifier.head = densities("feature_densities")
-    if within("input_densities", tensors):
-        classifier.input_densities = densities("input_densities")
     origin = Origin(**description["origin"])
-    classifier.temperature = Temperature(len(classes) - len(origin.added))
+    n_trained = len(classes) - len(origin.added)
+    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not move the caller's seed
+        classifier = Classifier(recipe, n_trained, length, bounds and tuple(bounds))
+    classifier.log_prior = torch.zeros(len(classes))
+    if recipe.head == "map":
+        classifier.head = ClassDensities(mixtures("feature_densities", n_trained))
+        classifier.joint = JointDensities(
+            float(description["feature_scale"]), mixtures("joint_densities", len(classes))
+        )
     classifier.load_state_dict(within("classifier", tensors))
     classifier.eval().requires_grad_(False)
-    if not classifier(torch.ones(1, 2, length)).exp().isfinite().all():
+    probe = torch.ones(1, 2, length)
+    if classifier(probe).isnan().any() or (classifier.joint and classifier.log_density(probe).isnan()):
         raise ValueError("it computes no probabilities")
     validation, seen = tensors["validation_densities"].numpy(), tensors["seen"].numpy().view(np.uint64)
     return Model(classes, recipe, classifier, validation, seen, origin)

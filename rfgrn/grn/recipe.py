@@ -24,8 +24,8 @@ class Recipe:
 
     # Adversarial training
     attack_weight: float = 2.0  # of an attacked frame's loss beside a clean one's; 0 for none
-    attack_psr_db: tuple[float, float] = (-20.0, -16.0)  # each frame's budget is drawn from this range
-    attack_steps: int = 4
+    attack_psr_db: tuple[float, float] = (-20.0, -16.5)  # each frame's budget is drawn from this range
+    attack_steps: int = 5
 
     # Soft labels (eq. 7)
     input_vector: str = "profile"  # what the input densities model: "profile" or "iq"

@@ -1,0 +1,41 @@
+"""Class densities over features and profile together, for what the network was never trained on.
+
+The features keep what tells the known classes apart, and the profile what they ignore, such as
+bandwidth. The head cannot serve here: its noise floor blurs the very detail that marks a stranger.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from rfgrn.data.profile import profile
+from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.recipe import Recipe
+from rfgrn.mixture.density import Mixture
+
+JOINT_FIT = replace(Recipe(), max_components=8, max_rank=20)  # whatever the model's own recipe
+_FEATURE_SPREAD = 2.0  # their standard deviation in a joint vector; a profile's is about 1
+
+
+class JointDensities(nn.Module):
+    """log p(features, profile | class)."""
+
+    def __init__(self, feature_scale: float, mixtures: Sequence[Mixture]) -> None:
+        super().__init__()
+        self.feature_scale, self.densities = feature_scale, ClassDensities(mixtures)
+
+    def forward(self, windows: Tensor, features: Tensor) -> Tensor:
+        """Frames and their features to (n, n_classes)."""
+        return self.densities(joint_vectors(windows, features, self.feature_scale))
+
+
+def joint_vectors(windows: Tensor, features: Tensor, feature_scale: float) -> Tensor:
+    """What the densities model."""
+    return torch.cat([feature_scale * features, profile(windows)], dim=1)
+
+
+def feature_scale(feature_variance: float) -> float:
+    """The factor that gives features a spread like a profile's, since a component's noise is isotropic."""
+    return _FEATURE_SPREAD / feature_variance**0.5
