@@ -1,6 +1,6 @@
 """Race BNPMFA against other mixture models on one thread, by CPU time.
 
-Run as `python tools/bench_density.py [CASE]...`; all cases take about 25 minutes. Each peer is fitted at
+Run as `python tools/bench_density.py [CASE]...`; all cases take about half an hour. Each peer is fitted at
 every setting in its grid, the best is chosen on validation points, and all figures are from test points.
 BNPMFA runs with its defaults. cplx-mfa joins the IQ case if it is installed.
 """
@@ -72,7 +72,7 @@ class Race:
         if stream:
             self.enter(f"BNPMFA, streamed {STREAM_BATCH:,} at a time", Streamed())
         if gibbs:
-            sampler = rfgrn.BNPMFA("gibbs", random_state=0)
+            sampler = rfgrn.BNPMFA("gibbs", max_rank=50, random_state=0)  # the paper's K
             rfgrn.BNPMFA("gibbs", max_iter=3).fit(self.train[:500])  # compile outside the clock
             compare(ours, self.enter("Gibbs", sampler))
         results = [self.enter(name, peer) for name, peer in peers.items()]

@@ -16,8 +16,8 @@ from rfgrn.mixture.gibbs.chain import Chain
 from rfgrn.mixture.gibbs.clusters import ClusterFitter
 from rfgrn.mixture.gibbs.fit import state_from
 from rfgrn.mixture.gibbs.state import Hyper
-from rfgrn.mixture.gibbs.threads import task_map
 from rfgrn.mixture.prior import Prior
+from rfgrn.mixture.threads import task_map
 
 N_POINTS = 20_000
 N_ROUNDS = 7  # of both in turn, so that a change in the machine's load meets both

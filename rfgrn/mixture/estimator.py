@@ -20,14 +20,13 @@ from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.subspaces import latent_coordinates, project
 from rfgrn.mixture.threads import task_map
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.points import choose_device
-from rfgrn.mixture.variational.predictive import predictive_mixture
-from rfgrn.mixture.variational.search import Ascent, Schedule
+from rfgrn.mixture.variational.points import gpu_for
+from rfgrn.mixture.variational.predictive import as_mixture
+from rfgrn.mixture.variational.search import Fit, Schedule
 from rfgrn.mixture.variational.state import Model
 from rfgrn.mixture.variational.stream import Memory, learn, learn_more
 
 _MAX_VALUE = 1e150  # squares must not overflow
-_GIBBS_MAX_RANK = 50  # the paper's K; a sweep's cost grows with it
 
 
 def _check_count(name: str, value: Any) -> None:
@@ -46,11 +45,11 @@ class BNPMFA(DensityMixin, BaseEstimator):
         Only "variational" has `partial_fit` and uses `tol` and `device`.
     max_components : int
     max_rank : int, optional
-        By default the dimension is the only limit, or 50 for Gibbs.
+        By default the dimension is the only limit.
     max_iter : int
         The most variational iterations, or the number of Gibbs sweeps.
     tol : float
-        Stop once steps and moves raise the bound by less than this, in nats a point and dimension.
+        Stop once steps and moves gain less than this, in nats a point and dimension.
     prior : Prior, optional
     device : str, optional
         "cpu", "cuda" or "cuda:N". By default large fits use a GPU if there is one.
@@ -62,10 +61,14 @@ class BNPMFA(DensityMixin, BaseEstimator):
         The predictive density, in the data's units.
     n_components_ : int
     ranks_ : ndarray of shape (n_components_,)
-    trace_ : ndarray of shape (n_iter_,)
+    trace_ : ndarray
         Nats a point after each pass over all the data, in the data's units: the bound on the log
         marginal likelihood, or for Gibbs the log-likelihood.
+    refinement_trace_ : ndarray
+        Likewise the expected held-out log-likelihood, which a variational fit raises once the bound has
+        levelled off: its starting value, then one for each pass. Empty for Gibbs.
     n_iter_ : int
+        The passes of both kinds.
 
     Examples
     --------
@@ -116,7 +119,7 @@ class BNPMFA(DensityMixin, BaseEstimator):
             rng=model.rng,
         )
         self._memory: Memory | None = None
-        return self._adopt(mixture, trace, units)
+        return self._adopt(mixture, units, trace, np.empty(0))
 
     @available_if(lambda self: self.method == "variational")
     def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
@@ -215,25 +218,30 @@ class BNPMFA(DensityMixin, BaseEstimator):
             ) from error
 
     def _model(self) -> Model:
-        n_dims = self.n_features_in_
-        max_rank = self.max_rank or (_GIBBS_MAX_RANK if self.method == "gibbs" else n_dims)
-        return Model(self.prior or Prior(), self.max_components, min(max_rank, n_dims), self._rng())
+        max_rank = min(self.max_rank or self.n_features_in_, self.n_features_in_)
+        return Model(self.prior or Prior(), self.max_components, max_rank, self._rng())
 
-    def _ascend(self, learner: Callable[..., tuple[Ascent, Memory]], x: np.ndarray) -> Self:
-        model, device = self._model(), choose_device(self.device, x.size)
+    def _ascend(self, learner: Callable[..., tuple[Fit, Memory]], x: np.ndarray) -> Self:
+        model, device = self._model(), gpu_for(self.device, x.size)
         with task_map(x.size) as map_tasks:
-            ascent, memory = learner(x, model, Schedule(self.max_iter, self.tol, device, map_tasks))
-        if not ascent.converged:
-            message = f"the bound was still rising after max_iter={self.max_iter}; raise max_iter or tol"
+            (bounds, refinement), memory = learner(
+                x, model, Schedule(self.max_iter, self.tol, device, map_tasks)
+            )
+        if not refinement.converged:
+            message = f"the fit was still improving after max_iter={self.max_iter}; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self._memory = memory
-        mixture = predictive_mixture([c.posterior for c in ascent.state.components], model.prior)
-        return self._adopt(mixture, np.array(ascent.bounds) / memory.units.count, memory.units)
+        mixture = as_mixture([c.posterior for c in refinement.state.components])
+        count = memory.units.count
+        return self._adopt(
+            mixture, memory.units, np.divide(bounds, count), np.divide(refinement.trace, count)
+        )
 
-    def _adopt(self, mixture: Mixture, trace: np.ndarray, units: Units) -> Self:
+    def _adopt(self, mixture: Mixture, units: Units, trace: np.ndarray, refinement: np.ndarray) -> Self:
         self.mixture_ = units.restore(mixture)
         self.n_components_ = len(mixture.weights)
         self.ranks_ = mixture.ranks
-        self.trace_ = trace - self.n_features_in_ * np.log(units.scale)
-        self.n_iter_ = len(trace)
+        log_jacobian = self.n_features_in_ * np.log(units.scale)
+        self.trace_, self.refinement_trace_ = trace - log_jacobian, refinement - log_jacobian
+        self.n_iter_ = len(trace) + len(refinement[1:])
         return self

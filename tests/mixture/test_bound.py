@@ -93,7 +93,7 @@ def test_bound_equals_a_monte_carlo_estimate(max_components):
     ratios += sum(component_log_ratios(x, c, model.max_rank, rng) for c in state.components)
     error = stats.sem(ratios)
     assert error < 0.1
-    assert state.bound == pytest.approx(ratios.mean(), abs=4 * error)
+    assert state.objective == pytest.approx(ratios.mean(), abs=4 * error)
 
 
 def test_sketched_bound_rises_to_the_exact_one(plant):
@@ -118,6 +118,6 @@ def test_steps_raise_the_bound_without_the_safeguard(plant, n_dims):
     states = [start(points, rng.integers(6, size=len(x)), model)]
     for _ in range(15):
         states.append(step(points, states[-1], model))
-    gains = np.diff([state.bound for state in states]) / len(x)
+    gains = np.diff([state.objective for state in states]) / len(x)
     assert gains.min() > -1e-4
     assert gains.sum() > 0.1

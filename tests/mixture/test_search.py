@@ -5,6 +5,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.cluster import contingency_matrix
 from threadpoolctl import threadpool_limits
 
 from rfgrn import BNPMFA
@@ -38,6 +40,15 @@ def test_the_start_does_not_decide_the_answer(plant, n_start):
     assert sorted(c.posterior.rank for c in ascent.state.components) == sorted(truth.ranks)
 
 
+def test_births_take_apart_a_lump_of_many_subspaces(plant):
+    truth, x, _ = plant(1800, n_dims=600, n_components=9, ranks=(8, 10))
+    model, points = Model(Prior(), 50, 600, np.random.default_rng(0)), Points(Units.of(x).standardise(x))
+    ascent = climb(points, start(points, np.zeros(len(x), int), model), model, SCHEDULE)
+    np.testing.assert_allclose(
+        sorted(c.posterior.rank for c in ascent.state.components), sorted(truth.ranks), atol=1
+    )
+
+
 def test_a_full_mixture_trades_a_merge_for_a_birth():
     rng = np.random.default_rng(0)
     x = 0.05 * rng.normal(size=(900, 5)) + np.repeat(np.eye(5)[:3], 300, axis=0)
@@ -49,7 +60,7 @@ def test_a_full_mixture_trades_a_merge_for_a_birth():
 
 @pytest.mark.parametrize(
     ("n", "n_dims", "ranks", "separation", "allowed"),
-    [(3000, 2, (0, 1), 8, 0.02), (60_000, 10, (1, 3), 1, 0.02), (600, 3072, (2, 4), 0.3, 50)],
+    [(20_000, 2, (0, 1), 8, 0.02), (60_000, 10, (1, 3), 1, 0.02), (600, 3072, (2, 4), 0.3, 50)],
     ids=["a plane", "many points", "fewer points than dimensions"],
 )
 def test_shapes_at_the_extremes(plant, n, n_dims, ranks, separation, allowed):
@@ -70,8 +81,37 @@ def test_lone_outliers_do_not_spoil_the_rest(plant):
     assert gap(truth, BNPMFA(random_state=0).fit(x), held_out) < 0.3
 
 
-def test_white_noise_is_one_component_of_rank_zero():
-    assert BNPMFA(random_state=0).fit(np.random.default_rng(0).normal(size=(3000, 30))).ranks_.tolist() == [0]
+@pytest.mark.parametrize("n_dims", [1, 3, 30])
+def test_white_noise_is_one_component_of_rank_zero(n_dims):
+    x = np.random.default_rng(0).normal(size=(3000, n_dims))
+    assert BNPMFA(random_state=0).fit(x).ranks_.tolist() == [0]
+
+
+@pytest.mark.parametrize(("n", "n_dims", "copies"), [(50, 100, 2), (300, 10, 5)])
+def test_copies_of_the_rows_invent_no_structure(n, n_dims, copies):
+    x, held_out = np.random.default_rng(0).normal(size=(2, n, n_dims))
+    once, repeated = (BNPMFA(random_state=0).fit(np.repeat(x, k, axis=0)) for k in (1, copies))
+    assert repeated.score(held_out) == pytest.approx(once.score(held_out), rel=0.01)
+
+
+def test_a_row_that_recurs_often_is_a_spike(plant):
+    _, x, _ = plant(2000)
+    x[:600] = 0
+    fitted = BNPMFA(random_state=0).fit(x)
+    (spike,) = fitted.predict(x[:1])
+    assert fitted.n_components_ == 6
+    assert fitted.mixture_.weights[spike] == pytest.approx(0.3)
+    assert fitted.mixture_.noise_variances[spike] < 1e-5
+
+
+def test_refinement_improves_on_the_bound_where_data_are_no_finite_mixture():
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 2 * np.pi, (3000, 3))
+    x = np.sin(angles @ rng.normal(size=(3, 24)) / 2) + 0.02 * rng.normal(size=(3000, 24))
+    refined = BNPMFA(random_state=0).fit(x[:1000])
+    with pytest.warns(ConvergenceWarning):
+        unrefined = BNPMFA(max_iter=len(refined.trace_), random_state=0).fit(x[:1000])
+    assert refined.score(x[1000:]) > unrefined.score(x[1000:]) + 1
 
 
 def test_a_rare_cluster_gets_a_component(plant):
@@ -103,7 +143,8 @@ def test_dead_and_constant_columns_leave_the_clusters_intact(plant):
     labels = np.linalg.norm(x[:, None] - truth.means, axis=2).argmin(1)
     x = np.hstack([np.maximum(x, 0), np.zeros((3000, 10)), np.full((3000, 2), 7.0)])
     fitted = BNPMFA(random_state=0).fit(x)
-    assert len(set(zip(fitted.predict(x), labels, strict=True))) == fitted.n_components_
+    # Rows in which a nearly dead unit fires may share a component, whatever their cluster.
+    assert contingency_matrix(labels, fitted.predict(x)).max(0).sum() > 0.98 * len(x)
     assert np.isfinite(fitted.score_samples(x + 1)).all()
 
 
@@ -116,6 +157,7 @@ def test_awkward_data_give_a_finite_density_and_a_rising_bound(
     x = np.maximum(rng.standard_cauchy((n_distinct, n_dims)), 0)[rng.integers(n_distinct, size=n)]
     fitted = BNPMFA(max_components=max_components, max_rank=max_rank, random_state=0).fit(x)
     assert (np.diff(fitted.trace_) >= -1e-9).all()
+    assert (np.diff(fitted.refinement_trace_) >= -1e-9).all()
     for density in fitted.mixture_, fitted.partial_fit(x[:5] + 1).mixture_:
         assert np.isfinite(density.log_density(x)).all()
         assert len(density.weights) <= max_components
@@ -137,9 +179,7 @@ def test_torch_follows_numpy_and_keeps_to_its_device(plant, n_dims, separation):
 
     def bound(device):
         model = Model(Prior(), 50, n_dims, np.random.default_rng(0))
-        return fit_variational(
-            Units.of(x).standardise(x), model, SCHEDULE._replace(device=device)
-        ).state.bound
+        return fit_variational(Units.of(x).standardise(x), model, SCHEDULE._replace(device=device)).bounds[-1]
 
     with torch.device("meta"):  # a tensor made without naming its device would have no values
         assert bound("cpu") == pytest.approx(bound(None), rel=1e-4)

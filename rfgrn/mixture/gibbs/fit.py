@@ -9,9 +9,9 @@ from rfgrn.mixture.gibbs.moves import regroup
 from rfgrn.mixture.gibbs.parameters import draw_prior, draw_weights
 from rfgrn.mixture.gibbs.predictive import Predictive
 from rfgrn.mixture.gibbs.state import Hyper, State
-from rfgrn.mixture.gibbs.threads import task_map
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.start import partition
+from rfgrn.mixture.threads import task_map
 
 _POINTS_PER_START_CLUSTER = 20
 _REGROUP_AT = (0.05, 0.15, 0.3, 0.5)  # shares of burn-in; the rest lets the chain forget the moves

@@ -11,7 +11,6 @@ from rfgrn.mixture.variational.points import Points
 from rfgrn.mixture.variational.posterior import Posterior
 from rfgrn.mixture.variational.state import Model
 
-_AXES = 32
 _CUTS_OF_A_KIND = 4
 _ALIGNED = 0.6  # of the mean alignment with a seed; points from another subspace fall well below it
 _OUTLIER_SHARES = (0.5, 0.1, 0.01)
@@ -50,7 +49,7 @@ def _fit_sides(sums: np.ndarray, n_rest: int) -> tuple[np.ndarray, np.ndarray]:
 def best_cut(points: Points, weights: np.ndarray, parent: Posterior, model: Model) -> np.ndarray:
     """A mask over the parent's points, true on the less typical side."""
     scatter = parent.scatter
-    axes = scatter.axes[:, : min(parent.rank + 1, _AXES)]
+    axes = scatter.axes[:, : parent.rank + 1]
     n_axes, n_rest = axes.shape[1], points.n_dims - axes.shape[1]
     coordinates, distances = points.project(scatter.mean, axes)
     white = coordinates / np.sqrt(np.maximum(scatter.energies[:n_axes] / scatter.mass, 1 / parent.precision))

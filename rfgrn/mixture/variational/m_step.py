@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfgrn.mixture.variational.points import Points
-from rfgrn.mixture.variational.posterior import Posterior, infer
+from rfgrn.mixture.variational.posterior import Posterior
 from rfgrn.mixture.variational.scatter import Scatter, decompose, pool
 from rfgrn.mixture.variational.state import Component, Draft, Model
 
@@ -39,7 +39,7 @@ def fit_components(points: Points, drafts: list[Draft], model: Model) -> list[Co
     """Each draft with its posterior, in double precision if the result shows that it needs it."""
     if not drafts:
         return []
-    posteriors = infer(summarise(points, drafts, model), model.prior, model.max_rank)
+    posteriors = model.estimate(summarise(points, drafts, model))
     if points.suit(max(p.dynamic_range for p in posteriors)):
         return fit_components(points, drafts, model)
     return [Component.of(draft, posterior) for draft, posterior in zip(drafts, posteriors, strict=True)]

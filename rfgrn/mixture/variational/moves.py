@@ -1,4 +1,4 @@
-"""Births and merges. Each changes a few components only, and is kept only if the bound rises."""
+"""Births and merges. Each changes a few components only, and is kept only if the objective rises."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,11 @@ from rfgrn.mixture.variational.cuts import best_cut
 from rfgrn.mixture.variational.e_step import log_joint, share_out
 from rfgrn.mixture.variational.m_step import fit_components
 from rfgrn.mixture.variational.points import Members, Points
+from rfgrn.mixture.variational.scatter import MIN_SPREAD_MASS
 from rfgrn.mixture.variational.state import Component, Draft, Model, State
 
 _BIRTH_STEPS = 6
 _MIN_PARENT_ROWS = 8
-_MIN_CHILD_MASS = 1.5  # a lone point says nothing of a spread
 _RETRY_CHANGE = 0.25  # share by which a component's mass must change before it is tried again
 _MERGE_SAMPLE = 64  # members of each component by which its partner is chosen
 
@@ -22,7 +22,7 @@ class _Move(NamedTuple):
 
     old: dict[int, Component]  # by position in the state
     new: list[Component]
-    gain: float  # in the bound, with Σ m log m standing in for the sticks
+    gain: float  # in the objective, with Σ m log m standing in for the sticks
 
     @classmethod
     def of(cls, old: dict[int, Component], new: list[Component]) -> "_Move":
@@ -74,13 +74,13 @@ def _compete(points: Points, parent: Component, children: list[Component]) -> li
 
 
 def _is_viable(child: Draft) -> bool:
-    return bool(child.past) or child.members.weights.sum() >= _MIN_CHILD_MASS
+    return bool(child.past) or child.members.weights.sum() >= MIN_SPREAD_MASS
 
 
 def _births(points: Points, parents: dict[int, Component], hurdle: float, model: Model) -> list[_Move]:
     """Fit two children to each parent's points, until they gain `hurdle` or evidently will not.
 
-    All births advance together, because `infer` costs about the same for one component as for many.
+    All births advance together, because an estimate costs about the same for one component as for many.
     """
     births: dict[int, _Move] = {}
     drafts = {t: _conceive(points, parent, model) for t, parent in parents.items()}
@@ -107,7 +107,7 @@ class _Lineup:
     def __init__(self, state: State, model: Model) -> None:
         self.originals = dict(enumerate(state.components))
         self.newcomers: list[Component] = []
-        self.bound = state.bound
+        self.objective = state.objective
         self.model = model
 
     @property
@@ -121,12 +121,12 @@ class _Lineup:
         return move.old.keys() <= self.originals.keys()
 
     def attempt(self, move: _Move) -> None:
-        """Make the move if it raises the bound, sticks included."""
+        """Make the move if it raises the objective, sticks included."""
         if self.allows(move):
             originals = {t: c for t, c in self.originals.items() if t not in move.old}
-            bound = State.of([*originals.values(), *self.newcomers, *move.new], self.model).bound
-            if bound > self.bound:
-                self.originals, self.bound = originals, bound
+            objective = State.of([*originals.values(), *self.newcomers, *move.new], self.model).objective
+            if objective > self.objective:
+                self.originals, self.objective = originals, objective
                 self.newcomers += move.new
 
 

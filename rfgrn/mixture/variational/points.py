@@ -1,13 +1,11 @@
 """The data and every product with them. Only this module runs on a GPU."""
 
-import re
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rfgrn.errors import InputError
 from rfgrn.mixture.threads import Map
 
 _CPU_BLOCK = 1 << 18  # elements of a temporary that still fits in cache
@@ -17,18 +15,14 @@ _GPU_SIZE = 1 << 25  # elements of data from which a GPU repays importing torch
 _SINGLE_PRECISION_RANGE = 3000  # signal over noise beyond which float32 errs by 0.001 nats a dimension
 
 
-def choose_device(device: str | None, size: int) -> str | None:
-    """The torch device for data of this many elements, or None for NumPy."""
-    if str(device) == "cpu" or (device is None and size < _GPU_SIZE):
+def gpu_for(device: str | None, size: int) -> str | None:
+    """The GPU for data of this many elements, or None for NumPy."""
+    if device == "cpu" or (device is None and size < _GPU_SIZE):
         return None
-    import torch
+    from rfgrn.devices import choose_device  # loads torch
 
-    if device is None:
-        return "cuda" if torch.cuda.is_available() else None
-    match = re.fullmatch(r"cuda(?::(\d+))?", str(device))
-    if not match or int(match[1] or 0) >= torch.cuda.device_count():
-        raise InputError(f"device {device!r} is not available; give 'cpu' or a GPU that exists, as 'cuda:0'")
-    return str(device)
+    chosen = choose_device(device)
+    return None if chosen.type == "cpu" else str(chosen)
 
 
 class Members(NamedTuple):

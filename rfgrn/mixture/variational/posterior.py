@@ -19,7 +19,7 @@ from scipy.special import digamma, gammaln
 
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.variational.points import Quadratic
-from rfgrn.mixture.variational.scatter import Scatter
+from rfgrn.mixture.variational.scatter import Scatter, tabulate
 
 _NOISE_STEPS = 2
 _THRESHOLD = 2.5129  # a factor pays for itself from snr = this · √(N/m)
@@ -27,7 +27,7 @@ _MIN_FREEDOM = 0.02  # share of the mN numbers that is always left to estimate t
 
 
 class Posterior(NamedTuple):
-    """q for one component."""
+    """q for one component; a point estimate is the special case that `predictive` makes."""
 
     scatter: Scatter
     precision: float  # E α
@@ -113,13 +113,8 @@ def _noise_precision(
 def infer(scatters: list[Scatter], prior: Prior, max_rank: int) -> list[Posterior]:
     """The posterior of each component. Arrays here are (T, 1) or, for the factors, (T, k)."""
     n_dims = len(scatters[0].mean)
-    m, total, offset = np.array([(s.mass, s.total, s.mean @ s.mean) for s in scatters]).T[:, :, None]
-    energies = np.zeros((len(scatters), 1 + max(len(s.energies) for s in scatters)))
-    for row, scatter in zip(energies, scatters, strict=True):
-        row[: len(scatter.energies)] = scatter.energies
-    energies *= (
-        np.arange(3, 3 + energies.shape[1]) <= m
-    )  # a subspace through every point would hide the noise
+    m, total, energies = tabulate(scatters)
+    offset = np.array([[s.mean @ s.mean] for s in scatters])
     alpha = _noise_precision(m, total, energies, offset, n_dims, prior)
 
     # A factor is on while it and all stronger ones raise the bound.

@@ -7,6 +7,8 @@ from scipy.linalg.blas import dtrsm
 
 from rfgrn.mixture.variational.points import Moments
 
+MIN_SPREAD_MASS = 1.5  # a lone point says nothing of a spread
+DISTINCT_SHARE = 0.9  # of the points, taken to be no repeat of another
 _JITTER = 1e-12
 _NEGLIGIBLE = 1e-11  # share of the scatter below which an axis is rounding error
 
@@ -32,6 +34,19 @@ class Scatter(NamedTuple):
         """The summary of gain · x + offset."""
         mean = gain * self.mean + offset
         return Scatter(self.mass, mean, gain**2 * self.total, gain**2 * self.energies, self.axes)
+
+
+def tabulate(scatters: list[Scatter], copies: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Masses and totals, (T, 1), and the energies that may become factors, (T, k), ending in zeros.
+
+    Every `copies` points count as one.
+    """
+    masses, totals = np.array([(s.mass, s.total) for s in scatters]).T[:, :, None] / copies
+    energies = np.zeros((len(scatters), 1 + max(len(s.energies) for s in scatters)))
+    for row, scatter in zip(energies, scatters, strict=True):
+        row[: len(scatter.energies)] = scatter.energies / copies
+    # A subspace through every distinct point would hide the noise.
+    return masses, totals, energies * (np.arange(3, 3 + energies.shape[1]) <= DISTINCT_SHARE * masses)
 
 
 def pool(parts: list[Moments], probe: np.ndarray | None) -> Moments:

@@ -1,4 +1,4 @@
-"""Coordinate ascent on the bound: the schedule of steps and moves."""
+"""Coordinate ascent: the schedule of steps and moves."""
 
 from math import ceil
 from typing import NamedTuple
@@ -13,10 +13,12 @@ from rfgrn.mixture.variational.moves import rearrange
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.state import Draft, Model, State
 
-_FIRST_SAMPLE = 8000
+_FIRST_SAMPLE = 4000
 _SAMPLE_GROWTH = 4
-_CLUSTER_POINTS = 128  # for each starting cluster, or an eighth of the dimension if that is more
+_CLUSTER_POINTS = 128  # for each starting cluster: enough to show its subspace
+_OVERLAP = 0.02  # entropy of q(t), in nats a point, from which components count as overlapping
 _STEPS_PER_ROUND = 5
+_BOUND_TOL = 10  # of the tolerance: the refinement redoes the fine detail
 _MOVE_TOL = 0.1  # of the tolerance: a birth that gains little often clears the way for another
 
 
@@ -29,9 +31,13 @@ class Schedule(NamedTuple):
 
 class Ascent(NamedTuple):
     state: State
-    bounds: list[float]  # after each iteration
+    trace: list[float]  # the objective after each iteration
     converged: bool
-    moves_paid: bool  # whether births and merges gained more than the tolerance
+
+
+class Fit(NamedTuple):
+    bounds: list[float]  # on the log marginal likelihood, after each iteration
+    refinement: Ascent  # of the expected held-out log-likelihood
 
 
 def start(points: Points, labels: np.ndarray, model: Model) -> State:
@@ -66,33 +72,51 @@ def step(points: Points, state: State, model: Model) -> State:
 def climb(points: Points, state: State, model: Model, schedule: Schedule, *, moves: bool = True) -> Ascent:
     """Alternate steps and moves until steps gain little and the last moves led to little."""
     enough = schedule.tol * len(points) * points.n_dims
-    bounds = [state.bound]
-    before_moves, moves_gain, converged = -np.inf, 0.0, False
-    while not converged and len(bounds) < schedule.max_iter:
+    trace = [state.objective]
+    before_moves, converged = -np.inf, False
+    while not converged and len(trace) < schedule.max_iter:
         # Rounding and the truncated E-step can outweigh the gain of a step at the optimum.
-        state = max(state, step(points, state, model), key=lambda s: s.bound)
-        slow = state.bound - bounds[-1] < enough
-        converged = slow and (not moves or state.bound - before_moves < enough * _MOVE_TOL)
-        if moves and not converged and (slow or len(bounds) % _STEPS_PER_ROUND == 0):
-            before_moves = state.bound
+        state = max(state, step(points, state, model), key=lambda s: s.objective)
+        slow = state.objective - trace[-1] < enough
+        converged = slow and (not moves or state.objective - before_moves < enough * _MOVE_TOL)
+        if moves and not converged and (slow or len(trace) % _STEPS_PER_ROUND == 0):
+            before_moves = state.objective
             state = rearrange(points, state, model)
-            moves_gain += state.bound - before_moves
             converged = slow and all(c.settled_mass for c in state.components)
-        bounds.append(state.bound)
-    return Ascent(state, bounds, converged, moves_gain > enough)
+        trace.append(state.objective)
+    return Ascent(state, trace, converged)
 
 
-def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Ascent:
-    """Fit centred rows of unit mean variance, starting from the fit to a sample if there are many."""
-    n, n_dims = x.shape
+def _search(x: np.ndarray, points: Points, model: Model, schedule: Schedule) -> Ascent:
+    """Climb from many k-means clusters and, if they end up overlapping, from a single one too.
+
+    Too many clusters are cheaper to mend than too few. But overlapping pieces of one Gaussian prop one
+    another up, so that no merge of two of them pays.
+    """
+    n_clusters = min(model.max_components, ceil(len(x) / _CLUSTER_POINTS))
+    from_many = climb(points, start(points, partition(x, n_clusters, model.rng), model), model, schedule)
+    if from_many.state.entropy < _OVERLAP * len(x):
+        return from_many
+    from_one = climb(points, start(points, np.zeros(len(x), int), model), model, schedule)
+    predictor = model.predictor(x)
+    return max(from_many, from_one, key=lambda ascent: ascent.state.revalued(predictor).objective)
+
+
+def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Fit:
+    """Fit centred rows of unit mean variance: first for the bound, then for prediction.
+
+    The bound is quick to drop what the data do not demand, which clears up a poor start, but it also
+    refuses components and factors that would predict better. Many rows start from the fit to a sample.
+    """
     points = Points.on(x, schedule.device, schedule.map)
-    if n < _SAMPLE_GROWTH * _FIRST_SAMPLE:
-        # Too many clusters are cheaper to mend than too few, while each has the points to show its subspace.
-        n_clusters = min(model.max_components, ceil(n / max(n_dims / 8, _CLUSTER_POINTS)))
-        return climb(points, start(points, partition(x, n_clusters, model.rng), model), model, schedule)
+    coarse = schedule._replace(tol=_BOUND_TOL * schedule.tol)
+    if len(x) < _SAMPLE_GROWTH * _FIRST_SAMPLE:
+        first = _search(x, points, model, coarse)
+    else:
+        sample = x[model.rng.choice(len(x), len(x) // _SAMPLE_GROWTH, replace=False)]
+        rough = fit_variational(sample, model, schedule).refinement.state._replace(shortlists=None)
+        first = climb(points, step(points, rough, model), model, coarse, moves=False)
 
-    rough = fit_variational(x[model.rng.choice(n, n // _SAMPLE_GROWTH, replace=False)], model, schedule)
-    state = step(points, rough.state._replace(shortlists=None), model)
-    # If moves added nothing to a fit that had itself been through them, more points will hardly help.
-    moves = rough.moves_paid or n < _SAMPLE_GROWTH**2 * _FIRST_SAMPLE
-    return climb(points, state, model, schedule, moves=moves)
+    predictor = model.predictor(x)
+    rest = schedule._replace(max_iter=schedule.max_iter - len(first.trace) + 1)
+    return Fit(first.trace, climb(points, first.state.revalued(predictor), predictor, rest))

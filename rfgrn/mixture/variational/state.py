@@ -1,13 +1,14 @@
 """What a variational fit consists of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.variational.points import Members
-from rfgrn.mixture.variational.posterior import Posterior
+from rfgrn.mixture.variational.posterior import Posterior, infer
+from rfgrn.mixture.variational.predictive import count_copies, predict
 from rfgrn.mixture.variational.scatter import Scatter
 from rfgrn.mixture.variational.sticks import Sticks, break_sticks
 
@@ -20,6 +21,18 @@ class Model:
     max_components: int
     max_rank: int
     rng: np.random.Generator
+    predictive: bool = False  # whether the objective is the expected held-out log-likelihood, or the bound
+    copies: int = 1  # of a typical row
+
+    def predictor(self, x: np.ndarray) -> "Model":
+        """This model, with the objective of predicting new rows like those of x."""
+        return replace(self, predictive=True, copies=count_copies(x))
+
+    def estimate(self, scatters: list[Scatter]) -> list[Posterior]:
+        """Each component's parameters and its share of the objective."""
+        if self.predictive:
+            return predict(scatters, self.prior, self.copies)
+        return infer(scatters, self.prior, self.max_rank)
 
 
 class Draft(NamedTuple):
@@ -36,7 +49,7 @@ class Component(NamedTuple):
 
     members: Members
     posterior: Posterior
-    score: float  # its share of the bound, the sticks apart: the evidence plus the entropy of its q(t)
+    score: float  # its share of the objective, the sticks apart: the evidence plus the entropy of its q(t)
     past: tuple[Scatter, ...]
     settled_mass: float
 
@@ -55,14 +68,25 @@ class Component(NamedTuple):
 
 
 class State(NamedTuple):
-    """A complete q and its bound on the log marginal likelihood."""
+    """A complete q and the value that `Model` sets on it."""
 
     components: list[Component]
     sticks: Sticks
-    bound: float
+    objective: float
     shortlists: list[np.ndarray] | None = None  # for each component, the rows that it may compete for
 
     @classmethod
     def of(cls, components: list[Component], model: Model) -> "State":
         sticks = break_sticks(np.array([c.mass for c in components]), model.prior, model.max_components)
         return cls(components, sticks, sticks.evidence + sum(c.score for c in components))
+
+    @property
+    def entropy(self) -> float:
+        """The entropy of q(t), summed over the points."""
+        return sum(c.score - c.posterior.evidence for c in self.components)
+
+    def revalued(self, model: Model) -> "State":
+        """The same points in the same components, under another objective."""
+        posteriors = model.estimate([c.posterior.scatter for c in self.components])
+        drafts = [Draft(c.members, past=c.past) for c in self.components]
+        return State.of(list(map(Component.of, drafts, posteriors)), model)

@@ -11,9 +11,8 @@ import numpy as np
 from rfgrn.mixture.units import Units
 from rfgrn.mixture.variational.m_step import summarise
 from rfgrn.mixture.variational.points import Members, Points
-from rfgrn.mixture.variational.posterior import infer
 from rfgrn.mixture.variational.scatter import Scatter
-from rfgrn.mixture.variational.search import Ascent, Schedule, climb, fit_variational, step
+from rfgrn.mixture.variational.search import Fit, Schedule, climb, fit_variational, step
 from rfgrn.mixture.variational.state import Component, Draft, Model, State
 
 WINDOW = 4096
@@ -28,18 +27,18 @@ class Memory(NamedTuple):
     pasts: list[tuple[Scatter, ...]]
 
 
-def learn(x: np.ndarray, model: Model, schedule: Schedule) -> tuple[Ascent, Memory]:
+def learn(x: np.ndarray, model: Model, schedule: Schedule) -> tuple[Fit, Memory]:
     """Fit x at once and keep none of its points."""
     units = Units.of(x)
-    ascent = fit_variational(units.standardise(x), model, schedule)
-    scatters = [c.posterior.scatter for c in ascent.state.components]
-    return ascent, Memory(units, x[:0].copy(), scatters, [(scatter,) for scatter in scatters])
+    fit = fit_variational(units.standardise(x), model, schedule)
+    scatters = [c.posterior.scatter for c in fit.refinement.state.components]
+    return fit, Memory(units, x[:0].copy(), scatters, [(scatter,) for scatter in scatters])
 
 
 def _recall(memory: Memory, units: Units, model: Model) -> State:
     """The last fit in the new units."""
     gain, offset = memory.units.scale / units.scale, (memory.units.centre - units.centre) / units.scale
-    posteriors = infer([s.mapped(gain, offset) for s in memory.scatters], model.prior, model.max_rank)
+    posteriors = model.estimate([s.mapped(gain, offset) for s in memory.scatters])
     nobody = Members(np.empty(0, int), np.empty(0))
     components = [
         Component.of(Draft(nobody, past=tuple(s.mapped(gain, offset) for s in past)), posterior)
@@ -64,18 +63,23 @@ def _retire(points: Points, component: Component, n_old: int, model: Model) -> t
 
 def learn_more(
     memory: Memory | None, batch: np.ndarray, model: Model, schedule: Schedule
-) -> tuple[Ascent, Memory]:
+) -> tuple[Fit, Memory]:
     """Fit the window and the batch together with the past."""
     units = Units.of(batch) if memory is None else memory.units.pooled(Units.of(batch))
     rows = batch if memory is None else np.concatenate([memory.window, batch])
     x = units.standardise(rows)
     points = Points.on(x, schedule.device, schedule.map)
     if memory is None or not any(memory.pasts):
-        ascent = fit_variational(x, model, schedule)
+        fit = fit_variational(x, model, schedule)
     else:
-        ascent = climb(points, step(points, _recall(memory, units, model), model), model, schedule)
+        # The bound would merge components that only the points now gone could tell apart again.
+        predictor = model.predictor(x)
+        ascent = climb(
+            points, step(points, _recall(memory, units, predictor), predictor), predictor, schedule
+        )
+        fit = Fit([ascent.state.revalued(model).objective], ascent)
 
-    components = ascent.state.components
+    components = fit.refinement.state.components
     points.suit(max(c.posterior.dynamic_range for c in components))
     pasts = [_retire(points, c, len(rows) - WINDOW, model) for c in components]
-    return ascent, Memory(units, rows[-WINDOW:].copy(), [c.posterior.scatter for c in components], pasts)
+    return fit, Memory(units, rows[-WINDOW:].copy(), [c.posterior.scatter for c in components], pasts)

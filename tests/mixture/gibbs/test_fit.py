@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from rfgrn.mixture.gibbs import fit, fit_gibbs, threads
+from rfgrn.mixture import threads
+from rfgrn.mixture.gibbs import fit, fit_gibbs
 from rfgrn.mixture.prior import Prior
 
 
