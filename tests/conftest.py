@@ -25,7 +25,9 @@ def draw():
     """Short frames of four classes that a few dozen steps can learn."""
 
     def draw(seed, classes=("BPSK", "CPFSK", "QAM16", "WBFM"), frames=60, snr_db=(-6, 14), length=64):
-        return rfgrn.generate_dataset(classes, frames_per_cell=frames, snr_db=snr_db, length=length, seed=seed)
+        return rfgrn.generate_dataset(
+            classes, frames_per_cell=frames, snr_db=snr_db, length=length, seed=seed
+        )
 
     return draw
 

@@ -51,8 +51,33 @@ def test_a_trained_model_is_swept_on_held_out_frames_or_on_all_of_other_data(run
 def test_a_sweep_without_a_model_trains_both(run):
     status, out, _ = run(f"sweep d.npz --out r --epochs 3 {LIGHT}")
     assert status == 0 and "Beside softmax" in out and out.endswith("report.html\n")
-    assert [load_model(f"r/{name}.safetensors").model_.recipe.head for name in ("grn", "softmax")] == ["map", "softmax"]
+    assert [load_model(f"r/{name}.safetensors").model_.recipe.head for name in ("grn", "softmax")] == [
+        "map",
+        "softmax",
+    ]
     assert clean_frames("r") == 2 * 16
+
+
+def test_models_with_different_seeds_share_a_test_set(run):
+    for seed in (1, 2):
+        run(f"train d.npz --out m{seed} --epochs 1 --seed {seed}")
+    assert run(f"sweep d.npz --model m1 --model m2 --out r {LIGHT}")[0] == 0
+    assert clean_frames("r") == 2 * 16
+    run(f"sweep d.npz --model m1 --out r {LIGHT}")
+    assert [path.stem for path in Path("r/figures").glob("confusion*")] == ["confusion-1"] * 2
+
+
+def test_only_the_interrupted_command_returns_to_its_folder(run, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("rfgrn.sweep.run.run_sweep", interrupt)
+        assert run(f"sweep d.npz --epochs 1 {LIGHT}")[0] == 130
+    assert "sweep-report-2" in run(f"sweep d.npz --epochs 2 {LIGHT}")[1]
+    _, out, err = run(f"sweep d.npz --epochs 1 {LIGHT}")
+    assert "resumed" in err and out.endswith(f"{Path('sweep-report/report.html')}\n")
+    assert not list(Path("sweep-report").glob("*.resume"))
 
 
 class Trap:
@@ -90,9 +115,13 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, command, cause):
 
 
 def test_help_loads_nothing_heavy():
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "rfgrn.sweep", "--help"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "rfgrn.sweep", "--help"], capture_output=True, text=True
+    )
     assert done.returncode == 0 and "--model" in done.stdout
-    assert not {"torch", "numba", "numpy"} & {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert not {"torch", "numba", "numpy"} & {
+        line.split("|")[-1].strip() for line in done.stderr.splitlines()
+    }
 
 
 def test_real_radioml_frames_train_and_sweep(run, shared_data):

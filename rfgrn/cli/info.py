@@ -61,5 +61,7 @@ def _model_facts(path: Path) -> list[tuple[str, object]]:
         ("Head", head),
         ("Priors", ", ".join(f"{label} {prior:.3g}" for label, prior in priors)),
         ("Training", f"{origin.frames:,} frames of {origin.data}, seed {origin.seed}"),
+        *([("SNR", "{:g} to {:g} dB".format(*origin.snr_db))] if origin.snr_db else []),
+        *([("Data", origin.description)] if origin.description else []),
         *(("Added", f"{label}, from {count:,} frames") for label, count in origin.added.items()),
     ]

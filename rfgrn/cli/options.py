@@ -13,8 +13,10 @@ PATH = click.Path(path_type=Path)
 OUT_FILE = click.Path(path_type=Path, dir_okay=False)
 RECIPE = click.Choice(list(RECIPES), case_sensitive=False)
 
-seed = click.option(
-    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="Fixes every random choice."
+_SEED: dict[str, Any] = {"type": click.IntRange(0, 2**63 - 1), "default": 0, "metavar": "N"}
+seed = click.option("--seed", help="Fixes every random choice but the split.", **_SEED)
+split_seed = click.option(
+    "--split-seed", help="Chooses the test frames. Models to compare must share it.", **_SEED
 )
 device = click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
 epochs = click.option("--epochs", type=float, help="Replaces the recipe's number of epochs.")

@@ -1,5 +1,6 @@
 """``rfgrn sweep``."""
 
+import os
 import shlex
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, count
@@ -10,6 +11,7 @@ import click
 
 from rfgrn.cli import options
 from rfgrn.errors import InputError
+from rfgrn.files import atomic_write
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.sweep.settings import ATTACKS, DEFAULTS, Settings
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from rfgrn.data.dataset import Dataset
     from rfgrn.grn.model import Model
 
+_CLAIM = "unfinished.txt"  # holds the command that is training in a folder
 _FIRST_RUN_FRAMES_PER_CELL = 200
 _FIRST_RUN_ATTACK_FRAMES = 880
 
@@ -58,12 +61,13 @@ _FIRST_RUN_ATTACK_FRAMES = 880
 @click.option("--certify-frames", default=DEFAULTS.certify_frames, help="Frames to certify; 0 for none.")
 @click.option("--smoothing-db", default=DEFAULTS.smoothing_db, help="Certification noise over frame power.")
 @options.seed
+@options.split_seed
 @options.device
 @click.pass_obj
 def sweep(
     arguments: list[str], data: Path | None, paths: tuple[Path, ...], out: Path | None, recipe: str | None,
     epochs: float | None, attacks: tuple[str, ...], attack_frames: int | None, device: str | None,
-    **measures: Any,
+    split_seed: int, **measures: Any,
 ) -> None:  # fmt: skip
     """Report accuracy against SNR, clean and under attack.
 
@@ -75,7 +79,8 @@ def sweep(
     if attack_frames is None:
         attack_frames = DEFAULTS.attack_frames if data else _FIRST_RUN_ATTACK_FRAMES
     settings = Settings(attacks or DEFAULTS.attacks, attack_frames=attack_frames, **measures)
-    out = out or _free_folder()
+    command = shlex.join(["rfgrn", *arguments])
+    out = out or _free_folder(command)
     chosen = choose_recipe(recipe or ("default" if data else "quick"), epochs=epochs)
     options.check_output(out / "report.html")
     dataset = _dataset(data, settings.seed)
@@ -86,20 +91,28 @@ def sweep(
     from rfgrn.sweep.run import run_sweep
 
     source = (
-        nullcontext(_read(paths, device)) if paths else _train(dataset, chosen, out, settings.seed, device)
+        nullcontext(_read(paths, device))
+        if paths
+        else _train(dataset, chosen, out, command, settings.seed, split_seed, device)
     )
     with source as models:
         result = run_sweep(dataset, models, settings, progress=Printer())
-        page = write_report(result, out, command=shlex.join(["rfgrn", *arguments]))
+        page = write_report(result, out, command=command)
+    (out / _CLAIM).unlink(missing_ok=True)
     for note in result.notes:
         click.echo(note, err=True)
     click.echo("\n".join([*verdict(result), f"Report: {page}"]))
 
 
-def _free_folder() -> Path:
-    """The first folder without a finished report, so that none is replaced and an unfinished one resumes."""
-    names = chain(["sweep-report"], (f"sweep-report-{number}" for number in count(2)))
-    return next(Path(name) for name in names if not Path(name, "report.html").exists())
+def _free_folder(command: str) -> Path:
+    """The folder that this very command left unfinished, or else a new one, so that nothing is replaced."""
+    folders = map(Path, chain(["sweep-report"], (f"sweep-report-{number}" for number in count(2))))
+    claims = (folder / _CLAIM for folder in folders)
+    return next(
+        c.parent
+        for c in claims
+        if not c.parent.exists() or (c.exists() and c.read_bytes() == os.fsencode(command))
+    )
 
 
 def _dataset(path: Path | None, seed: int) -> "Dataset":
@@ -120,13 +133,15 @@ def _read(paths: tuple[Path, ...], device: str | None) -> dict[str, "Model"]:
 
 
 def _train(
-    data: "Dataset", recipe: Recipe, out: Path, seed: int, device: str | None
+    data: "Dataset", recipe: Recipe, out: Path, command: str, seed: int, split_seed: int, device: str | None
 ) -> AbstractContextManager[dict[str, "Model"]]:
     from rfgrn.cli.training import trained
     from rfgrn.data.splits import split
 
-    rows, test = split(data, seed=seed)
+    rows, test = split(data, seed=split_seed)
     if not len(test):
         raise InputError(f"{data.name}: has one frame or recording a class, so none to test on; add a second")
+    with atomic_write(out / _CLAIM) as file:
+        file.write(os.fsencode(command))
     recipes = {out / "grn.safetensors": recipe, out / "softmax.safetensors": recipe.baseline()}
     return trained(data.subset(rows), recipes, seed=seed, device=device)

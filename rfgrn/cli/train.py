@@ -17,14 +17,15 @@ from rfgrn.grn.recipe import choose_recipe
     "--test-fraction",
     type=click.FloatRange(0, 1, max_open=True),
     default=0.2,
-    help="The share of DATA to keep back for `rfgrn sweep`.",
+    help="The share of DATA to keep back for `rfgrn sweep`. A test set that DATA marks is kept back instead.",
 )
 @options.epochs
 @options.seed
+@options.split_seed
 @options.device
 def train(
     data: Path, out: Path, recipe: str, baseline: bool, test_fraction: float, epochs: float | None, seed: int,
-    device: str | None,
+    split_seed: int, device: str | None,
 ) -> None:  # fmt: skip
     """Train one model on DATA. If it is interrupted, the same command resumes."""
     from rfgrn.data.load import load_dataset
@@ -36,7 +37,7 @@ def train(
     for note in dataset.notes:
         click.echo(note, err=True)
     if test_fraction:
-        dataset = dataset.subset(split(dataset, test_fraction=test_fraction, seed=seed)[0])
+        dataset = dataset.subset(split(dataset, test_fraction=test_fraction, seed=split_seed)[0])
 
     from rfgrn.cli.training import trained
 

@@ -14,14 +14,14 @@ from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.rows import select
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
-from rfgrn.data.transforms import unit_power
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import map_frames
+from rfgrn.grn.batches import map_frames, unit_power_bounds
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import INPUT_VECTORS, fit_mixture, from_tensors, mean_variance, to_tensors
+from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.joint import JOINT_FIT, JointDensities, feature_scale, joint_vectors
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
@@ -35,7 +35,7 @@ _VALIDATION_SHARE = (0.05, 0.2)  # as near to `_VALIDATION_FRAMES` as these limi
 _VALIDATION_FRAMES = 4000
 _MOST_VALIDATION_FRAMES = 20_000
 _MIN_DENSITY_EXAMPLES = 256  # a smaller class is repeated, augmented anew each time
-_TUNING_RATE = 0.25  # of the recipe's learning rate
+_TUNING_RATE = 0.4  # of the recipe's learning rate
 
 
 def train(
@@ -50,7 +50,7 @@ def train(
     """Train a model on all of `data`, part of which it sets aside for validation.
 
     With `checkpoint_dir`, a second call with the same data, recipe and seed takes up where the first
-    stopped, and gives the model that an unbroken run would have.
+    stopped. On a CPU it gives the model that an unbroken run would have.
     """
     data = _sorted_classes(usable(data))
     check_length(data.x.shape[2], data.name)
@@ -65,14 +65,15 @@ def train(
         recipe, data.subset(rows), data.subset(held_out), seed, choose_device(device), checkpoint, progress
     )
 
-    with torch.random.fork_rng():
+    with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
         classifier = _algorithm_1(run).requires_grad_(False)
     if recipe.calibrate:
         classifier.temperature = _temperature(run, classifier.log_likelihood, classifier.log_prior)
-    model = Model(list(data.classes), recipe, classifier, np.empty(0), np.unique(seen), _origin(data, seed))
+    model = Model(list(data.classes), recipe, classifier, None, np.unique(seen), _origin(data, seed))
     if recipe.head == "map":
         classifier.joint = _joint_densities(run, classifier)
-        model.validation_densities = np.sort(model.log_density(run.validation.x))
+        answers = map_frames(classifier, run.validation.x, run.device).argmax(1).numpy()
+        model.familiarity = Familiarity(model.log_density(run.validation.x), answers)
     return model
 
 
@@ -110,10 +111,7 @@ def _validation_split(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def _untrained(run: Run) -> Classifier:
-    bounds = None
-    if run.recipe.unit_range:
-        peaks = map_frames(lambda x: torch.stack(unit_power(x).aminmax())[None], run.training.x, run.device)
-        bounds = (peaks.min().item(), peaks.max().item())
+    bounds = unit_power_bounds(run.training.x, run.device) if run.recipe.unit_range else None
     torch.manual_seed(int(run.rng("weights").integers(2**63)))
     classifier = Classifier(run.recipe, len(run.training.classes), run.training.x.shape[2], bounds)
     classifier.log_prior.copy_(torch.tensor(np.log(np.bincount(run.training.y) / len(run.training))))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rfgrn.data.rows import Rows
+from rfgrn.data.transforms import unit_power
 
 _VALUES = {"cpu": 1 << 16, "cuda": 1 << 21}
 
@@ -23,3 +24,9 @@ def map_frames(function: Callable[[Tensor], Tensor], x: Rows, device: torch.devi
     step = max(1, _VALUES[device.type] // math.prod(x.shape[1:]))
     starts = range(0, x.shape[0], step)
     return torch.cat([function(as_tensor(x[start : start + step], device)).cpu() for start in starts])
+
+
+def unit_power_bounds(x: Rows, device: torch.device) -> tuple[float, float]:
+    """The lowest and highest value of any frame at unit power: what the paper's scaling makes 0 and 1."""
+    extremes = map_frames(lambda frames: torch.stack(unit_power(frames).aminmax()), x, device)
+    return extremes.min().item(), extremes.max().item()

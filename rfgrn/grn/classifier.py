@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from rfgrn.data.transforms import unit_power, unit_range
 from rfgrn.errors import InputError
@@ -15,6 +16,7 @@ from rfgrn.grn.joint import JointDensities
 from rfgrn.grn.recipe import Recipe
 from rfgrn.nets import NETWORKS
 
+_NEVER = -1e6  # the log prior of a class that is ruled out; -inf would spoil gradients
 _LOGIT_OFFSET = 3.0  # keeps rectified logits from starting at zero, where they never learn
 
 
@@ -39,6 +41,8 @@ class Classifier(nn.Module):
         self, recipe: Recipe, n_classes: int, length: int, bounds: tuple[float, float] | None
     ) -> None:
         super().__init__()
+        if recipe.network not in NETWORKS:
+            raise InputError(f"network is {recipe.network!r}; choose from {', '.join(NETWORKS)}")
         network = NETWORKS[recipe.network]
         self.length, self.bounds = length, bounds
         self.network = network.build(length)
@@ -52,7 +56,7 @@ class Classifier(nn.Module):
     def with_priors(self, priors: np.ndarray) -> Self:
         """The same classifier, sharing its weights, with other class probabilities."""
         other = copy.copy(self)
-        other._buffers = {"log_prior": self.log_prior.new_tensor(priors).log()}
+        other._buffers = {"log_prior": self.log_prior.new_tensor(priors).log().clamp_min(_NEVER)}
         return other
 
     def embed(self, windows: Tensor) -> Tensor:
@@ -97,14 +101,17 @@ class Classifier(nn.Module):
         return (self.log_likelihood(frames) + self.log_prior).log_softmax(1)
 
     def per_window(self, function: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
-        """The mean of `function` over each frame's `windows`.
+        """The mean of `function` over each frame's `windows`, weighted by power so that silence has no say.
 
         A sum would treat windows as independent evidence, but they share one channel and one mismatch.
         """
         if frames.shape[2] == self.length:
             return function(frames)
-        cut = windows(frames, self.length)
-        return function(cut.flatten(0, 1)).unflatten(0, cut.shape[:2]).mean(1)
+        cut = windows(unit_power(frames), self.length)
+        weights = F.normalize(cut.square().sum((2, 3)), p=1)
+        return torch.einsum(
+            "nw,nw...->n...", weights, function(cut.flatten(0, 1)).unflatten(0, cut.shape[:2])
+        )
 
 
 def windows(frames: Tensor, length: int) -> Tensor:

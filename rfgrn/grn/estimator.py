@@ -85,6 +85,10 @@ class GRN(ClassifierMixin, BaseEstimator):
         `groups` names each frame's recording, so that validation uses other recordings than training.
         Frames that hold NaN or infinity or are all zero are left out.
         """
+        if isinstance(X, Dataset) and not (y is None and groups is None):
+            raise InputError(
+                "a Dataset has its own labels and groups; leave out y and groups, or give frames"
+            )
         data = X if isinstance(X, Dataset) else _dataset(X, y, groups)
         if self.priors is not None:
             prior_vector(self.priors, sorted(data.classes))  # a mistake should not wait for the training
@@ -120,10 +124,22 @@ class GRN(ClassifierMixin, BaseEstimator):
         best = self.predict_log_proba(X).argmax(1)
         if false_alarm is None:
             return self.classes_[best]
+        model, frames = self.model_, _frames(X)
+        if frames.shape[2] < model.classifier.length:
+            raise InputError(
+                f"false_alarm does not hold for short frames; give {model.classifier.length} samples or more"
+            )
+        if UNKNOWN in model.classes:
+            raise InputError(
+                f"a class is named {UNKNOWN!r}, as the verdict is; rename it, or use score_samples"
+            )
+        log_density = model.log_density(frames)
+        assert model.familiarity is not None
+        unknown = log_density < model.familiarity.thresholds(false_alarm, len(model.classes))[best]
         labels = np.array(
-            [*self.model_.classes, UNKNOWN], dtype=None if self.classes_.dtype.kind == "U" else object
+            [*model.classes, UNKNOWN], dtype=None if self.classes_.dtype.kind == "U" else object
         )
-        return labels[np.where(self.model_.is_unknown(_frames(X), false_alarm), -1, best)]
+        return labels[np.where(unknown, -1, best)]
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log density of each frame, of shape (n,): the lower, the more likely an unknown signal."""
@@ -147,6 +163,10 @@ class GRN(ClassifierMixin, BaseEstimator):
             raise InputError(f"the model has the class {label!r} already; give a new label")
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(f"label is {label!r}; give one of the same type as {known[0]!r}")
+        if not isinstance(self.priors, str | None):
+            raise InputError(
+                f"priors give {label!r} no weight; set them to None, add it, and then set them anew"
+            )
         self.model_ = with_class(self.model_, _frames(X), label, seed=self._seed())
         return self
 

@@ -11,6 +11,7 @@ from rfgrn.data.rows import Rows
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.recipe import Recipe
 
 MAX_LENGTH = 1 << 16
@@ -38,8 +39,8 @@ class Model:
     ----------
     classes : list
         The label of each of the classifier's outputs.
-    validation_densities : ndarray
-        `log_density` of the validation frames, in ascending order; empty without a MAP head.
+    familiarity : Familiarity or None
+        None without a MAP head.
     seen : ndarray of uint64
         The digests of the frames that it learned from, so that no test is run on them.
     """
@@ -47,7 +48,7 @@ class Model:
     classes: list[Any]
     recipe: Recipe
     classifier: Classifier
-    validation_densities: np.ndarray
+    familiarity: Familiarity | None
     seen: np.ndarray
     origin: Origin
 
@@ -59,21 +60,6 @@ class Model:
     def log_density(self, x: Rows) -> np.ndarray:
         """`Classifier.log_density` of each frame."""
         return map_frames(self.classifier.log_density, x, self.device).numpy()
-
-    def is_unknown(self, x: Rows, false_alarm: float) -> np.ndarray:
-        """Whether each frame's density is lower than all but a share `false_alarm` of known frames'.
-
-        This is a split conformal test against the validation frames.
-        """
-        log_density, n = self.log_density(x), len(self.validation_densities)
-        if not 1 / (n + 1) <= false_alarm < 1:
-            raise InputError(
-                f"false_alarm is {false_alarm}; give a rate under 1 and of at least {1 / (n + 1):.2g}, "
-                f"the least that this model's {n:,} validation frames can vouch for"
-            )
-        return (1 + np.searchsorted(self.validation_densities, log_density, side="right")) / (
-            n + 1
-        ) <= false_alarm
 
 
 def check_length(length: int, source: str) -> None:

@@ -16,6 +16,7 @@ from rfgrn.files import atomic_write
 from rfgrn.grn.checkpoint import Tensors, serialised, under, within
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import from_tensors, to_tensors
+from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.joint import JointDensities
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
@@ -39,7 +40,8 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         "origin": asdict(model.origin),
     }
     tensors = under("classifier", classifier.state_dict())
-    tensors["validation_densities"] = torch.tensor(model.validation_densities)
+    if model.familiarity:
+        tensors |= under("validation", {k: torch.tensor(v) for k, v in model.familiarity._asdict().items()})
     tensors["seen"] = torch.tensor(model.seen.view(np.int64))
     parts = {
         "feature_densities": classifier.head,
@@ -67,16 +69,16 @@ def read_model(path: str | os.PathLike[str], device: str | None = None) -> Model
         with safe_open(path, framework="pt") as file:
             text = (file.metadata() or {}).get(_KEY)
             if text is None:
-                raise InputError(f"{path}: holds weights, but no rfgrn model; {remedy}")
+                raise InputError(f"holds weights, but no rfgrn model; {remedy}")
             # Copied, or they would change with the file.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         description = json.loads(text)
         if description["format"] > FORMAT:
-            raise InputError(f"{path}: is in model format {description['format']}; upgrade rfgrn to read it")
-        check_length(description["length"], str(path))
+            raise InputError(f"is in model format {description['format']}; upgrade rfgrn to read it")
+        check_length(description["length"], "its description")
         model = _assembled(description, tensors)
-    except InputError:
-        raise
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     except SafetensorError as error:
         raise InputError(f"{path}: is not a model file, or is cut short; {remedy}") from error
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
@@ -100,7 +102,9 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not move the caller's seed
         classifier = Classifier(recipe, n_trained, length, bounds and tuple(bounds))
     classifier.log_prior = torch.zeros(len(classes))
+    familiarity = None
     if recipe.head == "map":
+        familiarity = Familiarity(**{k: v.numpy() for k, v in within("validation", tensors).items()})
         classifier.head = ClassDensities(mixtures("feature_densities", n_trained))
         classifier.joint = JointDensities(
             float(description["feature_scale"]), mixtures("joint_densities", len(classes))
@@ -110,5 +114,4 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
     probe = torch.ones(1, 2, length)
     if classifier(probe).isnan().any() or (classifier.joint and classifier.log_density(probe).isnan()):
         raise ValueError("it computes no probabilities")
-    validation, seen = tensors["validation_densities"].numpy(), tensors["seen"].numpy().view(np.uint64)
-    return Model(classes, recipe, classifier, validation, seen, origin)
+    return Model(classes, recipe, classifier, familiarity, tensors["seen"].numpy().view(np.uint64), origin)

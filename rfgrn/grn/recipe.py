@@ -5,6 +5,13 @@ from typing import Self
 
 from rfgrn.errors import InputError
 
+_CHOICES = {
+    "optimiser": ("muon", "adam"),
+    "input_vector": ("profile", "iq"),
+    "head": ("map", "softmax"),
+    "density_method": ("variational", "gibbs"),
+}
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -41,6 +48,11 @@ class Recipe:
     noise_floor: float = 1.0  # added to each component's noise, as a share of the mean feature variance
     tuning_share: float = 0.15  # further training through the finished head, as a share of the first
     calibrate: bool = True  # temper the soft labels and the final posteriors on validation frames
+
+    def __post_init__(self) -> None:
+        for field, choices in _CHOICES.items():
+            if getattr(self, field) not in choices:
+                raise InputError(f"{field} is {getattr(self, field)!r}; choose from {', '.join(choices)}")
 
     def baseline(self) -> Self:
         """The same training without what makes it a GRN: hard labels, and a softmax to the end."""

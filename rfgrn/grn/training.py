@@ -69,7 +69,7 @@ def torch_rng(rng: np.random.Generator) -> torch.Generator:
 
 
 def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, steps: int, rate: float) -> None:
-    """Train `classifier` in place, and leave it with the weights that validated best.
+    """Train `classifier` in place, and leave it with the last weights that validated as well as any.
 
     It stops early once validation has not improved for a good part of the planned steps.
     """
@@ -151,7 +151,7 @@ class _State:
 
     def offer(self, score: float, slack: float) -> None:
         """Keep the present weights if they score within `slack` of the best so far."""
-        if score <= self.best_score * (1 + slack):
+        if score < self.best_score * (1 + slack):
             self.best_step, self.best_score = self.step, min(score, self.best_score)
             self.best_weights = {
                 name: values.clone() for name, values in self.classifier.state_dict().items()

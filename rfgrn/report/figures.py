@@ -1,6 +1,8 @@
 """A sweep's figures."""
 
 import io
+import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -30,6 +32,7 @@ _STYLE: Any = {
 _WIDTH = 9.0  # inches
 _MOST_LABELLED_CLASSES = 12  # past this, numbers no longer fit in a confusion matrix's cells
 _MIN_BIN_FRAMES = 10
+OPTIONAL_FIGURE = re.compile(r"(accuracy-snr|worst-case-snr|snr-psr-map|certified|confusion-\d+)\.(png|svg)")
 
 
 class Picture(NamedTuple):
@@ -41,7 +44,8 @@ class Picture(NamedTuple):
 
 def pictures(result: SweepResult) -> dict[str, Picture]:
     """Every figure that the result has data for, by file stem."""
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's SVG text takes the browser's fonts
         return {name: _picture(figure) for name, figure in _figures(result)}
 
 
@@ -151,8 +155,8 @@ def _confusion(result: SweepResult, model: ModelResult) -> Figure:
         counts = result.confusion(model, frames)
         shares = counts / counts.sum(1, keepdims=True).clip(1)
         axes.imshow(shares, vmin=0, vmax=1, cmap="Blues", interpolation="none", aspect="auto")
-        axes.set_xticks(range(len(model.classes)), model.classes, rotation=90, size=size)
-        axes.set_yticks(range(len(result.classes)), result.classes, size=size)
+        axes.set_xticks(range(len(model.classes)), _short(model.classes), rotation=90, size=size)
+        axes.set_yticks(range(len(result.classes)), _short(result.classes), size=size)
         axes.set(title=f"{model.name}, {band}", xlabel="Answer", ylabel="Truth")
         for row, column in np.argwhere(shares >= 0.02) if max(shares.shape) <= _MOST_LABELLED_CLASSES else ():
             share = shares[row, column]
@@ -168,6 +172,10 @@ def _confusion(result: SweepResult, model: ModelResult) -> Figure:
                 in_layout=False,
             )
     return figure
+
+
+def _short(names: Iterable[str]) -> list[str]:
+    return [name if len(name) <= 16 else f"{name[:8]}…{name[-7:]}" for name in names]
 
 
 def _attack_style(name: str) -> tuple[str, str, str]:

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rfgrn import __version__
 from rfgrn.files import atomic_write
-from rfgrn.report.figures import Picture, paper_attack, pictures
+from rfgrn.report.figures import OPTIONAL_FIGURE, Picture, paper_attack, pictures
 from rfgrn.report.tables import csv_files
 from rfgrn.report.verdict import verdict
 from rfgrn.sweep.alarms import alarms
@@ -22,7 +22,7 @@ def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command
 
     `command` is shown as the way to repeat the sweep.
     """
-    folder, figures = Path(folder), pictures(result)
+    folder, figures = Path(folder).expanduser(), pictures(result)
     files = {name: text.encode() for name, text in csv_files(result).items()}
     for name, picture in figures.items():
         files |= {f"figures/{name}.png": picture.png, f"figures/{name}.svg": picture.svg}
@@ -32,6 +32,9 @@ def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command
     for name, content in files.items():
         with atomic_write(folder / name) as file:
             file.write(content)
+    for path in (folder / "figures").iterdir():
+        if OPTIONAL_FIGURE.fullmatch(path.name) and path.stem not in figures:
+            path.unlink()  # an earlier report's, which would pass for this one's
     return folder / "report.html"
 
 

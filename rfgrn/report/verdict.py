@@ -18,12 +18,16 @@ def verdict(result: SweepResult) -> list[str]:
     overall = (
         f", and {clean.accuracy(result.everything).value:.1%} over all SNRs" if len(result.bands) > 1 else ""
     )
+    tried = worst.rows[strongest[worst.rows]]
+    before, after, noisy = (
+        outcome.at(tried).mean() for outcome in (clean, worst, first.outcome(NOISE, psr_db))
+    )
     sentences = [
         f"{first.name} names {clean.accuracy(strongest).value:.1%} of frames correctly{where}{overall}."
         + _usable_snr(result, first),
-        f"An attacker at {psr_db:g} dB PSR leaves it {worst.accuracy(strongest).value:.1%}{where}, counting "
-        f"each frame's worst case over the attacks run. Noise of the same power leaves "
-        f"{first.outcome(NOISE, psr_db).accuracy(strongest).value:.1%}.",
+        f"An attacker at {psr_db:g} dB PSR takes it from {before:.1%} to {after:.1%} on {len(tried):,} "
+        f"frames{where}, counting each frame's worst case over the attacks run. "
+        f"Noise of the same power leaves {noisy:.1%}.",
     ]
     sentences += [
         f"Beside {other.name}, it is {_standing(clean.lead_over(other.outcome(), result.everything))} on all "
@@ -31,8 +35,9 @@ def verdict(result: SweepResult) -> list[str]:
         "under that attacker."
         for other in result.models[1:]
     ]
-    if (n := worst.accuracy(strongest).n) < _FEW_FRAMES:
-        sentences.append(f"The attacked figures rest on only {n} frames, so read their intervals.")
+    sentences += result.caveats
+    if len(tried) < _FEW_FRAMES:
+        sentences.append(f"The attacked figures rest on only {len(tried)} frames, so read their intervals.")
     if flagged := [model.name for model in result.models if alarms(result, model)]:
         sentences.append(
             f"There are signs of masked gradients in {', '.join(flagged)}: robustness may be overstated."
@@ -55,5 +60,5 @@ def _usable_snr(result: SweepResult, model: ModelResult) -> str:
 
 def _standing(lead: Estimate) -> str:
     if lead.low <= 0 <= lead.high:
-        return f"level within the margin of error ({100 * lead.value:+.1f} points)"
+        return f"not measurably different ({100 * lead.value:+.1f} points)"
     return f"{100 * abs(lead.value):.1f} points {'better' if lead.value > 0 else 'worse'}"

@@ -9,6 +9,7 @@ _WEAKER_AND_STRONGER = [
     ("fgsm-surrogate", "fgsm"),
     ("fgsm-surrogate", "pgd"),
     ("gradient-free", "pgd"),
+    ("feature-match", "pgd"),
     (NOISE, "fgsm"),
     (NOISE, "pgd"),
 ]

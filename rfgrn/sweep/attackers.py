@@ -51,11 +51,11 @@ def attacker(name: str, model: Model, knowledge: Knowledge, settings: Settings) 
         return Attacker(Kind.BLIND, _universal(model, knowledge.recorded, settings), model)
     if name == "feature-match":
         return Attacker(Kind.DOWNWARD, _feature_match(model, knowledge.recorded), model)
-    kind, attack = _WHITE_BOX[name]
+    kind, attack = _UNPREPARED[name]
     return Attacker(kind, attack, model)
 
 
-_WHITE_BOX: dict[str, tuple[Kind, Callable[..., Tensor]]] = {
+_UNPREPARED: dict[str, tuple[Kind, Callable[..., Tensor]]] = {
     NOISE: (Kind.SIGNS, attacks.noise),
     "fgsm": (Kind.SIGNS, attacks.fgsm),
     "gradient-free": (Kind.DOWNWARD, attacks.score_based),

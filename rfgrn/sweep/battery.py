@@ -34,8 +34,8 @@ class Bench:
         The test rows for one-step attacks, and the fewer among them for iterated ones.
     unbounded, certified : ndarray
         Strong test rows for the attack without a real limit, and for randomised smoothing.
-    eps_step : float
-        The paper's eps in the data's units.
+    eps_psr_db : float
+        The PSR that the paper's eps comes to.
     """
 
     test: Dataset
@@ -43,7 +43,7 @@ class Bench:
     sample: np.ndarray
     unbounded: np.ndarray
     certified: np.ndarray
-    eps_step: float
+    eps_psr_db: float
     knowledge: Knowledge
     settings: Settings
 
@@ -89,14 +89,14 @@ class Battery:
         rows, in_band = self.bench.broad, self.settings.in_band
         # Signs are never in band, so there the step follows the filtered gradient instead.
         norm = "linf" if enemy.kind is Kind.SIGNS and not in_band else "l2"
-        for psr_db in self.settings.psr_db:
+        budgets: list[tuple[float, float | None]] = [(psr_db, None) for psr_db in self.settings.psr_db]
+        if enemy.kind is Kind.SIGNS:
+            budgets.append((self.bench.eps_psr_db, self.settings.eps))
+        for psr_db, eps in budgets:
             correct, _ = self._trial(
                 enemy, rows, partial(Budget.psr, psr_db=psr_db, norm=norm, in_band=in_band)
             )
-            yield Outcome(name, psr_db, rows, correct)
-        if enemy.kind is Kind.SIGNS:
-            correct, used_db = self._trial(enemy, rows, partial(Budget.eps, eps=self.bench.eps_step))
-            yield Outcome(name, round(float(np.median(used_db)), 1), rows, correct, self.settings.eps)
+            yield Outcome(name, psr_db, rows, correct, eps)
 
     def _iterated(self, name: str, enemy: Attacker) -> Iterator[Outcome]:
         """A perturbation that fools a frame counts for every budget that it fits in."""

@@ -31,7 +31,7 @@ class Outcome:
     Attributes
     ----------
     psr_db : float or None
-        None for clean frames. With `eps`, the median PSR that it comes to.
+        None for clean frames. With `eps`, the PSR that it comes to.
     rows : ndarray
         The test frames that were tried, ascending.
     correct : ndarray of bool, shaped like `rows`
@@ -101,6 +101,8 @@ class SweepResult:
         How the test frames were chosen.
     notes : tuple of str
         Facts about the data, and how it and the models were reconciled.
+    caveats : tuple of str
+        Those that change what the headline figures mean.
     """
 
     data: str
@@ -110,6 +112,7 @@ class SweepResult:
     snr_db: np.ndarray
     split: str
     notes: tuple[str, ...]
+    caveats: tuple[str, ...]
     settings: Settings
     models: tuple[ModelResult, ...]
 

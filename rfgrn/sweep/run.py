@@ -1,16 +1,18 @@
 """The sweep, from a data set and trained models to a `SweepResult`."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.rows import chunks
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
 from rfgrn.grn.algorithm import train
+from rfgrn.grn.batches import unit_power_bounds
 from rfgrn.grn.model import Model, check_length
 from rfgrn.grn.recipe import SURROGATE
 from rfgrn.progress import Progress, prefixed, silent
@@ -60,6 +62,10 @@ def run_sweep(
             lessons, SURROGATE, seed=settings.seed, device=device, progress=prefixed(progress, "surrogate")
         )
 
+    if len(selection.known) == len(selection.test):
+        notes.append(
+            "With no other frames at hand, the attacker's surrogate and waveform learn from the test frames."
+        )
     sampler = Sampler(data.y, snr_db, settings.seed)
     knowledge = _knowledge(
         data, selection, sampler, train_surrogate if "fgsm-surrogate" in settings.attacks else None
@@ -78,6 +84,7 @@ def run_sweep(
         snr_db=snr_db[selection.test],
         split=selection.split,
         notes=tuple(notes),
+        caveats=tuple(selection.caveats),
         settings=settings,
         models=tuple(_test(name, model, bench, prefixed(progress, name)) for name, model in fitted.items()),
     )
@@ -104,14 +111,15 @@ def _bench(
     sample = sampler.even(broad, settings.attack_frames)
     unbounded = sampler.strong(sample, _UNBOUNDED_FRAMES)
     certified = sampler.strong(test, settings.certify_frames) if settings.certify_frames else test[:0]
-    value_range = np.ptp([(float(chunk.min()), float(chunk.max())) for chunk in chunks(data.x)])
+    # At unit power, a step of this size in both I and Q has a PSR of 2 step².
+    step = settings.eps * np.ptp(unit_power_bounds(data.x, torch.device("cpu")))
     return Bench(
         test=data.subset(test),
         broad=test.searchsorted(broad),
         sample=test.searchsorted(sample),
         unbounded=test.searchsorted(unbounded),
         certified=test.searchsorted(certified),
-        eps_step=settings.eps * float(value_range),
+        eps_psr_db=round(10 * math.log10(2 * step**2), 2),
         knowledge=knowledge,
         settings=settings,
     )

@@ -29,6 +29,7 @@ class Selection:
     test: np.ndarray
     split: str
     notes: list[str]
+    caveats: list[str]
 
 
 def select_test_frames(data: Dataset, models: Mapping[str, Model]) -> Selection:
@@ -45,21 +46,40 @@ def select_test_frames(data: Dataset, models: Mapping[str, Model]) -> Selection:
             "rename its classes, or train on it"
         )
     known, seen = shared[data.y], _seen(data, models)
-    if not shared.all():
-        strangers = ", ".join(np.array(data.classes)[~shared])
-        notes.append(f"Left out {(~known).sum():,} frames of classes that a model lacks: {strangers}.")
     test = np.flatnonzero(known & ~seen)
     if not len(test):
         raise InputError(f"{data.name}: a model was trained on all of it; sweep other data, or hold some out")
     split = (
-        f"No model was trained on this data, so all {len(test):,} frames of known classes are the test set."
+        f"All {len(test):,} frames of known classes are tested; none is an exact copy of a training frame."
     )
     if seen.any():
         split = (
             f"{len(test):,} of {len(data):,} frames are the test set. None of them is, overlaps or shares a "
             f"marked recording with a frame that a model was trained or validated on."
         )
-    return Selection(np.flatnonzero(known), test, split, notes)
+    return Selection(np.flatnonzero(known), test, split, notes, _caveats(data, models, known, seen))
+
+
+def _caveats(data: Dataset, models: Mapping[str, Model], known: np.ndarray, seen: np.ndarray) -> list[str]:
+    caveats = []
+    if not known.all():
+        strangers = ", ".join(np.unique(data.labels[~known]).astype(str))
+        caveats.append(
+            f"This leaves out {(~known).sum():,} frames of classes that a model lacks: {strangers}."
+        )
+    cells = np.unique(snr_levels(data)[0], return_inverse=True)[1] * len(data.classes) + data.y
+    all_cells, tested_cells = len(np.unique(cells[known])), len(np.unique(cells[known & ~seen]))
+    if tested_cells < all_cells:
+        caveats.append(
+            f"Only {tested_cells:,} of {all_cells:,} pairs of class and SNR have test frames, "
+            "so the mix of classes differs from one SNR to the next."
+        )
+    if not seen.any() and any(model.origin.data == data.name for model in models.values()):
+        caveats.append(
+            f"A model was trained on other frames that were also named {data.name}. "
+            "If these are rescaled or rounded copies of those, the figures are too high."
+        )
+    return caveats
 
 
 def class_numbers(data: Dataset, model: Model) -> np.ndarray:

@@ -128,6 +128,7 @@ def test_unusable_training_input_is_named(strong):
         (GRN(), (x[::60], labels[::60]), "two different examples"),
         (GRN(), (x[:, :, :8], labels), "8 samples"),
         (GRN(), (x, np.linspace(0, 1, len(x))), "class labels"),
+        (GRN(), (strong, labels), "own labels"),
         (GRN("best"), (x, labels), "choose from"),
         (GRN(priors=[1]), (x, labels), "priors"),
         (GRN(device="tpu"), (x, labels), "device"),
@@ -136,3 +137,24 @@ def test_unusable_training_input_is_named(strong):
             model.fit(*arguments)
     with pytest.raises(NotFittedError):
         GRN().predict(x)
+
+
+def test_silence_after_a_burst_changes_nothing(grn, strong):
+    padded = np.pad(strong.x, [(0, 0), (0, 0), (0, 128)])
+    np.testing.assert_allclose(grn.predict_proba(padded), grn.predict_proba(strong.x), atol=1e-4)
+
+
+def test_false_alarms_are_spread_over_the_answers_and_refused_for_short_frames(grn, draw):
+    x = draw(7, frames=300).x
+    answers, unknown = grn.predict(x), grn.predict(x, false_alarm=0.2) == "unknown"
+    assert [unknown[answers == name].mean() for name in grn.classes_] == pytest.approx([0.2] * 4, abs=0.12)
+    with pytest.raises(InputError, match="short frames"):
+        grn.predict(x[:, :, :40], false_alarm=0.2)
+
+
+def test_a_ruled_out_class_is_never_named_and_keeps_outputs_finite(grn, strong):
+    model = copy.copy(grn).set_params(priors={"QAM16": 1, "WBFM": 1})
+    assert set(model.predict(strong.x)) == {"QAM16", "WBFM"}
+    assert np.isfinite(model.predict_log_proba(strong.x)).all()
+    with pytest.raises(InputError, match="no weight"):
+        model.add_class(strong.x, "OOK")

@@ -64,7 +64,7 @@ def test_an_empty_cut_or_foreign_file_is_named(saved, spoil):
         (lambda description, tensors: description.update(format=99), "upgrade rfgrn"),
         (lambda description, tensors: description.update(length=2**40), "samples"),
         (lambda description, tensors: description["classes"].pop(), "damaged"),
-        (lambda description, tensors: description["recipe"].update(network="os.system"), "damaged"),
+        (lambda description, tensors: description["recipe"].update(network="os.system"), "network is"),
         (lambda description, tensors: description["origin"].clear(), "damaged"),
         (lambda description, tensors: tensors.pop("feature_densities.1.means"), "damaged"),
         (lambda description, tensors: tensors["classifier.network.bank.real"].fill_(np.nan), "damaged"),

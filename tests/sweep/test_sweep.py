@@ -92,7 +92,7 @@ def test_classes_spelling_length_and_scale_are_reconciled_and_said(grn, draw, li
     assert result.classes == ("16qam", "FM")
     assert result.models[0].outcome().correct.mean() > 0.9
     for fact in ("16qam as QAM16", "FM as WBFM", "20 frames", "OOK", "4 windows", "unit power"):
-        assert fact in " ".join(result.notes)
+        assert fact in " ".join(result.notes + result.caveats)
     with pytest.raises(InputError, match="none of its classes"):
         run_sweep(replace(data, classes=("a", "b", "c")), {"grn": grn}, light)
 
@@ -108,3 +108,18 @@ def test_a_continuous_snr_is_rounded(grn, exam, light):
 def test_impossible_settings_are_refused(bad):
     with pytest.raises(InputError):
         Settings(**bad)
+
+
+def test_one_loud_frame_does_not_move_the_papers_eps(result, grn, exam, light):
+    x = exam.x.copy()
+    x[0] *= 100
+    loud = run_sweep(replace(exam, x=x), {"grn": grn}, light)
+    assert loud.models[0].outcome("fgsm").psr_db == result.models[0].outcome("fgsm").psr_db
+
+
+def test_a_lopsided_test_set_and_a_possible_copy_are_said(grn, lessons, exam):
+    x, y, snr_db = (
+        np.concatenate([getattr(lessons, k), getattr(exam, k)[:15]]) for k in ("x", "y", "snr_db")
+    )
+    assert "1 of 8" in select_test_frames(Dataset(x, y, exam.classes, snr_db), {"": grn.model_}).caveats[0]
+    assert "rescaled" in select_test_frames(replace(lessons, x=2 * lessons.x), {"": grn.model_}).caveats[0]
