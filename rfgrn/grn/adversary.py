@@ -15,7 +15,6 @@ from rfgrn.attacks.norms import per_example
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.recipe import Recipe
 
-_SURE = 0.7  # the true class's probability from which a frame is worth defending
 _POOL_SHARE = 0.375  # attacked frames over clean ones in a step, at most
 _RANDOM_START = 0.5  # in radii
 _FIRST_STEP, _LAST_STEP = 1.5, 0.5
@@ -33,7 +32,7 @@ class Adversary:
 
         A frame that is mostly noise has no answer to defend, and this tells those without SNR labels.
         """
-        sure = logits.softmax(1).gather(1, y[:, None])[:, 0] > _SURE
+        sure = logits.softmax(1).gather(1, y[:, None])[:, 0] > self._recipe.attack_confidence
         rows = sure.nonzero()[: 1 + int(_POOL_SHARE * len(y) / self._recipe.attack_steps), 0]
         if not len(rows):
             return

@@ -87,7 +87,8 @@ def _algorithm_1(run: Run) -> Classifier:
         floor = recipe.noise_floor * mean_variance(mixtures)
         classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
     if steps := round(recipe.tuning_share * run.steps):
-        descend(run, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
+        tuning = replace(run, recipe=recipe.tuning())
+        descend(tuning, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
     return classifier
 
 

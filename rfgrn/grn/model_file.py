@@ -88,8 +88,10 @@ def read_model(path: str | os.PathLike[str], device: str | None = None) -> Model
 
 
 def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
-    settings = description["recipe"]
-    recipe = Recipe(**settings | {"attack_psr_db": tuple(settings["attack_psr_db"])})
+    settings: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in description["recipe"].items()
+    }
+    recipe = Recipe(**settings)
     classes, length, bounds = list(description["classes"]), description["length"], description["bounds"]
     if len(classes) > MAX_CLASSES or any(values.isnan().any() for values in tensors.values()):
         raise ValueError("too many classes, or NaN")

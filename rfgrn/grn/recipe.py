@@ -33,6 +33,7 @@ class Recipe:
     attack_weight: float = 2.0  # of an attacked frame's loss beside a clean one's; 0 for none
     attack_psr_db: tuple[float, float] = (-20.0, -16.5)  # each frame's budget is drawn from this range
     attack_steps: int = 5
+    attack_confidence: float = 0.7  # the true class's probability from which a frame is attacked
 
     # Soft labels (eq. 7)
     input_vector: str = "profile"  # what the input densities model: "profile" or "iq"
@@ -47,12 +48,18 @@ class Recipe:
     density_examples: int = 4000  # a class, at most
     noise_floor: float = 1.0  # added to each component's noise, as a share of the mean feature variance
     tuning_share: float = 0.15  # further training through the finished head, as a share of the first
+    tuning_psr_db: tuple[float, float] = (-20.5, -16.0)  # then only surer frames are attacked, more widely
+    tuning_confidence: float = 0.85
     calibrate: bool = True  # temper the soft labels and the final posteriors on validation frames
 
     def __post_init__(self) -> None:
         for field, choices in _CHOICES.items():
             if getattr(self, field) not in choices:
                 raise InputError(f"{field} is {getattr(self, field)!r}; choose from {', '.join(choices)}")
+
+    def tuning(self) -> Self:
+        """The recipe of the training through the finished head."""
+        return replace(self, attack_psr_db=self.tuning_psr_db, attack_confidence=self.tuning_confidence)
 
     def baseline(self) -> Self:
         """The same training without what makes it a GRN: hard labels, and a softmax to the end."""
@@ -63,7 +70,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in [
         Recipe(),
-        Recipe("quick", epochs=6, attack_weight=1.0, attack_psr_db=(-20.0, -17.0)),
+        Recipe("quick", epochs=6, attack_weight=1.0),
         Recipe("accurate", network="phasor-wide", epochs=16, attack_weight=0.0),
         Recipe(
             "paper",
