@@ -20,7 +20,14 @@ from rfgrn.grn.batches import map_frames, unit_power_bounds
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.densities import INPUT_VECTORS, fit_mixture, from_tensors, mean_variance, to_tensors
+from rfgrn.grn.densities import (
+    INPUT_VECTORS,
+    at_least_noise,
+    fit_mixture,
+    from_tensors,
+    mean_variance,
+    to_tensors,
+)
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.joint import JOINT_FIT, JointDensities, feature_scale, joint_vectors
@@ -34,7 +41,6 @@ from rfgrn.progress import Progress, silent
 _VALIDATION_SHARE = (0.05, 0.2)  # as near to `_VALIDATION_FRAMES` as these limits allow
 _VALIDATION_FRAMES = 4000
 _MOST_VALIDATION_FRAMES = 20_000
-_MIN_DENSITY_EXAMPLES = 256  # a smaller class is repeated, augmented anew each time
 _TUNING_RATE = 0.4  # of the recipe's learning rate
 
 
@@ -127,8 +133,6 @@ def _class_mixtures(
     def fit(label: int) -> Tensors:
         rng = run.rng(stage, label)
         rows = rng.permutation(np.flatnonzero(run.training.y == label))[: settings.density_examples]
-        if run.recipe.augment:
-            rows = np.resize(rows, max(len(rows), _MIN_DENSITY_EXAMPLES))
         frames, generator = select(run.training.x, rows), torch_rng(rng)
         vectors = map_frames(lambda x: to_vectors(run.varied(x, generator)), frames, run.device)
         return to_tensors(fit_mixture(vectors, settings, rng))
@@ -147,6 +151,8 @@ def _joint_densities(run: Run, classifier: Classifier) -> JointDensities:
     mixtures = _class_mixtures(
         run, "joint densities", lambda x: joint_vectors(x, classifier.embed(x), scale), JOINT_FIT
     )
+    # A joint vector's variance is about 1, so the mean of n examples is uncertain by 1 / n.
+    mixtures = [at_least_noise(m, 1 / n) for m, n in zip(mixtures, np.bincount(run.training.y), strict=True)]
     return JointDensities(scale, mixtures).to(run.device)
 
 

@@ -1,7 +1,7 @@
 """Fitting one class's density, and storing it as tensors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import torch
@@ -29,6 +29,11 @@ def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mi
         random_state=int(rng.integers(2**32)),
     )
     return density.fit(vectors.numpy()).mixture_
+
+
+def at_least_noise(mixture: Mixture, variance: float) -> Mixture:
+    """`mixture` with no component's noise variance under `variance`."""
+    return replace(mixture, noise_variances=np.maximum(mixture.noise_variances, variance))
 
 
 def mean_variance(mixtures: Sequence[Mixture]) -> float:

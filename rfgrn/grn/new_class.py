@@ -11,7 +11,7 @@ from rfgrn.data.dataset import digests
 from rfgrn.grn.augment import augment
 from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.classifier import windows
-from rfgrn.grn.densities import fit_mixture
+from rfgrn.grn.densities import at_least_noise, fit_mixture
 from rfgrn.grn.joint import JOINT_FIT, JointDensities, joint_vectors
 from rfgrn.grn.model import Model
 from rfgrn.grn.training import torch_rng
@@ -43,8 +43,9 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
     mixture, known = fit_mixture(vectors.cpu(), limits, rng), joint.densities.mixtures
     # A few examples understate their class's spread and misplace its mean.
     floor = (1 + _DOUBT / n) * np.median([other.weights @ other.noise_variances for other in known])
-    mixture = replace(mixture, noise_variances=np.maximum(mixture.noise_variances, floor))
-    classifier.joint = JointDensities(joint.feature_scale, [*known, mixture]).to(model.device)
+    classifier.joint = JointDensities(joint.feature_scale, [*known, at_least_noise(mixture, floor)]).to(
+        model.device
+    )
 
     prior = classifier.log_prior.exp()
     classifier.log_prior = torch.cat([prior, prior.mean(0, keepdim=True)]).log().log_softmax(0)

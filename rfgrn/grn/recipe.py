@@ -48,7 +48,7 @@ class Recipe:
     density_examples: int = 4000  # a class, at most
     noise_floor: float = 1.0  # added to each component's noise, as a share of the mean feature variance
     tuning_share: float = 0.15  # further training through the finished head, as a share of the first
-    tuning_psr_db: tuple[float, float] = (-20.5, -16.0)  # then only surer frames are attacked, more widely
+    tuning_psr_db: tuple[float, float] = (-21.0, -15.0)  # then only surer frames are attacked, more widely
     tuning_confidence: float = 0.85
     calibrate: bool = True  # temper the soft labels and the final posteriors on validation frames
 

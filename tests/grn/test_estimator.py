@@ -158,3 +158,10 @@ def test_a_ruled_out_class_is_never_named_and_keeps_outputs_finite(grn, strong):
     assert np.isfinite(model.predict_log_proba(strong.x)).all()
     with pytest.raises(InputError, match="no weight"):
         model.add_class(strong.x, "OOK")
+
+
+@pytest.mark.parametrize("frames", [4, 40])
+def test_an_added_class_does_not_swallow_those_of_a_small_training_set(draw, tiny_recipe, frames):
+    model = GRN(replace(tiny_recipe, min_steps=30)).fit(draw(1, ["BPSK", "CPFSK"], frames, snr_db=[0, 14]))
+    model.add_class(draw(2, ["OOK"], frames=6, snr_db=[14]).x, "OOK")
+    assert np.mean(model.predict(draw(3, ["BPSK", "CPFSK"], snr_db=[14]).x) == "OOK") < 0.25

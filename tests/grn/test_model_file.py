@@ -2,6 +2,7 @@ import copy
 import json
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import torch
 from safetensors import safe_open
 
 from rfgrn import GRN, InputError, load_model
+from rfgrn.grn.model_file import FORMAT
 from rfgrn.grn.recipe import RECIPES
 
 
@@ -78,3 +80,12 @@ def test_a_file_that_contradicts_itself_is_refused(saved, change, cause):
     saved.write_bytes(safetensors.torch.save(tensors, {"rfgrn": json.dumps(description)}))
     with pytest.raises(InputError, match=cause):
         load_model(saved)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_file_of_every_format_still_gives_its_answers(version):
+    folder = Path(__file__).parent / "formats"
+    model, then = load_model(folder / f"{version}.safetensors"), np.load(folder / f"{version}.npz")
+    np.testing.assert_allclose(model.predict_proba(then["x"]), then["proba"], atol=1e-3)
+    np.testing.assert_allclose(model.score_samples(then["x"]), then["log_density"], rtol=1e-3, atol=0.05)
+    np.testing.assert_array_equal(model.predict(then["x"], false_alarm=0.2), then["verdict"])
