@@ -3,16 +3,22 @@
 import torch
 from torch import nn
 
+_INPUT_MEAN, _INPUT_DEVIATION = 0.5, 0.1  # roughly, of IQ values scaled to [0, 1]
+
 
 def paper_cnn(length: int) -> nn.Module:
-    """The base network, up to its last hidden layer."""
-    layers: list[list[nn.Module]] = [
-        [nn.Conv2d(1, 256, (1, 3))],
-        [nn.Conv2d(256, 80, (2, 3)), nn.Flatten()],
-        [nn.Linear(80 * (length - 4), 256)],
-        [nn.Linear(256, 64)],
-        [nn.Linear(64, 32)],
-    ]
+    """The base network, up to its last hidden layer.
+
+    The paper gives no starting weights. From torch's, the constant in inputs scaled to [0, 1] drowns the
+    signal, so the first layer starts as if they were standardised.
+    """
+    first, second = nn.Conv2d(1, 256, (1, 3)), nn.Conv2d(256, 80, (2, 3))
+    dense = [nn.Linear(80 * (length - 4), 256), nn.Linear(256, 64), nn.Linear(64, 32)]
+    assert first.bias is not None
+    with torch.no_grad():
+        first.weight /= _INPUT_DEVIATION
+        first.bias -= _INPUT_MEAN * first.weight.sum((1, 2, 3))
+    layers: list[list[nn.Module]] = [[first], [second, nn.Flatten()], *([layer] for layer in dense)]
     steps = [step for layer in layers for step in (*layer, nn.ReLU(), nn.Dropout(0.5))]
     return nn.Sequential(nn.Unflatten(1, (1, 2)), *steps)
 
