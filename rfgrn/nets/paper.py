@@ -13,12 +13,17 @@ def paper_cnn(length: int) -> nn.Module:
     signal, so the first layer starts as if they were standardised.
     """
     first, second = nn.Conv2d(1, 256, (1, 3)), nn.Conv2d(256, 80, (2, 3))
-    dense = [nn.Linear(80 * (length - 4), 256), nn.Linear(256, 64), nn.Linear(64, 32)]
     assert first.bias is not None
     with torch.no_grad():
         first.weight /= _INPUT_DEVIATION
         first.bias -= _INPUT_MEAN * first.weight.sum((1, 2, 3))
-    layers: list[list[nn.Module]] = [[first], [second, nn.Flatten()], *([layer] for layer in dense)]
+    layers: list[list[nn.Module]] = [
+        [first],
+        [second, nn.Flatten()],
+        [nn.Linear(80 * (length - 4), 256)],
+        [nn.Linear(256, 64)],
+        [nn.Linear(64, 32)],
+    ]
     steps = [step for layer in layers for step in (*layer, nn.ReLU(), nn.Dropout(0.5))]
     return nn.Sequential(nn.Unflatten(1, (1, 2)), *steps)
 
