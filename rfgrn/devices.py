@@ -1,8 +1,13 @@
 """Choosing where torch computes."""
 
+import numpy as np
 import torch
 
 from rfgrn.errors import InputError
+
+# glibc hands a batch's activations back to the kernel at every step, and faulting them in again takes
+# a quarter of the time. Freeing one untouched block of nearly 32 MiB raises its thresholds for good.
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def choose_device(name: str | None) -> torch.device:

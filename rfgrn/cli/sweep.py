@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _CLAIM = "unfinished.txt"  # holds the command that is training in a folder
 _FIRST_RUN_FRAMES_PER_CELL = 200
-_FIRST_RUN_ATTACK_FRAMES = 880
+_FIRST_RUN_ATTACK_FRAMES = 440
 
 
 @click.command()

@@ -70,7 +70,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in [
         Recipe(),
-        Recipe("quick", epochs=6, attack_weight=1.0),
+        Recipe("quick", epochs=5, attack_weight=1.0),
         Recipe("accurate", network="phasor-wide", epochs=16, attack_weight=0.0),
         Recipe(
             "paper",
