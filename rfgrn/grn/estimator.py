@@ -121,10 +121,10 @@ class GRN(ClassifierMixin, BaseEstimator):
         With `false_alarm`, frames unlike the training frames are "unknown", and so is that share of
         frames that are like them.
         """
-        best = self.predict_log_proba(X).argmax(1)
+        classifier, model, frames = self._classifier(), self.model_, _frames(X)
+        best = map_frames(classifier, frames, model.device).numpy().argmax(1)
         if false_alarm is None:
             return self.classes_[best]
-        model, frames = self.model_, _frames(X)
         if frames.shape[2] < model.classifier.length:
             raise InputError(
                 f"false_alarm does not hold for short frames; give {model.classifier.length} samples or more"

@@ -63,7 +63,7 @@ def select_test_frames(data: Dataset, models: Mapping[str, Model]) -> Selection:
 def _caveats(data: Dataset, models: Mapping[str, Model], known: np.ndarray, seen: np.ndarray) -> list[str]:
     caveats = []
     if not known.all():
-        strangers = ", ".join(np.unique(data.labels[~known]).astype(str))
+        strangers = ", ".join(np.unique(np.take(data.classes, np.unique(data.y[~known]))).astype(str))
         caveats.append(
             f"This leaves out {(~known).sum():,} frames of classes that a model lacks: {strangers}."
         )
