@@ -3,7 +3,7 @@ from pathlib import Path
 
 import rfgrn
 
-ORDER = "errors files devices progress mixture radio data nets attacks grn sweep report cli".split()  # noqa: SIM905
+ORDER = "errors files devices progress mixture radio data nets attacks grn sweep score report cli".split()  # noqa: SIM905
 
 
 def imported_parts(path):

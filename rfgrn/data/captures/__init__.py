@@ -1,0 +1,1 @@
+"""Recordings from a receiver, opened lazily."""

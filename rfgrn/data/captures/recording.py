@@ -1,0 +1,60 @@
+"""What every capture format opens to."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rfgrn.radio.samples import Samples
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A label that a file gives to part of a `Segment`: in its samples, and in cycles a sample."""
+
+    start: int
+    stop: int
+    label: str
+    band: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """An unbroken run of one channel's samples at one tuning.
+
+    Attributes
+    ----------
+    samples : Samples
+        Integer formats are scaled so that full scale is 1.
+    first_sample : int
+        Where it starts in its recording.
+    """
+
+    samples: Samples
+    first_sample: int = 0
+    channel: int = 0
+    centre_hz: float | None = None
+    annotations: tuple[Annotation, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One capture file, or one member of an archive.
+
+    Attributes
+    ----------
+    name : str
+        The path as it was given, and the member's name if it is one of several.
+    description : str
+        The format, such as "SigMF, ci16_le".
+    dropped_samples : int
+        How many the file says were lost.
+    notes : tuple of str
+        What a reader of results should know, such as where the format or the rate was taken from.
+    """
+
+    name: str
+    segments: tuple[Segment, ...]
+    sample_rate_hz: float | None = None
+    description: str = ""
+    path: Path | None = None
+    dropped_samples: int = 0
+    notes: tuple[str, ...] = ()

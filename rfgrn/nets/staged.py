@@ -1,0 +1,19 @@
+"""Networks whose first stage has no weights."""
+
+from torch import Tensor, nn
+
+
+class Staged(nn.Module):
+    """Fixed measurements of a frame, then learned layers.
+
+    The measurements ignore what augmentation changes, so a training without attacks takes them once.
+    They also ignore trailing zeros, so a short frame is padded rather than repeated.
+    """
+
+    def __init__(self, fixed: nn.Module, learned: nn.Module) -> None:
+        super().__init__()
+        self.fixed, self.learned = fixed, learned
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Unit-power frames, (n, 2, length), to features."""
+        return self.learned(self.fixed(frames))

@@ -1,0 +1,62 @@
+"""Cutting one transmission out of a capture: tuned, filtered, resampled and framed."""
+
+import numpy as np
+import soxr
+
+from rfgrn.radio.box import Box
+from rfgrn.radio.iq import phasor
+from rfgrn.radio.samples import Samples
+
+OVERSAMPLING = 3.0  # samples a second for each hertz of a tuned signal's bandwidth
+PASSBAND = 1.6  # in bandwidths: keeps the skirts, which show the pulse shape, and rejects neighbours
+_CHUNK = 1 << 16
+_SETTLING = 24  # output samples that a filter needs on each side
+
+
+def tune(samples: Samples, box: Box, *, step: float, start: int, count: int) -> np.ndarray:
+    """`count` samples of the band of `box`, moved to zero: one every `step` input samples from `start`.
+
+    It reads a chunk at a time, so a narrow signal costs no more memory than a wide one.
+    """
+    margin = min(_SETTLING, int(start / step))
+    first = round(start - margin * step)
+    last = min(len(samples), round(start + (count + _SETTLING) * step))
+    turn = phasor(-2 * np.pi * (box.offset * np.arange(min(_CHUNK, last - first)) % 1))
+    resampler = soxr.ResampleStream(step, 1, 2, quality="MQ")
+    pieces = []
+    for at in range(first, last, _CHUNK):
+        chunk = samples[at : min(at + _CHUNK, last)]
+        mixed = chunk * turn[: len(chunk)]
+        mixed *= np.complex64(np.exp(-2j * np.pi * box.offset * (at - first)))
+        pieces.append(resampler.resample_chunk(mixed.view(np.float32).reshape(-1, 2), at + _CHUNK >= last))
+    tuned = np.concatenate(pieces).view(np.complex64)[:, 0]
+    return low_pass(tuned, PASSBAND * box.bandwidth * step)[margin : margin + count]
+
+
+def low_pass(iq: np.ndarray, width: float) -> np.ndarray:
+    """The part of `iq` in a band of `width` cycles a sample around zero, with soft edges."""
+    from scipy import fft
+
+    if width >= 1:
+        return iq
+    size = fft.next_fast_len(len(iq) + _SETTLING)
+    inside = np.clip((0.55 - np.abs(fft.fftfreq(size).astype(np.float32)) / width) / 0.1, 0, 1)
+    return fft.ifft(fft.fft(iq, size) * np.sin(np.pi / 2 * inside) ** 2, overwrite_x=True)[: len(iq)]
+
+
+def cut_frames(
+    samples: Samples, box: Box, *, length: int, most: int, step: float | None = None
+) -> list[np.ndarray]:
+    """Up to `most` tuned frames of `length` samples, spread evenly over a transmission.
+
+    A transmission that is too short gives one shorter frame. By default the step suits the bandwidth.
+    """
+    step = step or 1 / (OVERSAMPLING * box.bandwidth)
+    available = max(int((box.stop - box.start) / step), 1)
+    count = min(most, max(round(available / length + 0.25), 1))
+    if available <= length * (count + 1):
+        whole = tune(samples, box, step=step, start=box.start, count=available)
+        starts = np.linspace(0, max(len(whole) - length, 0), count).astype(int)
+        return [whole[start : start + length] for start in starts]
+    starts = box.start + step * ((np.arange(count) + 0.5) * available / count - length / 2)
+    return [tune(samples, box, step=step, start=int(start), count=length) for start in starts]
