@@ -4,12 +4,11 @@ import os
 from base64 import b64encode
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from rfgrn import __version__
 from rfgrn.files import atomic_write
 from rfgrn.report.figures import OPTIONAL_FIGURE, Picture, paper_attack, pictures
 from rfgrn.report.tables import csv_files
+from rfgrn.report.templates import TEMPLATES
 from rfgrn.report.verdict import verdict
 from rfgrn.sweep.alarms import alarms
 from rfgrn.sweep.results import SweepResult
@@ -39,10 +38,7 @@ def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command
 
 
 def _page(result: SweepResult, figures: dict[str, Picture], command: str) -> str:
-    environment = Environment(
-        loader=PackageLoader("rfgrn.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    return environment.get_template("sweep.html").render(
+    return TEMPLATES.get_template("sweep.html").render(
         result=result,
         settings=result.settings,
         command=command,

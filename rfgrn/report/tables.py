@@ -1,17 +1,14 @@
 """A sweep's numbers as CSV."""
 
-import csv
-import io
-import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from rfgrn.report.csv_text import csv_text
 from rfgrn.sweep.results import SweepResult
 from rfgrn.sweep.statistics import Estimate, accuracy, calibration_error
 
 Row = dict[str, object]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def csv_files(result: SweepResult) -> dict[str, str]:
@@ -65,15 +62,5 @@ def _columns(estimate: Estimate) -> Row:
 
 
 def _text(table: Iterable[Row]) -> str:
-    rows, text = list(table), io.StringIO()
-    if rows:
-        csv.writer(text).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
-    return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return f"{value:.6g}" if math.isfinite(value) else ""
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return f"'{value}"  # or a spreadsheet would run it
-    return value
+    rows = list(table)
+    return csv_text([list(rows[0]), *(list(row.values()) for row in rows)] if rows else [])

@@ -1,0 +1,7 @@
+"""The pages' templates, which escape whatever they are given."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+TEMPLATES = Environment(
+    loader=PackageLoader("rfgrn.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
