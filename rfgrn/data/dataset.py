@@ -34,6 +34,9 @@ class Dataset:
         What a reader of results should know, such as frames that were left out.
     given_test : ndarray of shape (n,), optional
         True for the frames that the set's authors hold out for testing.
+    tuned : bool
+        The frames are as `rfgrn.radio.tuning.cut_frames` cuts them at its default step, with zeros after
+        a short one.
     """
 
     x: Rows
@@ -45,6 +48,7 @@ class Dataset:
     description: str = ""
     notes: tuple[str, ...] = ()
     given_test: np.ndarray | None = None
+    tuned: bool = False
 
     def __len__(self) -> int:
         return len(self.y)

@@ -48,7 +48,8 @@ class Adversary:
             return
         x, y, radius, delta, age = self._pool
         perturbed = (x + delta).requires_grad_()
-        (weight * _bounded_loss(classifier.logits(perturbed), y).sum()).backward()
+        logits = classifier.logits(classifier.reader.read(perturbed))
+        (weight * _bounded_loss(logits, y).sum()).backward()
         assert perturbed.grad is not None
 
         budget, age, life = Budget("l2", radius), age + 1, self._recipe.attack_steps

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from rfgrn import __version__
 from rfgrn.data.dataset import Dataset, digests
-from rfgrn.data.rows import select
+from rfgrn.data.rows import Selection, select
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
+from rfgrn.data.transforms import stacked_iq
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import map_frames, unit_power_bounds
@@ -21,8 +22,8 @@ from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import (
-    INPUT_VECTORS,
     at_least_noise,
+    compact,
     fit_mixture,
     from_tensors,
     mean_variance,
@@ -30,12 +31,15 @@ from rfgrn.grn.densities import (
 )
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
-from rfgrn.grn.joint import JOINT_FIT, JointDensities, feature_scale, joint_vectors
+from rfgrn.grn.joint import JOINT_FIT, JointDensities, feature_scale
+from rfgrn.grn.measuring import measure
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.soft_labels import soft_labels
+from rfgrn.grn.symbol_length import samples_per_symbol
 from rfgrn.grn.training import Run, descend, torch_rng
 from rfgrn.mixture.density import Mixture
+from rfgrn.nets.staged import Staged
 from rfgrn.progress import Progress, silent
 
 _VALIDATION_SHARE = (0.05, 0.2)  # as near to `_VALIDATION_FRAMES` as these limits allow
@@ -66,36 +70,49 @@ def train(
         )
     seen = digests(data)
     rows, held_out = _validation_split(data, seed)
-    checkpoint = Checkpoint(checkpoint_dir, (recipe, seed), seen, data.y, held_out)
-    run = Run(
-        recipe, data.subset(rows), data.subset(held_out), seed, choose_device(device), checkpoint, progress
-    )
+    of_frames = Checkpoint(checkpoint_dir, None, seen)
+    checkpoint = of_frames.narrowed((recipe, seed), data.y, held_out)
+    run = Run(recipe, *_parts(data, rows, held_out), seed, choose_device(device), checkpoint, progress)
 
     with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
-        classifier = _algorithm_1(run).requires_grad_(False)
+        classifier = _untrained(run)
+        if isinstance(classifier.network, Staged) and not recipe.attack_weight:
+            readings = replace(data, x=measure(classifier, data.x, of_frames, progress))
+            training, validation = _parts(readings, rows, held_out)
+            run = replace(run, training=training, validation=validation, measured=True)
+        _algorithm_1(run, classifier)
+    classifier.requires_grad_(False)
     if recipe.calibrate:
-        classifier.temperature = _temperature(run, classifier.log_likelihood, classifier.log_prior)
+        classifier.temperature = _temperature(
+            run, classifier, lambda readings: classifier.temperature(classifier.scores(readings))
+        )
     model = Model(list(data.classes), recipe, classifier, None, np.unique(seen), _origin(data, seed))
     if recipe.head == "map":
         classifier.joint = _joint_densities(run, classifier)
-        answers = map_frames(classifier, run.validation.x, run.device).argmax(1).numpy()
-        model.familiarity = Familiarity(model.log_density(run.validation.x), answers)
+        answers, log_density = classifier.answers(run.map(classifier, classifier.evidence, run.validation.x))
+        model.familiarity = Familiarity(log_density, answers)
     return model
 
 
-def _algorithm_1(run: Run) -> Classifier:
+def _algorithm_1(run: Run, classifier: Classifier) -> None:
     """Input densities, soft labels, the network, feature densities; then training through those."""
-    recipe, classifier = run.recipe, _untrained(run)
-    labels = _labels(run, classifier.log_prior)
+    recipe, labels = run.recipe, _labels(run, classifier)
     descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
     if recipe.head == "map":
-        mixtures = _class_mixtures(run, "feature densities", classifier.embed, recipe)
+        mixtures = _class_mixtures(run, "feature densities", classifier, classifier.reader.features, recipe)
         floor = recipe.noise_floor * mean_variance(mixtures)
         classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
     if steps := round(recipe.tuning_share * run.steps):
         tuning = replace(run, recipe=recipe.tuning())
         descend(tuning, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
-    return classifier
+    if isinstance(classifier.head, ClassDensities):
+        classifier.head = ClassDensities([compact(m) for m in classifier.head.mixtures]).to(run.device)
+
+
+def _parts(data: Dataset, rows: np.ndarray, held_out: np.ndarray) -> tuple[Dataset, Dataset]:
+    """The training and validation sets, as views: the frames may fill most of the memory."""
+    view = replace(data, x=Selection(data.x, np.arange(len(data))))
+    return view.subset(rows), view.subset(held_out)
 
 
 def _sorted_classes(data: Dataset) -> Dataset:
@@ -126,7 +143,7 @@ def _untrained(run: Run) -> Classifier:
 
 
 def _class_mixtures(
-    run: Run, stage: str, to_vectors: Callable[[Tensor], Tensor], settings: Recipe
+    run: Run, stage: str, classifier: Classifier, to_vectors: Callable[[Tensor], Tensor], settings: Recipe
 ) -> list[Mixture]:
     """One density a class, fitted with the density settings of `settings`."""
 
@@ -134,7 +151,9 @@ def _class_mixtures(
         rng = run.rng(stage, label)
         rows = rng.permutation(np.flatnonzero(run.training.y == label))[: settings.density_examples]
         frames, generator = select(run.training.x, rows), torch_rng(rng)
-        vectors = map_frames(lambda x: to_vectors(run.varied(x, generator)), frames, run.device)
+        vectors = map_frames(
+            lambda x: to_vectors(run.read(classifier, run.varied(x, generator))), frames, run.device
+        )
         return to_tensors(fit_mixture(vectors, settings, rng))
 
     mixtures, n_classes = [], len(run.training.classes)
@@ -149,35 +168,40 @@ def _joint_densities(run: Run, classifier: Classifier) -> JointDensities:
     assert isinstance(classifier.head, ClassDensities)
     scale = feature_scale(mean_variance(classifier.head.mixtures) / (1 + run.recipe.noise_floor))
     mixtures = _class_mixtures(
-        run, "joint densities", lambda x: joint_vectors(x, classifier.embed(x), scale), JOINT_FIT
+        run, "joint densities", classifier, partial(classifier.joint_vectors, feature_scale=scale), JOINT_FIT
     )
     # A joint vector's variance is about 1, so the mean of n examples is uncertain by 1 / n.
-    mixtures = [at_least_noise(m, 1 / n) for m, n in zip(mixtures, np.bincount(run.training.y), strict=True)]
+    mixtures = [
+        compact(at_least_noise(m, 1 / n)) for m, n in zip(mixtures, np.bincount(run.training.y), strict=True)
+    ]
     return JointDensities(scale, mixtures).to(run.device)
 
 
-def _labels(run: Run, log_prior: Tensor) -> Tensor:
+def _labels(run: Run, classifier: Classifier) -> Tensor:
     """Algorithm 1, lines 2 and 3: a label vector for each training frame."""
-    y, to_vectors = torch.tensor(run.training.y, dtype=torch.long), INPUT_VECTORS[run.recipe.input_vector]
+    y, log_prior = torch.tensor(run.training.y, dtype=torch.long), classifier.log_prior
     if not run.recipe.soft_label_share:
         return torch.eye(len(log_prior))[y]
-    densities = ClassDensities(_class_mixtures(run, "input densities", to_vectors, run.recipe)).to(run.device)
+    to_vectors = classifier.reader.profile if run.recipe.input_vector == "profile" else stacked_iq
+    mixtures = _class_mixtures(run, "input densities", classifier, to_vectors, run.recipe)
+    densities = ClassDensities(mixtures).to(run.device)
 
-    def log_likelihood(frames: Tensor) -> Tensor:
-        return densities(to_vectors(frames))
+    def log_likelihood(readings: Tensor) -> Tensor:
+        return densities(to_vectors(readings))
 
-    temper = _temperature(run, log_likelihood, log_prior) if run.recipe.calibrate else torch.nn.Identity()
-    log_posterior = map_frames(lambda x: temper(log_likelihood(x)) + log_prior, run.training.x, run.device)
+    temper = _temperature(run, classifier, log_likelihood) if run.recipe.calibrate else torch.nn.Identity()
+    log_posterior = run.map(classifier, lambda x: temper(log_likelihood(x)) + log_prior, run.training.x)
     return soft_labels(log_posterior, y, share=run.recipe.soft_label_share)
 
 
-def _temperature(run: Run, log_likelihood: Callable[[Tensor], Tensor], log_prior: Tensor) -> Temperature:
-    temperature = Temperature(len(log_prior))
-    scores = map_frames(log_likelihood, run.validation.x, run.device)
-    temperature.fit(scores, log_prior.cpu(), torch.tensor(run.validation.y, dtype=torch.long))
+def _temperature(run: Run, classifier: Classifier, log_likelihood: Callable[[Tensor], Tensor]) -> Temperature:
+    temperature = Temperature(len(classifier.log_prior))
+    scores = run.map(classifier, log_likelihood, run.validation.x)
+    temperature.fit(scores, classifier.log_prior.cpu(), torch.tensor(run.validation.y, dtype=torch.long))
     return temperature.to(run.device)
 
 
 def _origin(data: Dataset, seed: int) -> Origin:
     snr_db = None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())]
-    return Origin(data.name, data.description, len(data), snr_db, seed, __version__, added={})
+    symbol = None if data.tuned else samples_per_symbol(data)
+    return Origin(data.name, data.description, len(data), snr_db, seed, __version__, {}, symbol)

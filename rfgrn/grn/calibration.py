@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,6 +19,7 @@ class Temperature(nn.Module):
 
     def __init__(self, n_classes: int) -> None:
         super().__init__()
+        self.n_classes = n_classes
         self.register_buffer("weights", torch.zeros(n_classes + 3))
 
     def forward(self, log_likelihood: Tensor) -> Tensor:
@@ -28,6 +28,7 @@ class Temperature(nn.Module):
 
     def fit(self, log_likelihood: Tensor, log_prior: Tensor, y: Tensor) -> None:
         """Maximise the probability of held-out labels."""
+        from scipy.optimize import minimize  # slow to import, and scoring needs none of it
 
         def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
             weights = torch.tensor(values, device=y.device, requires_grad=True)

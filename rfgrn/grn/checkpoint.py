@@ -1,9 +1,11 @@
 """Finished work on disk, so that an interrupted training resumes."""
 
+import copy
 import os
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import safetensors.torch
@@ -25,10 +27,13 @@ class Checkpoint:
 
     def __init__(self, folder: str | os.PathLike[str] | None, settings: object, *arrays: np.ndarray) -> None:
         self._folder = None if folder is None else Path(folder)
-        digest = sha256(repr((__version__, settings)).encode())
-        for array in arrays:
-            digest.update(array.tobytes())
-        self._run = digest.hexdigest()[:16]
+        self._run = _digest(settings, *arrays)
+
+    def narrowed(self, settings: object, *arrays: np.ndarray) -> Self:
+        """The same folder, for work that depends on more."""
+        other = copy.copy(self)
+        other._run = _digest((self._run, settings), *arrays)
+        return other
 
     def load(self, name: str) -> Tensors | None:
         """What was saved under `name`, if anything."""
@@ -55,6 +60,13 @@ class Checkpoint:
 
     def _path(self, name: str) -> Path | None:
         return None if self._folder is None else self._folder / f"{self._run}-{name}.checkpoint"
+
+
+def _digest(settings: object, *arrays: np.ndarray) -> str:
+    digest = sha256(repr((__version__, settings)).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
 
 
 def discard_checkpoints(folder: Path) -> None:

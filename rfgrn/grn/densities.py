@@ -1,19 +1,15 @@
 """Fitting one class's density, and storing it as tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rfgrn.data.profile import profile
-from rfgrn.data.transforms import stacked_iq
 from rfgrn.grn.checkpoint import Tensors
 from rfgrn.grn.recipe import Recipe
 from rfgrn.mixture.density import Mixture
-
-INPUT_VECTORS: dict[str, Callable[[Tensor], Tensor]] = {"profile": profile, "iq": stacked_iq}
 
 
 def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mixture:
@@ -36,6 +32,11 @@ def at_least_noise(mixture: Mixture, variance: float) -> Mixture:
     return replace(mixture, noise_variances=np.maximum(mixture.noise_variances, variance))
 
 
+def compact(mixture: Mixture) -> Mixture:
+    """`mixture` with its loadings, which are most of it, rounded to the float32 that a model file holds."""
+    return replace(mixture, loadings=mixture.loadings.astype(np.float32).astype(float))
+
+
 def mean_variance(mixtures: Sequence[Mixture]) -> float:
     """The variance per dimension of an equal blend of `mixtures`."""
     centre = np.mean([mixture.weights @ mixture.means for mixture in mixtures], axis=0)
@@ -56,4 +57,4 @@ def to_tensors(mixture: Mixture) -> Tensors:
 
 def from_tensors(tensors: Tensors) -> Mixture:
     """The inverse of `to_tensors`."""
-    return Mixture(**{name: values.numpy() for name, values in tensors.items()})
+    return Mixture(**{name: values.double().numpy() for name, values in tensors.items()})

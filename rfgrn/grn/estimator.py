@@ -3,6 +3,7 @@
 import copy
 import os
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.new_class import with_class
 from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.recipe import Recipe, choose_recipe
+from rfgrn.nets.staged import Staged
 from rfgrn.progress import Printer, silent
 from rfgrn.radio.names import canonical_name
 
@@ -38,7 +40,7 @@ class GRN(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    recipe : {"default", "quick", "accurate", "paper"} or Recipe
+    recipe : {"default", "quick", "accurate", "paper", "capture"} or Recipe
     epochs : float, optional
         Replaces the recipe's.
     priors : "uniform", mapping or array of shape (n_classes,), optional
@@ -122,10 +124,9 @@ class GRN(ClassifierMixin, BaseEstimator):
         frames that are like them.
         """
         classifier, model, frames = self._classifier(), self.model_, _frames(X)
-        best = map_frames(classifier, frames, model.device).numpy().argmax(1)
         if false_alarm is None:
-            return self.classes_[best]
-        if frames.shape[2] < model.classifier.length:
+            return self.classes_[map_frames(classifier, frames, model.device).numpy().argmax(1)]
+        if frames.shape[2] < classifier.length and not isinstance(classifier.network, Staged):
             raise InputError(
                 f"false_alarm does not hold for short frames; give {model.classifier.length} samples or more"
             )
@@ -133,7 +134,8 @@ class GRN(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"a class is named {UNKNOWN!r}, as the verdict is; rename it, or use score_samples"
             )
-        log_density = model.log_density(frames)
+        evidence = map_frames(partial(classifier.per_window, classifier.evidence), frames, model.device)
+        best, log_density = classifier.answers(evidence)
         assert model.familiarity is not None
         unknown = log_density < model.familiarity.thresholds(false_alarm, len(model.classes))[best]
         labels = np.array(
@@ -203,8 +205,8 @@ class GRN(ClassifierMixin, BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31))
 
 
-def load_model(path: str | os.PathLike[str], *, device: str | None = None) -> GRN:
-    """Read a model that `GRN.save` or ``rfgrn train`` wrote. Loading runs no code from the file."""
+def load_model(path: str | os.PathLike[str] | None = None, *, device: str | None = None) -> GRN:
+    """Read the shipped model, or one that `GRN.save` or ``rfgrn train`` wrote. No code in the file runs."""
     model = read_model(path, device)
     estimator = GRN(model.recipe, device=device, random_state=model.origin.seed)
     estimator.model_ = model

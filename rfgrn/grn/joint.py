@@ -10,7 +10,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from rfgrn.data.profile import profile
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.recipe import Recipe
 from rfgrn.mixture.density import Mixture
@@ -26,14 +25,14 @@ class JointDensities(nn.Module):
         super().__init__()
         self.feature_scale, self.densities = feature_scale, ClassDensities(mixtures)
 
-    def forward(self, windows: Tensor, features: Tensor) -> Tensor:
-        """Frames and their features to (n, n_classes)."""
-        return self.densities(joint_vectors(windows, features, self.feature_scale))
+    def forward(self, features: Tensor, profiles: Tensor) -> Tensor:
+        """To (n, n_classes)."""
+        return self.densities(joint_vectors(features, profiles, self.feature_scale))
 
 
-def joint_vectors(windows: Tensor, features: Tensor, feature_scale: float) -> Tensor:
+def joint_vectors(features: Tensor, profiles: Tensor, feature_scale: float) -> Tensor:
     """What the densities model."""
-    return torch.cat([feature_scale * features, profile(windows)], dim=1)
+    return torch.cat([feature_scale * features, profiles], dim=1)
 
 
 def feature_scale(feature_variance: float) -> float:

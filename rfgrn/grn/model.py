@@ -13,6 +13,7 @@ from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.symbol_length import USUAL_SAMPLES_PER_SYMBOL
 
 MAX_LENGTH = 1 << 16
 MAX_CLASSES = 1000
@@ -29,6 +30,7 @@ class Origin:
     seed: int
     release: str
     added: dict[str, int]  # the classes added since, and from how many frames
+    samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if the frames were `tuned`
 
 
 @dataclass(eq=False)

@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.joint import JointDensities
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
 from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.shipped import model_path
 from rfgrn.mixture.density import Mixture
 
 FORMAT = 1
@@ -49,20 +49,21 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     }
     for name, densities in parts.items():
         for label, mixture in enumerate(densities.mixtures if isinstance(densities, ClassDensities) else ()):
-            tensors |= under(f"{name}.{label}", to_tensors(mixture))
+            arrays = to_tensors(mixture)
+            tensors |= under(f"{name}.{label}", arrays | {"loadings": arrays["loadings"].float()})
     with atomic_write(path) as file:
         file.write(serialised(tensors, {_KEY: json.dumps(description)}))
 
 
-def read_model(path: str | os.PathLike[str], device: str | None = None) -> Model:
-    """Read a model onto a device: by default a GPU if there is one.
+def read_model(path: str | os.PathLike[str] | None = None, device: str | None = None) -> Model:
+    """Read a model onto a device: by default a GPU if there is one. None or "shipped" is the shipped one.
 
     Raises
     ------
     InputError
         If the file is missing, cut, damaged, of another kind or from a later release.
     """
-    path, remedy = Path(path).expanduser(), "give a file that `rfgrn train` wrote"
+    path, remedy = model_path(path), "give a file that `rfgrn train` wrote"
     if not path.is_file():
         raise InputError(f"{path}: is not a file; {remedy}")
     try:
@@ -113,7 +114,8 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
         )
     classifier.load_state_dict(within("classifier", tensors))
     classifier.eval().requires_grad_(False)
-    probe = torch.ones(1, 2, length)
-    if classifier(probe).isnan().any() or (classifier.joint and classifier.log_density(probe).isnan()):
+    log_likelihood, log_density = classifier.assess(torch.ones(1, 2, length))
+    log_posterior = (log_likelihood + classifier.log_prior).log_softmax(1)
+    if log_posterior.isnan().any() or (log_density is not None and log_density.isnan()):
         raise ValueError("it computes no probabilities")
     return Model(classes, recipe, classifier, familiarity, tensors["seen"].numpy().view(np.uint64), origin)

@@ -9,10 +9,9 @@ import torch
 
 from rfgrn.data.dataset import digests
 from rfgrn.grn.augment import augment
-from rfgrn.grn.batches import as_tensor
-from rfgrn.grn.classifier import windows
-from rfgrn.grn.densities import at_least_noise, fit_mixture
-from rfgrn.grn.joint import JOINT_FIT, JointDensities, joint_vectors
+from rfgrn.grn.batches import as_tensor, map_frames
+from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
+from rfgrn.grn.joint import JOINT_FIT, JointDensities
 from rfgrn.grn.model import Model
 from rfgrn.grn.training import torch_rng
 
@@ -28,7 +27,7 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
     rng, classifier = np.random.default_rng(seed), copy.deepcopy(model.classifier)
     joint = classifier.joint_densities()
     chosen = as_tensor(frames[rng.permutation(len(frames))[:_VECTORS]], model.device)
-    examples = windows(chosen, classifier.length).flatten(0, 1)
+    examples = classifier.windows(chosen).flatten(0, 1)
     n = len(examples)
     if model.recipe.augment:
         examples = augment(examples[np.resize(rng.permutation(n), _VECTORS)], torch_rng(rng))
@@ -39,8 +38,12 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
         max_components=min(JOINT_FIT.max_components, 1 + n // _EXAMPLES_PER_COMPONENT),
         max_rank=min(JOINT_FIT.max_rank, 1 + n // _EXAMPLES_PER_FACTOR),
     )
-    vectors = joint_vectors(examples, classifier.embed(examples), joint.feature_scale)
-    mixture, known = fit_mixture(vectors.cpu(), limits, rng), joint.densities.mixtures
+    vectors = map_frames(
+        lambda x: classifier.joint_vectors(classifier.reader.read(x), joint.feature_scale),
+        examples.cpu().numpy(),
+        model.device,
+    )
+    mixture, known = compact(fit_mixture(vectors, limits, rng)), joint.densities.mixtures
     # A few examples understate their class's spread and misplace its mean.
     floor = (1 + _DOUBT / n) * np.median([other.weights @ other.noise_variances for other in known])
     classifier.joint = JointDensities(joint.feature_scale, [*known, at_least_noise(mixture, floor)]).to(

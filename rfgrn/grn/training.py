@@ -1,6 +1,7 @@
 """The gradient descent loop: in rounds, each validated and saved."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 from torch.optim import Optimizer
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.data.rows import Rows
 from rfgrn.errors import InputError
 from rfgrn.grn.adversary import Adversary
 from rfgrn.grn.augment import augment
@@ -32,7 +34,10 @@ _ROBUSTNESS_SLACK = 0.1
 
 @dataclass(frozen=True)
 class Run:
-    """What all stages of one training share."""
+    """What all stages of one training share.
+
+    If `measured`, `training` and `validation` hold each frame's readings in its place.
+    """
 
     recipe: Recipe
     training: Dataset
@@ -41,12 +46,13 @@ class Run:
     device: torch.device
     checkpoint: Checkpoint
     progress: Progress
+    measured: bool = False
 
     @property
     def batch_size(self) -> int:
         """Frames a step."""
-        size = np.clip(_BATCH_SAMPLES // self.training.x.shape[2], *_BATCH_FRAMES)
-        return min(int(size), len(self.training))
+        size = math.inf if self.measured else _BATCH_SAMPLES // self.training.x.shape[2]
+        return min(int(np.clip(size, *_BATCH_FRAMES)), len(self.training))
 
     @property
     def steps(self) -> int:
@@ -56,7 +62,15 @@ class Run:
 
     def varied(self, frames: Tensor, generator: torch.Generator) -> Tensor:
         """The frames, augmented if the recipe says so."""
-        return augment(frames, generator) if self.recipe.augment else frames
+        return augment(frames, generator) if self.recipe.augment and not self.measured else frames
+
+    def read(self, classifier: Classifier, x: Tensor) -> Tensor:
+        """The readings of some rows of `training` or `validation`."""
+        return x if self.measured else classifier.reader.read(x)
+
+    def map(self, classifier: Classifier, function: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
+        """`function` of the readings of many rows."""
+        return map_frames(lambda batch: function(self.read(classifier, batch)), x, self.device)
 
     def rng(self, stage: str, index: int = 0) -> np.random.Generator:
         """Random numbers that depend on nothing drawn before, so that a resumed run repeats them."""
@@ -88,7 +102,7 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
             run.progress(stage, state.step, steps, remark)
             frames = run.varied(as_tensor(run.training.x[rows], run.device), generator)
             classifier.zero_grad()
-            _backward(classifier, frames, labels[rows].to(run.device), adversary, run.recipe)
+            _backward(run, classifier, frames, labels[rows].to(run.device), adversary)
             state.advance(rate * _schedule(state.step / steps, 1 / steps))
         classifier.eval()
         score, accuracy = _validate(run, classifier)
@@ -101,14 +115,12 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
     run.progress(stage, steps, steps, remark if state.step == steps else f"stopped early, at {state.step}")
 
 
-def _backward(
-    classifier: Classifier, frames: Tensor, labels: Tensor, adversary: Adversary, recipe: Recipe
-) -> None:
-    logits = classifier.logits(frames)
+def _backward(run: Run, classifier: Classifier, frames: Tensor, labels: Tensor, adversary: Adversary) -> None:
+    logits = classifier.logits(run.read(classifier, frames))
     F.cross_entropy(logits, labels).backward()
-    if recipe.attack_weight:
+    if run.recipe.attack_weight:
         adversary.recruit(frames, labels.argmax(1), logits.detach())
-        adversary.backward(classifier, recipe.attack_weight / len(frames))
+        adversary.backward(classifier, run.recipe.attack_weight / len(frames))
 
 
 def _schedule(done: float, step: float) -> float:
@@ -129,7 +141,7 @@ def _validate(run: Run, classifier: Classifier) -> tuple[float, float]:
     Unlike cross-entropy the score is bounded, so a few confident errors do not favour an untrained network.
     """
     y = torch.tensor(run.validation.y, dtype=torch.long)
-    p = map_frames(classifier.logits, run.validation.x, run.device).softmax(1)
+    p = run.map(classifier, classifier.logits, run.validation.x).softmax(1)
     brier = (p - F.one_hot(y, p.shape[1])).square().sum(1).mean()
     return brier.item(), (p.argmax(1) == y).float().mean().item()
 

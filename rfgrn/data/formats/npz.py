@@ -21,6 +21,7 @@ _KEYS = {
     "snr_db": ("snr_db", "snr", "snrs", "z"),
     "groups": ("groups", "group", "recording", "recordings"),
     "given_test": ("given_test",),
+    "tuned": ("tuned",),
     "description": ("description",),
     "notes": ("notes",),
     "rfgrn_version": ("rfgrn_version",),
@@ -48,6 +49,7 @@ def read(path: Path) -> Dataset:
         given_test=None if given_test is None else checks.per_frame(given_test, len(x), "given_test") != 0,
         description=" ".join(_strings(fields.get("description", np.array("NumPy arrays")))),
         notes=tuple(_strings(fields.get("notes", np.array([])))),
+        tuned=bool(np.all(fields.get("tuned", False))),
     )
 
 
@@ -62,6 +64,7 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         "snr_db": dataset.snr_db,
         "groups": dataset.groups,
         "given_test": dataset.given_test,
+        "tuned": dataset.tuned or None,
         "description": dataset.description,
         "notes": np.array(dataset.notes, str),
         "rfgrn_version": _VERSION,

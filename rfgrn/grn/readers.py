@@ -1,0 +1,75 @@
+"""From windows to *readings*, which need no weights, and from readings to features and profiles."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rfgrn.data.profile import profile
+from rfgrn.data.transforms import unit_power, unit_range
+from rfgrn.nets.staged import Staged
+
+_PROFILE_SIZE = 56
+
+
+@dataclass(frozen=True)
+class PlainReader:
+    """For a network that learns from its first layer on: a window is its own reading."""
+
+    network: nn.Module
+    bounds: tuple[float, float] | None
+    filling = "repeated"
+
+    def filled(self, frames: Tensor, length: int) -> Tensor:
+        """Short frames, brought to `length` by repeating them."""
+        return frames[:, :, torch.arange(length, device=frames.device) % frames.shape[2]]
+
+    def read(self, windows: Tensor) -> Tensor:
+        """(n, 2, length) to readings."""
+        return windows
+
+    def features(self, readings: Tensor) -> Tensor:
+        """Readings to (n, n_features)."""
+        windows = unit_power(readings)
+        return self.network(windows if self.bounds is None else unit_range(windows, self.bounds))
+
+    def profile(self, readings: Tensor) -> Tensor:
+        """Readings to (n, 56)."""
+        return profile(readings)
+
+
+@dataclass(frozen=True)
+class StagedReader:
+    """For a `Staged` network: a reading is the window's measurements, then its profile."""
+
+    network: Staged
+    filling = "padded with zeros"
+
+    def filled(self, frames: Tensor, length: int) -> Tensor:
+        """Short frames, brought to `length` with zeros."""
+        return F.pad(frames, (0, length - frames.shape[2]))
+
+    def read(self, windows: Tensor) -> Tensor:
+        """(n, 2, length) to readings."""
+        return torch.cat([self.network.fixed(unit_power(windows)), profile(_looped(windows))], dim=1)
+
+    def features(self, readings: Tensor) -> Tensor:
+        """Readings to (n, n_features)."""
+        return self.network.learned(readings[:, :-_PROFILE_SIZE])
+
+    def profile(self, readings: Tensor) -> Tensor:
+        """Readings to (n, 56)."""
+        return readings[:, -_PROFILE_SIZE:]
+
+
+def own_lengths(frames: Tensor) -> Tensor:
+    """The samples of each frame before its trailing zeros, of shape (n,); at least 1."""
+    counts = torch.arange(1, frames.shape[2] + 1, device=frames.device)
+    return ((frames != 0).any(1) * counts).amax(1).clamp_min(1)
+
+
+def _looped(windows: Tensor) -> Tensor:
+    """Each window's own samples, repeated over its padding, which a profile would take for a pause."""
+    samples = torch.arange(windows.shape[2], device=windows.device) % own_lengths(windows)[:, None]
+    return windows.gather(2, samples[:, None].expand_as(windows))

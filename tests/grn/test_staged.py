@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import rfgrn
+from rfgrn.data.load import save_dataset
+from rfgrn.data.profile import profile
+from rfgrn.grn.algorithm import train
+from rfgrn.grn.symbol_length import samples_per_symbol
+from rfgrn.nets import NETWORKS, Network
+from rfgrn.nets.staged import Staged
+
+
+class Moments(nn.Module):
+    """Measurements that ignore trailing zeros, with a count of the frames that they were taken of."""
+
+    frames = 0
+
+    def forward(self, frames):
+        Moments.frames += len(frames)
+        iq = torch.complex(*frames.unbind(1))
+        power = iq.abs().square()
+        lags = [(iq[:, lag:] * iq[:, :-lag].conj()).sum(1).abs() for lag in (1, 2, 4, 8)]
+        others = [iq.square().sum(1).abs(), power.square().sum(1) / power.amax(1)]
+        return torch.stack([*lags, *others], dim=1) / power.sum(1, keepdim=True)
+
+
+@pytest.fixture(scope="module")
+def recipe(tiny_recipe):
+    with pytest.MonkeyPatch.context() as patch:
+        network = Network(lambda _: Staged(Moments(), nn.Sequential(nn.Linear(6, 8), nn.Tanh())), 8)
+        patch.setitem(NETWORKS, "moments", network)
+        yield replace(tiny_recipe, network="moments", attack_weight=0.0, min_steps=30)
+
+
+@pytest.fixture(scope="module")
+def data(draw):
+    return draw(1, ["BPSK", "WBFM"], frames=60, snr_db=[14], length=128)
+
+
+@pytest.fixture(scope="module")
+def staged(recipe, data):
+    return rfgrn.GRN(recipe, device="cpu").fit(data)
+
+
+def test_frames_are_measured_once_for_all_recipes_that_share_a_folder(recipe, data, tmp_path):
+    Moments.frames = 0
+    train(data, recipe, checkpoint_dir=tmp_path)
+    train(data, recipe.baseline(), checkpoint_dir=tmp_path)
+    assert len(data) <= Moments.frames <= len(data) + 16
+
+
+def test_a_model_trained_on_measurements_names_frames_and_has_their_gradients(staged, draw):
+    fresh = draw(2, ["BPSK", "WBFM"], frames=30, snr_db=[14], length=128)
+    assert staged.score(fresh.x, fresh.labels) > 0.9
+    x = torch.tensor(fresh.x, requires_grad=True)
+    staged.as_torch()(x)[:, 0].sum().backward()
+    assert x.grad.abs().sum() > 0
+
+
+def test_an_adversary_trains_through_the_measurements(recipe, data):
+    Moments.frames = 0
+    train(data, replace(recipe.baseline(), attack_weight=1.0, min_steps=5, tuning_share=0))
+    assert Moments.frames > 3 * len(data)
+
+
+def test_a_short_frame_is_padded_and_its_profile_is_of_its_own_samples(staged, data):
+    short = data.x[:5, :, :64]
+    padded = np.pad(short, [(0, 0), (0, 0), (0, 64)])
+    np.testing.assert_allclose(staged.predict_proba(short), staged.predict_proba(padded), atol=1e-4)
+    assert len(staged.predict(short, false_alarm=0.1)) == 5
+    reader = staged.as_torch().reader
+    expected = profile(torch.tensor(np.tile(short, 2)))
+    torch.testing.assert_close(reader.profile(reader.read(torch.tensor(padded))), expected)
+
+
+def test_assess_gives_both_answers_from_one_pass(staged, data, draw, tmp_path):
+    staged.save(tmp_path / "model")
+    model = rfgrn.load_model(tmp_path / "model").add_class(draw(3, ["PAM4"], frames=5).x, "PAM4")
+    classifier, x = model.as_torch(), torch.tensor(data.x[:7])
+    Moments.frames = 0
+    log_likelihood, log_density = classifier.assess(x)
+    assert Moments.frames == 7
+    torch.testing.assert_close((log_likelihood + classifier.log_prior).log_softmax(1), classifier(x))
+    np.testing.assert_allclose(log_density, model.score_samples(data.x[:7]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("symbol", [2.5, 4, 8, 13])
+def test_the_symbol_length_is_found(symbol):
+    rng, times = np.random.default_rng(0), np.arange(128) / symbol + 4
+    offsets = times[:, None] + rng.random((400, 1, 1)) - np.arange(60)
+    symbols = 1j ** rng.integers(4, size=(400, 1, 60))
+    iq = (np.sinc(offsets) * np.exp(-(offsets**2) / 4) * symbols).sum(2)
+    data = rfgrn.Dataset(np.stack([iq.real, iq.imag], 1), np.zeros(400, int), ("QPSK",))
+    assert samples_per_symbol(data) == pytest.approx(symbol, rel=0.02)
+    assert samples_per_symbol(replace(data, x=rng.normal(size=data.x.shape))) == 8
+
+
+def test_tuned_data_stays_tuned_and_its_model_expects_no_symbol_length(data, recipe, tmp_path):
+    save_dataset(replace(data, tuned=True), tmp_path / "tuned.npz")
+    model = train(rfgrn.load_dataset(tmp_path / "tuned.npz"), replace(recipe.baseline(), min_steps=2))
+    assert model.origin.samples_per_symbol is None
