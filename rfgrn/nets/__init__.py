@@ -7,6 +7,7 @@ from torch import nn
 
 from rfgrn.nets.paper import lenet, paper_cnn
 from rfgrn.nets.phasor import N_FEATURES, PhasorNet
+from rfgrn.nets.receiver import network as receiver
 
 
 class Network(NamedTuple):
@@ -19,6 +20,7 @@ class Network(NamedTuple):
 NETWORKS = {
     "phasor": Network(lambda length: PhasorNet(width=48, depth=2), N_FEATURES),
     "phasor-wide": Network(lambda length: PhasorNet(width=64, depth=4), N_FEATURES),
+    "receiver": Network(lambda length: receiver.receiver_net(), receiver.N_FEATURES),
     "paper": Network(paper_cnn, 32),
     "lenet": Network(lenet, 84),
 }

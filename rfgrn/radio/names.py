@@ -14,7 +14,22 @@ CLASSES_2018 = (
     "AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC", "FM", "GMSK", "OQPSK",
 )
 # fmt: on
-_OTHER_NAMES = ("AM-USB", "AM-LSB", "MSK", "NBFM", "OFDM", "PM")
+_OTHER_NAMES = ("AM-USB", "AM-LSB", "MSK", "NBFM", "OFDM", "PM", "pi/4-DQPSK", "chirp", "pulse", "carrier")
+UNKNOWN = "unknown"
+
+# The first pattern that matches a canonical name gives its family.
+_FAMILIES = {
+    "ook-ask": r"OOK|\d*ASK|PAM\d*",
+    "qam": r"(QAM|APSK)\d*",
+    "fsk": r"\w*(FSK|MSK)",
+    "psk": r".*PSK",
+    "am": r"AM(-.*)?",
+    "fm": r"(NB|WB)?FM|PM",
+    "ofdm": r"OFDM",
+    "chirp": r"chirp",
+    "pulse": r"pulse",
+    "carrier": r"carrier",
+}
 
 # A class, and the RadioML 2016 class that it is a case of. 4ASK is no case of PAM4: in RadioML 2018 it
 # is unipolar, with two thirds of its power in the carrier, and PAM4 has none there.
@@ -32,11 +47,11 @@ _CASE_OF = {
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[-_\s]", "", name).upper()
+    return re.sub(r"[-_/\s]", "", name.replace("π", "pi")).upper()
 
 
 _SPELLINGS = {_letters(name): name for name in CLASSES_2016 + CLASSES_2018 + _OTHER_NAMES}
-_SPELLINGS |= {"2PSK": "BPSK", "4PSK": "QPSK"}
+_SPELLINGS |= {"2PSK": "BPSK", "4PSK": "QPSK", "PI4QPSK": "pi/4-DQPSK", "BARECARRIER": "carrier"}
 
 
 def canonical_name(name: str) -> str:
@@ -51,6 +66,13 @@ def canonical_name(name: str) -> str:
         order, family = parts[1] or parts[3], parts[2]
         name = letters = family + order if family in ("QAM", "PAM", "APSK") else order + family
     return _SPELLINGS.get(letters, name)
+
+
+def family(name: str) -> str:
+    """The family of a modulation in any spelling, or "unknown" for a name that says nothing about it."""
+    name = canonical_name(name)
+    name = _CASE_OF.get(name, name)
+    return next((key for key, names in _FAMILIES.items() if re.fullmatch(names, name, re.I)), UNKNOWN)
 
 
 def match_class(name: str, candidates: Iterable[str]) -> str | None:

@@ -7,7 +7,7 @@ from rfgrn.radio.iq import phasor
 AUDIO_RATE_HZ = 25_000.0
 BAND_HZ = (300.0, 3400.0)
 _PITCH_HZ = (100.0, 260.0)
-_FORMANTS_HZ = ((300.0, 900.0, 2300.0), (850.0, 2300.0, 3100.0))  # lowest and highest of each
+FORMANTS_HZ = ((300.0, 900.0, 2300.0), (850.0, 2300.0, 3100.0))  # lowest and highest of each
 _FORMANT_HALF_WIDTH_HZ = 80.0
 _FORMANT_GAINS = np.array([1.0, 0.5, 0.25])
 _LOUDNESS_DB = (-12.0, 0.0)
@@ -31,7 +31,7 @@ def speech(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     harmonics = np.arange(1, BAND_HZ[1] // _PITCH_HZ[0] + 1)
     frequency_hz = rng.uniform(*_PITCH_HZ, (n_frames, 1)) * harmonics
 
-    formants_hz = rng.uniform(*_FORMANTS_HZ, (n_frames, 1, len(_FORMANT_GAINS)))
+    formants_hz = rng.uniform(*FORMANTS_HZ, (n_frames, 1, len(_FORMANT_GAINS)))
     detuning = (frequency_hz[..., None] - formants_hz) / _FORMANT_HALF_WIDTH_HZ
     amplitude = 1 / (1 + detuning**2) @ _FORMANT_GAINS
     amplitude *= (frequency_hz >= BAND_HZ[0]) & (frequency_hz <= BAND_HZ[1])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import soxr
+from scipy import fft
 
 from rfgrn.radio.box import Box
 from rfgrn.radio.iq import phasor
@@ -10,6 +11,7 @@ from rfgrn.radio.samples import Samples
 OVERSAMPLING = 3.0  # samples a second for each hertz of a tuned signal's bandwidth
 PASSBAND = 1.6  # in bandwidths: keeps the skirts, which show the pulse shape, and rejects neighbours
 _CHUNK = 1 << 16
+_MOST_READ = 1 << 25  # past this many input samples, a very narrow signal gets fewer frames
 _SETTLING = 24  # output samples that a filter needs on each side
 
 
@@ -30,18 +32,20 @@ def tune(samples: Samples, box: Box, *, step: float, start: int, count: int) -> 
         mixed *= np.complex64(np.exp(-2j * np.pi * box.offset * (at - first)))
         pieces.append(resampler.resample_chunk(mixed.view(np.float32).reshape(-1, 2), at + _CHUNK >= last))
     tuned = np.concatenate(pieces).view(np.complex64)[:, 0]
-    return low_pass(tuned, PASSBAND * box.bandwidth * step)[margin : margin + count]
+    size = fft.next_fast_len(margin + count + 2 * _SETTLING)
+    spectrum = fft.fft(tuned, size) * passband(size, PASSBAND * box.bandwidth * step)
+    return fft.ifft(spectrum, overwrite_x=True)[margin : margin + count]
 
 
-def low_pass(iq: np.ndarray, width: float) -> np.ndarray:
-    """The part of `iq` in a band of `width` cycles a sample around zero, with soft edges."""
-    from scipy import fft
-
-    if width >= 1:
-        return iq
-    size = fft.next_fast_len(len(iq) + _SETTLING)
+def passband(size: int, width: float) -> np.ndarray:
+    """The gain at each of `size` DFT bins of a filter that is `width` cycles a sample wide, around zero."""
     inside = np.clip((0.55 - np.abs(fft.fftfreq(size).astype(np.float32)) / width) / 0.1, 0, 1)
-    return fft.ifft(fft.fft(iq, size) * np.sin(np.pi / 2 * inside) ** 2, overwrite_x=True)[: len(iq)]
+    return np.sin(np.pi / 2 * inside) ** 2
+
+
+def usual_step(box: Box) -> float:
+    """The input samples for each tuned sample that give `OVERSAMPLING`."""
+    return 1 / (OVERSAMPLING * box.bandwidth)
 
 
 def cut_frames(
@@ -49,14 +53,15 @@ def cut_frames(
 ) -> list[np.ndarray]:
     """Up to `most` tuned frames of `length` samples, spread evenly over a transmission.
 
-    A transmission that is too short gives one shorter frame. By default the step suits the bandwidth.
+    A transmission that is too short gives one shorter frame. By default the step is `usual_step`.
     """
-    step = step or 1 / (OVERSAMPLING * box.bandwidth)
+    step = step or usual_step(box)
     available = max(int((box.stop - box.start) / step), 1)
-    count = min(most, max(round(available / length + 0.25), 1))
+    count = max(min(most, round(available / length + 0.25), int(_MOST_READ / (step * length))), 1)
     if available <= length * (count + 1):
         whole = tune(samples, box, step=step, start=box.start, count=available)
-        starts = np.linspace(0, max(len(whole) - length, 0), count).astype(int)
+        spare = max(available - length, 0)
+        starts = np.linspace(0, spare, count).astype(int) if count > 1 else [spare // 2]
         return [whole[start : start + length] for start in starts]
-    starts = box.start + step * ((np.arange(count) + 0.5) * available / count - length / 2)
-    return [tune(samples, box, step=step, start=int(start), count=length) for start in starts]
+    firsts = box.start + step * ((np.arange(count) + 0.5) * available / count - length / 2)
+    return [tune(samples, box, step=step, start=int(first), count=length) for first in firsts]

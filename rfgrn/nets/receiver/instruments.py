@@ -1,0 +1,183 @@
+"""What is measured of a frame. None of it depends on gain or carrier phase, and little on the offset."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rfgrn.nets.receiver.readings import LENGTH, Readings, binned, by_band, decades
+from rfgrn.radio.blind.clocks import Clock, frequency_beats, linear_beats, strongest_clock
+from rfgrn.radio.blind.lines import real_spectrum
+from rfgrn.radio.blind.series import (
+    TINY,
+    Series,
+    angle,
+    block_means,
+    delayed,
+    frequency,
+    interpolated,
+    mean,
+    power_of,
+    series_of,
+    spread,
+    without_mean,
+)
+from rfgrn.radio.blind.symbols import N_SYMBOLS, Symbols, equalised, grid_fit, locked, snapped
+
+_SPECTRUM_BINS = 64
+_LINE_BINS = 4  # pooled, so that a line between two bins is not missed
+_SCALES = (2, 2, 2, 4, 4)  # each smooths the one before: 2 to 128 samples
+
+
+class Instruments(nn.Module):
+    """Unit-power frames of shape (n, 2, LENGTH) to flat `Readings`."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        series, readings = series_of(F.pad(frames, (0, LENGTH - frames.shape[2]))), Readings()
+        readings.numbers += [decades(series.valid.mean(1, keepdim=True)), series.centroid.abs()]
+        _harmonics(series, readings)
+        _distributions(series, readings)
+        linear, keyed = _rhythms(series, readings)
+        _constellation(equalised(series, linear.rate), readings)
+        _eye(series, keyed, readings)
+        return readings.flat()
+
+
+def _harmonics(series: Series, readings: Readings) -> None:
+    """The spectrum, and the lines and coherence of the phase times 1, 2, 4 and 8."""
+    unit = series.iq * (series.power + 0.05).rsqrt()
+    twice = unit * unit
+    fourfold = twice * twice
+    raised = torch.stack([series.iq, twice * series.power.clamp_max(1), fourfold, fourfold * fourfold], dim=1)
+    spectra = power_of(torch.fft.fft(raised))
+    spectra = spectra / (spectra.sum(2, keepdim=True) + TINY)
+
+    coherence = power_of(torch.fft.rfft(spectra))
+    readings.bands += [decades(curve, 1e-4) for curve in by_band(coherence)]
+
+    centred = torch.fft.fftshift(spectra, dim=2)
+    shape = centred[:, 0, LENGTH // 4 : -LENGTH // 4].unflatten(1, (_SPECTRUM_BINS, -1))
+    readings.numbers += [decades(shape.sum(2), 1e-5), decades(shape.amax(2) / (shape.sum(2) + 1e-5), 1e-2)]
+
+    lines = block_means(centred, _LINE_BINS) * _LINE_BINS
+    places, remaining = torch.linspace(-0.5, 0.5, lines.shape[2], device=lines.device), lines
+    found = []
+    for _ in range(3):
+        height, best = remaining.max(2, keepdim=True)
+        remaining = remaining * ((places - places[best]).abs() > 0.01)
+        found.append(places[best])
+        readings.numbers += [decades(height), places[best].abs()]
+    readings.numbers += [(found[0] - found[1]).abs(), (found[0] + found[1]).abs()]
+    for size in (1, 4, 16):
+        readings.numbers.append(decades(size**2 * block_means(lines, size).square().sum(2)))
+
+
+def _distributions(series: Series, readings: Readings) -> None:
+    """Histograms of amplitude, frequency and their changes, smoothed over longer and longer times."""
+    iq, valid, power, turn = series.iq, series.valid, series.power, series.turn
+    for size in _SCALES:
+        iq, valid, power, turn = (block_means(values, size) for values in (iq, valid, power, turn))
+        whole = valid.floor()
+        amplitude, (radians, trust) = (power + TINY).sqrt(), frequency(turn)
+        deviation = spread(radians, trust)
+        change, steady = radians - delayed(radians), trust * delayed(trust)
+        unrest = mean(change.abs(), steady) + TINY
+        rise = (amplitude - delayed(amplitude))[:, 1:]
+        swing = mean(rise.abs(), whole[:, 1:]) + TINY
+        ripple = spread(amplitude - mean(amplitude, trust), trust)
+
+        readings.add_histogram(amplitude, whole, 0, 1.6)
+        readings.add_histogram(radians / deviation, trust, -2.9, 2.9)
+        readings.add_histogram(F.softsign(change / unrest), steady, -0.9, 0.9)
+        readings.add_histogram(F.softsign(rise / swing), whole[:, 1:], -0.9, 0.9)
+        readings.numbers += [decades(values, 1e-3) for values in (deviation, unrest, swing, ripple)]
+        if iq.shape[1] in (LENGTH // 4, LENGTH // 32):
+            readings.add_histogram(decades(power, 1e-4), whole, -4, 0.6)
+            readings.add_histogram((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
+        if iq.shape[1] == LENGTH // 4:
+            _against_carrier(iq, whole, readings)
+            readings.add_histogram(radians, trust, -1.3, 1.3)
+
+
+def _against_carrier(iq: Tensor, valid: Tensor, readings: Readings) -> None:
+    """AM moves along its carrier, and weak FM across it."""
+    for size in (8, 64):
+        carrier = block_means(iq, size)
+        carrier = (carrier * (power_of(carrier) + TINY).rsqrt()).repeat_interleave(size, dim=1)
+        relative = iq * carrier.conj()
+        along = relative.real - mean(relative.real, valid)
+        readings.numbers += [decades(spread(part, valid), 1e-3) for part in (along, relative.imag)]
+    readings.add_histogram(angle(relative).abs(), power_of(iq), 0, torch.pi)
+
+
+def _rhythms(series: Series, readings: Readings) -> tuple[Clock, Clock]:
+    """The spectra and correlations of envelope and frequency, and the two clocks in them."""
+    radians, trust = frequency(series.turn)
+    envelope = without_mean((series.power + TINY).sqrt(), series.valid)
+    linear, keyed = linear_beats(series), frequency_beats(series)
+    spectra = real_spectrum(
+        torch.cat([torch.stack([envelope, radians * trust], dim=1), linear, keyed], dim=1)
+    )
+    totals = spectra.sum(2, keepdim=True) + TINY
+
+    level, peak = by_band(spectra / totals)
+    readings.bands += [decades(level, 1e-7).flip(2), decades(peak / (level + 1e-7), 0.1).flip(2)]
+    correlation = torch.fft.rfft(spectra[:, :2] / totals[:, :2], LENGTH).real
+    readings.bands += by_band(correlation)
+    readings.numbers.append(decades(totals[:, :, 0] / (LENGTH * series.valid.sum(1, keepdim=True))))
+
+    clocks = strongest_clock(linear, spectra[:, 2:4]), strongest_clock(keyed, spectra[:, 4:])
+    for clock in clocks:
+        readings.numbers += [decades(clock.rate), decades(clock.prominence, 1)]
+    readings.numbers.append(decades((clocks[0].rate - clocks[1].rate).abs(), 1e-3))
+    return clocks
+
+
+def _constellation(symbols: Symbols, readings: Readings) -> None:
+    """The rings, the rotational symmetries and the grid of the equalised symbols."""
+    values, weights = symbols.values, symbols.weights
+    power = power_of(values)
+    radius = (power + TINY).sqrt()
+    readings.add_histogram(radius, weights, 0, 1.9, rows=2)
+    readings.numbers += [decades(weights.sum(1, keepdim=True), 1), decades(spread(power - 1, weights), 1e-2)]
+
+    once = values / radius
+    twice = once * once
+    fourfold = twice * twice
+    eightfold = fourfold * fourfold
+    harmonics = torch.stack([once, twice, fourfold, eightfold, eightfold * fourfold, eightfold.square()], 1)
+    emphasis = power.clamp_max(3).square() * weights
+    harmonics = harmonics * (emphasis / (emphasis.sum(1, keepdim=True) + TINY))[:, None]
+    noise = power_of(harmonics[:, :1]).sum(2) + TINY
+    line = power_of(torch.fft.fft(harmonics, 2048)).amax(2)
+    step = (harmonics * delayed(harmonics).conj()).sum(2) / noise
+    drifting = power_of(block_means(harmonics, 32) * 32).sum(2) / noise
+    readings.numbers += [decades(line, 1e-4), decades(line / noise, 1), decades(drifting, 0.1)]
+    readings.numbers += [step.real, (power_of(step) + TINY).sqrt()]
+
+    still = locked(symbols)
+    corner = (still.values / radius).square().square().real
+    readings.levels.append(
+        (binned(radius, corner * weights, 0, 1.9) / (binned(radius, weights, 0, 1.9) + 4))[:, None]
+    )
+    readings.add_histogram(still.values.real.abs(), weights, 0, 1.5)
+    readings.numbers += [grid_fit(still.values, weights, side) for side in (2, 4, 8)]
+    readings.numbers += [grid_fit(snapped(still, side), weights, side) for side in (8, 16)]
+
+
+def _eye(series: Series, clock: Clock, readings: Readings) -> None:
+    """The frequency in the middle of each symbol, over all of it, and at its edge: FSK's levels."""
+    radians, trust = frequency(series.turn)
+    phase = (radians * trust).cumsum(1)
+    quarters = torch.arange(4 * N_SYMBOLS + 2, device=phase.device) / 4
+    times = (quarters - angle(clock.line) / (2 * torch.pi)) / clock.rate - 2  # the beats lag by two samples
+    edge, early, late, next_edge, next_early = (
+        interpolated(phase, times[:, start::4][:, :N_SYMBOLS]) for start in (0, 1, 3, 4, 5)
+    )
+    middle = times[:, 2::4]
+    weights = interpolated(trust, middle) * (middle < LENGTH - 1)
+    whole = next_edge - edge
+    for turn in (late - early, whole, next_early - late):
+        deviation = spread(turn, weights)
+        readings.add_histogram(turn / deviation, weights, -2.2, 2.2)
+        readings.numbers += [decades(deviation, 1e-2), mean(turn.abs(), weights) / deviation]
+    readings.numbers.append(mean(whole * delayed(whole), weights) / spread(whole, weights).square())

@@ -1,0 +1,78 @@
+"""The learned part: convolutions along the histograms and time scales, then dense layers."""
+
+import torch
+from torch import Tensor, nn
+
+from rfgrn.nets.receiver.instruments import Instruments
+from rfgrn.nets.receiver.readings import N_BANDS, N_LEVELS
+from rfgrn.nets.staged import Staged
+
+N_FEATURES = 64
+_CURVES, _HISTOGRAMS, _NUMBERS = 24, 33, 253
+_CHANNELS = 64
+_WIDTH = 256
+_DROPOUT = 0.1
+
+
+def receiver_net() -> Staged:
+    """Unit-power frames of up to `readings.LENGTH` samples to `N_FEATURES` features."""
+    return Staged(Instruments(), Reader())
+
+
+class Standardise(nn.Module):
+    """Zero mean and unit variance, as of the first training batch. Fine-tuning leaves it alone."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(size))
+        self.register_buffer("scale", torch.zeros(size))
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.training and not self.scale.any():
+            self.centre.copy_(values.detach().mean(0))
+            self.scale.copy_(1 / (values.detach().std(0, correction=0) + 0.02))
+        return (values - self.centre) * self.scale
+
+
+class Reader(nn.Module):
+    """Flat `Readings` to features.
+
+    A wrong bandwidth estimate shifts the curves along their axis, which convolutions take in their stride.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sizes = (_CURVES * N_BANDS, _HISTOGRAMS * N_LEVELS, _NUMBERS)
+        self.standardise = Standardise(sum(self.sizes))
+        self.bands, self.levels = _convolutions(_CURVES), _convolutions(_HISTOGRAMS)
+        self.numbers = nn.Sequential(nn.Linear(_NUMBERS, _WIDTH), nn.GELU())
+        self.merge = nn.Linear(2 * 6 * _CHANNELS + _WIDTH, _WIDTH)
+        self.refine = nn.Sequential(
+            nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, _WIDTH)
+        )
+        self.features = nn.Sequential(nn.GELU(), nn.Linear(_WIDTH, N_FEATURES))
+        self.dropout = nn.Dropout(_DROPOUT)
+
+    def forward(self, readings: Tensor) -> Tensor:
+        bands, levels, numbers = self.standardise(readings).split(self.sizes, dim=1)
+        parts = [
+            self.bands(bands.unflatten(1, (_CURVES, -1))),
+            self.levels(levels.unflatten(1, (_HISTOGRAMS, -1))),
+            self.numbers(numbers),
+        ]
+        hidden = self.merge(self.dropout(torch.cat(parts, dim=1)))
+        return self.features(hidden + self.refine(hidden))
+
+
+def _convolutions(channels: int) -> nn.Module:
+    """Curves of 21 to 24 points to 6 places of `_CHANNELS` values, flat."""
+    return nn.Sequential(
+        nn.Conv1d(channels, _CHANNELS, 3, stride=2, padding=1),
+        nn.GELU(),
+        nn.Conv1d(_CHANNELS, _CHANNELS, 3, stride=2, padding=1),
+        nn.GELU(),
+        nn.Flatten(),
+    )

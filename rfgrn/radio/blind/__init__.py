@@ -1,0 +1,1 @@
+"""Demodulation that is told nothing: clocks, carriers and symbols of a batch of frames, in torch."""

@@ -1,0 +1,134 @@
+"""The symbols of a linear modulation: matched filter, timing, blind equaliser and carrier."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rfgrn.radio.blind.lines import line_at, refined
+from rfgrn.radio.blind.series import (
+    TINY,
+    Series,
+    angle,
+    block_means,
+    interpolated,
+    mean,
+    phasor,
+    power_of,
+)
+
+N_SYMBOLS = 1280
+_ROLL_OFF = 0.35  # the equaliser makes up for any other
+_TAPS = 7  # half a symbol apart
+_RIDGE = 0.01
+_ITERATIONS = 4
+_ON_SYMBOLS = 16  # a block of this many is on or off as a whole
+_TRACKED_SYMBOLS = 160  # and one of this many has one gain and phase
+
+
+class Symbols(NamedTuple):
+    """`N_SYMBOLS` symbols of each frame.
+
+    Attributes
+    ----------
+    values : complex Tensor of shape (n, N_SYMBOLS)
+        At unit power, and 0 where the weight is.
+    weights : Tensor of shape (n, N_SYMBOLS)
+        0 in gaps and past the frame's end, and otherwise 1.
+    taps : complex Tensor of shape (n, taps, N_SYMBOLS)
+        The equaliser's input for each symbol.
+    inverse : complex Tensor of shape (n, taps, taps)
+        The inverse of their covariance.
+    """
+
+    values: Tensor
+    weights: Tensor
+    taps: Tensor
+    inverse: Tensor
+
+    def explained(self, errors: Tensor) -> Tensor:
+        """The part of `errors`, like `values`, that a change of the equaliser would remove."""
+        share = self.weights / (self.weights.sum(1, keepdim=True) + TINY)
+        correlation = ((errors * share).conj()[:, None] @ self.taps.mT).conj()
+        return (correlation @ self.inverse @ self.taps)[:, 0]
+
+
+def equalised(series: Series, rate: Tensor) -> Symbols:
+    """Symbols at `rate`, of shape (n, 1), in symbols a sample. They still turn with the carrier."""
+    halves, weights = _half_symbols(series, rate)
+    taps = halves.unfold(1, _TAPS, 2).mT.contiguous()
+    covariance = (taps * weights[:, None]) @ taps.mH / (weights.sum(1)[:, None, None] + TINY)
+    inverse = torch.linalg.inv(covariance + _RIDGE * torch.eye(_TAPS, device=rate.device))
+    symbols = Symbols(taps[:, _TAPS // 2], weights, taps, inverse)
+
+    # Newton's method on the constant-modulus cost, whose curvature is 2 minus the kurtosis.
+    values = symbols.values
+    for _ in range(_ITERATIONS):
+        power = power_of(values)
+        kurtosis = mean(power.square(), weights)
+        errors = values * ((power - kurtosis).clamp_max(3) * (0.8 / (2 - kurtosis).clamp_min(0.6)))
+        values = _unit_power(values - symbols.explained(errors), weights)
+    return symbols._replace(values=values)
+
+
+def locked(symbols: Symbols, order: int = 4) -> Symbols:
+    """`symbols` held still by the line in their `order`-th power, which then points along -1."""
+    raised = _raised(symbols.values, order) * symbols.weights
+    cycles, line = refined(raised, power_of(torch.fft.fft(raised)).argmax(1, keepdim=True))
+    time = torch.arange(N_SYMBOLS, device=line.device)
+    undo = phasor((2 * torch.pi * cycles * time + angle(-line)) / -order)
+    return symbols._replace(values=symbols.values * undo, taps=symbols.taps * undo[:, None])
+
+
+def grid_fit(values: Tensor, weights: Tensor, side: int) -> Tensor:
+    """How well unit-power symbols sit on the grid of square QAM: 1 on it, and 0 if they ignore it."""
+    return -mean(block_means(torch.view_as_real(values * _grid_rate(side)).cos().flatten(1), 2), weights)
+
+
+def snapped(symbols: Symbols, side: int) -> Tensor:
+    """The values of `locked` symbols, after the equaliser, gain and phase are refitted to a QAM grid."""
+    values, weights, rate = symbols.values, symbols.weights, _grid_rate(side)
+
+    def errors(values: Tensor) -> Tensor:
+        pull = torch.view_as_complex(torch.view_as_real(values * rate).sin())
+        return pull / (-rate * grid_fit(values, weights, side).clamp_min(0.3))
+
+    for _ in range(2):
+        drift = block_means(errors(values) * values.conj() * weights, _TRACKED_SYMBOLS)
+        values = values * (1 - drift).repeat_interleave(_TRACKED_SYMBOLS, dim=1)
+        values = values - symbols.explained(errors(values))
+    return values
+
+
+def _half_symbols(series: Series, rate: Tensor) -> tuple[Tensor, Tensor]:
+    """The matched filter's output twice a symbol, and each symbol's weight."""
+    length, device = series.iq.shape[1], rate.device
+    into_edge = ((torch.fft.fftfreq(length, device=device).abs() / rate - 0.5) / _ROLL_OFF + 0.5).clamp(0, 1)
+    low, high = (torch.fft.fft(series.iq) * (torch.pi / 2 * into_edge).cos()).chunk(2, 1)
+    doubled = torch.fft.ifft(torch.cat([low, torch.zeros_like(series.iq), high], dim=1))  # for interpolation
+
+    power = power_of(doubled[:, ::2])
+    first = -angle(line_at((power - mean(power, series.valid)) * series.valid, rate)) / (2 * torch.pi)
+    steps = torch.arange(2 * N_SYMBOLS + _TAPS - 2, device=device) + 1  # an odd tap is the middle one
+    times = (first + steps / 2) / rate
+    halves = interpolated(doubled, 2 * times)
+
+    inside = times[:, _TAPS - 1 :: 2] < series.valid.sum(1, keepdim=True)
+    power = power_of(halves[:, _TAPS // 2 :: 2][:, :N_SYMBOLS])
+    levels = block_means(power * inside, _ON_SYMBOLS)
+    on = (levels > 0.3 * mean(levels, levels)).repeat_interleave(_ON_SYMBOLS, dim=1)
+    weights = (on & inside).to(rate.dtype)
+    return halves * (mean(power, weights) + 1e-3).rsqrt(), weights
+
+
+def _unit_power(values: Tensor, weights: Tensor) -> Tensor:
+    return values * (weights * (mean(power_of(values), weights) + 1e-3).rsqrt())
+
+
+def _raised(values: Tensor, order: int) -> Tensor:
+    return values if order == 1 else _raised(values * values, order // 2)
+
+
+def _grid_rate(side: int) -> float:
+    """Radians for each unit of amplitude, such that the grid's points lie at odd multiples of π."""
+    return torch.pi * (2 * (side**2 - 1) / 3) ** 0.5

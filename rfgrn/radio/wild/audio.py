@@ -1,0 +1,110 @@
+"""What analog transmitters carry: speech, music, tones and video."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft
+
+from rfgrn.radio.speech import FORMANTS_HZ
+from rfgrn.radio.wild import codes
+from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, wander
+
+_RATE_HZ = 24_000.0
+_FORMANT_HALF_WIDTHS_HZ = np.array([[45], [60], [90]], np.float32)
+_MARGIN = 1.05  # the end of a piece wraps round, and is left unused
+
+
+def speech(rng: Generator, n: int) -> np.ndarray:
+    """Syllables of one voice, with hisses and pauses: about unit power while it talks."""
+    pitch_hz, pauses, pieces = log_uniform(rng, 80, 260), rng.choice([0, 0.15, 0.3]), []
+    skipped, brightness_hz = rng.integers(2000), log_uniform(rng, 200, 2000)
+    while sum(map(len, pieces)) < n + skipped:
+        size = 512 * rng.integers(3, 13)
+        hz = fft.rfftfreq(size, 1 / _RATE_HZ).astype(np.float32)
+        if rng.random() < 0.8:
+            cycles = np.cumsum(pitch_hz / _RATE_HZ * np.exp(0.1 * wander(rng, size, 1.5)))
+            source = np.diff(np.floor(cycles), prepend=0) + 0.008 * rng.standard_normal(size)
+            centres = rng.uniform(*FORMANTS_HZ).astype(np.float32)[:, None]
+            strengths = np.array([1, decibels(rng, -14, 0), decibels(rng, -22, -6)], np.float32)
+            response = strengths @ (1 / (1 + 1j * (hz - centres) / _FORMANT_HALF_WIDTHS_HZ))
+            response = (response + 0.3 / (1 + 1j * hz / 200)) / (1 + 1j * hz / (3 * brightness_hz))
+            loudness = decibels(rng, -9, 3)
+        else:
+            source = rng.standard_normal(size)
+            response = 1 / (1 + ((hz - rng.uniform(2000, 6000)) / 1500) ** 2)
+            loudness = decibels(rng, -20, -5)
+        syllable = fft.irfft(fft.rfft(source.astype(np.float32)) * response, size)
+        arch = np.sin(np.linspace(0.05, 3.1, size, dtype=np.float32)) ** np.float32(rng.uniform(0.2, 1))
+        pieces.append(syllable * arch * (loudness / syllable.std()))
+        if rng.random() < pauses:
+            pieces.append(np.zeros(int(log_uniform(rng, 500, 10_000)), np.float32))
+    room = decibels(rng, -50, -20) * rng.standard_normal(n, dtype=np.float32)
+    return np.concatenate(pieces)[skipped : skipped + n] + room
+
+
+def music(rng: Generator, n: int) -> np.ndarray:
+    """Notes with overtones, over noise that falls towards the treble: about unit power."""
+    hz = fft.rfftfreq(n, 1 / _RATE_HZ)
+    spectrum = rng.standard_normal((len(hz), 2)).view(complex)[:, 0] * decibels(rng, -30, 0)
+    notes = np.outer(
+        np.exp(rng.uniform(np.log(60), np.log(1200), rng.integers(2, 7))), np.arange(1, 7)
+    ).ravel()
+    spectrum[np.searchsorted(hz, notes)] += (
+        len(hz) ** 0.5 / 8 * rng.standard_normal(2 * len(notes)).view(complex)
+    )
+    spectrum[0] = 0
+    sound = fft.irfft(spectrum / (1 + hz / log_uniform(rng, 200, 2500)), n)
+    return sound / sound.std() * np.exp(0.3 * wander(rng, n, 8 * n / _RATE_HZ))
+
+
+def tones(rng: Generator, n: int) -> np.ndarray:
+    """One or two steady tones, or a modem's tone that hops between two: unit power."""
+    low_hz = log_uniform(rng, 300, 1700)
+    hz = np.full(n, low_hz)
+    if rng.random() < 0.4:
+        rate = log_uniform(rng, 100, low_hz) / _RATE_HZ
+        hz *= 1 + rng.uniform(0.2, 0.9) * codes.held(codes.bits(rng, int(n * rate) + 2), n, rate)
+        return 2**0.5 * np.sin(2 * np.pi / _RATE_HZ * np.cumsum(hz))
+    radians, second = 2 * np.pi / _RATE_HZ * np.cumsum(hz) + rng.uniform(0, 7), rng.choice([0, 0, 1])
+    return (np.sin(radians) + second * np.sin(radians * rng.uniform(1.2, 2))) * (2 / (1 + second)) ** 0.5
+
+
+def programme(
+    rng: Generator,
+    n: int,
+    rate_hz: float,
+    band_hz: tuple[float, float],
+    *,
+    musical: float,
+    emphasis_hz: float = 1e9,
+) -> np.ndarray:
+    """`n` samples at `rate_hz` of an analytic signal whose real part is sound of about unit power.
+
+    Parameters
+    ----------
+    band_hz : (low, high)
+        The audio passband.
+    musical : float
+        The chance of music.
+    emphasis_hz : float
+        Above this the treble is raised by 6 dB an octave.
+    """
+    size = fft.next_fast_len(int(_MARGIN * n))
+    count = max(round(size * _RATE_HZ / rate_hz), 32)
+    sound = one_of(rng, {speech: 0.9 - musical, music: musical, tones: 0.1})(rng, count)
+    if rng.random() < 0.4:  # a compressor
+        drive = rng.uniform(0.5, 2)
+        sound = np.tanh(drive * sound) * (1 + drive**2) ** 0.5 / drive
+    spectrum = fft.rfft(sound.astype(np.float32))[: size // 2]
+    hz = np.arange(len(spectrum), dtype=np.float32) * (_RATE_HZ / count) + 1
+    response = (1 + 1j * hz / emphasis_hz) / abs(1 + 800j / emphasis_hz)
+    response /= np.sqrt((1 + (band_hz[0] / hz) ** 6) * (1 + np.minimum(hz / band_hz[1], 5) ** 24))
+    return fft.ifft(spectrum * response * (2 * size / count), size)[(size - n) // 2 :][:n]
+
+
+def video(rng: Generator, n: int, line_rate: float) -> np.ndarray:
+    """Television's envelope, with the sync pulses at 1. `line_rate` is in lines a sample."""
+    line, place = np.divmod(rng.uniform(0, 312) + line_rate * np.arange(n), 1)
+    picture = np.interp(place, np.linspace(0, 1, 8), rng.uniform(0.15, 0.7, 8))
+    picture += 0.12 * wander(rng, n, n * line_rate / 30) + 0.04 * wander(rng, n, n * line_rate)
+    blank = (place < 0.18) | (line % 312 < 25)
+    return np.where((place < 0.075) | (line % 312 < 3), 1, np.where(blank, 0.75, picture.clip(0.1, 0.72)))

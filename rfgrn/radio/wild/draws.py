@@ -1,0 +1,42 @@
+"""Random choices and random processes."""
+
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft
+
+T = TypeVar("T")
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    """A draw that is as likely in any octave between `low` and `high`."""
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def decibels(rng: Generator, low_db: float, high_db: float) -> float:
+    """An amplitude ratio, uniform in dB."""
+    return 10 ** (rng.uniform(low_db, high_db) / 20)
+
+
+def one_of(rng: Generator, weights: Mapping[T, float]) -> T:
+    """A key, as often as its weight says."""
+    place = np.searchsorted(np.cumsum(list(weights.values())), rng.random() * sum(weights.values()))
+    return list(weights)[place]
+
+
+def wander(rng: Generator, n: int, turns: float) -> np.ndarray:
+    """A Gaussian process of about unit variance that changes course about `turns` times in `n` samples."""
+    knots = rng.standard_normal(int(turns) + 3)
+    return np.interp(rng.random() + np.arange(n) * (turns / n), np.arange(len(knots)), knots).astype(
+        np.float32
+    )
+
+
+def smoothed(values: np.ndarray, cutoff: float, *, causal: bool = False) -> np.ndarray:
+    """Real `values` through a Gaussian or a one-pole filter that is 3 dB down at `cutoff` cycles a sample."""
+    ratio = fft.rfftfreq(len(values)).astype(np.float32) / np.float32(cutoff)
+    response = 1 / (1 + 1j * ratio) if causal else np.exp(-0.3466 * np.minimum(ratio**2, 100))
+    return fft.irfft(fft.rfft(values) * response, len(values))

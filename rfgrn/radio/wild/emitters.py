@@ -1,0 +1,38 @@
+"""The classes of the shipped model. A new one is one row."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rfgrn.radio.constellations import apsk, ask, pam, psk, square_qam
+from rfgrn.radio.wild import analog, keyed, spread
+from rfgrn.radio.wild.linear import LinearEmitter
+
+Emitter = Callable[[np.random.Generator, int, float], np.ndarray]
+
+EMITTERS: dict[str, Emitter] = {
+    "OOK": keyed.ook,
+    "PAM4": LinearEmitter((pam(4), pam(4), pam(4), ask(4)), square=0.2),
+    "BPSK": LinearEmitter((psk(2),), square=0.35),
+    "QPSK": LinearEmitter((square_qam(4),), square=0.2),
+    "OQPSK": LinearEmitter((square_qam(4),), square=0.15, variant="staggered"),
+    "pi/4-DQPSK": LinearEmitter((square_qam(4),), square=0.03, variant="turning"),
+    "8PSK": LinearEmitter((psk(8),), square=0.1),
+    "QAM16": LinearEmitter((square_qam(16),), square=0.05),
+    "QAM64": LinearEmitter((square_qam(64),), square=0.02),
+    "QAM256": LinearEmitter((square_qam(256),), square=0.02),
+    # The ring ratios of DVB-S2's code rates
+    "APSK16": LinearEmitter(tuple(apsk((4, 12), (1, ratio)) for ratio in (2.57, 2.75, 3.15))),
+    "APSK32": LinearEmitter(tuple(apsk((4, 12, 16), radii) for radii in ((1, 2.84, 5.27), (1, 2.54, 4.33)))),
+    "CPFSK": keyed.cpfsk,
+    "GFSK": keyed.gfsk,
+    "4FSK": keyed.fsk4,
+    "AM-DSB": analog.double_sideband,
+    "AM-SSB": analog.single_sideband,
+    "NBFM": analog.narrow_fm,
+    "WBFM": analog.wide_fm,
+    "OFDM": spread.ofdm,
+    "chirp": spread.chirp,
+    "pulse": keyed.pulse,
+    "carrier": analog.carrier,
+}

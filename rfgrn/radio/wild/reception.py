@@ -1,0 +1,137 @@
+"""From an emitter to a tuned frame: transmitter, path, receiver, and a finder whose boxes are never exact."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft
+
+from rfgrn.radio.channel import rician_gains
+from rfgrn.radio.iq import complex_normal, phasor
+from rfgrn.radio.tuning import OVERSAMPLING, PASSBAND, passband
+from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, smoothed, wander
+from rfgrn.radio.wild.emitters import Emitter
+
+_FINENESS = 2  # the air is simulated this much faster than the frame, for sharp edges and clipping
+_MARGIN = 32  # frame samples on each side, where the filters wrap round
+_SHORTEST = 128
+
+
+def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, float]:
+    """A unit-power frame of at most `length` samples, and the SNR in its signal's band in dB."""
+    if rng.random() < 0.4:
+        length = int(_SHORTEST * (length / _SHORTEST) ** rng.random() ** 0.6)
+    n = _FINENESS * fft.next_fast_len(length + 2 * _MARGIN, real=True)
+    box = 1 / (OVERSAMPLING * _FINENESS)
+    band = box / (rng.lognormal(0, 0.15) if rng.random() < 0.7 else log_uniform(rng, 0.7, 3))
+    snr_db = one_of(rng, {rng.uniform(1, 10): 1.5, rng.uniform(8, 28): 6, rng.uniform(25, 45): 2, 60.0: 0.5})
+
+    iq = _transmitted(rng, _unit(emitter(rng, n, band)), band)
+    iq = _gated(rng, _unit(_propagated(rng, iq, band)), band)
+    power = iq.real**2 + iq.imag**2
+    while_on = max(power @ power / (2 * power.sum() + 1e-9), 1)  # more than the mean only for rare pulses
+    iq += complex_normal(rng, (1, n))[0] * np.float32((while_on * 10 ** (-snr_db / 10) / band) ** 0.5)
+    iq = _digitised(rng, _interfered(rng, iq, band), band)
+    frame = _tuned(rng, iq, box, band)[_MARGIN : _MARGIN + length]
+    return _unit(frame.conj() if rng.random() < 0.5 else frame), snr_db
+
+
+def _transmitted(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+    """A saturating amplifier, phase noise and drift."""
+    n = len(iq)
+    if rng.random() < 0.15:
+        power = np.abs(iq) ** 2 * decibels(rng, -22, -6)
+        iq = iq * (1 + power**2) ** -0.25 * phasor(rng.uniform(0, 0.3) * power / (1 + power))
+    if rng.random() < 0.55:
+        jitter = wander(rng, n, n * band * log_uniform(rng, 0.003, 0.3)) * log_uniform(rng, 0.003, 0.12)
+        walk = np.cumsum(wander(rng, n, 100)) * (100 / n) * log_uniform(rng, 1e-3, 0.15)
+        drift = np.linspace(-1, 1, n, dtype=np.float32) ** 2 * (n * band * log_uniform(rng, 1e-6, 1e-2))
+        iq = iq * phasor(jitter + walk + drift * rng.choice([-1, 0, 0, 1]))
+    return iq
+
+
+def _propagated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+    """Echoes, and fading."""
+    n = len(iq)
+    if rng.random() < 0.6:
+        delays = np.array([0, *rng.uniform(0, 1, 2)]) * log_uniform(rng, 0.1, 3) / band
+        strengths = (
+            np.array([1, 0.8, 0.3]) if delays.max() * band < 0.6 else decibels(rng, -20, -3) ** np.arange(3)
+        )
+        gains = (strengths * rician_gains(rng, (1, 3), k_factor=4)[0]).astype(np.complex64)
+        iq = fft.ifft(fft.fft(iq) * (gains @ phasor(-2 * np.pi * np.outer(delays, fft.fftfreq(n)))))
+    if rng.random() < 0.15:
+        turns = log_uniform(rng, 0.2, 6)
+        iq = iq * (1 + decibels(rng, -26, -7) * (wander(rng, n, turns) + 1j * wander(rng, n, turns)))
+    return iq
+
+
+def _gated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+    """A carrier before the data, a box that is too long, and slots with silence between them."""
+    n = len(iq)
+    if rng.random() < 0.06:
+        lead = int(n * rng.uniform(0.03, 0.25))
+        iq[:lead] = phasor(2 * np.pi * band * rng.uniform(-0.3, 0.3) * rng.integers(2) * np.arange(lead))
+    on = np.ones(n, np.float32)
+    if rng.random() < 0.3:
+        before, after = (_FINENESS * _MARGIN + n * rng.uniform(0, 0.4, 2) ** 2).astype(int)
+        on[:before] = on[n - after :] = 0
+    lag = int(10 / band)
+    has_carrier = abs(np.vdot(iq[:-lag], iq[lag:])) > 0.5 * n  # in slots it would be on-off keying
+    if rng.random() < 0.15 and n * band > 400 and not has_carrier:
+        period = log_uniform(rng, 150, n * band) / band
+        on *= (np.arange(n) / period + rng.random()) % 1 < rng.uniform(0.4, 0.95)
+    return iq if on.all() else iq * smoothed(on, band * log_uniform(rng, 0.03, 1))
+
+
+def _interfered(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+    """A spur or the receiver's DC, a neighbour's edge, and static."""
+    n = len(iq)
+    time = np.arange(n, dtype=np.float32)
+    if rng.random() < 0.2:
+        iq += decibels(rng, -40, -10) * phasor(
+            2 * np.pi * band * rng.uniform(-0.8, 0.8) * rng.integers(2) * time
+        )
+    if rng.random() < 0.08:
+        turns = n * band * log_uniform(rng, 0.01, 0.3)
+        neighbour = wander(rng, n, turns) + 1j * wander(rng, n, turns)
+        iq += decibels(rng, -30, -8) * neighbour * phasor(2 * np.pi * band * rng.uniform(0.6, 1) * time)
+    if rng.random() < 0.06:
+        places = rng.integers(n, size=rng.integers(1, 20))
+        iq[places] += complex_normal(rng, (1, len(places)))[0] * (decibels(rng, -15, 3) / band)
+    return iq
+
+
+def _digitised(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+    """IQ imbalance, clipping and few bits, all of which act where the signal lay before it was tuned."""
+    if rng.random() > 0.25:
+        return iq
+    place = phasor(
+        2 * np.pi * min(band * log_uniform(rng, 0.02, 6), 0.45) * np.arange(len(iq)) + rng.uniform(0, 7)
+    )
+    iq = iq * place
+    iq += decibels(rng, -50, -20) * np.complex64(1j ** rng.uniform(0, 4)) * iq.conj()
+    parts = iq.view(np.float32)
+    if rng.random() < 0.55:
+        parts /= np.abs(parts[::7]).max() * decibels(rng, -14, 0) + 1e-9
+        np.clip(parts, -1, 1, out=parts)
+    else:
+        parts[:] = np.floor(parts * (log_uniform(rng, 1, 30) / parts.std())) + 0.5
+    return iq * place.conj()
+
+
+def _tuned(rng: Generator, iq: np.ndarray, box: float, band: float) -> np.ndarray:
+    """Off centre, through the tuner's filter or none, and at times through a narrower one before it."""
+    n = len(iq)
+    offset = band * (rng.normal(0, 0.03) if rng.random() < 0.75 else rng.uniform(-0.2, 0.2))
+    offset += rng.uniform(-0.4, 0.4) * max(box - band, 0) * rng.integers(2)
+    spectrum = fft.fft(iq * phasor(2 * np.pi * offset * np.arange(n) + rng.uniform(0, 7)))
+    kept = n // _FINENESS
+    spectrum = np.concatenate([spectrum[: (kept + 1) // 2], spectrum[n - kept // 2 :]])
+    if rng.random() < 0.92:
+        width = PASSBAND * box if rng.random() < 0.85 else rng.uniform(0.95, 1.6) * min(band, box)
+        spectrum *= passband(kept, width * _FINENESS)
+    return fft.ifft(spectrum, overwrite_x=True)
+
+
+def _unit(iq: np.ndarray) -> np.ndarray:
+    iq = iq.astype(np.complex64, copy=False)
+    return iq * np.float32((np.vdot(iq, iq).real / len(iq) + 1e-20) ** -0.5)

@@ -1,0 +1,33 @@
+"""Train the model that ships in the package, on generated signals alone. The same command resumes."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from rfgrn.data.wild import wild_dataset
+from rfgrn.grn.algorithm import train
+from rfgrn.grn.checkpoint import discard_checkpoints
+from rfgrn.grn.model_file import write_model
+from rfgrn.grn.recipe import choose_recipe
+from rfgrn.grn.shipped import SHIPPED
+from rfgrn.progress import Printer
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=12_000, help="for each class")
+    parser.add_argument("--epochs", type=float)
+    parser.add_argument("--out", type=Path, default=SHIPPED)
+    arguments = parser.parse_args()
+
+    progress, folder = Printer(), Path("shipped.resume")
+    data = wild_dataset(arguments.frames, progress=progress)
+    recipe = choose_recipe("capture", epochs=arguments.epochs)
+    model = train(data, recipe, checkpoint_dir=folder, progress=progress)
+    # Nobody's test set holds these frames, and their digests would double the file.
+    write_model(replace(model, seen=model.seen[:0]), arguments.out)
+    discard_checkpoints(folder)
+
+
+if __name__ == "__main__":
+    main()
