@@ -1,0 +1,71 @@
+"""Bands of frequencies, which may run past ±0.5 cycles a sample, and runs in one dimension."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+def wrap(frequency: float) -> float:
+    """The alias of a frequency that lies from -0.5 to 0.5 cycles a sample."""
+    return (frequency + 0.5) % 1 - 0.5
+
+
+class Band(NamedTuple):
+    """From `low` up to `high`, in cycles a sample."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, centre: float, width: float) -> "Band":
+        return cls(wrap(centre) - width / 2, wrap(centre) + width / 2)
+
+    @classmethod
+    def of_bins(cls, bins: np.ndarray, size: int) -> "Band":
+        """The band of consecutive `bins` of an FFT of `size` points."""
+        return cls.around(float(bins[0] + (len(bins) - 1) / 2) / size, len(bins) / size)
+
+    @property
+    def centre(self) -> float:
+        return (self.low + self.high) / 2
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def bins(self, size: int) -> np.ndarray:
+        """The bins of an FFT of `size` points that it covers, from its low edge; at least one."""
+        first, last = int(np.ceil(self.low * size - 1e-6)), int(np.floor(self.high * size + 1e-6))
+        if last < first:
+            first = last = round(self.centre * size)
+        return np.arange(first, min(last + 1, first + size)) % size
+
+    def gap(self, other: "Band") -> float:
+        """The distance between the nearest edges, negative where the bands overlap."""
+        return abs(wrap(other.centre - self.centre)) - (self.width + other.width) / 2
+
+    def union(self, other: "Band") -> "Band":
+        """The narrowest band that holds both."""
+        centre = self.centre + wrap(other.centre - self.centre)
+        low, high = min(self.low, centre - other.width / 2), max(self.high, centre + other.width / 2)
+        return Band.around((low + high) / 2, min(high - low, 1))
+
+
+def runs(mask: np.ndarray, bridge: float = 0) -> np.ndarray:
+    """Start and stop of each run of true values, (n_runs, 2), joined across gaps of up to `bridge`."""
+    padded = np.zeros(len(mask) + 2, bool)
+    padded[1:-1] = mask
+    edges = np.flatnonzero(padded[1:] != padded[:-1])
+    keep = np.ones(len(edges), bool)
+    keep[1:-1] = np.repeat(edges[2::2] - edges[1:-1:2] > bridge, 2)
+    return edges[keep].reshape(-1, 2)
+
+
+def leading(mask: np.ndarray) -> int:
+    """The number of true values before the first false one."""
+    return len(mask) if mask.all() else int(mask.argmin())
+
+
+def odd(size: float) -> int:
+    """The nearest odd length, since only those filter a spectrum and its mirror image alike."""
+    return 2 * int(size / 2) + 1

@@ -1,0 +1,207 @@
+"""Rough rectangles around whatever stands over the floor of a waterfall, strongest first.
+
+Cells of many shapes are tested against the floor. Each one that passes seeds a patch, which grows in
+frequency and time by turns and then claims its cells, so that its skirts seed nothing more.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from rfgrn.radio.detection.bands import Band, leading, odd, runs
+from rfgrn.radio.detection.floor import Floor
+from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
+
+SIGMAS = 7.0  # one noise cell in 10^12 passes, and there are about as many cells as samples
+WEAKEST = 1.8  # power over the floor that a seed needs however large it is
+PACKET = 40.0  # duration times bandwidth from which a burst is more than a pulse
+_SPLATTER = 10**-3.3  # of a signal's power: what it may spread over the whole band
+_VALLEY = 2.5  # a spectrum that rises again by this factor has reached a neighbour
+_MOST_SEEDS = 2048  # of one shape in one block
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A stretch of one band that holds a signal.
+
+    Attributes
+    ----------
+    slack : int
+        Samples by which `start` and `stop` may be wrong.
+    band, core : Band
+        As far as its skirts reach, and where most of its power lies.
+    noise : ndarray of shape (n_bins,)
+        The floor across the whole band.
+    floor, level : float
+        The mean density in `core` of noise and spurs, and of the signal over that.
+    """
+
+    start: int
+    stop: int
+    slack: int
+    band: Band
+    core: Band
+    noise: np.ndarray
+    floor: float
+    level: float
+
+
+def on_threshold(level: float) -> tuple[float, float]:
+    """The power over the floor that tells on from off at a given SNR, and the looks needed to tell."""
+    level = max(level, 0.5)
+    threshold = min(np.sqrt(1 + level), 5)
+    return max(threshold, level / 200), max((5 / np.log1p(level) * 2) ** 2, 4)
+
+
+def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
+    shape = floor.noise + floor.spurs
+    ratio = waterfall.power / shape
+    if floor.gain.max() > 1:
+        ratio /= floor.gain[:, None]
+    plane = _Plane(ratio, shape, floor.spurs > floor.noise / 2, waterfall)
+    noise = floor.noise.astype(float) * waterfall.unit
+    patches = []
+    for rows, bins, threshold in _seeds(ratio, waterfall.per_row, floor.doubt):
+        if plane.unclaimed(rows, bins).mean() < threshold:
+            continue
+        spans, bins, core, slack = plane.grow(rows, bins)
+        for first, last in spans:
+            gain = float(floor.gain[first:last].mean())
+            patches.append(
+                Patch(
+                    *waterfall.span(first, last),
+                    slack=slack * waterfall.row_length,
+                    band=Band.of_bins(bins, len(shape)),
+                    core=Band.of_bins(core, len(shape)),
+                    noise=noise if gain == 1 else noise * gain,
+                    floor=float(shape[core].mean()) * waterfall.unit * gain,
+                    level=float(np.average(ratio[first:last, core].mean(0), weights=shape[core])) - 1,
+                )
+            )
+        for first, last in [*spans, (rows.start, rows.stop)]:
+            plane.claim(slice(max(first - 1, 0), last + 1), bins)
+    return patches
+
+
+def _seeds(ratio: np.ndarray, per_row: int, doubt: float) -> Iterator[tuple[slice, np.ndarray, float]]:
+    """Rows, bins and threshold of each cell that noise cannot explain, by falling power."""
+    size = ratio.shape[1]
+    found = []
+    tall, height = ratio, 1
+    while True:
+        cells, width = tall, 1
+        while True:
+            looks = count_looks(height * per_row, width)
+            threshold = max(doubt * noise_ceiling(looks, SIGMAS), WEAKEST)
+            if cells.max() > threshold:
+                row, column = _peaks(cells, threshold)
+                for t, f, power in zip(row.tolist(), column.tolist(), cells[row, column].tolist(), strict=True):
+                    found.append((power - threshold, t * height, height, f * width, width, threshold))
+            if cells.shape[1] < 8 or threshold == WEAKEST:
+                break
+            cells, width = _widen(cells), 4 * width
+        if len(tall) < 2:
+            break
+        step = min(4, len(tall))
+        tall = tall[: len(tall) // step * step].reshape(-1, step, size).mean(1)
+        height *= step
+    for _, row_0, height, centre, width, threshold in sorted(found, reverse=True):
+        yield slice(row_0, row_0 + height), np.arange(centre - width // 2, centre + width // 2 + 1) % size, threshold
+
+
+def _widen(cells: np.ndarray) -> np.ndarray:
+    """Means of four columns, centred on every fourth so that a mirrored spectrum gives mirrored cells."""
+    ends = cells[:, 2::4] * np.float32(0.5)
+    return (cells[:, ::4] + cells[:, 1::4] + ends + np.roll(cells[:, 3::4] + ends, 1, axis=1)) / 4
+
+
+def _peaks(cells: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns of the strongest cells over `threshold` that no neighbour exceeds."""
+    row, column = np.divmod(np.flatnonzero(cells > threshold), cells.shape[1])
+    for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+        neighbour = cells[np.clip(row + down, 0, len(cells) - 1), (column + right) % cells.shape[1]]
+        top = cells[row, column] >= neighbour
+        row, column = row[top], column[top]
+    strongest = np.argsort(cells[row, column])[-_MOST_SEEDS:]
+    return row[strongest], column[strongest]
+
+
+class _Plane:
+    """Power over the floor, less what stronger patches have explained."""
+
+    def __init__(self, ratio: np.ndarray, shape: np.ndarray, spurs: np.ndarray, waterfall: Waterfall) -> None:
+        self.ratio, self.shape, self.spurs, self.waterfall = ratio, shape, spurs, waterfall
+        self.claimed = np.zeros(ratio.shape, bool)
+        self.splatter = np.zeros(len(ratio), np.float32)
+
+    def unclaimed(self, rows: slice, bins: np.ndarray | slice) -> np.ndarray:
+        cells = self.ratio[rows, bins] / (1 + self.splatter[rows, None] / self.shape[bins])
+        cells[self.claimed[rows, bins]] = 1
+        return cells
+
+    def claim(self, rows: slice, bins: np.ndarray) -> None:
+        power = self.waterfall.power[rows, bins].sum(1) / len(self.shape)
+        self.splatter[rows] = np.maximum(self.splatter[rows], _SPLATTER * power)
+        self.claimed[rows, bins] = True
+
+    def grow(self, seed: slice, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        """The runs of rows, the bins, the core bins and the slack in rows of the signal at a seed."""
+        rows, core = seed, bins
+        for _ in range(6):
+            bins, new_core = self._spread(rows, core)
+            spans, slack = self._last(seed, rows, new_core)
+            new_rows = slice(spans[0, 0], spans[-1, 1])
+            settled = new_rows == rows or np.array_equal(new_core, core) and rows != seed
+            rows, core = new_rows, new_core
+            if settled:
+                break
+        return spans, bins, core, slack
+
+    def _spread(self, rows: slice, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bins from the peak `inside` out to the floor or a valley, and those that hold its power."""
+        size = len(self.shape)
+        spectrum = self.unclaimed(rows, slice(None)).mean(0, dtype=float)
+        if self.spurs.any():
+            clear = np.flatnonzero(~self.spurs)
+            spectrum = np.maximum(spectrum, np.interp(np.arange(size), clear, spectrum[clear], period=size))
+        frames = (rows.stop - rows.start) * self.waterfall.per_row
+        needed = max(on_threshold(spectrum[inside].mean() - 1)[1], 16)
+        width = odd(np.clip(2 * needed / frames, len(inside) / 12, size / 4))
+        smooth = ndimage.uniform_filter1d(spectrum, width, mode="wrap")
+        looks = count_looks(frames, width)
+        peak = inside[np.argmax(smooth[inside])]
+        edge = min(max(1.25, noise_ceiling(looks, 2)), (1 + smooth[peak]) / 2)
+        reach = []
+        for way in (-1, 1):
+            side = smooth[(peak + way * np.arange(size)) % size]
+            lowest = np.minimum.accumulate(side)
+            stop = leading((side > edge) & (side < lowest * _VALLEY * noise_ceiling(looks, 3)))
+            reach.append(int(np.argmin(side[: stop + 1])))
+        if sum(reach) >= size:
+            reach = [reach[0], size - 1 - reach[0]]
+        bins = np.arange(peak - reach[0], peak + reach[1] + 1) % size
+        power = np.maximum(spectrum[bins] - 1, 1e-6) * self.shape[bins]
+        low, high = np.searchsorted(np.cumsum(power) / power.sum(), [0.02, 0.98])
+        return bins, bins[max(low - 1, 0) : high + 2]
+
+    def _last(self, seed: slice, rows: slice, core: np.ndarray) -> tuple[np.ndarray, int]:
+        """The runs of rows in which `core` is on, from the seed's as far as they belong together."""
+        power = self.unclaimed(slice(None), core).mean(1, dtype=float)
+        threshold, needed = on_threshold(max(power[rows].mean(), np.median(power[seed])) - 1)
+        height = odd(min(needed / count_looks(self.waterfall.per_row, len(core)) + 0.9, len(power)))
+        on = ndimage.uniform_filter1d(power, height) > threshold
+        if not on[seed].any():
+            on[seed] = True
+        spans = runs(on, height // 2)
+        at = int(np.searchsorted(spans[:, 1], seed.start + np.argmax(power[seed] * on[seed]), side="right"))
+        own = power[slice(*spans[at])]
+        cycles_per_row = self.waterfall.row_length * len(core) / len(self.shape)
+        inner = own[1:-1] if len(own) > 2 else own
+        if len(own) * cycles_per_row > 4 * PACKET and inner.std() < 0.5 * inner.mean():
+            return spans[at : at + 1], height
+        # A pulse, a syllable or part of a sweep: the rest of its band shows only beside its fellows.
+        far = np.flatnonzero(spans[1:, 0] - spans[:-1, 1] > max(8 * len(own), 300 / cycles_per_row)) + 1
+        first, last = far[far <= at].max(initial=0), far[far > at].min(initial=len(spans))
+        return spans[first:last], height

@@ -1,0 +1,63 @@
+"""A receiver's own lines: the spike at 0 Hz with its skirt, and weak steady spurs."""
+
+import numpy as np
+from scipy import ndimage
+
+from rfgrn.radio.detection.bands import Band, leading, runs
+from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling
+from rfgrn.radio.detection.structure import has_structure
+from rfgrn.radio.samples import Samples
+
+STRONGEST_SPUR = 0.3  # of the noise power in the whole band; a stronger steady line is a carrier
+_LOBE = 2  # bins on each side of a line that the window spreads it over
+_TESTED = 1 << 17  # samples
+
+
+def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The part of the `quiet` spectrum over `noise` that the receiver makes itself, (n_bins,)."""
+    size = len(quiet)
+    excess = np.maximum(quiet - noise, 0)
+    raised = quiet > noise * max(1.3, noise_ceiling(len(waterfall.power) * waterfall.per_row / 2, 3))
+    spurs = np.zeros_like(noise)
+    if raised[0]:
+        spike = _dc_spike(samples, waterfall, excess, noise, raised)
+        spurs[spike] = excess[spike]
+    humps = [np.arange(*run) - size // 2 for run in runs(np.fft.fftshift(raised & (spurs == 0)))]
+    weak = [bins for bins in humps if len(bins) <= 12 and excess[bins].sum() < STRONGEST_SPUR * noise.sum()]
+    if weak:
+        start, stop = _calm_span(waterfall, quiet, np.concatenate(weak))
+        zoom = int(np.clip((stop - start) // (2 * size), 1, 16))
+        fine = mean_spectrum(samples, start, stop, min(size * zoom, (stop - start) // 2 * 2), _TESTED)[0]
+        for bins in weak:
+            inside = fine[Band.of_bins(bins, size).bins(len(fine))] / waterfall.unit - noise[bins].mean()
+            # A line keeps its power in a few bins however fine they are. A modulated signal does not.
+            if np.sort(inside)[-5:].sum() * size / len(fine) > 0.5 * excess[bins].sum():
+                spurs[bins] = excess[bins]
+    return spurs
+
+
+def _dc_spike(
+    samples: Samples, waterfall: Waterfall, excess: np.ndarray, noise: np.ndarray, raised: np.ndarray
+) -> np.ndarray:
+    """The bins of the spike at 0 Hz; none if what lies there is a signal."""
+    size = len(excess)
+    reach = max(min(leading(raised[: size // 2]), leading(raised[: size // 2 : -1]) + 1), _LOBE)
+    away = np.arange(_LOBE, reach + 1)
+    skirt = (excess[away] + excess[-away]) / 2
+    bins = np.arange(-reach, reach + 1)
+    # A skirt falls at least about as fast as 1 / f.
+    falls = excess[0] > 1.5 * skirt[0] and np.all(skirt < 2.5 * skirt[0] * (_LOBE / away) ** 0.8 + noise[away])
+    if not falls or np.abs(bins[np.argmax(excess[bins])]) > 0:
+        return bins[:0]
+    start, stop = _calm_span(waterfall, excess + noise, bins)
+    band = Band.around(0, (2 * min(reach, 8) + 1) / size)
+    return bins[:0] if has_structure(samples, start, stop, band) else bins
+
+
+def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:
+    """Samples to test: the middle of the longest stretch in which no burst covers `bins`."""
+    level = ndimage.uniform_filter1d((waterfall.power[:, bins] / quiet[bins]).mean(1), 3)
+    calm = runs(level < 1.3 * noise_ceiling(count_looks(3 * waterfall.per_row, len(bins)), 4))
+    start, stop = waterfall.span(*max(calm, key=lambda run: run[1] - run[0], default=(0, len(level))))
+    spare = max(stop - start - _TESTED, 0) // 2
+    return start + spare, stop - spare
