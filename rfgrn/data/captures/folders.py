@@ -1,0 +1,73 @@
+"""Which files are captures."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from rfgrn.data.captures import kinds, raw, sigmf_archive, sigmf_collection, sigmf_pair
+from rfgrn.data.captures.beside import with_ending
+from rfgrn.data.formats import hisarmod
+from rfgrn.errors import InputError
+
+
+def is_capture(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is meant as a capture, or a folder of them, and not as a data set or anything else.
+
+    A file that is named as a capture counts even if it is broken, so that opening it says why.
+    """
+    path = resolve_base_name(Path(path).expanduser())
+    if os.path.isdir(path):  # noqa: PTH112 (False, not an error, for too long a name)
+        return not hisarmod.recognises(path, b"") and bool(capture_files(path))
+    if path.suffix.lower() == ".mat" and hisarmod.recognises(path, b""):
+        return False
+    if kinds.has_container_suffix(path) or path.suffix.lower() == sigmf_pair.DATA or raw.named_format(path):
+        return True
+    try:
+        return kinds.reader_of(path) is not raw or path.suffix.lower() in raw.VAGUE_SUFFIXES
+    except (InputError, OSError):
+        return False
+
+
+def resolve_base_name(path: Path) -> Path:
+    """A SigMF recording may be named without its suffix."""
+    if os.path.lexists(path):
+        return path
+    suffixes = (sigmf_pair.META, *sigmf_archive.SUFFIXES, *sigmf_collection.SUFFIXES)
+    return next(filter(None, (with_ending(path, suffix) for suffix in suffixes)), path)
+
+
+def capture_files(folder: str | os.PathLike[str]) -> list[Path]:
+    """The captures in a folder and below it, sorted, each recording once.
+
+    A SigMF pair is listed by its metadata, and an annotated raw or WAV file by itself. Hidden files, side
+    files and whatever `is_capture` denies are left out. A folder that is linked twice is entered once.
+    """
+    found: set[Path] = set()
+    entered: set[str] = set()
+    for parent, folders, names in os.walk(Path(folder).expanduser(), onerror=_refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        paths = [Path(parent, name) for name in names if not name.startswith(".")]
+        found |= {path for path in paths if is_capture(path)} - {_redundant(path) for path in paths}
+    return sorted(found)
+
+
+def _redundant(path: Path) -> Path | None:
+    """The file, this or another, that need not be listed because of this one."""
+    suffix = path.suffix.lower()
+    if suffix in sigmf_collection.SUFFIXES or suffix == ".hdr":
+        return path
+    if suffix == sigmf_pair.META:
+        if paired := with_ending(path.with_suffix(""), sigmf_pair.DATA):
+            return paired
+        with suppress(InputError, OSError):  # opening it will say what is wrong
+            data_path = sigmf_pair.data_path(path, sigmf_pair.read_metadata(path))
+            return path if sigmf_pair.metadata_path(data_path) == path else data_path
+    return None
+
+
+def _refuse(error: OSError) -> None:
+    raise InputError(f"{error.filename}: {error.strerror}; check the path and its permissions")

@@ -1,0 +1,148 @@
+"""Which sample formats a file's bytes could be, from their statistics.
+
+Read in the right format, radio samples are small or follow from their neighbours, so they can be coded in
+fewer bits than they take. Read in a wrong one they look random, or worse. So each format is given the
+length of a simple code for the bytes, in bits a byte, and the shortest is the likeliest.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
+from rfgrn.data.captures.stored import ByteRuns
+from rfgrn.errors import InputError
+from rfgrn.radio.pieces import spread
+
+_CANDIDATES = (
+    "cu8",
+    "cs8",
+    "cs16",
+    "cf32",
+    "cf64",
+    "cu16",
+    "cs32",
+    "cs16_be",
+    "cf32_be",
+    "cf64_be",
+    "cs32_be",
+)
+_BLOCK_BYTES = 512
+_BLOCKS = 64
+_MIN_BLOCKS = 2  # fewer contradict nothing
+
+# All in bits a byte.
+_NONSENSE = 12.0
+_RANDOM = 7.5  # true floats cost less than this whatever they hold, since their exponents are alike
+_PLAINLY = 1.0
+_CLOSE = 0.25
+
+
+class Evidence:
+    """What evenly spread blocks of some bytes say about their format."""
+
+    def __init__(self, data: ByteRuns) -> None:
+        spans = spread(len(data) // _BLOCK_BYTES, 2 * _BLOCKS, 4)
+        raw = np.concatenate([data.read(s.start * _BLOCK_BYTES, s.stop * _BLOCK_BYTES) for s in spans])
+        blocks = raw.reshape(-1, _BLOCK_BYTES)
+        blocks = blocks[(blocks[:, 16:] != blocks[:, :-16]).any(axis=1)]  # silence fits every format
+        self._blocks = blocks[:: max(1, len(blocks) // _BLOCKS)]
+
+    def cost(self, sample_format: SampleFormat) -> float:
+        """Bits a byte."""
+        if not len(self._blocks):
+            return 0.0
+        stored = sample_format.unpack(self._blocks.reshape(-1)).reshape(len(self._blocks), -1, 2)
+        with np.errstate(all="ignore"):
+            bits = _float_bits(stored) if sample_format.dtype.kind == "f" else _integer_bits(stored)
+        return float(np.minimum(bits / sample_format.width, _NONSENSE).mean())
+
+    @cached_property
+    def likely(self) -> list[SampleFormat]:
+        """The best format, and up to two that come close."""
+        costs = {name: self.cost(FORMATS[name]) for name in _CANDIDATES}
+        ranked = sorted(costs, key=costs.__getitem__)
+        return [FORMATS[name] for name in ranked[:3] if costs[name] < costs[ranked[0]] + _PLAINLY]
+
+    def contradicts(self, sample_format: SampleFormat) -> bool:
+        """Whether another format plainly fits better."""
+        cost = self.cost(sample_format)
+        if len(self._blocks) < _MIN_BLOCKS or (sample_format.dtype.kind == "f" and cost < _RANDOM):
+            return False
+        return cost > self.cost(self.likely[0]) + _PLAINLY
+
+    def advice(self) -> str:
+        """The likely formats, and the option to pass."""
+        if not len(self._blocks):
+            return "pass --format with one of cu8, cs8, cs16 or cf32"
+        best, *others = (sample_format.name for sample_format in self.likely)
+        less = f" (less likely {' or '.join(others)})" if others else ""
+        return f"the bytes look like {best}{less}; pass --format {best}"
+
+
+def settle_format(
+    evidence: Evidence, declared: SampleFormat | None, declarer: str, given: SampleFormat | None
+) -> tuple[SampleFormat, tuple[str, ...]]:
+    """The format to read, and notes on the choice.
+
+    Parameters
+    ----------
+    declared, declarer
+        What the file says, and which part of it says so.
+    given
+        What the user says. It wins unless the bytes side with the file, as when one `--format` is meant for
+        other files of a batch.
+    """
+    if given is None:
+        if declared is None:
+            raise InputError(f"{declarer} does not give the sample format; {evidence.advice()}")
+        if evidence.contradicts(declared):
+            raise InputError(
+                f"{declarer} says {declared.name}, but {evidence.advice()}, or --format {declared.name} to insist"
+            )
+        return declared, ()
+    notes: tuple[str, ...] = ()
+    if declared and declared != given:
+        if evidence.cost(declared) + _CLOSE < evidence.cost(given) and not evidence.contradicts(declared):
+            return declared, (
+                f"--format {given.name} was not used: {declarer} and the bytes say {declared.name}",
+            )
+        notes = (f"read as {given.name}, as given, though {declarer} says {declared.name}",)
+    if evidence.contradicts(given):
+        notes = (f"read as {given.name}, as given, but the bytes look like {evidence.likely[0].name}",)
+    return given, notes
+
+
+def _gaussian_bits(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+    """Bits to give each of `values`, of shape (n_blocks, n, 2), to within `step`, from the sample before."""
+    peak = np.abs(values).max(axis=(1, 2), keepdims=True).clip(min=np.finfo(float).tiny)
+    samples = (values / peak).view(complex)
+    samples -= samples.mean(axis=1, keepdims=True)
+    past, present = samples[:, :-1], samples[:, 1:]
+    tap = (present * past.conj()).sum(axis=1, keepdims=True) / (abs(past) ** 2).sum(axis=1, keepdims=True)
+    variance = (abs(present - np.nan_to_num(tap) * past) ** 2).mean(axis=1, keepdims=True) / 2
+    return np.logaddexp2(0, np.log2(2 * np.pi * np.e * variance) + 2 * (np.log2(peak) - np.log2(step))) / 2
+
+
+def _integer_bits(stored: np.ndarray) -> np.ndarray:
+    values = stored.astype(np.int64)
+    step = np.gcd.reduce(values - values.flat[0], axis=None)  # a short converter's codes in a long word
+    bits = _gaussian_bits(values.astype(float), max(step, 1))
+    # Clipping puts many values on both rails, and each of those costs only the choice of a rail.
+    limits = np.iinfo(stored.dtype)
+    low, high = values <= limits.min + (limits.min < 0), values == limits.max
+    return np.where(low | high, np.minimum(bits, -np.log2(min(low.mean(), high.mean()))), bits)
+
+
+def _float_bits(stored: np.ndarray) -> np.ndarray:
+    if not stored[..., 0].any():  # the empty low halves of wider floats
+        return np.full(1, np.inf)
+    limits = np.finfo(stored.dtype)
+    magnitude = np.abs(stored)
+    normal = (magnitude >= limits.tiny) & (magnitude <= limits.max)
+    values = np.where(normal, stored, 0).astype(float)
+    bits = _gaussian_bits(values, np.abs(values) * float(limits.eps))
+    # Programs write zero, infinity and one kind of NaN. Other NaNs and subnormal numbers are misread bytes.
+    plain_nan = np.array(np.nan, magnitude.dtype).view(f"u{stored.itemsize}")
+    special = (magnitude == 0) | np.isinf(magnitude) | (magnitude.view(plain_nan.dtype) == plain_nan)
+    return np.where(normal, bits, np.where(special, 8.0 * stored.itemsize / 2, np.inf))

@@ -1,0 +1,44 @@
+"""Rates and frequencies as people write them."""
+
+import re
+from decimal import Decimal
+
+from rfgrn.errors import InputError
+
+MAX_HZ = 1e12  # SigMF's limit
+
+_POWERS = {"": 0, "k": 3, "m": 6, "g": 9}
+_QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)([kmg]?)(?:hz|sps|s/s|sa/s|s)?")
+
+
+def parse_hz(text: str) -> float:
+    """A positive rate or frequency in Hz, from "2.4M", "2M4", "250 kS/s", "433,92MHz", "2e6" or the like.
+
+    Letter case is ignored, so "m" is mega.
+    """
+    plain = re.sub(r"[\s_']", "", text).lower()
+    if re.match(r"[1-9]\d{0,2},\d{3}[kmg]", plain):
+        raise InputError(f"{text!r} has a comma that may mark thousands or decimals; use a point or no mark")
+    grouped = re.match(r"[1-9]\d{0,2}(,\d{3})+(?![\d,])", plain)
+    plain = plain.replace(",", "" if grouped else ".")
+    found = _QUANTITY.fullmatch(re.sub(r"^(\d+)([kmg])(\d+)", r"\1.\3\2", plain))
+    value = float(Decimal(found[1]).scaleb(_POWERS[found[2]])) if found else 0.0
+    if not 0 < value <= MAX_HZ:
+        raise InputError(f"{text!r} is not a rate or frequency; write it like 2.4M, 250k or 48000")
+    return value
+
+
+def stated_hz(value: object) -> float | None:
+    """The rate or frequency in a field of a file, or None if the field holds no usable one."""
+    try:
+        return parse_hz(str(value))
+    except InputError:
+        return None
+
+
+def format_hz(value: float, unit: str = "Hz") -> str:
+    """433920000 as "433.92 MHz"."""
+    prefix = max(
+        (name for name in _POWERS if abs(value) >= 10 ** _POWERS[name]), key=_POWERS.__getitem__, default=""
+    )
+    return f"{value / 10 ** _POWERS[prefix]:.10g} {prefix if prefix == 'k' else prefix.upper()}{unit}"

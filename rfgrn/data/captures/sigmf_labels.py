@@ -1,0 +1,87 @@
+"""SigMF annotations as the labels of segments."""
+
+from bisect import bisect_right
+from dataclasses import replace
+
+from rfgrn.data.captures.recording import Annotation, Recording, Segment
+from rfgrn.data.captures.sigmf_meta import (
+    MAX_ANNOTATIONS,
+    Fields,
+    Metadata,
+    count,
+    field,
+    index_origin,
+    number,
+)
+from rfgrn.errors import InputError
+
+MARK = "(model-labelled)"  # ends the core:generator of the annotations that rfgrn writes
+
+
+def is_model_labelled(annotation: Fields) -> bool:
+    """Whether rfgrn wrote it. Such a label is a guess, which must not be trained on as the user's."""
+    generator = field(annotation, "generator")
+    return isinstance(generator, str) and generator.startswith("rfgrn") and generator.endswith(MARK)
+
+
+def with_labels(recording: Recording, metadata: Metadata) -> Recording:
+    """Give each segment the labelled annotations that overlap it, cut to its ends, in every channel."""
+    theirs = [item for item in metadata.annotations if not is_model_labelled(item)]
+    origin = index_origin(metadata, theirs)
+    runs = [segment for segment in recording.segments if segment.channel == 0]
+    ends = [run.first_sample + len(run.samples) for run in runs]
+    capture_origin = index_origin(metadata, metadata.captures)
+    capture_starts = sorted(count(item, "sample_start") - capture_origin for item in metadata.captures)
+    labels: dict[int, list[Annotation]] = {run.first_sample: [] for run in runs}
+    total = 0
+    for item in theirs:
+        if not runs or not (label := _label(item)):
+            continue
+        start = count(item, "sample_start") - origin
+        following = bisect_right(capture_starts, start)
+        capture_end = capture_starts[following] if following < len(capture_starts) else ends[-1]
+        stop = start + count(item, "sample_count", default=capture_end - start)
+        index = bisect_right(ends, start)
+        while index < len(runs) and max(runs[index].first_sample, start) < stop:
+            run = runs[index]
+            span = max(start - run.first_sample, 0), min(stop, ends[index]) - run.first_sample
+            labels[run.first_sample].append(
+                Annotation(*span, label, _band(item, run, recording.sample_rate_hz))
+            )
+            index, total = index + 1, total + 1
+        if total > 2 * MAX_ANNOTATIONS:
+            raise InputError(
+                f"has over {2 * MAX_ANNOTATIONS:,} annotated spans, which is the limit; split it"
+            )
+    kept = {first: tuple(sorted(found, key=lambda label: label.start)) for first, found in labels.items()}
+    segments = tuple(
+        replace(segment, annotations=kept[segment.first_sample]) for segment in recording.segments
+    )
+    return replace(recording, segments=segments)
+
+
+def _label(annotation: Fields) -> str:
+    """core:label, or a name such as 16QAM or AM-SSB from the `signal` extension."""
+    label = field(annotation, "label")
+    if isinstance(label, str | int) and str(label).strip():
+        return str(label).strip()
+    detail = annotation.get("signal:detail")
+    if not isinstance(detail, dict) or not isinstance(detail.get("mod_class"), str):
+        return ""
+    kind, order = detail["mod_class"].upper(), detail.get("order")
+    name = f"{order}{kind}" if isinstance(order, int) and kind in ("ASK", "FSK", "PSK", "QAM") else kind
+    if name == "4PSK" and detail.get("symbol_variant") == "offset":
+        return "OQPSK"
+    return {"2PSK": "BPSK", "4PSK": "QPSK", "SSB": "AM-SSB", "DSB": "AM-DSB"}.get(name, name)
+
+
+def _band(annotation: Fields, segment: Segment, rate_hz: float | None) -> tuple[float, float] | None:
+    """Edges are radio frequencies if the centre is known, yet many writers give them from the centre."""
+    low, high = number(annotation, "freq_lower_edge"), number(annotation, "freq_upper_edge")
+    if low is None or high is None or not rate_hz:
+        return None
+    for centre_hz in (segment.centre_hz or 0.0, 0.0):
+        lower, upper = sorted(((low - centre_hz) / rate_hz, (high - centre_hz) / rate_hz))
+        if lower < 0.5 and upper > -0.5 and lower < upper:
+            return max(lower, -0.5), min(upper, 0.5)
+    return None

@@ -1,0 +1,134 @@
+"""A SigMF recording from its metadata and its bytes.
+
+The `sigmf` package misreads header bytes, offsets and archives of several recordings, so it only validates.
+"""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rfgrn.data.captures.audio import REMEDY
+from rfgrn.data.captures.plausibility import Evidence, settle_format
+from rfgrn.data.captures.quantities import stated_hz
+from rfgrn.data.captures.recording import Recording
+from rfgrn.data.captures.sample_format import SampleFormat, find_format
+from rfgrn.data.captures.sigmf_labels import with_labels
+from rfgrn.data.captures.sigmf_meta import Fields, Metadata, count, field, index_origin, number
+from rfgrn.data.captures.stored import ByteRuns
+from rfgrn.data.captures.stretches import Stretch, join_stretches
+from rfgrn.errors import InputError
+
+_CLOCK_SLACK_S = 0.01  # time stamps come from the host, and jitter
+
+
+def sigmf_recording(
+    name: str, path: Path, metadata: Metadata, data: ByteRuns, given: SampleFormat | None
+) -> Recording:
+    """The recording in `data`, which is one run of bytes."""
+    sample_format, channels, notes = _sample_format(metadata, data, given)
+    rate_hz = stated_hz(number(metadata.header, "sample_rate"))
+    stretches, dropped = _stretches(metadata, data, channels * sample_format.sample_bytes, rate_hz)
+    segments = join_stretches(data.source, stretches, sample_format, channels)
+    if violation := metadata.violation():
+        notes += (f"its metadata is not valid SigMF ({violation})",)
+    if needed := _needed_extensions(metadata):
+        notes += (f"its metadata requires extensions that are not read: {needed!r:.80}",)
+    if not stretches[-1].n_bytes or stretches[-1].n_bytes % (channels * sample_format.sample_bytes):
+        notes += ("its data ends early or within a sample, so it may be cut short",)
+    description = f"SigMF, {sample_format.sigmf_name}"
+    return with_labels(Recording(name, segments, rate_hz, description, path, dropped, notes), metadata)
+
+
+def _sample_format(
+    metadata: Metadata, data: ByteRuns, given: SampleFormat | None
+) -> tuple[SampleFormat, int, tuple[str, ...]]:
+    """The format, the number of complex channels, and notes."""
+    datatype = str(field(metadata.header, "datatype")).strip().lower()
+    channels = count(metadata.header, "num_channels", default=1) or 1
+    is_real = bool(re.match(r"r[fiu]\d", datatype))
+    declared = find_format("c" + datatype[1:] if is_real else datatype)
+    if is_real:
+        if given is None or given != declared or channels > 2:
+            hint = (
+                f", or pass --format {declared.name} if they are I and Q"
+                if declared and channels == 2
+                else ""
+            )
+            raise InputError(f"holds real samples ({datatype!r:.20}), not IQ; {REMEDY}{hint}")
+        return given, 1, (f"its real samples are read as I and Q in turn, as --format {given.name} asks",)
+    # Headers shift the samples that follow them, so only the first capture is sure to be aligned.
+    captures = _captures(metadata)
+    skipped = min(count(captures[0][1], "header_bytes"), len(data))
+    size = len(data) - skipped - count(metadata.header, "trailing_bytes")
+    if declared and (later := [start for start, item in captures[1:] if count(item, "header_bytes")]):
+        size = min(size, later[0] * channels * declared.sample_bytes)
+    evidence = Evidence(ByteRuns(data.source, [(data.runs[0][0] + skipped, max(size, 0))]))
+    if given is None and declared and declared.dtype.kind == "f" and evidence.contradicts(declared):
+        best = evidence.likely[0]
+        if (
+            best.width != declared.width
+            and _annotated_length(metadata) * channels * best.sample_bytes == size
+        ):
+            note = f"read as {best.name}: its metadata says {declared.name}, but its bytes and sample count do not"
+            return best, channels, (note,)
+    sample_format, notes = settle_format(evidence, declared, "its metadata", given)
+    return sample_format, channels, notes
+
+
+def _annotated_length(metadata: Metadata) -> int:
+    return max(
+        (count(item, "sample_start") + count(item, "sample_count") for item in metadata.annotations),
+        default=0,
+    )
+
+
+def _captures(metadata: Metadata) -> list[tuple[int, Fields]]:
+    """Each capture with its first sample in the file, in order, and covering the file from its start."""
+    origin = index_origin(metadata, metadata.captures)
+    captures = [(count(item, "sample_start") - origin, item) for item in metadata.captures]
+    captures.sort(key=lambda capture: capture[0])
+    return captures if captures and captures[0][0] == 0 else [(0, {}), *captures]
+
+
+def _stretches(
+    metadata: Metadata, data: ByteRuns, row_bytes: int, rate_hz: float | None
+) -> tuple[list[Stretch], int]:
+    """A stretch for each capture, and the number of samples lost between them."""
+    captures = _captures(metadata)
+    size = len(data) - count(metadata.header, "trailing_bytes")
+    stretches: list[Stretch] = []
+    headers = dropped = 0
+    skew = count(metadata.header, "offset")  # the receiver's count of samples, less the file's
+    for index, (start, capture) in enumerate(captures):
+        headers += count(capture, "header_bytes")
+        first = headers + start * row_bytes
+        last = min(headers + captures[index + 1][0] * row_bytes, size) if index + 1 < len(captures) else size
+        jump = count(capture, "global_index", default=start + skew) - start - skew
+        skew += jump
+        after_gap = index > 0 and (jump != 0 or _clock_jumps(captures[index - 1], captures[index], rate_hz))
+        dropped += max(jump, 0) if index else 0
+        centre_hz = number(capture, "frequency") or None
+        stretches.append(Stretch(data.runs[0][0] + first, max(last - first, 0), centre_hz, after_gap))
+    return stretches, dropped
+
+
+def _clock_jumps(before: tuple[int, Fields], after: tuple[int, Fields], rate_hz: float | None) -> bool:
+    """Whether two captures' times are not as far apart as their samples."""
+    try:
+        times = [datetime.fromisoformat(field(capture, "datetime")) for _, capture in (before, after)]
+    except (TypeError, ValueError):
+        return False
+    first, second = (time.replace(tzinfo=time.tzinfo or UTC) for time in times)
+    expected_s = (after[0] - before[0]) / rate_hz if rate_hz else 0.0
+    return first != second and abs((second - first).total_seconds() - expected_s) > _CLOCK_SLACK_S
+
+
+def _needed_extensions(metadata: Metadata) -> list[object]:
+    extensions = field(metadata.header, "extensions")
+    return [
+        extension.get("name")
+        for extension in (extensions if isinstance(extensions, list) else [])
+        if isinstance(extension, dict)
+        and extension.get("optional") is False
+        and extension.get("name") != "signal"
+    ]

@@ -1,0 +1,118 @@
+"""SigMF metadata: reading it as it is found in the wild, and checking it against the specification."""
+
+import json
+import math
+from functools import cache
+from typing import Any
+
+from rfgrn.data.captures.stored import ByteRuns
+from rfgrn.errors import InputError
+
+MAX_METADATA_BYTES = 2**27
+MAX_ANNOTATIONS = 500_000
+_VALIDATED = 100  # of the captures and of the annotations: the schema takes 0.1 ms for each
+
+Fields = dict[str, Any]
+
+
+class Metadata:
+    """One .sigmf-meta file.
+
+    Attributes
+    ----------
+    document : dict
+        The whole file, unchanged.
+    body : dict
+        The part of it with `global`, which some data sets nest one level down.
+    """
+
+    def __init__(self, document: Any) -> None:
+        nested = list(document.values()) if isinstance(document, dict) else []
+        bodies = [part for part in (document, *nested) if isinstance(part, dict) and "global" in part]
+        if not bodies or not isinstance(bodies[0]["global"], dict):
+            raise InputError(
+                'has no "global" object, so it is not SigMF metadata; give the data file and --format'
+            )
+        self.document: Fields = document
+        self.body: Fields = bodies[0]
+        self.header: Fields = self.body["global"]
+        self.captures, self.annotations = self._list("captures"), self._list("annotations")
+
+    def _list(self, key: str) -> list[Fields]:
+        items = self.body.get(key) or []
+        items = [items] if isinstance(items, dict) else items
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise InputError(f'has "{key}" that are not a list of objects; mend the metadata')
+        if len(items) > MAX_ANNOTATIONS:
+            raise InputError(
+                f"has {len(items):,} {key}, over the limit of {MAX_ANNOTATIONS:,}; split the recording"
+            )
+        return items
+
+    def violation(self) -> str | None:
+        """The first way in which it breaks the `sigmf` package's schema, if any."""
+        if self.body is not self.document:
+            return "it is nested in another object"
+        shortened = {
+            key: value[:_VALIDATED] if isinstance(value, list) else value for key, value in self.body.items()
+        }
+        error = next(_validator().iter_errors(shortened), None)
+        return f"{error.json_path}: {error.message}"[:120] if error else None
+
+
+@cache
+def _validator() -> Any:
+    """`sigmf.validate` checks the schema itself on every call, which a batch of files cannot afford."""
+    from jsonschema.validators import validator_for
+    from sigmf.schema import get_schema
+
+    schema = get_schema()
+    return validator_for(schema)(schema)
+
+
+def read_json(data: ByteRuns) -> Any:
+    if len(data) > MAX_METADATA_BYTES:
+        raise InputError(
+            f"has metadata over the limit of {MAX_METADATA_BYTES >> 20} MiB; split the recording"
+        )
+    try:
+        return json.loads(data.read(0, len(data)).tobytes())
+    except ValueError as error:
+        raise InputError(f"has metadata that is not JSON in UTF-8 ({error}); mend the metadata") from error
+
+
+def field(fields: Fields, name: str) -> Any:
+    """A core field, which some writers leave without its namespace; None if it is absent."""
+    return fields.get(f"core:{name}", fields.get(name))
+
+
+def number(fields: Fields, name: str) -> float | None:
+    """A core field that is a number, perhaps in quotes."""
+    value = field(fields, name)
+    if value is None:
+        return None
+    try:
+        if math.isfinite(float(value)) and not isinstance(value, bool):
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"has core:{name} {value!r:.40}, which is not a number; mend the metadata")
+
+
+def count(fields: Fields, name: str, default: int = 0) -> int:
+    """A core field that counts samples, bytes or channels."""
+    value = number(fields, name)
+    if value is None:
+        return default
+    if value < 0 or not value.is_integer():
+        raise InputError(f"has core:{name} {value:g}, which is not a count; mend the metadata")
+    return field(fields, name) if isinstance(field(fields, name), int) else int(value)
+
+
+def index_origin(metadata: Metadata, items: list[Fields]) -> int:
+    """The index that `items` give to the file's first sample.
+
+    By the specification it is core:offset, but some writers count from 0, which shows in a smaller index.
+    """
+    offset = count(metadata.header, "offset")
+    return offset if not offset or all(count(item, "sample_start") >= offset for item in items) else 0

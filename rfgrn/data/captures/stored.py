@@ -1,0 +1,119 @@
+"""Samples that stay on disk until a slice of them is read.
+
+Each read opens the file, fills a buffer and closes it. So no descriptor outlives a read, threads share no
+state, and resident memory is that of the slices in use, which a memory map's would not be.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from rfgrn.data.captures.sample_format import SampleFormat
+from rfgrn.errors import InputError
+
+
+class Source:
+    """A file that holds samples."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+
+
+class ByteRuns:
+    """Runs of a file's bytes, each an offset and a length, read as if they were joined."""
+
+    def __init__(self, source: Source, runs: Iterable[tuple[int, int]]) -> None:
+        self.source = source
+        self.runs = list(runs)
+        self._starts = list(accumulate((length for _, length in self.runs), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """The bytes from `start` to `stop`, which must lie within the runs, as uint8."""
+        raw = np.empty(stop - start, np.uint8)
+        rest = raw.data
+        try:
+            with self.source.path.open("rb", buffering=0) as file:
+                while rest:
+                    position = stop - len(rest)
+                    index = bisect_right(self._starts, position) - 1
+                    file.seek(self.runs[index][0] + position - self._starts[index])
+                    count = file.readinto(rest[: self._starts[index + 1] - position])
+                    if not count:
+                        raise OSError(0, "it ends before its samples do")
+                    rest = rest[count:]
+        except OSError as error:
+            raise InputError(
+                f"{self.source.path}: cannot be read ({error.strerror}); check that it is whole and in place"
+            ) from error
+        return raw
+
+
+class Rows(Protocol):
+    """A table of stored values, a row for each sample. An array is one."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        """The rows of a slice whose start and stop lie within the table."""
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """Rows of `n_columns` values in a file, of which those in `kept` are read."""
+
+    data: ByteRuns
+    sample_format: SampleFormat
+    n_columns: int = 2
+    kept: tuple[int, int] = (0, 2)
+
+    def __len__(self) -> int:
+        return len(self.data) // (self.n_columns * self.sample_format.width)
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        size = self.n_columns * self.sample_format.width
+        values = self.sample_format.unpack(self.data.read(span.start * size, span.stop * size))
+        return values.reshape(-1, self.n_columns)[:, slice(*self.kept)]
+
+
+@dataclass(frozen=True)
+class PlanarRows:
+    """I and Q kept apart, as two tables of one column."""
+
+    i: Rows
+    q: Rows
+
+    def __len__(self) -> int:
+        return len(self.i)
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        return np.column_stack([self.i[span], self.q[span]])
+
+
+@dataclass(frozen=True, eq=False)
+class StoredSamples:
+    """`Samples` over rows of I and Q, multiplied by 2 ** `doublings`."""
+
+    rows: Rows
+    sample_format: SampleFormat
+    doublings: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        start, stop, step = span.indices(len(self))
+        if step != 1:
+            raise ValueError(f"samples are read in slices without a step, not {span}")
+        return self.sample_format.to_complex(self.rows[start : max(start, stop)], self.doublings)
+
+
+def whole_file(path: Path) -> ByteRuns:
+    return ByteRuns(Source(path), [(0, path.stat().st_size)])

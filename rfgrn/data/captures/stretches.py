@@ -1,0 +1,55 @@
+"""From the stretches of bytes that a file's headers describe to its segments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rfgrn.data.captures.recording import Segment
+from rfgrn.data.captures.sample_format import SampleFormat
+from rfgrn.data.captures.stored import ByteRuns, FileRows, Source, StoredSamples
+from rfgrn.errors import InputError
+
+MAX_STRETCHES = 2_000_000
+MAX_SEGMENTS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Samples between two headers. `after_gap` says that time is missing before them."""
+
+    offset: int
+    n_bytes: int
+    centre_hz: float | None = None
+    after_gap: bool = False
+
+
+def join_stretches(
+    source: Source, stretches: Sequence[Stretch], sample_format: SampleFormat, channels: int = 1
+) -> tuple[Segment, ...]:
+    """A segment for each channel of each unbroken run of stretches at one tuning."""
+    groups: list[list[Stretch]] = []
+    for stretch in stretches:
+        if not groups or stretch.after_gap or stretch.centre_hz != groups[-1][0].centre_hz:
+            groups.append([])
+        groups[-1].append(stretch)
+    if len(groups) * channels > MAX_SEGMENTS:
+        raise InputError(
+            f"has {len(groups):,} runs of {channels:,} channels, over the limit of {MAX_SEGMENTS:,} "
+            "segments; split the recording"
+        )
+    row_bytes = channels * sample_format.sample_bytes
+    segments, first_sample = [], 0
+    for group in groups:
+        data = ByteRuns(source, ((part.offset, part.n_bytes - part.n_bytes % row_bytes) for part in group))
+        for channel in range(channels if len(data) else 0):
+            rows = FileRows(data, sample_format, 2 * channels, (2 * channel, 2 * channel + 2))
+            segments.append(
+                Segment(StoredSamples(rows, sample_format), first_sample, channel, group[0].centre_hz)
+            )
+        first_sample += len(data) // row_bytes
+    return tuple(segments)
+
+
+def check_count(count: int) -> None:
+    """Stop a walk through more headers than any real recording has."""
+    if count > MAX_STRETCHES:
+        raise InputError(f"has over {MAX_STRETCHES:,} headers, which is the limit; split the recording")

@@ -1,0 +1,55 @@
+"""A recording's rate and centre: what the user gives, then what the file says, then what its name says."""
+
+from dataclasses import replace
+from numbers import Real
+
+from rfgrn.data.captures.file_names import tuning_in_name
+from rfgrn.data.captures.quantities import MAX_HZ, format_hz
+from rfgrn.data.captures.recording import Recording, Segment
+from rfgrn.errors import InputError
+
+
+def check_tuning(rate_hz: object, centre_hz: object) -> None:
+    if rate_hz is not None and not (isinstance(rate_hz, Real) and 0 < float(rate_hz) <= MAX_HZ):
+        raise InputError(f"rate_hz is {rate_hz!r}; give a positive number of samples a second, such as 2.4e6")
+    if centre_hz is not None and not (isinstance(centre_hz, Real) and abs(float(centre_hz)) <= MAX_HZ):
+        raise InputError(f"centre_hz is {centre_hz!r}; give a frequency in Hz, such as 433.92e6")
+
+
+def with_given_tuning(recording: Recording, rate_hz: float | None, centre_hz: float | None) -> Recording:
+    """Replace the rate and the centre by those that are given, with a note where the file differs."""
+    notes, own_rate_hz = recording.notes, recording.sample_rate_hz
+    if rate_hz and own_rate_hz and rate_hz != own_rate_hz:
+        given, own = format_hz(rate_hz, "S/s"), format_hz(own_rate_hz, "S/s")
+        notes += (f"the rate is {given}, as given, though the file says {own}",)
+    segments = recording.segments
+    if centre_hz is not None:
+        if others := {segment.centre_hz for segment in segments} - {None, centre_hz}:
+            own = format_hz(min(other or 0.0 for other in others))
+            notes += (f"the centre is {format_hz(centre_hz)}, as given, though the file says {own}",)
+        segments = _centred(segments, float(centre_hz))
+    return replace(
+        recording, sample_rate_hz=float(rate_hz) if rate_hz else own_rate_hz, segments=segments, notes=notes
+    )
+
+
+def with_named_tuning(recording: Recording) -> Recording:
+    """Fill in what is still unknown from the file's name, with a note."""
+    rate_hz, centre_hz = tuning_in_name(recording.path.name if recording.path else "")
+    taken = []
+    if rate_hz and recording.sample_rate_hz is None:
+        recording = replace(recording, sample_rate_hz=rate_hz)
+        taken.append(f"rate {format_hz(rate_hz, 'S/s')}")
+    untuned = all(segment.centre_hz is None for segment in recording.segments)
+    if centre_hz and untuned and centre_hz != recording.sample_rate_hz:  # "48kHz" may name the rate
+        recording = replace(recording, segments=_centred(recording.segments, centre_hz))
+        taken.append(f"centre {format_hz(centre_hz)}")
+    return (
+        replace(recording, notes=(*recording.notes, f"{' and '.join(taken)} from the file's name"))
+        if taken
+        else recording
+    )
+
+
+def _centred(segments: tuple[Segment, ...], centre_hz: float) -> tuple[Segment, ...]:
+    return tuple(replace(segment, centre_hz=centre_hz) for segment in segments)

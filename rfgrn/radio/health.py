@@ -1,0 +1,186 @@
+"""What the receiver did to a recording: clipping, DC offset, IQ imbalance and dropped samples."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfgrn.radio.pieces import spread
+from rfgrn.radio.samples import Samples
+
+_WHOLE = 2**21  # a longer recording is judged by pieces
+_PIECES, _PIECE = 64, 4096
+_FRAMES, _FRAME = 512, 128  # for spectra and other statistics that need no more
+_MIN_LEVELS = 24  # a signal with fewer distinct values is generated, or too faint to clip
+_MIN_DROP = 32
+
+_WARN_CLIPPED = 1e-3
+_WARN_DC_DB = -15.0
+_WARN_IMAGE_DB = -30.0
+
+
+@dataclass(frozen=True)
+class Health:
+    """Figures for the samples that were examined.
+
+    Attributes
+    ----------
+    clipped : float
+        The share of samples with I or Q at the level where values pile up, whatever that level is.
+    dc_db : float
+        The power of the mean over the total power; -inf if there is none.
+    dc_is_signal : bool
+        Whether the mean belongs to the signal, as it does to a baseband that is real or of constant envelope.
+    gain_imbalance_db, phase_imbalance_deg : float
+        The gain of I over that of Q, and how far they are from a right angle. NaN where the signal hides them.
+    dropped : int
+        Samples that are NaN, or lie in runs of one value (usually 0) that break into a noisy signal.
+    examined, total : int
+        How many samples were looked at, and how many there are.
+    """
+
+    clipped: float = 0.0
+    dc_db: float = -math.inf
+    dc_is_signal: bool = False
+    gain_imbalance_db: float = math.nan
+    phase_imbalance_deg: float = math.nan
+    dropped: int = 0
+    examined: int = 0
+    total: int = 0
+
+    @property
+    def image_db(self) -> float:
+        """The power of the mirror image that the imbalance gives a signal, relative to that signal."""
+        q = 10 ** (self.gain_imbalance_db / 20) * np.exp(1j * math.radians(self.phase_imbalance_deg))
+        return 20 * math.log10(abs(1 - q) / abs(1 + q) + 1e-15)
+
+    def warnings(self) -> tuple[str, ...]:
+        """One line for each figure that is worth attention."""
+        lines = []
+        if self.clipped >= _WARN_CLIPPED:
+            lines.append(f"{self.clipped:.1%} of samples are clipped; lower the receiver's gain")
+        if self.dc_db >= _WARN_DC_DB and not self.dc_is_signal:
+            lines.append(
+                f"a DC offset or a carrier at the centre holds {10 ** (self.dc_db / 10):.0%} of the power; "
+                "tune a little off the signal"
+            )
+        if self.image_db >= _WARN_IMAGE_DB:
+            lines.append(
+                f"IQ imbalance of {self.gain_imbalance_db:.1f} dB and {self.phase_imbalance_deg:.1f} degrees "
+                f"mirrors each signal {-self.image_db:.0f} dB down; turn on the receiver's IQ correction"
+            )
+        if self.dropped:
+            among = "" if self.examined == self.total else f" of the {self.examined:,} examined"
+            lines.append(
+                f"{self.dropped:,} samples{among} look dropped (runs of zeros or NaN); try a lower rate"
+            )
+        return tuple(lines)
+
+
+def check_health(samples: Samples) -> Health:
+    """Examine all of a recording of up to 2**21 samples, or 64 evenly spread pieces of a longer one."""
+    total = len(samples)
+    spans = [slice(0, total)] if total <= _WHOLE else spread(total, _PIECES, _PIECE)
+    pieces = np.stack([samples[span] for span in spans]).astype(np.complex64, copy=False)
+    invalid = ~np.isfinite(pieces)
+    pieces[invalid] = 0
+    if pieces.shape[1] < _FRAME or not pieces.any():
+        return Health(dropped=int(invalid.sum()), examined=pieces.size, total=total)
+    frames = pieces[:, : pieces.shape[1] // _FRAME * _FRAME].reshape(-1, _FRAME)
+    frames = frames[frames.any(axis=1)] if frames.any() else pieces[:, -_FRAME:]
+    frames = frames[:: -(-len(frames) // _FRAMES)].astype(complex)
+    parts = pieces.view(np.float32).reshape(-1)
+    mean, power = pieces.mean(dtype=complex), 2 * np.einsum("i,i", parts, parts, dtype=float) / parts.size
+    clean = _is_noise_free(frames)
+    return Health(
+        _clipped_share(parts.reshape(-1, 2)),
+        10 * math.log10(abs(mean) ** 2 / power) if mean else -math.inf,
+        clean or _lies_on_a_line(frames - mean, mean),
+        *_imbalance(frames - mean),
+        max(int(invalid.sum()), 0 if clean else _dropped(pieces)),
+        pieces.size,
+        total,
+    )
+
+
+def _is_noise_free(frames: np.ndarray) -> bool:
+    """Whether it has a constant envelope while it is on, or takes only a few values at a high level."""
+    magnitudes = abs(frames)
+    on = magnitudes[magnitudes > 0.02 * magnitudes.max()]
+    low, high = np.quantile(on, [0.05, 0.95])
+    held = np.mean(frames[:, 1:] == frames[:, :-1])
+    return bool(low > 0.95 * high or held > 0.45)
+
+
+def _lies_on_a_line(varying: np.ndarray, mean: complex) -> bool:
+    """Whether it varies mainly along its mean, as AM and OOK at 0 Hz do."""
+    along = (varying * np.conj(mean)).real
+    return bool(np.mean(along**2) > 0.8 * abs(mean) ** 2 * np.mean(abs(varying) ** 2))
+
+
+def _clipped_share(parts: np.ndarray) -> float:
+    """The share of rows of `parts`, of shape (n, 2), that sit on a rail.
+
+    A rail is an extreme value that is commoner than those just inside it. The crests of a constant envelope
+    and the levels of a real signal are too, but there the other component is always small, or always the same.
+    """
+    flat, clipped = parts.reshape(-1), np.zeros(len(parts), bool)
+    if len(np.unique(flat[:: len(flat) // 2**14 | 1])) < _MIN_LEVELS:
+        return 0.0
+    for rail in (flat.min(), flat.max()):
+        outer = np.flatnonzero(flat > 0.9 * rail if rail > 0 else flat < 0.9 * rail)
+        at_rail = outer[flat[outer] == rail]
+        inside = abs(flat[outer][flat[outer] != rail])
+        if len(at_rail) < 8 or len(at_rail) < 2 * np.sum(inside == inside.max(initial=0)):
+            continue
+        other = abs(flat[at_rail ^ 1])
+        if other.min() < 0.4 * abs(rail) < other.max():
+            clipped[at_rail // 2] = True
+    return float(clipped.mean())
+
+
+def _imbalance(frames: np.ndarray) -> tuple[float, float]:
+    """Gain in dB and phase in degrees, from the correlation of each frequency with its mirror.
+
+    Imbalance gives E[x²] / E[|x|²] one value at every frequency. A real-valued signal at 0 Hz gives it a value
+    too, but only in its own band, which is symmetric. So the estimate is taken from lopsided frequencies where
+    there are any, and is otherwise the median over all.
+    """
+    spectra = np.fft.fft(frames * np.hanning(_FRAME))
+    upper, lower = spectra[:, 2 : _FRAME // 2 - 1], spectra[:, -2 : _FRAME // 2 + 1 : -1]
+    above, below = (np.mean(abs(side) ** 2, axis=0) for side in (upper, lower))
+    cross, power = 2 * np.mean(upper * lower, axis=0), above + below
+    if not power.all():
+        return math.nan, math.nan
+    lopsided = np.maximum(above, below) > 10 * np.minimum(above, below)
+    if power[lopsided].sum() > 0.2 * power.sum():
+        ratio = cross[lopsided].sum() / power[lopsided].sum()
+        error = 2 * np.sqrt(np.sum((above * below)[lopsided]) / len(frames)) / power[lopsided].sum()
+    else:
+        ratios = cross / power
+        ratio = np.median(ratios.real) + 1j * np.median(ratios.imag)
+        error = np.sqrt(np.mean(abs(ratios - ratio) ** 2) / len(ratios)) * 1.5
+    if abs(ratio) > 0.6 or error > max(abs(ratio) / 5, 0.012):
+        return math.nan, math.nan
+    gain_db = 10 * math.log10((1 + ratio.real) / (1 - ratio.real))
+    return gain_db, math.degrees(math.asin(ratio.imag / math.sqrt(1 - ratio.real**2)))
+
+
+def _dropped(pieces: np.ndarray) -> int:
+    """Samples in runs of one small value that start and end abruptly, inside a signal that never rests.
+
+    The silences of a generated file are padding at its ends, fade in and out, or make up much of it.
+    """
+    samples = pieces.reshape(-1)
+    held = samples[1:] == samples[:-1]
+    edges = np.flatnonzero(np.diff(held, prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2] + 1
+    long = stops - starts >= _MIN_DROP
+    if not long.any() or held.mean() > 0.25 or np.sum((stops - starts - 1)[~long]) > 0.1 * len(samples):
+        return 0
+    inner = long & (starts >= 4) & (stops <= len(samples) - 4)
+    starts, stops = starts[inner], stops[inner]
+    beside = np.hstack([starts[:, None] - np.arange(1, 5), stops[:, None] + np.arange(4)])
+    step = abs(samples[beside] - samples[starts, None]).mean(axis=1)
+    typical = np.median(abs(samples[:: len(samples) // 2**14 | 1]))
+    return int(np.sum((stops - starts)[(step > 0.3 * typical) & (abs(samples[starts]) < typical)]))
