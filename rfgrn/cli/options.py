@@ -20,6 +20,24 @@ split_seed = click.option(
 )
 device = click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
 epochs = click.option("--epochs", type=float, help="Replaces the recipe's number of epochs.")
+start = click.option(
+    "--from", "start", type=PATH, metavar="MODEL",
+    help="Fine-tune this model, or `shipped`.  [default: shipped for recordings, unless --recipe is given]",
+)  # fmt: skip
+
+
+def _hertz(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    from rfgrn.data.captures.quantities import parse_hz
+
+    return parse_hz(text)
+
+
+sample_format = click.option("--format", help="The sample format of raw captures, such as cu8 or cf32.")
+rate = click.option(
+    "--rate", "rate_hz", callback=_hertz, metavar="HZ", help="Their sample rate, such as 2.4M."
+)
 
 
 class Numbers(click.ParamType):
@@ -34,6 +52,15 @@ class Numbers(click.ParamType):
             return tuple(float(number) for number in value.replace(",", " ").split())
         except ValueError:
             self.fail(f"{value!r} is not a list like -20,-10,0.", param, ctx)
+
+
+def check_exclusive(reason: str, first: dict[str, object], second: dict[str, object]) -> None:
+    """Refuse an option of `first` together with one of `second`. Options that were not given are None."""
+    given = [
+        next((name for name, value in side.items() if value is not None), None) for side in (first, second)
+    ]
+    if all(given):
+        raise InputError(f"{given[0]} and {given[1]} do not go together, since {reason}; leave one out")
 
 
 def check_output(out: Path, *inputs: Path) -> None:

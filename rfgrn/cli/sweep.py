@@ -1,8 +1,10 @@
 """``rfgrn sweep``."""
 
 import os
+import re
 import shlex
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +14,8 @@ import click
 from rfgrn.cli import options
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
-from rfgrn.grn.recipe import Recipe, choose_recipe
-from rfgrn.sweep.settings import ATTACKS, DEFAULTS, Settings
+from rfgrn.grn.recipe import Recipe
+from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings
 
 if TYPE_CHECKING:
     from rfgrn.data.dataset import Dataset
@@ -24,10 +26,21 @@ _FIRST_RUN_FRAMES_PER_CELL = 200
 _FIRST_RUN_ATTACK_FRAMES = 440
 
 
+def _default(field: str) -> str:
+    usual, captures = (
+        re.sub(r"[( )]|\.0", "", str(getattr(each, field))) for each in (DEFAULTS, FOR_CAPTURES)
+    )
+    return f"[default: {usual}; for captures, {captures}]"
+
+
 @click.command()
 @click.argument("data", type=options.PATH, required=False)
 @click.option(
-    "--model", "paths", type=options.PATH, multiple=True, help="A model file; repeat it to compare several."
+    "--model",
+    "paths",
+    type=options.PATH,
+    multiple=True,
+    help="A model file, or `shipped`; repeat it to compare several.",
 )
 @click.option(
     "--out",
@@ -35,68 +48,79 @@ _FIRST_RUN_ATTACK_FRAMES = 440
     help="The report's folder.  [default: sweep-report, or the next free number]",
 )
 @click.option("--recipe", type=options.RECIPE, help="What to train.  [default: default; without DATA, quick]")
+@options.start
 @options.epochs
 @click.option(
     "--attack",
     "attacks",
     type=click.Choice(list(ATTACKS), case_sensitive=False),
     multiple=True,
-    help="Run only this attack, beside noise; repeat it for several.  [default: all]",
+    help="Run only this attack, beside noise; repeat it for several.  "
+    f"[default: all; for captures, {', '.join(FOR_CAPTURES.attacks)}]",
 )
 @click.option(
     "--psr",
     "psr_db",
     type=options.Numbers(),
-    default=",".join(f"{psr:g}" for psr in DEFAULTS.psr_db),
-    help="Budgets in dB of perturbation over received power.",
+    help=f"Budgets in dB of perturbation over received power.  {_default('psr_db')}",
 )
 @click.option("--eps", default=DEFAULTS.eps, help="The paper's FGSM step, as a share of the data's range.")
 @click.option("--in-band", is_flag=True, help="Hold perturbations to the signal's band.")
 @click.option(
     "--attack-frames",
     type=int,
-    help="Frames for iterated attacks; 0 for all.  "
-    f"[default: {DEFAULTS.attack_frames}; without DATA, {_FIRST_RUN_ATTACK_FRAMES}]",
+    help=f"Frames for iterated attacks; 0 for all; without DATA, {_FIRST_RUN_ATTACK_FRAMES}.  "
+    + _default("attack_frames"),
 )
-@click.option("--certify-frames", default=DEFAULTS.certify_frames, help="Frames to certify; 0 for none.")
+@click.option(
+    "--certify-frames", type=int, help=f"Frames to certify; 0 for none.  {_default('certify_frames')}"
+)
 @click.option("--smoothing-db", default=DEFAULTS.smoothing_db, help="Certification noise over frame power.")
+@options.sample_format
+@options.rate
 @options.seed
 @options.split_seed
 @options.device
 @click.pass_obj
 def sweep(
     arguments: list[str], data: Path | None, paths: tuple[Path, ...], out: Path | None, recipe: str | None,
-    epochs: float | None, attacks: tuple[str, ...], attack_frames: int | None, device: str | None,
+    start: Path | None, epochs: float | None, format: str | None, rate_hz: float | None, device: str | None,
     split_seed: int, **measures: Any,
 ) -> None:  # fmt: skip
     """Report accuracy against SNR, clean and under attack.
 
     Without DATA it uses a generated set. Without --model it first trains a GRN and its softmax baseline
-    on 80% of the data. Frames that a model has learned from are never tested on.
+    on 80% of the data. Frames that a model has learned from are never tested on. On recordings it
+    fine-tunes the shipped model, and adds noise to make the SNR axis.
     """
-    if paths and (recipe or epochs is not None):
-        raise InputError("--recipe and --epochs are for training, which --model replaces; leave one out")
-    if attack_frames is None:
-        attack_frames = DEFAULTS.attack_frames if data else _FIRST_RUN_ATTACK_FRAMES
-    settings = Settings(attacks or DEFAULTS.attacks, attack_frames=attack_frames, **measures)
+    training = {"--recipe": recipe, "--from": start, "--epochs": epochs}
+    options.check_exclusive("a given model is not trained", {"--model": paths or None}, training)
+    options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
+    given = {name: value for name, value in measures.items() if value not in (None, ())}
+    seed = Settings(**given).seed  # a mistake should not wait for the training
     command = shlex.join(["rfgrn", *arguments])
     out = out or _free_folder(command)
-    chosen = choose_recipe(recipe or ("default" if data else "quick"), epochs=epochs)
     options.check_output(out / "report.html")
-    dataset = _dataset(data, settings.seed)
+    dataset = _dataset(data, format, rate_hz, seed)
 
+    from rfgrn.cli.training import plan
     from rfgrn.progress import Printer
     from rfgrn.report.output import write_report
     from rfgrn.report.verdict import verdict
-    from rfgrn.sweep.run import run_sweep
+    from rfgrn.sweep.run import default_settings, run_sweep
 
-    source = (
-        nullcontext(_read(paths, device))
-        if paths
-        else _train(dataset, chosen, out, command, settings.seed, split_seed, device)
-    )
+    if paths:
+        source: AbstractContextManager[dict[str, Model]] = nullcontext(_read(paths, device))
+    else:
+        chosen, model = plan(
+            dataset, recipe or (None if data or start else "quick"), start, epochs=epochs, device=device
+        )
+        source = _train(dataset, chosen, model, out, command, seed, split_seed, device)
     with source as models:
-        result = run_sweep(dataset, models, settings, progress=Printer())
+        settings = default_settings(dataset, models.values())
+        if not data:
+            settings = replace(settings, attack_frames=min(settings.attack_frames, _FIRST_RUN_ATTACK_FRAMES))
+        result = run_sweep(dataset, models, replace(settings, **given), progress=Printer())
         page = write_report(result, out, command=command)
     (out / _CLAIM).unlink(missing_ok=True)
     for note in result.notes:
@@ -115,14 +139,14 @@ def _free_folder(command: str) -> Path:
     )
 
 
-def _dataset(path: Path | None, seed: int) -> "Dataset":
+def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed: int) -> "Dataset":
     from rfgrn.data.load import load_dataset
     from rfgrn.data.screening import usable
     from rfgrn.data.synthetic import generate_dataset
 
     if path is None:
         return generate_dataset(frames_per_cell=_FIRST_RUN_FRAMES_PER_CELL, seed=seed)
-    return usable(load_dataset(path))
+    return usable(load_dataset(path, format=format, rate_hz=rate_hz))
 
 
 def _read(paths: tuple[Path, ...], device: str | None) -> dict[str, "Model"]:
@@ -133,7 +157,14 @@ def _read(paths: tuple[Path, ...], device: str | None) -> dict[str, "Model"]:
 
 
 def _train(
-    data: "Dataset", recipe: Recipe, out: Path, command: str, seed: int, split_seed: int, device: str | None
+    data: "Dataset",
+    recipe: Recipe,
+    start: "Model | None",
+    out: Path,
+    command: str,
+    seed: int,
+    split_seed: int,
+    device: str | None,
 ) -> AbstractContextManager[dict[str, "Model"]]:
     from rfgrn.cli.training import trained
     from rfgrn.data.splits import split
@@ -144,4 +175,4 @@ def _train(
     with atomic_write(out / _CLAIM) as file:
         file.write(os.fsencode(command))
     recipes = {out / "grn.safetensors": recipe, out / "softmax.safetensors": recipe.baseline()}
-    return trained(data.subset(rows), recipes, seed=seed, device=device)
+    return trained(data.subset(rows), recipes, start, seed=seed, device=device)

@@ -1,45 +1,91 @@
 """``rfgrn train``."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from rfgrn.cli import options
-from rfgrn.grn.recipe import choose_recipe
+from rfgrn.grn.shipped import model_path
+
+if TYPE_CHECKING:
+    from rfgrn.data.dataset import Dataset
+
+_TEST_FRACTION = 0.2
 
 
 @click.command()
 @click.argument("data", type=options.PATH)
 @click.option("--out", type=options.OUT_FILE, required=True, help="The model file to write.")
-@click.option("--recipe", type=options.RECIPE, default="default")
+@click.option("--recipe", type=options.RECIPE, help="What to train from scratch.  [default: default]")
+@options.start
+@click.option("--add", is_flag=True, help="Keep the model's classes, and add DATA's new ones to them.")
 @click.option("--baseline", is_flag=True, help="Train the recipe's softmax baseline instead of its GRN.")
 @click.option(
     "--test-fraction",
     type=click.FloatRange(0, 1, max_open=True),
-    default=0.2,
-    help="The share of DATA to keep back for `rfgrn sweep`. A test set that DATA marks is kept back instead.",
+    help="The share of DATA to keep back for `rfgrn sweep`. A test set that DATA marks is kept back instead."
+    f"  [default: {_TEST_FRACTION}; with --add, 0]",
 )
 @options.epochs
+@options.sample_format
+@options.rate
 @options.seed
 @options.split_seed
 @options.device
 def train(
-    data: Path, out: Path, recipe: str, baseline: bool, test_fraction: float, epochs: float | None, seed: int,
+    data: Path, out: Path, recipe: str | None, start: Path | None, add: bool, baseline: bool,
+    test_fraction: float | None, epochs: float | None, format: str | None, rate_hz: float | None, seed: int,
     split_seed: int, device: str | None,
 ) -> None:  # fmt: skip
-    """Train one model on DATA. If it is interrupted, the same command resumes."""
+    """Train one model on DATA: a data set, annotated SigMF recordings, or one folder of captures a class.
+
+    On recordings it fine-tunes the shipped model. If it is interrupted, the same command resumes.
+    """
     from rfgrn.data.load import load_dataset
     from rfgrn.data.screening import usable
-    from rfgrn.data.splits import split
 
-    options.check_output(out, data)
-    chosen, dataset = choose_recipe(recipe, epochs=epochs), usable(load_dataset(data))
+    options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
+    training = {"--recipe": recipe, "--epochs": epochs, "--baseline": baseline or None}
+    options.check_exclusive("adding a class trains no network", {"--add": add or None}, training)
+    options.check_output(out, data, *([] if recipe else [model_path(start)]))
+    dataset = usable(load_dataset(data, format=format, rate_hz=rate_hz))
     for note in dataset.notes:
         click.echo(note, err=True)
+    if test_fraction is None:
+        test_fraction = 0.0 if add else _TEST_FRACTION
     if test_fraction:
-        dataset = dataset.subset(split(dataset, test_fraction=test_fraction, seed=split_seed)[0])
+        dataset = _without_test_set(dataset, test_fraction, split_seed)
+    if add:
+        _add(dataset, start, out, seed, device)
+        return
 
-    from rfgrn.cli.training import trained
+    from rfgrn.cli.training import plan, trained
 
-    with trained(dataset, {out: chosen.baseline() if baseline else chosen}, seed=seed, device=device):
+    chosen, model = plan(dataset, recipe, start, epochs=epochs, device=device)
+    with trained(dataset, {out: chosen.baseline() if baseline else chosen}, model, seed=seed, device=device):
         click.echo(out)
+
+
+def _without_test_set(data: "Dataset", fraction: float, seed: int) -> "Dataset":
+    from rfgrn.data.splits import split
+
+    rows, test = split(data, test_fraction=fraction, seed=seed)
+    if data.tuned and len(test):
+        click.echo(
+            f"{len(test):,} of {len(data):,} frames are kept back for `rfgrn sweep`; "
+            "--test-fraction 0 learns from all of them.",
+            err=True,
+        )
+    return data.subset(rows)
+
+
+def _add(data: "Dataset", start: Path | None, out: Path, seed: int, device: str | None) -> None:
+    from rfgrn.grn.adding import with_classes
+    from rfgrn.grn.model_file import read_model, write_model
+
+    model, notes = with_classes(read_model(start, device), data, seed=seed)
+    write_model(model, out)
+    for note in notes:
+        click.echo(note, err=True)
+    click.echo(out)

@@ -2,20 +2,32 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.checkpoint import discard_checkpoints
+from rfgrn.grn.fine_tuning import fine_tune, tuning_recipe
 from rfgrn.grn.model import Model
-from rfgrn.grn.model_file import write_model
-from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.model_file import read_model, write_model
+from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Printer, prefixed
+
+
+def plan(
+    data: Dataset, recipe: str | None, start: Path | None, *, epochs: float | None, device: str | None
+) -> tuple[Recipe, Model | None]:
+    """The recipe, and the model to fine-tune: by default, the shipped one for recordings."""
+    if recipe or not (start or data.tuned):
+        return choose_recipe(recipe or "default", epochs=epochs), None
+    model = read_model(start, device)
+    return tuning_recipe(model, epochs=epochs), model
 
 
 @contextmanager
 def trained(
-    data: Dataset, recipes: Mapping[Path, Recipe], *, seed: int, device: str | None
+    data: Dataset, recipes: Mapping[Path, Recipe], start: Model | None, *, seed: int, device: str | None
 ) -> Iterator[dict[str, Model]]:
     """Train and save a model for each path, and yield them by name.
 
@@ -23,9 +35,10 @@ def trained(
     interrupted after its training does not train again either.
     """
     folders, models = {path: path.with_name(f"{path.name}.resume") for path in recipes}, {}
+    learn = partial(fine_tune, start=start) if start else train
     for path, recipe in recipes.items():
         progress = prefixed(Printer(), path.stem)
-        model = train(data, recipe, seed=seed, device=device, checkpoint_dir=folders[path], progress=progress)
+        model = learn(data, recipe, seed=seed, device=device, checkpoint_dir=folders[path], progress=progress)
         write_model(model, path)
         models[path.stem] = model
     yield models

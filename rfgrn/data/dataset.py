@@ -37,6 +37,8 @@ class Dataset:
     tuned : bool
         The frames are as `rfgrn.radio.tuning.cut_frames` cuts them at its default step, with zeros after
         a short one.
+    own_snr_db : ndarray of shape (n,), optional
+        For recordings: the in-band SNR that was measured for each frame's transmission.
     """
 
     x: Rows
@@ -49,6 +51,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     given_test: np.ndarray | None = None
     tuned: bool = False
+    own_snr_db: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -67,6 +70,7 @@ class Dataset:
             snr_db=None if self.snr_db is None else self.snr_db[rows],
             groups=None if self.groups is None else self.groups[rows],
             given_test=None if self.given_test is None else self.given_test[rows],
+            own_snr_db=None if self.own_snr_db is None else self.own_snr_db[rows],
         )
 
 

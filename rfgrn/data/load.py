@@ -19,8 +19,13 @@ FORMATS = (npz, hisarmod, radioml2018, tar, radioml2016)  # the first that recog
 SMALL_BYTES = 2**28  # frames up to this size are read at once even where they could stay on disk
 
 
-def load_dataset(path: str | os.PathLike[str]) -> Dataset:
+def load_dataset(
+    path: str | os.PathLike[str], *, format: str | None = None, rate_hz: float | None = None
+) -> Dataset:
     """Read a RadioML 2016 or 2018, RML22, HisarMod or .npz data set, recognised by its content.
+
+    It also takes annotated SigMF recordings, or a folder with one folder of captures a class, and cuts
+    tuned frames from them. `format` and `rate_hz` are for captures that do not state their own.
 
     Frames that hold NaN or infinity or are all zero are left out, with a note. The exception is a large
     HDF5 set, whose frames stay on disk unread: `rfgrn.data.screening.usable` screens those.
@@ -32,7 +37,7 @@ def load_dataset(path: str | os.PathLike[str]) -> Dataset:
     """
     path = Path(path).expanduser()
     with checks.naming(path):
-        dataset = replace(_read(path), name=Path(os.path.normpath(path.absolute())).name)
+        dataset = replace(_read(path, format, rate_hz), name=Path(os.path.normpath(path.absolute())).name)
         if not isinstance(dataset.x, np.ndarray):
             if 4 * math.prod(dataset.x.shape) > SMALL_BYTES:
                 return dataset
@@ -40,21 +45,23 @@ def load_dataset(path: str | os.PathLike[str]) -> Dataset:
     return usable(dataset)
 
 
-def _read(path: Path) -> Dataset:
+def _read(path: Path, format: str | None, rate_hz: float | None) -> Dataset:
     head = b""
     if not path.is_dir():
         if path.stat().st_size == 0:  # also pipes and devices, which opening could block on
             raise InputError("is empty; download or write it again")
         with path.open("rb") as file:
             head = file.read(512)
-    for file_format in FORMATS:
-        if file_format.recognises(path, head):
-            return file_format.read(path)
-    if path.is_dir():
-        raise InputError("is a folder with neither RadioML 2018 parts nor HisarMod; give the data file in it")
+    file_format = next((known for known in FORMATS if known.recognises(path, head)), None)
+    if path.suffix.lower().startswith(".sigmf") or (path.is_dir() and not file_format):
+        from rfgrn.data import recordings  # loads the readers of captures, and the signal finder
+
+        return recordings.read(path, format=format, rate_hz=rate_hz)
+    if file_format:
+        return file_format.read(path)
     if head.startswith(b"version https://git-lfs"):
         raise InputError("is a Git LFS pointer, not the data; fetch it with `git lfs pull`")
     raise InputError(
         f"is not a known data set (it starts {head[:12]!r}); "
-        "give a RadioML pickle or HDF5 file, HisarMod's folder or an .npz file"
+        "give a RadioML pickle or HDF5 file, HisarMod's folder, an .npz file or a folder of recordings"
     )

@@ -108,6 +108,10 @@ def _choose_test_units(dataset: Dataset, units: np.ndarray, fraction: float, see
         test[taken] = True
         owed[label] -= sizes[taken].sum()
 
+    if dataset.tuned:  # a class may have too few recordings for its share to come to one
+        for label in np.unique(y):
+            members = rng.permutation(np.unique(units[y == label]))
+            test[members[movable[members]][:1]] |= not test[members].any()
     if not test.any() and movable.any():
         candidates = np.flatnonzero(movable)[::-1]
         test[candidates[sizes[candidates].argmin()]] = True

@@ -38,6 +38,7 @@ from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.soft_labels import soft_labels
 from rfgrn.grn.symbol_length import samples_per_symbol
 from rfgrn.grn.training import Run, descend, torch_rng
+from rfgrn.grn.transfer import inherit
 from rfgrn.mixture.density import Mixture
 from rfgrn.nets.staged import Staged
 from rfgrn.progress import Progress, silent
@@ -62,31 +63,57 @@ def train(
     With `checkpoint_dir`, a second call with the same data, recipe and seed takes up where the first
     stopped. On a CPU it gives the model that an unbroken run would have.
     """
+    data = trainable(data)
+    rows, held_out = validation_split(data, seed)
+    return fit(
+        data,
+        rows,
+        held_out,
+        recipe,
+        seed=seed,
+        device=device,
+        checkpoint_dir=checkpoint_dir,
+        progress=progress,
+    )
+
+
+def trainable(data: Dataset) -> Dataset:
+    """`data` screened and with its classes sorted, or an error that says why it cannot be learned."""
     data = _sorted_classes(usable(data))
     check_length(data.x.shape[2], data.name)
     if not 2 <= len(data.classes) <= MAX_CLASSES:
         raise InputError(
             f"{data.name}: has {len(data.classes)} class(es); training needs 2 to {MAX_CLASSES:,}"
         )
+    return data
+
+
+def fit(
+    data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, *, start: Classifier | None = None,
+    seed: int, device: str | None, checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
+) -> Model:  # fmt: skip
+    """Train on some rows of `trainable` data and validate on others, from `start`'s network if given."""
     seen = digests(data)
-    rows, held_out = _validation_split(data, seed)
+    inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
     of_frames = Checkpoint(checkpoint_dir, None, seen)
-    checkpoint = of_frames.narrowed((recipe, seed), data.y, held_out)
+    checkpoint = of_frames.narrowed((recipe, seed), data.y, held_out, *inherited)
     run = Run(recipe, *_parts(data, rows, held_out), seed, choose_device(device), checkpoint, progress)
 
     with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
-        classifier = _untrained(run)
+        classifier = _untrained(run, start)
         if isinstance(classifier.network, Staged) and not recipe.attack_weight:
             readings = replace(data, x=measure(classifier, data.x, of_frames, progress))
             training, validation = _parts(readings, rows, held_out)
             run = replace(run, training=training, validation=validation, measured=True)
+        if start:
+            inherit(run, classifier, start)
         _algorithm_1(run, classifier)
     classifier.requires_grad_(False)
     if recipe.calibrate:
         classifier.temperature = _temperature(
             run, classifier, lambda readings: classifier.temperature(classifier.scores(readings))
         )
-    model = Model(list(data.classes), recipe, classifier, None, np.unique(seen), _origin(data, seed))
+    model = Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin_of(data, seed))
     if recipe.head == "map":
         classifier.joint = _joint_densities(run, classifier)
         answers, log_density = classifier.answers(run.map(classifier, classifier.evidence, run.validation.x))
@@ -121,7 +148,8 @@ def _sorted_classes(data: Dataset) -> Dataset:
     return replace(data, y=places[data.y], classes=tuple(classes.tolist()))
 
 
-def _validation_split(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def validation_split(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to train on and rows to validate on."""
     share = float(np.clip(_VALIDATION_FRAMES / len(data), *_VALIDATION_SHARE))
     share = min(share, _MOST_VALIDATION_FRAMES / len(data))
     # With one recording a class, the end of each recording is the only validation to be had.
@@ -134,11 +162,13 @@ def _validation_split(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]
     )
 
 
-def _untrained(run: Run) -> Classifier:
-    bounds = unit_power_bounds(run.training.x, run.device) if run.recipe.unit_range else None
+def _untrained(run: Run, start: Classifier | None) -> Classifier:
+    data, bounds = run.training, None
+    if run.recipe.unit_range:
+        bounds = start.bounds if start else unit_power_bounds(data.x, run.device)
     torch.manual_seed(int(run.rng("weights").integers(2**63)))
-    classifier = Classifier(run.recipe, len(run.training.classes), run.training.x.shape[2], bounds)
-    classifier.log_prior.copy_(torch.tensor(np.log(np.bincount(run.training.y) / len(run.training))))
+    classifier = Classifier(run.recipe, len(data.classes), data.x.shape[2], bounds, tuned=data.tuned)
+    classifier.log_prior.copy_(torch.tensor(np.log(np.bincount(data.y) / len(data))))
     return classifier.to(run.device)
 
 
@@ -201,7 +231,8 @@ def _temperature(run: Run, classifier: Classifier, log_likelihood: Callable[[Ten
     return temperature.to(run.device)
 
 
-def _origin(data: Dataset, seed: int) -> Origin:
+def origin_of(data: Dataset, seed: int) -> Origin:
+    """What a model records of its data."""
     snr_db = None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())]
     symbol = None if data.tuned else samples_per_symbol(data)
     return Origin(data.name, data.description, len(data), snr_db, seed, __version__, {}, symbol)

@@ -31,6 +31,8 @@ class Classifier(nn.Module):
         Samples in the frames that the network was trained on; see `per_window` for others.
     bounds : (float, float) or None
         The unit-power values that the network sees as 0 and 1, if it takes the paper's scaling.
+    pads : bool
+        Whether zeros fill up a short frame, as for a staged network or tuned data. Otherwise it is repeated.
     reader : PlainReader or StagedReader
         Windows to readings, and readings to features and profiles.
     head : nn.Module
@@ -42,7 +44,7 @@ class Classifier(nn.Module):
     log_prior: Tensor
 
     def __init__(
-        self, recipe: Recipe, n_classes: int, length: int, bounds: tuple[float, float] | None
+        self, recipe: Recipe, n_classes: int, length: int, bounds: tuple[float, float] | None, *, tuned: bool
     ) -> None:
         super().__init__()
         if recipe.network not in NETWORKS:
@@ -50,6 +52,7 @@ class Classifier(nn.Module):
         network = NETWORKS[recipe.network]
         self.length, self.bounds = length, bounds
         self.network = network.build(length)
+        self.pads = tuned or isinstance(self.network, Staged)
         self.reader: PlainReader | StagedReader = PlainReader(self.network, bounds)
         if isinstance(self.network, Staged):
             if recipe.input_vector != "profile" or recipe.unit_range:
@@ -145,14 +148,17 @@ class Classifier(nn.Module):
 
     def windows(self, frames: Tensor) -> Tensor:
         """Windows of the trained length, of shape (n, count, 2, length). A short frame fills one."""
-        if frames.shape[2] < self.length:
-            frames = self.reader.filled(frames, self.length)
+        if self.pads:
+            frames = F.pad(frames, (0, max(self.length - frames.shape[2], 0)))
         return windows(frames, self.length)
 
 
 def windows(frames: Tensor, length: int) -> Tensor:
-    """Evenly spaced windows that cover each frame of `length` or more, of shape (n, count, 2, length)."""
+    """Evenly spaced windows that cover each frame, of shape (n, count, 2, length).
+
+    A frame that is too short is repeated to fill its one window.
+    """
     available = frames.shape[2]
-    starts = torch.linspace(0, available - length, -(-available // length)).round().long()
-    samples = starts[:, None] + torch.arange(length)
+    starts = torch.linspace(0, max(available - length, 0), -(-available // length)).round().long()
+    samples = (starts[:, None] + torch.arange(length)) % available
     return frames[:, :, samples.to(frames.device)].transpose(1, 2)

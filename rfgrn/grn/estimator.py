@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -17,15 +18,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from rfgrn.data.dataset import Dataset, as_frames
 from rfgrn.errors import InputError
+from rfgrn.grn.adding import with_classes
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.fine_tuning import fine_tune, tuning_recipe
 from rfgrn.grn.model import Model, check_length
 from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.new_class import with_class
 from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.recipe import Recipe, choose_recipe
-from rfgrn.nets.staged import Staged
 from rfgrn.progress import Printer, silent
 from rfgrn.radio.names import canonical_name
 
@@ -87,16 +89,22 @@ class GRN(ClassifierMixin, BaseEstimator):
         `groups` names each frame's recording, so that validation uses other recordings than training.
         Frames that hold NaN or infinity or are all zero are left out.
         """
-        if isinstance(X, Dataset) and not (y is None and groups is None):
-            raise InputError(
-                "a Dataset has its own labels and groups; leave out y and groups, or give frames"
-            )
-        data = X if isinstance(X, Dataset) else _dataset(X, y, groups)
+        return self._learn(train, choose_recipe(self.recipe, epochs=self.epochs), _dataset(X, y, groups))
+
+    def fine_tune(
+        self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Like `fit`, but starting from the present network. The data's classes replace the model's."""
+        check_is_fitted(self)
+        recipe = tuning_recipe(self.model_, epochs=self.epochs)
+        return self._learn(partial(fine_tune, start=self.model_), recipe, _dataset(X, y, groups))
+
+    def _learn(self, learn: Callable[..., Model], recipe: Recipe, data: Dataset) -> Self:
         if self.priors is not None:
             prior_vector(self.priors, sorted(data.classes))  # a mistake should not wait for the training
-        self.model_ = train(
+        self.model_ = learn(
             data,
-            choose_recipe(self.recipe, epochs=self.epochs),
+            recipe,
             seed=self._seed(),
             device=self.device,
             checkpoint_dir=self.checkpoint_dir,
@@ -126,7 +134,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         classifier, model, frames = self._classifier(), self.model_, _frames(X)
         if false_alarm is None:
             return self.classes_[map_frames(classifier, frames, model.device).numpy().argmax(1)]
-        if frames.shape[2] < classifier.length and not isinstance(classifier.network, Staged):
+        if frames.shape[2] < classifier.length and not classifier.pads:
             raise InputError(
                 f"false_alarm does not hold for short frames; give {model.classifier.length} samples or more"
             )
@@ -165,12 +173,22 @@ class GRN(ClassifierMixin, BaseEstimator):
             raise InputError(f"the model has the class {label!r} already; give a new label")
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(f"label is {label!r}; give one of the same type as {known[0]!r}")
-        if not isinstance(self.priors, str | None):
-            raise InputError(
-                f"priors give {label!r} no weight; set them to None, add it, and then set them anew"
-            )
+        self._check_priors_cover(repr(label))
         self.model_ = with_class(self.model_, _frames(X), label, seed=self._seed())
         return self
+
+    def add_classes(self, data: Dataset) -> Self:
+        """Add each class of `data` that the model lacks, as from a folder of a few recordings."""
+        check_is_fitted(self)
+        self._check_priors_cover("a new class")
+        self.model_, _ = with_classes(self.model_, data, seed=self._seed())
+        return self
+
+    def _check_priors_cover(self, newcomer: str) -> None:
+        if not isinstance(self.priors, str | None):
+            raise InputError(
+                f"priors give {newcomer} no weight; set them to None, add it, and then set them anew"
+            )
 
     def as_torch(self) -> torch.nn.Module:
         """A copy of the function that `predict_log_proba` computes, differentiable end to end.
@@ -228,7 +246,13 @@ def _frames(X: ArrayLike) -> np.ndarray:
     return frames
 
 
-def _dataset(X: ArrayLike, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
+def _dataset(X: ArrayLike | Dataset, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
+    if isinstance(X, Dataset):
+        if y is not None or groups is not None:
+            raise InputError(
+                "a Dataset has its own labels and groups; leave out y and groups, or give frames"
+            )
+        return X
     frames, labels = as_frames(X), np.asarray(y)
     for name, values in (("y", labels), ("groups", labels if groups is None else np.asarray(groups))):
         if values.shape != (len(frames),):

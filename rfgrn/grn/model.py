@@ -32,6 +32,11 @@ class Origin:
     added: dict[str, int]  # the classes added since, and from how many frames
     samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if the frames were `tuned`
 
+    @property
+    def tuned(self) -> bool:
+        """Whether the model expects signals as `rfgrn.radio.tuning.cut_frames` gives them by default."""
+        return self.samples_per_symbol is None
+
 
 @dataclass(eq=False)
 class Model:

@@ -103,7 +103,7 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
     origin = Origin(**description["origin"])
     n_trained = len(classes) - len(origin.added)
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not move the caller's seed
-        classifier = Classifier(recipe, n_trained, length, bounds and tuple(bounds))
+        classifier = Classifier(recipe, n_trained, length, bounds and tuple(bounds), tuned=origin.tuned)
     classifier.log_prior = torch.zeros(len(classes))
     familiarity = None
     if recipe.head == "map":

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 from rfgrn.data.dataset import digests
+from rfgrn.data.rows import Rows
 from rfgrn.grn.augment import augment
 from rfgrn.grn.batches import as_tensor, map_frames
 from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
 from rfgrn.grn.joint import JOINT_FIT, JointDensities
 from rfgrn.grn.model import Model
 from rfgrn.grn.training import torch_rng
+from rfgrn.mixture.density import Mixture
 
 _VECTORS = 1024  # few examples are repeated, augmented anew each time, up to this many
 _EXAMPLES_PER_COMPONENT = 20
@@ -24,7 +26,7 @@ _DOUBT = 20  # with this many examples, the new class's noise is at least twice 
 @torch.no_grad()
 def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Model:
     """A copy of `model` whose last class is `label`, with the mean prior of the others."""
-    rng, classifier = np.random.default_rng(seed), copy.deepcopy(model.classifier)
+    rng, classifier = np.random.default_rng(seed), model.classifier
     joint = classifier.joint_densities()
     chosen = as_tensor(frames[rng.permutation(len(frames))[:_VECTORS]], model.device)
     examples = classifier.windows(chosen).flatten(0, 1)
@@ -43,13 +45,18 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
         examples.cpu().numpy(),
         model.device,
     )
-    mixture, known = compact(fit_mixture(vectors, limits, rng)), joint.densities.mixtures
+    mixture, known = fit_mixture(vectors, limits, rng), joint.densities.mixtures
     # A few examples understate their class's spread and misplace its mean.
     floor = (1 + _DOUBT / n) * np.median([other.weights @ other.noise_variances for other in known])
-    classifier.joint = JointDensities(joint.feature_scale, [*known, at_least_noise(mixture, floor)]).to(
-        model.device
-    )
+    return with_density(model, at_least_noise(mixture, floor), frames, label)
 
+
+def with_density(model: Model, mixture: Mixture, frames: Rows, label: Any) -> Model:
+    """A copy of `model` whose last class is `label`, with a joint density that was fitted to `frames`."""
+    classifier = copy.deepcopy(model.classifier)
+    joint = classifier.joint_densities()
+    mixtures = [*joint.densities.mixtures, compact(mixture)]
+    classifier.joint = JointDensities(joint.feature_scale, mixtures).to(model.device)
     prior = classifier.log_prior.exp()
     classifier.log_prior = torch.cat([prior, prior.mean(0, keepdim=True)]).log().log_softmax(0)
     return replace(
@@ -57,5 +64,5 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
         classes=[*model.classes, label],
         classifier=classifier,
         seen=np.union1d(model.seen, digests(frames)),
-        origin=replace(model.origin, added=model.origin.added | {str(label): len(frames)}),
+        origin=replace(model.origin, added=model.origin.added | {str(label): frames.shape[0]}),
     )

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from rfgrn.data.profile import profile
 from rfgrn.data.transforms import unit_power, unit_range
@@ -19,11 +18,6 @@ class PlainReader:
 
     network: nn.Module
     bounds: tuple[float, float] | None
-    filling = "repeated"
-
-    def filled(self, frames: Tensor, length: int) -> Tensor:
-        """Short frames, brought to `length` by repeating them."""
-        return frames[:, :, torch.arange(length, device=frames.device) % frames.shape[2]]
 
     def read(self, windows: Tensor) -> Tensor:
         """(n, 2, length) to readings."""
@@ -44,11 +38,6 @@ class StagedReader:
     """For a `Staged` network: a reading is the window's measurements, then its profile."""
 
     network: Staged
-    filling = "padded with zeros"
-
-    def filled(self, frames: Tensor, length: int) -> Tensor:
-        """Short frames, brought to `length` with zeros."""
-        return F.pad(frames, (0, length - frames.shape[2]))
 
     def read(self, windows: Tensor) -> Tensor:
         """(n, 2, length) to readings."""

@@ -9,7 +9,7 @@ _VALUES = 1 << 19  # samples that are looked at
 _LONGEST = 4096  # of a frame
 _MOST_SAMPLES_PER_SYMBOL = 40  # slower lines are audio or fading
 _INTERPOLATION = 16
-_NEIGHBOURS = 3  # bins from a line to where the window's main lobe has ended
+_NEIGHBOURS = 2  # bins from a line to where the window's main lobe has ended
 _SIGNIFICANCE = 6.0  # standard deviations
 
 

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
 
 import numpy as np
 from torch import Tensor
 
 from rfgrn import attacks
 from rfgrn.attacks import Budget
+from rfgrn.attacks.model import outputs
 from rfgrn.data.dataset import Dataset
-from rfgrn.grn.batches import as_tensor, map_frames
+from rfgrn.grn.batches import as_tensor
+from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.sweep.selection import class_numbers
 from rfgrn.sweep.settings import NOISE, Settings
@@ -68,14 +69,21 @@ def _universal(model: Model, recorded: Dataset, settings: Settings) -> Callable[
     """One waveform for all budgets, fitted at the largest."""
     x, y = as_tensor(recorded.x[:], model.device), class_numbers(recorded, model)[recorded.y]
     budget = Budget.psr(x, settings.psr_db[-1], in_band=settings.in_band)
-    return partial(
-        attacks.universal, waveform=attacks.fit_universal(model.classifier, x, y, budget, seed=settings.seed)
+    waveform = attacks.fit_universal(model.classifier, x, y, budget, seed=settings.seed)
+    return lambda classifier, x, y, budget, seed: attacks.universal(
+        classifier, x, y, budget, waveform=waveform[:, : x.shape[2]], seed=seed
     )
 
 
 def _feature_match(model: Model, recorded: Dataset) -> Callable[..., Tensor]:
-    answers = map_frames(model.classifier, recorded.x, model.device).argmax(1).numpy()
-    if len(np.unique(answers)) < 2:
-        return lambda classifier, x, y, budget, seed: x  # there is no frame of another class to imitate
-    guides = as_tensor(recorded.x[:], model.device)
-    return partial(attacks.feature_match, features=model.classifier.features, guides=guides)
+    frames = as_tensor(recorded.x[:], model.device)
+
+    def attack(classifier: Classifier, x: Tensor, y: np.ndarray, budget: Budget, seed: int) -> Tensor:
+        guides = frames[:, :, : x.shape[2]]
+        if len(outputs(classifier, guides).argmax(1).unique()) < 2:
+            return x  # there is no frame of another class to imitate
+        return attacks.feature_match(
+            classifier, x, y, budget, features=classifier.features, guides=guides, seed=seed
+        )
+
+    return attack

@@ -14,6 +14,7 @@ from rfgrn.attacks.model import outputs
 from rfgrn.data.dataset import Dataset
 from rfgrn.grn.batches import as_tensor, map_frames
 from rfgrn.grn.model import Model
+from rfgrn.grn.readers import own_lengths
 from rfgrn.progress import Progress
 from rfgrn.sweep.attackers import Attacker, Kind, Knowledge, attacker
 from rfgrn.sweep.results import Outcome
@@ -79,11 +80,12 @@ class Battery:
 
     def certified_psr_db(self) -> np.ndarray:
         """The PSR up to which the smoothed model is provably right on each frame; -inf if nowhere."""
-        radii = [np.empty(0)]
-        for part, x, seed in self._chunks(self.bench.certified):
+        rows = self.bench.certified
+        radii = np.empty(len(rows))
+        for places, x, seed in self._chunks(rows):
             proof = attacks.certify(self.model.classifier, x, noise_db=self.settings.smoothing_db, seed=seed)
-            radii.append(np.where(proof.labels == self.truth[part], proof.radius_psr_db, -np.inf))
-        return np.concatenate(radii)
+            radii[places] = np.where(proof.labels == self.truth[rows[places]], proof.radius_psr_db, -np.inf)
+        return radii
 
     def _one_step(self, name: str, enemy: Attacker) -> Iterator[Outcome]:
         rows, in_band = self.bench.broad, self.settings.in_band
@@ -122,18 +124,22 @@ class Battery:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Whether the model is right on each of `rows` once it is attacked, and the PSR that was used."""
         labels = class_numbers(self.bench.test, enemy.source)[self.bench.test.y]
-        correct, used_db = [np.empty(0, bool)], [np.empty(0)]
-        for part, x, seed in self._chunks(rows):
-            perturbed = enemy.attack(enemy.source.classifier, x, labels[part], budget(x), seed=seed)
-            correct.append(
-                outputs(self.model.classifier, perturbed).argmax(1).cpu().numpy() == self.truth[part]
-            )
-            used_db.append(attacks.psr_db(x, perturbed).cpu().numpy())
-        return np.concatenate(correct), np.concatenate(used_db)
+        correct, used_db = np.empty(len(rows), bool), np.empty(len(rows))
+        for places, x, seed in self._chunks(rows):
+            perturbed = enemy.attack(enemy.source.classifier, x, labels[rows[places]], budget(x), seed=seed)
+            answers = outputs(self.model.classifier, perturbed).argmax(1).cpu().numpy()
+            correct[places] = answers == self.truth[rows[places]]
+            used_db[places] = attacks.psr_db(x, perturbed).cpu().numpy()
+        return correct, used_db
 
     def _chunks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor, int]]:
-        """Rows, their frames and a seed."""
-        step = _CHUNK_VALUES // math.prod(self.bench.test.x.shape[1:])
+        """Places in `rows`, their frames and a seed. Padding is cut off, since no attacker can reach it."""
+        test = self.bench.test
+        step = _CHUNK_VALUES // math.prod(test.x.shape[1:])
         for start in range(0, len(rows), step):
-            part, rng = rows[start : start + step], np.random.default_rng([self.settings.seed, start])
-            yield part, as_tensor(self.bench.test.x[part], self.model.device), int(rng.integers(2**63))
+            x = as_tensor(test.x[rows[start : start + step]], self.model.device)
+            lengths = own_lengths(x).cpu().numpy() if test.tuned else np.full(len(x), x.shape[2])
+            rng = np.random.default_rng([self.settings.seed, start])
+            for length in np.unique(lengths):
+                (places,) = np.nonzero(lengths == length)
+                yield start + places, x[places, :, :length], int(rng.integers(2**63))

@@ -1,8 +1,9 @@
 """The sweep, from a data set and trained models to a `SweepResult`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,9 +19,10 @@ from rfgrn.grn.recipe import SURROGATE
 from rfgrn.progress import Progress, prefixed, silent
 from rfgrn.sweep.attackers import Knowledge
 from rfgrn.sweep.battery import Battery, Bench
+from rfgrn.sweep.noise_axis import with_noise_axis
 from rfgrn.sweep.results import ModelResult, SweepResult
 from rfgrn.sweep.selection import Sampler, Selection, select_test_frames, snr_levels
-from rfgrn.sweep.settings import DEFAULTS, Settings
+from rfgrn.sweep.settings import DEFAULTS, FOR_CAPTURES, Settings
 
 if TYPE_CHECKING:
     from rfgrn.grn.estimator import GRN
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 _ONE_STEP_FACTOR = 5  # one-step attacks are cheap, so they take this many times the frames
 _SURROGATE_FRAMES = 50_000
 _RECORDED_FRAMES = 1024
+_RECORDED_TUNED_FRAMES = 64  # they are long, and are scored again for each length of burst
 _UNBOUNDED_FRAMES = 256
 _GAIN_NOTE = "Every model scales each frame to unit power, so the data's scale makes no difference."
 _NO_SURROGATE_NOTE = "The data has too few classes or frames to train a surrogate, so its attack was not run."
@@ -36,7 +39,7 @@ _NO_SURROGATE_NOTE = "The data has too few classes or frames to train a surrogat
 def run_sweep(
     data: Dataset,
     models: Mapping[str, "GRN | Model"],
-    settings: Settings = DEFAULTS,
+    settings: Settings | None = None,
     *,
     progress: Progress = silent,
 ) -> SweepResult:
@@ -47,20 +50,25 @@ def run_sweep(
     data : Dataset
     models : mapping
         Names, as reports show them, to fitted models. The others are compared with the first.
+    settings : Settings, optional
+        By default, those of `default_settings`.
     """
     if not models:
         raise InputError("models is empty; give one or more, as {name: model}")
     fitted = {name: m if isinstance(m, Model) else m.current_model() for name, m in models.items()}
     data = usable(data)
     check_length(data.x.shape[2], data.name)
-    selection, (snr_db, snr_notes) = select_test_frames(data, fitted), snr_levels(data)
+    settings = settings or default_settings(data, fitted.values())
+    selection = select_test_frames(data, fitted)
+    if data.tuned and data.snr_db is None:
+        data, selection = with_noise_axis(data, selection, settings.seed)
+    snr_db, snr_notes = snr_levels(data)
     notes = [*data.notes, *snr_notes, *selection.notes, _GAIN_NOTE]
 
-    def train_surrogate(lessons: Dataset) -> Model:
-        device = str(next(iter(fitted.values())).device)
-        return train(
-            lessons, SURROGATE, seed=settings.seed, device=device, progress=prefixed(progress, "surrogate")
-        )
+    device = str(next(iter(fitted.values())).device)
+    train_surrogate = partial(
+        train, recipe=SURROGATE, seed=settings.seed, device=device, progress=prefixed(progress, "surrogate")
+    )
 
     if len(selection.known) == len(selection.test):
         notes.append(
@@ -90,6 +98,11 @@ def run_sweep(
     )
 
 
+def default_settings(data: Dataset, models: Iterable[Model]) -> Settings:
+    """Fewer attacks on fewer frames if the data or a model has the long frames of tuned signals."""
+    return FOR_CAPTURES if data.tuned or any(model.origin.tuned for model in models) else DEFAULTS
+
+
 def _knowledge(
     data: Dataset, selection: Selection, sampler: Sampler, learn: Callable[[Dataset], Model] | None
 ) -> Knowledge:
@@ -101,7 +114,8 @@ def _knowledge(
     counts = np.bincount(data.y[lessons], minlength=len(data.classes))
     learnable = np.count_nonzero(counts) > 1 and counts.max() > 1 and counts[tested].all()
     surrogate = learn(data.subset(lessons)) if learn and learnable else None
-    return Knowledge(data.subset(sampler.strong(rows, _RECORDED_FRAMES)), surrogate)
+    recorded = sampler.strong(rows, _RECORDED_TUNED_FRAMES if data.tuned else _RECORDED_FRAMES)
+    return Knowledge(data.subset(recorded), surrogate)
 
 
 def _bench(

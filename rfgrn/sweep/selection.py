@@ -148,7 +148,7 @@ def _reconciliation(data: Dataset, name: str, model: Model, targets: np.ndarray)
         notes.append(f"{name} may still answer with classes that the data lacks: {', '.join(absent)}.")
     length, trained = data.x.shape[2], model.classifier.length
     if length != trained:
-        remedy = f"is {model.classifier.reader.filling} to fill that length"
+        remedy = f"is {'padded with zeros' if model.classifier.pads else 'repeated'} to fill that length"
         if length > trained:
             remedy = f"is cut into {-(-length // trained)} windows, whose log-likelihoods are averaged"
         notes.append(f"{name} was trained on {trained:,} samples, so each frame of {length:,} {remedy}.")

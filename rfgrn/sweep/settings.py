@@ -70,3 +70,5 @@ class Settings:
 
 
 DEFAULTS = Settings()
+# A frame of a tuned signal costs about a hundred times as much as one of RadioML's.
+FOR_CAPTURES = Settings(("fgsm", "pgd"), (-30.0, -20.0, -10.0), attack_frames=24, certify_frames=0)

@@ -15,7 +15,6 @@ from rfgrn.grn.densities import mean_variance
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.optimiser import orthogonalised
 from rfgrn.grn.priors import most_likely_priors, prior_vector
-from rfgrn.grn.readers import PlainReader
 from rfgrn.grn.soft_labels import soft_labels
 from rfgrn.mixture.density import Mixture
 from rfgrn.nets import NETWORKS
@@ -109,8 +108,7 @@ def test_impossible_priors_are_refused(priors):
 
 @given(st.integers(1, 300), st.integers(1, 100))
 def test_windows_cover_every_sample_and_run_in_order(available, length):
-    frames = torch.arange(available).expand(1, 2, -1)
-    cut = windows(PlainReader(None, None).filled(frames, max(available, length)), length)
+    cut = windows(torch.arange(available).expand(1, 2, -1), length)
     assert cut.shape == (1, -(-available // length), 2, length)
     assert len(cut.unique()) == available
     assert ((cut.diff() - 1) % available == 0).all()

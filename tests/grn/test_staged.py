@@ -90,9 +90,9 @@ def test_assess_gives_both_answers_from_one_pass(staged, data, draw, tmp_path):
 
 @pytest.mark.parametrize("symbol", [2.5, 4, 8, 13])
 def test_the_symbol_length_is_found(symbol):
-    rng, times = np.random.default_rng(0), np.arange(128) / symbol + 4
-    offsets = times[:, None] + rng.random((400, 1, 1)) - np.arange(60)
-    symbols = 1j ** rng.integers(4, size=(400, 1, 60))
+    rng, times = np.random.default_rng(0), np.arange(round(32 * symbol)) / symbol + 4
+    offsets = times[:, None] + rng.random((400, 1, 1)) - np.arange(40)
+    symbols = 1j ** rng.integers(4, size=(400, 1, 40))
     iq = (np.sinc(offsets) * np.exp(-(offsets**2) / 4) * symbols).sum(2)
     data = rfgrn.Dataset(np.stack([iq.real, iq.imag], 1), np.zeros(400, int), ("QPSK",))
     assert samples_per_symbol(data) == pytest.approx(symbol, rel=0.02)

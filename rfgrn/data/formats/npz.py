@@ -22,6 +22,7 @@ _KEYS = {
     "groups": ("groups", "group", "recording", "recordings"),
     "given_test": ("given_test",),
     "tuned": ("tuned",),
+    "own_snr_db": ("own_snr_db",),
     "description": ("description",),
     "notes": ("notes",),
     "rfgrn_version": ("rfgrn_version",),
@@ -50,6 +51,7 @@ def read(path: Path) -> Dataset:
         description=" ".join(_strings(fields.get("description", np.array("NumPy arrays")))),
         notes=tuple(_strings(fields.get("notes", np.array([])))),
         tuned=bool(np.all(fields.get("tuned", False))),
+        own_snr_db=checks.snr_labels(fields["own_snr_db"], len(x)) if "own_snr_db" in fields else None,
     )
 
 
@@ -65,6 +67,7 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         "groups": dataset.groups,
         "given_test": dataset.given_test,
         "tuned": dataset.tuned or None,
+        "own_snr_db": dataset.own_snr_db,
         "description": dataset.description,
         "notes": np.array(dataset.notes, str),
         "rfgrn_version": _VERSION,

@@ -1,0 +1,148 @@
+"""A data set of tuned frames from annotated SigMF recordings, or from one folder of captures a class."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgrn.data.captures.open import capture_files, open_recordings
+from rfgrn.data.captures.recording import Recording
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.formats import checks
+from rfgrn.data.noise import padded
+from rfgrn.data.transmissions import Transmission, annotated, marked_classes, prominent, spread
+from rfgrn.errors import InputError
+from rfgrn.radio.names import canonical_name
+from rfgrn.radio.tuning import OVERSAMPLING, cut_frames
+
+LENGTH = 4096
+_FRAMES_A_RECORDING = 48  # of one class, at most
+_MOST_FRAMES = 16_384  # 512 MiB; with more recordings, each gives fewer
+_STRETCHES = 5  # that a class's only recording is cut into
+_NAMED = 3  # files in a note
+
+
+class _Frame(NamedTuple):
+    iq: np.ndarray
+    label: str
+    snr_db: float
+    recording: int
+
+
+class _Files:
+    """The captures under a path, opened one at a time, with a record of those that are left out."""
+
+    def __init__(self, path: Path, format: str | None, rate_hz: float | None) -> None:
+        self.root, self._format, self._rate_hz = path, format, rate_hz
+        self.paths = capture_files(path) if path.is_dir() else [path]
+        self.unreadable: dict[Path, str] = {}
+        self.left_out: dict[str, list[str]] = defaultdict(list)
+
+    def __iter__(self) -> Iterator[tuple[Path, Recording]]:
+        for path in self.paths:
+            try:
+                recordings = open_recordings(path, format=self._format, rate_hz=self._rate_hz)
+            except InputError as error:
+                self.unreadable[path] = str(error)
+                continue
+            yield from ((path, recording) for recording in recordings)
+
+    def folder_label(self, path: Path) -> str | None:
+        """The name of the file's class folder. Captures with no folders among them are one class."""
+        if not self.root.is_dir():
+            return None
+        if path.parent != self.root:
+            return path.relative_to(self.root).parts[0]
+        return self.root.resolve().name if all(other.parent == self.root for other in self.paths) else None
+
+    def notes(self) -> list[str]:
+        notes = [f"Left out {error}." for error in list(self.unreadable.values())[:_NAMED]]
+        if len(self.unreadable) > _NAMED:
+            notes.append(f"Left out {len(self.unreadable) - _NAMED:,} more files that could not be read.")
+        for cause, names in self.left_out.items():
+            listed = ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
+            notes.append(f"Left out {len(names):,} recording(s) with {cause}: {listed}.")
+        return notes
+
+
+def read(path: Path, *, format: str | None, rate_hz: float | None) -> Dataset:
+    """Frames of the labelled signals under `path`, with one group for each recording.
+
+    If half of the recordings or more have labelled annotations, those are the labels. Otherwise the
+    folders' names are.
+    """
+    files = _Files(path, format, rate_hz)
+    if not files.paths:
+        raise InputError("is a folder with neither captures nor a known data set; give the data file in it")
+    marked = [len(marked_classes(recording)) for _, recording in files]
+    by_annotation = any(marked) and 2 * np.count_nonzero(marked) >= len(marked)
+    most = int(np.clip(_MOST_FRAMES // max(sum(marked), len(marked), 1), 1, _FRAMES_A_RECORDING))
+    frames = list(_harvest(files, by_annotation, most))
+    if not frames:
+        cause = next(iter(files.unreadable.values()), None) or (
+            f"there is {' or '.join(files.left_out)}; "
+            "annotate the signals, or give one folder of captures a class"
+        )
+        raise InputError(f"has no labelled signal to learn from: {cause}")
+
+    x = checks.empty_frames(len(frames), LENGTH)
+    for row, frame in enumerate(frames):
+        x[row] = padded(frame.iq, LENGTH)
+    names, indices = np.unique([frame.label for frame in frames], return_inverse=True)
+    y, classes = checks.named_classes(indices, names.tolist())
+    recordings = np.array([frame.recording for frame in frames])
+    groups, lonely = _groups(y, recordings)
+    source = "their annotations" if by_annotation else "their folders"
+    notes = [f"The classes are named by {source}.", *files.notes()]
+    return Dataset(
+        x, y, classes, groups=groups, tuned=True, own_snr_db=np.array([frame.snr_db for frame in frames]),
+        description=f"Tuned signals from {len(np.unique(recordings)):,} recording(s), labelled by {source}",
+        notes=(*notes, *_lonely_note(np.take(classes, lonely))),
+    )  # fmt: skip
+
+
+def _harvest(files: _Files, by_annotation: bool, most: int) -> Iterator[_Frame]:
+    """Up to `most` frames of each class in each recording."""
+    spellings: dict[str, str] = {}
+    for number, (path, recording) in enumerate(files):
+        label = None if by_annotation else files.folder_label(path)
+        if not (marked_classes(recording) if by_annotation else label):
+            files.left_out["no label"].append(recording.name)
+            continue
+        by_class = defaultdict(list)
+        for found in prominent(recording, label) if label else annotated(recording):
+            name = canonical_name(found.label)
+            by_class[spellings.setdefault(name.casefold(), name)].append(found)
+        if not by_class:
+            files.left_out["no signal above the noise"].append(recording.name)
+        for name, transmissions in by_class.items():
+            chosen = spread(transmissions, most)
+            for found in chosen:
+                for iq in _cut(found, most // len(chosen)):
+                    yield _Frame(iq.copy(), name, found.box.snr_db, number)
+
+
+def _cut(found: Transmission, most: int) -> list[np.ndarray]:
+    """No more frames than fit side by side, so that none shares samples with another."""
+    whole = int((found.box.stop - found.box.start) * OVERSAMPLING * found.box.bandwidth / LENGTH)
+    return cut_frames(found.samples, found.box, length=LENGTH, most=int(np.clip(whole, 1, most)))
+
+
+def _groups(y: np.ndarray, recordings: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """The recordings, except that a class with only one has it cut into stretches; and those classes."""
+    groups = recordings.copy()
+    lonely = [label for label in np.unique(y) if len(np.unique(recordings[y == label])) == 1]
+    for label in lonely:
+        count = np.count_nonzero(y == label)
+        groups[y == label] = groups.max() + 1 + np.arange(count) * _STRETCHES // count
+    return groups, lonely
+
+
+def _lonely_note(classes: np.ndarray) -> list[str]:
+    note = (
+        f"There is only one recording of {', '.join(classes)}, so it is split by time. A test on the same "
+        "transmitter, channel and receiver flatters a model; add a second recording."
+    )
+    return [note] if len(classes) else []

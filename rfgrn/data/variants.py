@@ -1,0 +1,66 @@
+"""More frames from a few bursts: each as another reception of it might have been found and tuned."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.noise import (
+    added_noise,
+    own_samples,
+    own_snr_db,
+    padded,
+    passed,
+    signal_and_noise,
+    white_noise,
+)
+from rfgrn.radio.box import Box
+from rfgrn.radio.tuning import OVERSAMPLING, cut_frames
+
+_SNR_DB = (3.0, 35.0)  # drawn evenly; a draw over the frame's own SNR adds no noise
+_BANDWIDTH_SPREAD = 0.15  # standard deviations: of the log
+_OFFSET_SPREAD = 0.04  # in bandwidths
+_WHOLE = 0.4  # the share of variants that keep the whole frame
+_SHORTEST = 0.25  # of the frame
+_FEWEST_SAMPLES = 300
+
+
+def varied(data: Dataset, rows: np.ndarray, rng: np.random.Generator, *, boldness: float = 1.0) -> Dataset:
+    """A new variant for each of `rows` of tuned data, which may repeat.
+
+    `boldness` scales the errors of its box.
+    """
+    sources, places = np.unique(rows, return_inverse=True)
+    own_db, variants = own_snr_db(data.subset(sources))[places], data.subset(rows)
+    x = np.array(variants.x[:])
+    for frame, snr_db in zip(x, own_db, strict=True):
+        frame[:] = padded(_variant(own_samples(frame), snr_db, x.shape[2], boldness, rng), x.shape[2])
+    return replace(variants, x=x, snr_db=None, own_snr_db=None, given_test=None)
+
+
+def evenly(data: Dataset, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` of `rows` for each class among them, shared evenly by its recordings, and then their frames."""
+    groups, chosen = np.zeros(len(data), int) if data.groups is None else data.groups, []
+    for label in np.unique(data.y[rows]):
+        members = rows[data.y[rows] == label]
+        recordings = np.resize(rng.permutation(np.unique(groups[members])), count)
+        for recording, share in zip(*np.unique(recordings, return_counts=True), strict=True):
+            chosen.append(np.resize(rng.permutation(members[groups[members] == recording]), share))
+    return np.concatenate(chosen)
+
+
+def _variant(
+    iq: np.ndarray, own_db: float, length: int, boldness: float, rng: np.random.Generator
+) -> np.ndarray:
+    # The tuner took the noise out beyond its passband, where a wider box would have found some.
+    beyond = white_noise(len(iq), rng)
+    beyond = signal_and_noise(iq, own_db)[1] ** 0.5 * (beyond - passed(beyond))
+    added = added_noise(iq, own_db, rng.uniform(*_SNR_DB)) ** 0.5 * white_noise(len(iq), rng)
+    received = ((iq + beyond + added) * np.exp(2j * np.pi * rng.random())).astype(np.complex64)
+
+    share = 1.0 if rng.random() < _WHOLE else rng.uniform(_SHORTEST, 1)
+    count = min(max(round(share * len(iq)), _FEWEST_SAMPLES), len(iq))
+    start = int(rng.integers(len(iq) - count + 1))
+    offset = rng.normal(0, boldness * _OFFSET_SPREAD) / OVERSAMPLING
+    bandwidth = rng.lognormal(0, boldness * _BANDWIDTH_SPREAD) / OVERSAMPLING
+    return cut_frames(received, Box(start, start + count, offset, bandwidth), length=length, most=1)[0]
