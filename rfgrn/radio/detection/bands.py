@@ -1,5 +1,6 @@
 """Bands of frequencies, which may run past ±0.5 cycles a sample, and runs in one dimension."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,11 +45,22 @@ class Band(NamedTuple):
         """The distance between the nearest edges, negative where the bands overlap."""
         return abs(wrap(other.centre - self.centre)) - (self.width + other.width) / 2
 
-    def union(self, other: "Band") -> "Band":
-        """The narrowest band that holds both."""
-        centre = self.centre + wrap(other.centre - self.centre)
-        low, high = min(self.low, centre - other.width / 2), max(self.high, centre + other.width / 2)
-        return Band.around((low + high) / 2, min(high - low, 1))
+    def beside(self, anchor: float) -> "Band":
+        """The alias of this band whose centre is nearest to `anchor`."""
+        turns = round(anchor - self.centre)
+        return Band(self.low + turns, self.high + turns)
+
+
+def cover(parts: Iterable[tuple[Band, Band]]) -> tuple[Band, Band]:
+    """The band and the core that hold those of all `parts`, going round the way that the cores lie nearest."""
+    bands: list[Band] = []
+    cores: list[Band] = []
+    for band, core in parts:
+        cores.append(core.beside(cores[0].centre) if cores else core)
+        bands.append(band.beside(cores[-1].centre))
+    band, core = (Band(min(b.low for b in some), max(b.high for b in some)) for some in (bands, cores))
+    core = Band.around(core.centre, min(core.width, 1))
+    return band if band.width < 1 else Band.around(core.centre, 1), core
 
 
 def runs(mask: np.ndarray, bridge: float = 0) -> np.ndarray:

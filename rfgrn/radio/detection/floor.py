@@ -12,7 +12,7 @@ from scipy import ndimage
 from rfgrn.radio.detection.bands import Band, leading, odd, runs, wrap
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
 from rfgrn.radio.detection.spurs import find_spurs
-from rfgrn.radio.detection.structure import has_structure
+from rfgrn.radio.detection.structure import has_structure, pause_density
 from rfgrn.radio.samples import Samples
 
 DYNAMIC_RANGE = 1e8  # of the strongest cell over the floor, so that a file without noise has one
@@ -72,7 +72,7 @@ def _remove_steady_signals(
     while undecided.any():
         peak = int(np.argmax(opened * undecided))
         sides = [(peak + way * np.arange(size)) % size for way in (-1, 1)]
-        drop = max(opened[peak] / 4, np.sqrt(opened[peak] * min(opened.min(), opened[peak] / 3)))
+        drop = max(opened[peak] / 10, np.sqrt(opened[peak] * min(opened.min(), opened[peak] / 3)))
         reach = [leading((opened[side] > drop) & undecided[side]) for side in sides]
         top = (peak + np.arange(1 - reach[0], reach[1]))[:size] % size
         feet = [_foot(opened[side], edge) for side, edge in zip(sides, reach, strict=True)]
@@ -86,7 +86,11 @@ def _remove_steady_signals(
         shaped = not fills_band and _has_signal_shape(
             band, len(hump) / size, quiet[top] / opened[top], opened[peak] / max(bases)
         )
-        if shaped or has_structure(samples, *_calm_span(waterfall, quiet, top), band):
+        density = float(np.median(quiet[top])) * waterfall.unit
+        paused = pause_density(samples, *_middle(waterfall.start, waterfall.stop), band, density)
+        if paused < np.inf:
+            noise[hump] = np.minimum(noise[hump], max(paused, density / DYNAMIC_RANGE) / waterfall.unit)
+        elif shaped or _is_modulated(samples, waterfall, quiet, top):
             base = opened[peak] / _UNSEEN if fills_band else np.geomspace(bases[0], bases[1], len(hump))
             noise[hump] = np.minimum(noise[hump], base)
     return noise
@@ -96,14 +100,24 @@ def _foot(side: np.ndarray, edge: int) -> int:
     """Where one side of a hump, listed from its peak, levels out beyond the `edge` of its top."""
     ahead = max(len(side) // 24, 2)
     falling = side[edge:-ahead] > 1.2 * side[edge + ahead :]
-    return min(edge + leading(falling), len(side) - 1)
+    return min(edge + leading(falling) + ahead // 2, len(side) - 1)
 
 
 def _has_signal_shape(top: Band, base_width: float, excess: np.ndarray, height: float) -> bool:
     """A receiver's passband is flat on top, and either centred and far over its stopband, or gentle."""
     peaked = np.mean(excess > 2) > 0.4
     steep = base_width < 1.5 * top.width + 0.04
-    return bool(peaked or (steep and top.width < 0.45 and (abs(wrap(top.centre)) > 0.03 or height < 10)))
+    unlike_filter = top.width < 0.5 if abs(wrap(top.centre)) > 0.03 else top.width < 0.3 and height < 10
+    return bool(peaked or (steep and unlike_filter))
+
+
+def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top: np.ndarray) -> bool:
+    band = Band.of_bins(top, len(quiet))
+    # What fills the passband and carries narrower bursts is the floor, whatever interference is in it.
+    rise = waterfall.power.mean(0)[top] / quiet[top]
+    if band.width > 0.6 and rise.max() > 10 * np.median(rise):
+        return False
+    return has_structure(samples, *_calm_span(waterfall, quiet, top), band)
 
 
 def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:

@@ -1,148 +1,161 @@
-"""Signals that come from one transmitter: its tones and sidebands are joined, and its ghosts dropped.
-
-Two transmitters key and modulate independently, so the powers in their bands do not correlate. The parts
-of one do: FSK tones take turns, while sidebands, splatter and harmonics rise and fall together.
-"""
+"""One signal for each transmitter: its tones and sidebands are joined, and its ghosts dropped."""
 
 from dataclasses import replace
+from enum import Enum
 from functools import lru_cache
 
 import numpy as np
 from scipy import fft
 
-from rfgrn.radio.detection.bands import Band, wrap
+from rfgrn.radio.detection.bands import Band, cover, wrap
+from rfgrn.radio.detection.dependence import FADE, correlate_bands, harmonic_orders, is_harmonic
 from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.patches import PACKET
-from rfgrn.radio.detection.spectra import power_of, sub_band, transform
+from rfgrn.radio.detection.spectra import transform
+from rfgrn.radio.detection.structure import railed_share
 from rfgrn.radio.samples import Samples
 
-_RIVALS = 4  # a signal is compared with this many of the strongest, and of the nearest, at its time
-_FAINT = 10**-1.2  # a part with less of the power than this is a ghost, unless it adjoins the signal
-_HARMONICS = (-1, -3, 5, 3)  # the IQ image, then what clipping I and Q makes
-_TESTED = 1 << 18  # samples, at most
+_RIVALS = 3  # a signal is compared with this many of the strongest, and of the nearest, at its time
+_FAINT = 10**-1.2  # of a signal's power
+_OVERLOAD = 0.05  # share of clipped values at which nothing faint can be trusted
+_TESTED = (1 << 14, 1 << 18)  # samples in a comparison, between which it aims at 4,000 looks
+
+
+class Kin(Enum):
+    """What a signal is to a stronger one."""
+
+    STRANGER = 0
+    PART = 1
+    GHOST = 2
 
 
 def resolve_kinship(samples: Samples, signals: list[Signal]) -> list[Signal]:
-    """One signal for each transmitter."""
+    judge = _Judge(samples)
     while True:
-        kept = _absorb(samples, sorted(signals, key=lambda signal: -signal.power * signal.duration))
+        kept = judge.absorb(sorted(signals, key=lambda signal: -signal.energy))
         # What has grown may now reach parts that it was compared with before.
         if len(kept) == len(signals):
             return kept
         signals = kept
 
 
-def _absorb(samples: Samples, signals: list[Signal]) -> list[Signal]:
-    kept: list[Signal] = []
-    starts, stops = np.empty((2, len(signals)), int)
-    spectrum = lru_cache(maxsize=2)(lambda start, stop: transform(samples, start, stop)[0])
-    for signal in signals:
-        count = len(kept)
-        shared = np.minimum(stops[:count], signal.stop) - np.maximum(starts[:count], signal.start)
-        rivals = np.flatnonzero(shared > 0).tolist()
-        nearest = sorted(rivals, key=lambda i: kept[i].band.gap(signal.band))[:_RIVALS]
-        for i in dict.fromkeys(nearest + rivals[:_RIVALS]):
-            verdict = _relation(spectrum, kept[i], signal, signals, len(samples))
-            if verdict == "part":
-                kept[i] = _join(samples, kept[i], signal)
-                starts[i], stops[i] = kept[i].start, kept[i].stop
-            if verdict:
-                break
-        else:
-            starts[count], stops[count] = signal.start, signal.stop
-            kept.append(signal)
-    return kept
-
-
-def _join(samples: Samples, main: Signal, part: Signal) -> Signal:
-    joined = replace(main, search=main.search.union(part.search), duty=max(main.duty, part.duty))
-    if part.power > _FAINT * main.power:
-        joined = replace(
-            joined,
-            start=min(main.start, part.start),
-            stop=max(main.stop, part.stop),
-            band=main.band.union(part.band),
-            duty=min(main.duty + part.duty, 1),
+class _Judge:
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+        self.strangers: set[tuple[Signal, Signal]] = set()
+        self.spectrum = lru_cache(maxsize=2)(
+            lambda start, length: transform(samples, start, start + length, int(FADE * length))[0]
         )
-    return main if joined.search == main.search and joined.duration == main.duration else measure(samples, joined)
+
+    def absorb(self, signals: list[Signal]) -> list[Signal]:
+        """What is left of `signals` when each has been offered to those before it."""
+        kept: list[Signal] = []
+        grown = set()
+        spans = np.array([(signal.start, signal.stop) for signal in signals]).reshape(-1, 2)
+        starts, stops = np.empty((2, len(signals)), int)
+        for signal in signals:
+            count = len(kept)
+            shared = np.minimum(stops[:count], signal.stop) - np.maximum(starts[:count], signal.start)
+            rivals = np.flatnonzero(shared > -PACKET / signal.band.width)[:256].tolist()
+            covered = shared[rivals].clip(0).sum() > 0.6 * signal.duration
+            nearest = sorted(rivals, key=lambda i: kept[i].band.gap(signal.band))[:_RIVALS]
+            kin, peers = Kin.STRANGER, []
+            if rivals:
+                alike = np.abs(spans - (signal.start, signal.stop)).sum(1) < signal.duration / 2
+                peers = [signals[i] for i in np.flatnonzero(alike)]
+            for i in dict.fromkeys(nearest + rivals[:_RIVALS]):
+                if (kept[i], signal) not in self.strangers:
+                    kin = self.relation(kept[i], signal, peers, covered)
+                if kin is Kin.PART:
+                    kept[i] = _join(kept[i], signal)
+                    starts[i], stops[i] = kept[i].start, kept[i].stop
+                    grown.add(i)
+                if kin is not Kin.STRANGER:
+                    break
+                self.strangers.add((kept[i], signal))
+            else:
+                starts[count], stops[count] = signal.start, signal.stop
+                kept.append(signal)
+        return [measure(self.samples, signal) if i in grown else signal for i, signal in enumerate(kept)]
+
+    def relation(self, main: Signal, other: Signal, peers: list[Signal], covered: bool) -> Kin:
+        """What `other` is to `main`. It shares its time with `peers`, and may be `covered` by stronger ones."""
+        shared = min(main.stop, other.stop) - max(main.start, other.start)
+        during = shared > 0.6 * other.duration
+        narrower = min(main.band.width, other.band.width)
+        ratio = other.power / max(main.power, 1e-300)
+        faint = ratio < _FAINT
+        if main.band.gap(other.band) < -narrower / 2:
+            return _overlapping(main, other, ratio, during, covered)
+        if shared <= 0 or not (during or covered):
+            return Kin.STRANGER
+        apart = main.search.gap(other.search)
+        adjoins = apart < 1.5 * narrower
+        cycles = other.duration * other.band.width
+        if during:
+            scrap = cycles < 4 * PACKET or (not other.packet and other.duration < 0.4 * main.duration)
+            if scrap and (apart <= 0 or (apart < main.band.width and not main.packet and not other.bare)):
+                return Kin.GHOST if other.energy < _FAINT * main.energy else Kin.PART
+            if apart <= 0 and self.coincide(main, other):
+                return Kin.PART
+            if ratio < 0.3 and (faint or main.bare) and _has_twin(main, other, peers):
+                return Kin.PART if main.bare or adjoins else Kin.GHOST
+        if faint and cycles < PACKET and (not other.bare or other.duration < main.duration / 4):
+            return Kin.GHOST
+
+        wanted = np.clip(2 ** round(np.log2(4000 / max(main.band.width, other.band.width))), *_TESTED)
+        length = fft.prev_fast_len(int(min(wanted, max(shared * 15 // 16, 1))), real=True)
+        start = max(main.start, other.start) + (shared - length) // 2
+        if faint and covered and not adjoins and railed_share(self.samples, start, start + length) > _OVERLOAD:
+            return Kin.GHOST
+        spectrum = self.spectrum(start, length)
+        orders = harmonic_orders(main.band, other.band) if ratio < 0.2 else []
+        if any(is_harmonic(spectrum, main.band, other.band, order) for order in orders):
+            return Kin.GHOST
+        correlation = correlate_bands(spectrum, main.band, other.band)
+        if correlation == 0:
+            return Kin.STRANGER
+        tones = not faint and (correlation < 0 or (correlation > 0.7 and ratio > 0.5))
+        if (during and (adjoins or (tones and shared > 0.6 * main.duration))) or (tones and adjoins):
+            return Kin.PART
+        return Kin.GHOST if ratio < 0.3 and (during or correlation > 0) else Kin.STRANGER
+
+    def coincide(self, main: Signal, other: Signal) -> bool:
+        """Whether both are seen to start and stop together."""
+        slack = 8 / min(main.band.width, other.band.width) + main.duration / 100
+        seen = main.duration < 0.98 * len(self.samples)
+        return seen and abs(main.start - other.start) + abs(main.stop - other.stop) < slack
 
 
-def _relation(spectrum, main: Signal, other: Signal, everyone: list[Signal], length: int) -> str:
-    """What `other` is to the stronger `main`: "part", "ghost", or "" for nothing."""
-    start, stop = max(main.start, other.start), min(main.stop, other.stop)
-    during = (stop - start) / other.duration
-    gap, ratio = main.band.gap(other.band), other.power / max(main.power, 1e-300)
-    narrower = min(main.band.width, other.band.width)
-    faint = ratio < _FAINT
-    if during > 0.5 and gap < -narrower / 2:
-        if faint and other.band.width > main.band.width and not main.bare:
-            return "ghost"
-        if ratio < 4 or other.band.width > main.band.width / 4:
-            return "part"
-    if during < 0.6:
-        return ""
-    if faint and (other.duration * other.band.width < PACKET and not other.bare or _is_harmonic(main, other)):
-        return "ghost"
-    adjoins = main.search.gap(other.search) < 1.5 * max(main.band.width, other.band.width)
-    if ratio < 0.3 and _has_twin(main, other, everyone):
-        return "part" if main.bare or adjoins else "ghost"
-    if gap < 0:
-        return ""
-    cycles = 4000 / max(main.band.width, other.band.width)
-    spare = max(int(stop - start - min(max(cycles, 1 << 14), _TESTED)) // 2, (stop - start) // 32)
-    correlation = _correlation(spectrum(start + spare, stop - spare), main.band, other.band)
-    if correlation == 0:
-        return ""
-    if adjoins or (not faint and (correlation < 0 or correlation > 0.7) and stop - start > 0.6 * main.duration):
-        return "part"
-    return "ghost" if ratio < 0.3 else ""
+def _overlapping(main: Signal, other: Signal, ratio: float, during: bool, covered: bool) -> Kin:
+    """What `other` is to `main`, with which it shares a band."""
+    widening = other.band.width / main.band.width
+    slight = other.energy < _FAINT * main.energy
+    if not (during or covered):  # one follows the other: a carrier keyed up early, or more syllables
+        return Kin.PART if 0.6 < ratio < 1.6 or not (main.packet or other.packet) else Kin.STRANGER
+    if other.packet and ratio > _FAINT and not 0.25 < widening < 4 and not (main.bare or other.bare):
+        return Kin.STRANGER
+    if slight and (not main.bare or other.band.width > 4 * main.search.width):
+        return Kin.GHOST
+    return Kin.PART if during or not slight else Kin.GHOST
 
 
-def _is_harmonic(main: Signal, other: Signal) -> bool:
-    """Whether `other` lies where the receiver puts a copy of `main`, and lasts about as long."""
-    return any(
-        abs(wrap(other.band.centre - order * main.band.centre)) < 0.15 * abs(order) * main.band.width + 2 / other.duration
-        and other.band.width < 1.3 * abs(order) * main.band.width
-        for order in _HARMONICS
-    )
+def _join(main: Signal, part: Signal) -> Signal:
+    search, band = cover((signal.search, signal.band) for signal in (main, part))
+    if part.energy < _FAINT * main.energy and part.power < main.power / 2 and not main.bare:
+        return replace(main, search=search)
+    start, stop = min(main.start, part.start), max(main.stop, part.stop)
+    duty = min((main.duty * main.duration + part.duty * part.duration) / (stop - start), 1)
+    return replace(main, start=start, stop=stop, search=search, band=band, duty=duty)
 
 
-def _has_twin(main: Signal, other: Signal, everyone: list[Signal]) -> bool:
+def _has_twin(main: Signal, other: Signal, peers: list[Signal]) -> bool:
     """Whether a like signal mirrors `other` about `main`, as sidebands do."""
     mirror = 2 * main.band.centre - other.band.centre
-    if not main.bare and other.power > _FAINT * main.power:
-        return False
     return any(
         twin is not other
-        and abs(twin.start - other.start) + abs(twin.stop - other.stop) < other.duration / 2
         and abs(wrap(twin.band.centre - mirror)) < other.band.width / 4
-        and 0.5 < twin.power / max(other.power, 1e-300) < 2
-        and 0.5 < twin.band.width / other.band.width < 2
-        for twin in everyone[:256]
+        and other.power / 2 < twin.power < other.power * 2
+        and other.band.width / 2 < twin.band.width < other.band.width * 2
+        for twin in peers
     )
-
-
-def _correlation(spectrum: np.ndarray, first: Band, second: Band) -> float:
-    """The correlation of the amplitudes in two bands, or 0 if it is too small to mean anything.
-
-    Whole bands are tried, then their halves, which tells the copy of an FSK signal by its tones.
-    """
-    bins = max(len(band.bins(len(spectrum))) for band in (first, second))
-    if bins < 16:
-        return 0
-    length = fft.next_fast_len(2 * bins, real=True)
-    amplitudes = np.abs(
-        [
-            sub_band(spectrum, part, length)
-            for band in (first, second)
-            for part in (band, Band(band.low, band.centre), Band(band.centre, band.high))
-        ]
-    )
-    shared = max(int(len(spectrum) * min(first.width, second.width) / 2), 8)
-    changes = fft.rfft(amplitudes)[:, 1 : shared + 1]
-    changes /= np.linalg.norm(changes, axis=1, keepdims=True) + 1e-20
-    correlation = (changes[:3] @ changes[3:].conj().T).real
-    # Bartlett's variance of a correlation between independent series, from their spectra.
-    deviation = np.sqrt(power_of(changes[:3]) @ power_of(changes[3:]).T / 2)
-    clear = np.abs(correlation) > np.maximum(4.5 * deviation, 0.2)
-    return float(correlation[0, 0] if clear[0, 0] else np.abs(correlation).max(where=clear, initial=0) / 2)

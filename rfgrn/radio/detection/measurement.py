@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection.bands import Band, odd, wrap
-from rfgrn.radio.detection.spectra import mean_spectrum, noise_ceiling
+from rfgrn.radio.detection.spectra import at_bins, mean_spectrum, noise_ceiling
 from rfgrn.radio.samples import Samples
 
 MAX_SNR_DB = 80.0
@@ -21,7 +21,7 @@ _FEWEST_CYCLES = 100.0  # duration times bandwidth
 _CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Signal:
     """A transmission on its way to becoming a `Box`.
 
@@ -29,14 +29,18 @@ class Signal:
     ----------
     search, band : Band
         Where its power is looked for, and where it lies.
-    noise : ndarray of shape (n_bins,)
+    noise, spurs : ndarray of shape (n_bins,)
         The floor across the whole band, in FFT order.
     duty : float
         The share of the time that it is on.
+    packet : bool
+        Whether it is on throughout at an even level, unlike pulses and speech.
     power : float
         Its mean power from `start` to `stop`, once measured.
     bare : bool
         Whether it is one spectral line with no sidebands to speak of.
+    in_lines : float
+        The share of its power that lies in spectral lines.
     """
 
     start: int
@@ -44,13 +48,20 @@ class Signal:
     search: Band
     band: Band
     noise: np.ndarray
+    spurs: np.ndarray
     duty: float = 1.0
+    packet: bool = True
     power: float = 0.0
     bare: bool = False
+    in_lines: float = 0.0
 
     @property
     def duration(self) -> int:
         return self.stop - self.start
+
+    @property
+    def energy(self) -> float:
+        return self.power * self.duration
 
     def box(self) -> Box:
         width = max(self.band.width, min(_FEWEST_CYCLES / self.duration, 1))
@@ -76,8 +87,7 @@ def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
     spectrum, frames = mean_spectrum(samples, signal.start, signal.stop, size, max(_BUDGET, 6 * size))
     search = Band.around(signal.search.centre, min(signal.search.width + 4 / size, 1))
     bins = search.bins(size)
-    coarse = len(signal.noise)
-    noise = signal.noise[np.rint(bins * (coarse / size)).astype(int) % coarse]
+    noise, spurs = (at_bins(part, bins, size) for part in (signal.noise, signal.spurs))
     spectrum = spectrum[bins]
 
     beneath = ndimage.grey_opening(spectrum, _LINE_BINS, mode="nearest")
@@ -85,20 +95,30 @@ def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
     is_line = ndimage.maximum_filter1d(is_line, 3) & (spectrum > noise * noise_ceiling(frames, 4))
     lines = np.where(is_line, spectrum - np.maximum(beneath, noise), 0).clip(0)
     rest = spectrum - lines
+    if lines[spurs > 0].sum() < 2 * spurs.sum():  # those lines are the receiver's
+        lines[spurs > 0] = 0
+        spectrum = rest + lines
 
     width = odd(np.clip(100 / frames, 3, max(signal.band.width * size / 8, 3)))
     smooth = ndimage.uniform_filter1d(rest, width)
     visible = smooth > noise * max(noise_ceiling(max(frames * width / 2.6, 1), 3.5), 1.15)
-    visible &= smooth - noise > _SKIRT * (smooth - noise).max()
+    peak = (smooth - noise).max()
+    if lines.sum() < 10 * (rest - noise)[visible].sum():  # keyed, so the lines belong to the main lobes
+        peak = max(peak, ndimage.uniform_filter1d(lines, odd(max(signal.band.width * size / 4, 3))).max())
+    visible &= smooth - noise > _SKIRT * peak
     sidebands = np.where(visible, rest - noise, 0).clip(0)
 
     # Lines count for no more than the sidebands do, or a carrier would hold the 99% alone.
-    share = sidebands.sum() / max(lines.sum(), 1e-300)
-    shaped = sidebands + lines * min(share, 1) if share > 2e-3 else lines
+    share = sidebands.sum() / lines.sum() if lines.sum() > sidebands.sum() else 1
+    shaped = sidebands + lines * share if share > 2e-3 else lines
     if not shaped.any():
         return replace(signal, power=max(float((spectrum - noise).sum()) / size, 0))
     total = np.append(0, np.cumsum(shaped)) / shaped.sum()
     low, high = np.interp([(1 - OCCUPIED) / 2, (1 + OCCUPIED) / 2], total, np.arange(len(total)))
     band = Band.around((bins[0] + (low + high - 1) / 2) / size, float(high - low) / size)
+    if band.width > 0.9:  # a band with no edges in sight is centred on its power
+        turn = np.sum(spectrum * np.exp(2j * np.pi * bins / size)) / spectrum.sum()
+        band = Band.around(np.angle(turn) / (2 * np.pi) if abs(turn) > 0.05 else 0, band.width)
     power = float((spectrum - noise)[int(low) : int(np.ceil(high))].sum()) / size
-    return replace(signal, band=band, power=max(power, 0), bare=bool(high - low < 1.5 * _LINE_BINS))
+    bare = bool(high - low < 1.5 * _LINE_BINS)
+    return replace(signal, band=band, power=max(power, 0), bare=bare, in_lines=float(lines.sum() / (lines + sidebands).sum()))

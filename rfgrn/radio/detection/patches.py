@@ -18,7 +18,7 @@ SIGMAS = 7.0  # one noise cell in 10^12 passes, and there are about as many cell
 WEAKEST = 1.8  # power over the floor that a seed needs however large it is
 PACKET = 40.0  # duration times bandwidth from which a burst is more than a pulse
 _SPLATTER = 10**-3.3  # of a signal's power: what it may spread over the whole band
-_VALLEY = 2.5  # a spectrum that rises again by this factor has reached a neighbour
+_VALLEY = (2, 6)  # the rise that marks a neighbour, after a valley at the floor and one far over it
 _MOST_SEEDS = 2048  # of one shape in one block
 
 
@@ -32,10 +32,10 @@ class Patch:
         Samples by which `start` and `stop` may be wrong.
     band, core : Band
         As far as its skirts reach, and where most of its power lies.
-    noise : ndarray of shape (n_bins,)
+    noise, spurs : ndarray of shape (n_bins,)
         The floor across the whole band.
-    floor, level : float
-        The mean density in `core` of noise and spurs, and of the signal over that.
+    density : float
+        The signal's mean power in the bins of `core`.
     """
 
     start: int
@@ -44,8 +44,8 @@ class Patch:
     band: Band
     core: Band
     noise: np.ndarray
-    floor: float
-    level: float
+    spurs: np.ndarray
+    density: float
 
 
 def on_threshold(level: float) -> tuple[float, float]:
@@ -56,32 +56,30 @@ def on_threshold(level: float) -> tuple[float, float]:
 
 
 def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
-    shape = floor.noise + floor.spurs
-    ratio = waterfall.power / shape
-    if floor.gain.max() > 1:
-        ratio /= floor.gain[:, None]
-    plane = _Plane(ratio, shape, floor.spurs > floor.noise / 2, waterfall)
-    noise = floor.noise.astype(float) * waterfall.unit
+    plane = _Plane(waterfall, floor)
+    noise, spurs = (part.astype(float) * waterfall.unit for part in (floor.noise, floor.spurs))
     patches = []
-    for rows, bins, threshold in _seeds(ratio, waterfall.per_row, floor.doubt):
+    for rows, bins, threshold in _seeds(plane.ratio, waterfall.per_row, floor.doubt):
+        if plane.claimed[(rows.start + rows.stop) // 2, bins[len(bins) // 2]]:
+            continue
         if plane.unclaimed(rows, bins).mean() < threshold:
             continue
         spans, bins, core, slack = plane.grow(rows, bins)
         for first, last in spans:
             gain = float(floor.gain[first:last].mean())
+            excess = plane.unclaimed(slice(first, last), core).mean(0, dtype=float) - 1
             patches.append(
                 Patch(
                     *waterfall.span(first, last),
                     slack=slack * waterfall.row_length,
-                    band=Band.of_bins(bins, len(shape)),
-                    core=Band.of_bins(core, len(shape)),
+                    band=Band.of_bins(bins, len(noise)),
+                    core=Band.of_bins(core, len(noise)),
                     noise=noise if gain == 1 else noise * gain,
-                    floor=float(shape[core].mean()) * waterfall.unit * gain,
-                    level=float(np.average(ratio[first:last, core].mean(0), weights=shape[core])) - 1,
+                    spurs=spurs,
+                    density=max(float(np.mean(excess * (noise + spurs)[core])), 0) * gain,
                 )
             )
-        for first, last in [*spans, (rows.start, rows.stop)]:
-            plane.claim(slice(max(first - 1, 0), last + 1), bins)
+        plane.claim(slice(max(spans[0, 0] - 1, 0), spans[-1, 1] + 1), bins)
     return patches
 
 
@@ -131,10 +129,13 @@ def _peaks(cells: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]
 class _Plane:
     """Power over the floor, less what stronger patches have explained."""
 
-    def __init__(self, ratio: np.ndarray, shape: np.ndarray, spurs: np.ndarray, waterfall: Waterfall) -> None:
-        self.ratio, self.shape, self.spurs, self.waterfall = ratio, shape, spurs, waterfall
-        self.claimed = np.zeros(ratio.shape, bool)
-        self.splatter = np.zeros(len(ratio), np.float32)
+    def __init__(self, waterfall: Waterfall, floor: Floor) -> None:
+        self.waterfall, self.noise, self.shape = waterfall, floor.noise, floor.noise + floor.spurs
+        self.ratio = waterfall.power / self.shape
+        if floor.gain.max() > 1:
+            self.ratio /= floor.gain[:, None]
+        self.claimed = np.zeros(self.ratio.shape, bool)
+        self.splatter = np.zeros(len(self.ratio), np.float32)
 
     def unclaimed(self, rows: slice, bins: np.ndarray | slice) -> np.ndarray:
         cells = self.ratio[rows, bins] / (1 + self.splatter[rows, None] / self.shape[bins])
@@ -163,26 +164,31 @@ class _Plane:
         """The bins from the peak `inside` out to the floor or a valley, and those that hold its power."""
         size = len(self.shape)
         spectrum = self.unclaimed(rows, slice(None)).mean(0, dtype=float)
-        if self.spurs.any():
-            clear = np.flatnonzero(~self.spurs)
+        clear = np.flatnonzero(self.shape < 1.5 * self.noise)
+        if 0 < len(clear) < size:  # a spur would look like a valley
             spectrum = np.maximum(spectrum, np.interp(np.arange(size), clear, spectrum[clear], period=size))
+        taken = self.claimed[rows].mean(0) > 0.5
         frames = (rows.stop - rows.start) * self.waterfall.per_row
         needed = max(on_threshold(spectrum[inside].mean() - 1)[1], 16)
         width = odd(np.clip(2 * needed / frames, len(inside) / 12, size / 4))
         smooth = ndimage.uniform_filter1d(spectrum, width, mode="wrap")
         looks = count_looks(frames, width)
+        smooth[taken] = 1
         peak = inside[np.argmax(smooth[inside])]
         edge = min(max(1.25, noise_ceiling(looks, 2)), (1 + smooth[peak]) / 2)
         reach = []
         for way in (-1, 1):
             side = smooth[(peak + way * np.arange(size)) % size]
             lowest = np.minimum.accumulate(side)
-            stop = leading((side > edge) & (side < lowest * _VALLEY * noise_ceiling(looks, 3)))
+            stop = leading((side > edge) & (side < lowest * lowest.clip(*_VALLEY) * noise_ceiling(looks, 3)))
             reach.append(int(np.argmin(side[: stop + 1])))
         if sum(reach) >= size:
             reach = [reach[0], size - 1 - reach[0]]
         bins = np.arange(peak - reach[0], peak + reach[1] + 1) % size
-        power = np.maximum(spectrum[bins] - 1, 1e-6) * self.shape[bins]
+        power = np.maximum(spectrum[bins] - 1, 1e-6) * self.noise[bins]
+        sidebands = np.minimum(power, 3 * ndimage.grey_opening(power, 5, mode="nearest"))
+        if sidebands.sum() > 0.15 * power.sum():  # keyed: the edges are in the sidebands, not the carrier
+            power = sidebands
         low, high = np.searchsorted(np.cumsum(power) / power.sum(), [0.02, 0.98])
         return bins, bins[max(low - 1, 0) : high + 2]
 

@@ -136,11 +136,22 @@ def mean_spectrum(samples: Samples, start: int, stop: int, size: int, budget: in
     return total / count, frames * count
 
 
-def transform(samples: Samples, start: int, stop: int, *, pad: int = 0) -> tuple[np.ndarray, float]:
-    """The FFT of a span and at least `pad` zeros, over its length, and the power that 1 stands for."""
+def transform(samples: Samples, start: int, stop: int, fade: int) -> tuple[np.ndarray, float]:
+    """The FFT of a span, over its length, and the power that 1 stands for.
+
+    The span fades in and out over `fade` samples, or its cut ends would click in every band. Zeros are
+    added up to a fast length.
+    """
     iq, peak = read(samples, start, stop)
-    size = fft.next_fast_len(len(iq) + pad, real=True)
-    return fft.fft(iq * np.float32(1 / peak), size, norm="forward", overwrite_x=True), peak**2
+    iq = _round_off(iq * np.float32(1 / peak), min(fade, len(iq) // 2))
+    return fft.fft(iq, fft.next_fast_len(len(iq), real=True), norm="forward", overwrite_x=True), peak**2
+
+
+def _round_off(values: np.ndarray, edge: int) -> np.ndarray:
+    ramp = np.sin(np.pi / 2 * (np.arange(edge, dtype=np.float32) + 0.5) / max(edge, 1))
+    values[:edge] *= ramp
+    values[len(values) - edge :] *= ramp[::-1]
+    return values
 
 
 def sub_band(spectrum: np.ndarray, band: Band, length: int) -> np.ndarray:
@@ -150,10 +161,12 @@ def sub_band(spectrum: np.ndarray, band: Band, length: int) -> np.ndarray:
     """
     inside = spectrum[band.bins(len(spectrum))]
     edge = len(inside) // 10 if band.width < 0.9 else 0
-    ramp = np.sin(np.pi / 2 * (np.arange(edge, dtype=np.float32) + 0.5) / max(edge, 1))
-    inside[:edge] *= ramp
-    inside[len(inside) - edge :] *= ramp[::-1]
-    return fft.ifft(inside, length, norm="forward", overwrite_x=True)
+    return fft.ifft(_round_off(inside, edge), length, norm="forward", overwrite_x=True)
+
+
+def at_bins(coarse: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
+    """The values of a `coarse` spectrum at the `bins` of a finer FFT of `size` points."""
+    return coarse[np.rint(bins * (len(coarse) / size)).astype(int) % len(coarse)]
 
 
 def power_of(iq: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from rfgrn.radio.detection.bands import Band, leading, runs
+from rfgrn.radio.detection.bands import Band, leading, runs, wrap
+from rfgrn.radio.detection.measurement import Signal
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling
 from rfgrn.radio.detection.structure import has_structure
 from rfgrn.radio.samples import Samples
@@ -31,7 +32,9 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
         for bins in weak:
             inside = fine[Band.of_bins(bins, size).bins(len(fine))] / waterfall.unit - noise[bins].mean()
             # A line keeps its power in a few bins however fine they are. A modulated signal does not.
-            if np.sort(inside)[-5:].sum() * size / len(fine) > 0.5 * excess[bins].sum():
+            # A faint one may wander over half a bin of the waterfall.
+            count = max(5, zoom // 2 if excess[bins].max() < 10 * noise[bins].mean() else 0)
+            if np.sort(inside)[-count:].sum() * size / len(fine) > 0.5 * excess[bins].sum():
                 spurs[bins] = excess[bins]
     return spurs
 
@@ -42,16 +45,30 @@ def _dc_spike(
     """The bins of the spike at 0 Hz; none if what lies there is a signal."""
     size = len(excess)
     reach = max(min(leading(raised[: size // 2]), leading(raised[: size // 2 : -1]) + 1), _LOBE)
+    for way in (-1, 1):  # no further than the foot of a neighbour
+        side = excess[way * np.arange(reach + 1)]
+        reach = max(leading(side < 2 * np.minimum.accumulate(side) + noise[0]) - 1, _LOBE)
     away = np.arange(_LOBE, reach + 1)
     skirt = (excess[away] + excess[-away]) / 2
     bins = np.arange(-reach, reach + 1)
     # A skirt falls at least about as fast as 1 / f.
-    falls = excess[0] > 1.5 * skirt[0] and np.all(skirt < 2.5 * skirt[0] * (_LOBE / away) ** 0.8 + noise[away])
-    if not falls or np.abs(bins[np.argmax(excess[bins])]) > 0:
+    falls = excess[0] > 1.5 * skirt[0] and np.all(skirt < 1.5 * skirt[0] * (_LOBE / away) ** 0.8 + noise[away])
+    if not falls or excess[0] < max(excess[1], excess[-1]):
         return bins[:0]
     start, stop = _calm_span(waterfall, excess + noise, bins)
     band = Band.around(0, (2 * min(reach, 8) + 1) / size)
-    return bins[:0] if has_structure(samples, start, stop, band) else bins
+    return bins[:0] if has_structure(samples, start, stop, band, flat=False) else bins
+
+
+def is_dc_residue(samples: Samples, signal: Signal) -> bool:
+    """Whether a signal is only the wander and mains hum around the spike, too ragged to pass for a skirt."""
+    band = signal.band
+    if band.width > 0.03 or abs(wrap(band.centre)) > band.width / 2 or signal.in_lines < 0.5:
+        return False
+    if signal.start > 0 and signal.stop < len(samples):
+        return False
+    stop = min(signal.stop, signal.start + 4 * _TESTED)
+    return not has_structure(samples, signal.start, stop, Band.around(0, 2 * band.width), flat=False)
 
 
 def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:

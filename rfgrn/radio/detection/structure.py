@@ -7,75 +7,96 @@ a real receiver's noise is never quite ideal.
 import numpy as np
 from scipy import fft, ndimage
 
-from rfgrn.radio.detection.bands import Band, odd
+from rfgrn.radio.detection.bands import Band, odd, runs
 from rfgrn.radio.detection.spectra import frame_powers, power_of, read, transform
 from rfgrn.radio.samples import Samples
 
 _LINE = 30.0  # noise exceeds this multiple of its mean in one bin of e^30 = 10^13
 _LEAST_BINS = 96
+_IMPULSIVE = 4.0  # E|x|⁴ of mains and switching interference, which repeats too
+_LONGEST_SYMBOL = 8192  # subcarriers
 
 
-def has_structure(samples: Samples, start: int, stop: int, band: Band) -> bool:
-    """Whether a band holds more than noise, leaving out any lines and narrow signals that stand on it."""
+def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: bool = True) -> bool:
+    """Whether a band holds more than noise, apart from lines.
+
+    If the band is taken for `flat`, narrow signals that stand on it are left out too.
+    """
     length = fft.prev_fast_len(stop - start, real=True)
-    spectrum = transform(samples, start, start + length)[0][band.bins(length)]
+    spectrum = transform(samples, start, start + length, length // 100)[0][band.bins(length)]
     if len(spectrum) < _LEAST_BINS:
         return False
     power = power_of(spectrum) + np.float32(1e-30)
     smooth = ndimage.uniform_filter1d(power.astype(float), odd(max(len(power) / 256, 25)))
-    kept = (smooth < 3 * np.median(smooth)) & (power < 12 * smooth)
+    kept = ~ndimage.maximum_filter1d(power > 12 * smooth, 5)
+    if flat:
+        kept &= ~ndimage.maximum_filter1d(smooth > 3 * np.median(smooth), odd(len(power) / 128))
     if kept.sum() < _LEAST_BINS:
         return False
     spectrum = np.where(kept, spectrum, 0) / np.sqrt(power[kept].sum())
-    looks = 1 / float(np.square(power_of(spectrum)).sum()) * 2
+    looks = 2 / float(np.square(power_of(spectrum)).sum())
     iq = fft.ifft(spectrum, fft.next_fast_len(2 * len(spectrum), real=True), norm="forward")
+    kurtosis = float(np.square(power_of(iq)).mean())
     return (
-        (_has_even_envelope(iq, looks) and not _is_railed(read(samples, start, start + length)[0]))
-        or _has_symbol_clock(iq)
-        or _has_mirrored_sidebands(iq)
-        or _repeats(power, kept)
-        or _sweeps(iq)
+        (_has_even_envelope(kurtosis, looks) and railed_share(samples, start, stop) < 0.01)
+        or (looks > _LEAST_BINS / 2 and _has_mirrored_sidebands(iq))
+        or (flat and kurtosis < _IMPULSIVE and _repeats(power, kept))
+        or (flat and _sweeps(iq))
     )
 
 
-def _has_even_envelope(iq: np.ndarray, looks: float) -> bool:
-    """PSK, QAM, FSK and FM: E|x|⁴ is under the 2 of noise, whose estimate has deviation 2 / √looks."""
-    return 2 - float(np.square(power_of(iq)).mean()) > max(0.08, 9 / looks**0.5)
+def pause_density(samples: Samples, start: int, stop: int, band: Band, density: float) -> float:
+    """The density left when a band drops far under its `density` again and again, as between packets.
+
+    It is infinite if the band does not.
+    """
+    iq, peak = read(samples, start, stop)
+    length = int(32 / band.width)
+    pieces = iq[: len(iq) // length * length].reshape(-1, length) * np.float32(1 / peak)
+    levels = np.vecdot(pieces, pieces).real.astype(float) * (peak**2 / length)
+    paused = (levels > 0) & (levels < density * band.width / 20)
+    return float(np.median(levels[paused])) if len(runs(paused)) >= 3 else np.inf
 
 
-def _is_railed(iq: np.ndarray) -> bool:
-    """Whether clipping or a coarse converter has evened out the envelope, as it does that of noise too."""
-    parts = iq.view(np.float32)
-    return np.count_nonzero((parts == parts.max()) | (parts == parts.min())) > max(0.01 * len(parts), 8)
+def _has_even_envelope(kurtosis: float, looks: float) -> bool:
+    """PSK, QAM, FSK and FM: E|x|⁴ is under the 2 of noise, whose estimate deviates by 1.6 / √looks."""
+    return 2 - kurtosis > max(0.08, 7 / looks**0.5)
 
 
-def _strongest_line(power: np.ndarray) -> float:
-    """The power of the strongest bin that stands clear of those around it, or 0."""
-    width = odd(min(len(power) / 2, 257))
-    around = (ndimage.uniform_filter1d(power.astype(float), width) * width - power) / (width - 1)
-    # The F distribution's tail, since the level around is itself an estimate.
-    return float(power.max(where=power > around * width * np.expm1(_LINE / width), initial=0))
+def railed_share(samples: Samples, start: int, stop: int) -> float:
+    """The share of values at the ends of their range. Clipping evens out the envelope of noise too."""
+    parts = read(samples, start, stop)[0].view(np.float32)
+    return (np.count_nonzero((parts == parts.max()) | (parts == parts.min())) - 2) / len(parts)
 
 
-def _has_symbol_clock(iq: np.ndarray) -> bool:
-    """Shaped pulses: the envelope has a line at the symbol rate. Slow lines are hum or gain control."""
-    power = power_of(fft.rfft(power_of(iq), norm="forward"))
-    return _strongest_line(power[len(power) // 16 :]) > 0.015**2
+def _peaks(power: np.ndarray, width: int) -> np.ndarray:
+    """Which values stand clear of the `width` around them."""
+    width = odd(min(len(power) / 2, width))
+    wide, near = (ndimage.uniform_filter1d(power.astype(float), size) * size for size in (width, 5))
+    # The tail of the F distribution, since the level around is itself an estimate.
+    return power > (wide - near) * np.expm1(_LINE / (width - 5))
 
 
 def _has_mirrored_sidebands(iq: np.ndarray) -> bool:
     """AM, OOK, PAM and BPSK: the square has a line, stronger than IQ imbalance gives to noise."""
-    return _strongest_line(power_of(fft.fftshift(fft.fft(iq * iq, norm="forward")))) > 0.25**2
+    power = power_of(fft.fft(iq * iq, norm="forward"))
+    return bool(np.any(_peaks(power, 513) & (power > 0.25**2)))
 
 
 def _repeats(power: np.ndarray, kept: np.ndarray) -> bool:
-    """A cyclic prefix or a repeated sequence: the whitened signal correlates with itself at a long lag."""
+    """A cyclic prefix: the whitened signal correlates with itself at one long lag."""
     width = odd(max(len(power) / 24, 25))
     level, share = (ndimage.uniform_filter1d(part.astype(float), width) for part in (power * kept, kept))
     ripple = np.where(kept, power * share / np.maximum(level, 1e-30) - 1, 0).astype(np.float32)
+    halves = np.arange(len(ripple)) * 2 // len(ripple) == np.arange(2)[:, None]
     size = fft.next_fast_len(2 * len(ripple), real=True)
-    correlation = power_of(fft.rfft(ripple, size))[size * 24 // len(ripple) :] / kept.sum() ** 2
-    return float(correlation.max()) > max(0.03**2, _LINE * float(correlation.mean()))
+    parts = fft.rfft(ripple * halves, size) / np.float32(kept.sum())
+    whole = power_of(parts.sum(0))
+    lags = 48 + np.flatnonzero(_peaks(whole[48 : 2 * _LONGEST_SYMBOL], 129))
+    # A comb of spurs repeats too, but at twice the lag as well, and seldom all over the band.
+    twice = ndimage.maximum_filter1d(whole, 3)[np.minimum(2 * lags, len(whole) - 1)]
+    even = power_of(parts[:, lags]).min(0) > whole[lags] / 16
+    return bool(np.any(even & (whole[lags] > np.maximum(2 * twice, 0.03**2))))
 
 
 def _sweeps(iq: np.ndarray) -> bool:

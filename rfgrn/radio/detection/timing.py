@@ -1,29 +1,35 @@
 """When a band is on, to a few samples, and which of its bursts make one transmission."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft, ndimage
 
-from rfgrn.radio.detection.bands import Band, odd, runs, wrap
+from rfgrn.radio.detection.bands import cover, odd, runs, wrap
 from rfgrn.radio.detection.measurement import Signal
 from rfgrn.radio.detection.patches import PACKET, Patch, on_threshold
-from rfgrn.radio.detection.spectra import power_of, sub_band, transform
+from rfgrn.radio.detection.spectra import at_bins, power_of, sub_band, transform
 from rfgrn.radio.samples import Samples
 
 _WHOLE = 1 << 18  # samples; of a longer patch only the ends are looked at
+_PACKET_GAP = 50.0  # in 1 / bandwidth; a shorter gap is a fade or a run of zeros
 _SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
 _CLICK = 48  # samples; anything shorter and alone is an impulse
 
 
 @dataclass(frozen=True)
 class Burst:
-    """An unbroken stretch of a patch. `uneven` says that its power swells and fades, as a syllable's does."""
+    """An unbroken stretch of a patch.
+
+    `uneven` says that its power swells and fades, as a syllable's does, and `pause` is the longest time,
+    in samples, for which it is keyed off.
+    """
 
     start: int
     stop: int
     patch: Patch
     uneven: bool = False
+    pause: float = 0.0
 
 
 def find_bursts(samples: Samples, patch: Patch) -> list[Burst]:
@@ -39,46 +45,55 @@ def find_bursts(samples: Samples, patch: Patch) -> list[Burst]:
 
 
 def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> list[Burst]:
-    core = patch.core
-    spectrum, unit = transform(samples, start, stop, pad=int(8 / core.width))
-    length = fft.next_fast_len(int(len(spectrum) * core.width) + 2, real=True)
-    step = len(spectrum) / length
-    power = power_of(sub_band(spectrum, core, length))[: max(round((stop - start) / step), 1)]
-    power = power.astype(float) * (unit / (patch.floor * core.width))
-    threshold, looks = on_threshold(patch.level)
+    fade = int(2 / patch.core.width)
+    start, stop = max(start - fade, 0), min(stop + fade, len(samples))
+    power, level, step = _envelope(samples, patch, start, stop, fade)
+    threshold, looks = on_threshold(level)
     width = odd(looks)
     smooth = ndimage.uniform_filter1d(power, width)
-    spans = runs(smooth > threshold, 2 * width)
     bursts = []
-    for first, last in spans.tolist():
-        if smooth[first:last].max() < 1.4 * threshold and last - first < 2 * width:
+    for first, last in runs(smooth > threshold, 2 * width).tolist():
+        if last - first < 2 * width and smooth[first:last].max() < 1.4 * threshold:
             continue
         inner = power[first:last]
-        # The likeliest edges: where the running sum of power over half way to the on level turns.
-        near = min(2 * width, len(inner))
-        head, tail = (_edge(end[:near], threshold) for end in (inner, inner[::-1]))
-        head, tail = head * (first > 0), tail * (last < len(power))
-        bursts.append(
-            Burst(
-                start + round((first + head) * step),
-                stop if last == len(power) else start + round(max(last - tail, first + head + 1) * step),
-                patch,
-                _is_uneven(inner),
-            )
-        )
+        head, tail = (_lead_in(end[: 2 * width], threshold) for end in (inner, inner[::-1]))
+        first, last = first + head, max(last - tail, first + head + 1)
+        # So near the end of what was read, a fade or a dip of noise is likelier than an edge.
+        begins = start if first <= width else start + round(first * step)
+        ends = stop if last >= len(power) - width else start + round(last * step)
+        dips = np.diff(runs(smooth[first:last] < 0.1 * inner.mean()))
+        pause = (dips.max() + width) * step if dips.sum() > 0.04 * len(inner) else 0.0
+        bursts.append(Burst(begins, ends, patch, _is_uneven(inner), pause))
     return bursts
 
 
-def _edge(power: np.ndarray, threshold: float) -> int:
+def _envelope(samples: Samples, patch: Patch, start: int, stop: int, fade: int) -> tuple[np.ndarray, float, float]:
+    """The power in a patch's core over the floor, the signal's share of it, and the samples between values."""
+    core, coarse = patch.core, patch.core.bins(len(patch.noise))
+    spectrum, unit = transform(samples, start, stop, fade)
+    # Spurs are turned down, but no further than needed: a notch in a strong signal rings.
+    weight = 1 / (1 + patch.spurs / (patch.noise + patch.density / 20))
+    if weight[coarse].min() < 1:
+        bins = core.bins(len(spectrum))
+        spectrum[bins] *= at_bins(np.sqrt(weight), bins, len(spectrum))
+    floor = float(np.mean((weight * (patch.noise + patch.spurs))[coarse]))
+    length = fft.next_fast_len(int(len(spectrum) * core.width) + 2, real=True)
+    step = len(spectrum) / length
+    power = power_of(sub_band(spectrum, core, length))[: max(round((stop - start) / step), 1)]
+    level = patch.density * float(weight[coarse].mean()) / floor
+    return power.astype(float) * (unit / (floor * core.width)), level, step
+
+
+def _lead_in(power: np.ndarray, threshold: float) -> int:
     """How many values at the head of `power` most likely come before the signal."""
     return int(np.argmin(np.append(0, np.cumsum(power[:-1] - max(threshold, power.mean() / 10)))))
 
 
 def _is_uneven(power: np.ndarray) -> bool:
-    if len(power) < 128:
+    if len(power) < PACKET:
         return False
-    count = min(len(power) // 32, 16)
-    parts = power[: len(power) // count * count].reshape(count, -1).mean(1)
+    length = int(np.clip(len(power) // 16, 12, 64))
+    parts = power[: len(power) // length * length].reshape(-1, length).mean(1)
     return bool(parts.std() > 0.6 * parts.mean())
 
 
@@ -111,20 +126,26 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
     durations, gaps = stops - starts, starts[1:] - np.maximum.accumulate(stops)[:-1]
     pulse = durations * widths < PACKET
     uneven = np.array([burst.uneven for burst in channel])
-    reach = 16 / widths
+    pauses = np.array([burst.pause for burst in channel])
+    reach = np.maximum(_PACKET_GAP / widths, 10 * pauses)
     if pulse.any():
         reach[pulse] = np.maximum(reach[pulse], 10 * np.quantile(durations[pulse], 0.75))
     bridged = gaps <= np.maximum(reach[:-1], reach[1:])
     between_pulses = pulse[:-1] & pulse[1:]
     bridged |= between_pulses & (gaps <= 2.5 * _longest_common(gaps[between_pulses]))
-    if durations[uneven].sum() > 0.4 * durations.sum():
-        bridged |= gaps <= np.minimum(_SPEECH_PAUSE / widths[1:], 4 * durations[uneven].max())
+    spoken = durations[uneven | pulse].sum()
+    if uneven.any() and spoken > 0.4 * durations.sum():
+        bridged |= gaps <= np.minimum(_SPEECH_PAUSE / widths[1:], 0.5 * durations.max() + 0.15 * spoken)
     signals = []
     for members in np.split(np.arange(len(channel)), np.flatnonzero(~bridged) + 1):
         start, stop = int(starts[members[0]]), int(stops[members].max())
         if stop - start >= _CLICK:
             duty = min(float(durations[members].sum()) / (stop - start), 1)
-            signals.append(replace(_cover([channel[i] for i in members], start, stop), duty=duty))
+            packet = bool(durations[members[~(pulse | uneven | (pauses > 0))[members]]].sum() > 0.8 * (stop - start))
+            longest_first = [channel[i].patch for i in members[np.argsort(-durations[members])]]
+            search, band = cover(dict.fromkeys((patch.band, patch.core) for patch in longest_first))
+            noise, spurs = longest_first[0].noise, longest_first[0].spurs
+            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet))
     return signals
 
 
@@ -133,11 +154,3 @@ def _longest_common(gaps: np.ndarray) -> float:
     gaps = np.sort(gaps)
     alike = np.searchsorted(gaps, 1.08 * gaps, side="right") - np.searchsorted(gaps, 0.92 * gaps)
     return float(gaps[alike >= max(3, 0.2 * len(gaps))].max(initial=0))
-
-
-def _cover(bursts: list[Burst], start: int, stop: int) -> Signal:
-    main = max(bursts, key=lambda burst: (burst.stop - burst.start) * burst.patch.level).patch
-    band: Band = main.band
-    for other in {burst.patch.band for burst in bursts}:
-        band = band.union(other)
-    return Signal(start, stop, search=band, band=main.core, noise=main.noise)
