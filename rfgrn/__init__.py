@@ -15,6 +15,9 @@ _HOMES = {
     "load_dataset": "rfgrn.data.load",
     "load_model": "rfgrn.grn.estimator",
     "run_sweep": "rfgrn.sweep.run",
+    "score_capture": "rfgrn.score.run",
+    "score_recordings": "rfgrn.score.run",
+    "score_stream": "rfgrn.score.live",
     "write_report": "rfgrn.report.output",
 }
 __all__ = list(_HOMES)

@@ -9,18 +9,20 @@ import click
 from rfgrn import __version__
 from rfgrn.cli.generate import generate
 from rfgrn.cli.info import info
+from rfgrn.cli.score import score
 from rfgrn.cli.sweep import sweep
 from rfgrn.cli.train import train
 from rfgrn.errors import InputError
+from rfgrn.report.readable import printable
 
 
 @click.group(
-    commands=[sweep, train, generate, info],
+    commands=[score, sweep, train, generate, info],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="rfgrn")
 def rfgrn() -> None:
-    """Name radio modulations, and measure how the answer holds up in noise and under attack."""
+    """Find and name radio modulations, and measure how the answer holds up in noise and under attack."""
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -31,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except click.ClickException as error:
         _fail(f"{error.format_message()} See --help.", 2)
     except click.Abort:
-        _fail("interrupted; the same command resumes any training", 130)
+        _fail("interrupted" + "; the same command resumes any training" * (arguments[:1] != ["score"]), 130)
     except InputError as error:
         _fail(str(error), 1)
     except OSError as error:
@@ -44,5 +46,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"rfgrn: {' '.join(message.split())}", err=True)
+    click.echo(f"rfgrn: {printable(' '.join(message.split()))}", err=True)
     sys.exit(status)

@@ -1,0 +1,1 @@
+"""Samples as they arrive from a pipe or a receiver."""

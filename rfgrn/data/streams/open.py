@@ -1,0 +1,115 @@
+"""Opening a stream by its address."""
+
+import math
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import urlsplit
+
+from rfgrn.data.captures.sample_format import SampleFormat, parse_format
+from rfgrn.data.captures.tuning import check_tuning
+from rfgrn.data.formats.checks import naming
+from rfgrn.data.streams import pipe, rtl_tcp, zeromq
+from rfgrn.data.streams.feed import Feed
+from rfgrn.errors import InputError
+
+_ADDRESSES = "use -, rtl_tcp://HOST:PORT, zmq://HOST:PORT or ipc://PATH"
+_BYTES_JUDGED = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A source that is being read.
+
+    Attributes
+    ----------
+    assumed : bool
+        Nobody gave `sample_format`; it is the usual one for this kind of source.
+    """
+
+    name: str
+    feed: Feed
+    sample_format: SampleFormat
+    assumed: bool
+    sample_rate_hz: float | None
+    centre_hz: float | None
+    warnings: tuple[str, ...]
+
+    def check_format(self, head: bytes) -> tuple[str, ...]:
+        """Notes on the format, from the stream's first bytes, which are judged as a file's would be."""
+        from rfgrn.data.captures import kinds, raw
+        from rfgrn.data.captures.plausibility import Evidence, settle_format
+        from rfgrn.data.captures.stored import whole_file
+
+        with tempfile.TemporaryDirectory() as folder, naming(self.name):
+            path = Path(folder, "head")
+            path.write_bytes(head[:_BYTES_JUDGED])
+            evidence = Evidence(whole_file(path))
+            if not self.assumed:
+                return settle_format(evidence, None, "", self.sample_format)[1]
+            if kinds.reader_of(path) is not raw:
+                raise InputError("is a file with a header, not raw IQ; give its path instead of piping it")
+            settle_format(evidence, self.sample_format, "the default", None)
+        return (f"read as {self.sample_format.name}, the default for this source; --format changes it",)
+
+
+def is_stream(text: str) -> bool:
+    """Whether an argument is meant as an address and not as a path."""
+    return text == "-" or bool(re.match(r"[\w+-]{2,}://", text))
+
+
+def open_stream(
+    source: str | BinaryIO,
+    *,
+    format: str | None = None,
+    rate_hz: float | None = None,
+    centre_hz: float | None = None,
+    duration_s: float | None = None,
+) -> Stream:
+    """Start reading "-", an rtl_tcp server, a ZMQ sink or a binary file object."""
+    check_tuning(rate_hz, centre_hz)
+    if duration_s is not None and not 0 < duration_s < math.inf:
+        raise InputError(f"the duration is {duration_s!r}; give a positive number of seconds")
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "stream"
+    scheme = name.partition("://")[0].lower().replace("-", "_") if "://" in name else ""
+    is_zmq = scheme in ("zmq", "tcp", "ipc")
+    sample_format = parse_format(format or ("cf32" if is_zmq else "cu8"))
+    warnings: tuple[str, ...] = ()
+    with naming(name):
+        if not isinstance(source, str | os.PathLike):
+            blocks = pipe.read_file(source)
+        elif name == "-":
+            blocks = pipe.read_stdin()
+        elif scheme in ("rtl_tcp", "rtltcp"):
+            host, port = _host_and_port(name, rtl_tcp.DEFAULT_PORT)
+            blocks = rtl_tcp.read_rtl_tcp(host, port, rate_hz=rate_hz, centre_hz=centre_hz)
+            warnings = rtl_tcp.doubts(rate_hz)
+        elif is_zmq:
+            blocks = zeromq.read_zmq(_endpoint(name, scheme), sample_format.sample_bytes)
+        else:
+            raise InputError(f"is not a stream; {_ADDRESSES}")
+    feed = Feed(blocks, sample_format.sample_bytes, rate_hz=rate_hz, duration_s=duration_s)
+    rate_hz, centre_hz = (None if hz is None else float(hz) for hz in (rate_hz, centre_hz))
+    return Stream(name, feed, sample_format, not format, rate_hz, centre_hz, warnings)
+
+
+def _endpoint(address: str, scheme: str) -> str:
+    if scheme == "ipc":
+        return f"ipc://{address.partition('://')[2]}"
+    host, port = _host_and_port(address, None)
+    host = "127.0.0.1" if host in ("*", "0.0.0.0") else host  # as a sink's own address is often copied
+    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+
+
+def _host_and_port(address: str, default_port: int | None) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{address.partition('://')[2]}")
+        host, port = parts.hostname, default_port if parts.port is None else parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError(f"lacks a host or a valid port; {_ADDRESSES}")
+    return host, port

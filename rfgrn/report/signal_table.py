@@ -1,0 +1,107 @@
+"""A capture's signals as a table, for a terminal of 80 columns and for the page."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from rfgrn.report.readable import counted, hertz, printable, seconds
+from rfgrn.score.results import Result, Signal
+
+_WIDTH = 80
+
+
+class Column(NamedTuple):
+    """A right-aligned column."""
+
+    title: str
+    width: int
+    cell: Callable[[Signal], str]
+
+
+def _baud(signal: Signal) -> str:
+    return hertz(signal.symbol_rate_hz, "", 4).replace(" ", "") if signal.symbol_rate_hz else "-"
+
+
+def _frequency(signal: Signal) -> str:
+    return "-" if signal.frequency_hz is None else f"{signal.frequency_hz / 1e6:.4f}"
+
+
+_IN_SAMPLES = (
+    Column("Start", 10, lambda s: str(s.start_sample)),
+    Column("Length", 8, lambda s: str(s.n_samples)),
+    Column("Offset", 8, lambda s: f"{s.offset:+.5f}"),
+    Column("Width", 8, lambda s: f"{s.bandwidth:.6f}"),
+    Column("Symbols", 8, lambda s: f"{s.symbol_rate:.6f}" if s.symbol_rate else "-"),
+)
+_TIMES = (
+    Column("Start s", 9, lambda s: f"{s.start_s:.4f}"),
+    Column("Length", 7, lambda s: seconds(s.duration_s or 0)),
+)
+_FREQUENCY = Column("MHz", 10, _frequency)
+_OFFSET = Column("Offset kHz", 10, lambda s: f"{(s.offset_hz or 0) / 1e3:+.3f}")
+_RATES = (Column("Width", 9, lambda s: hertz(s.bandwidth_hz or 0)), Column("Baud", 7, _baud))
+_VERDICT = (
+    Column("SNR", 6, lambda s: "-" if s.snr_db is None else f"{round(s.snr_db)} dB"),
+    Column("Sure", 4, lambda s: f"{s.confidence:.2f}" if s.confidence else "-"),
+)
+_CHANNEL = Column("Ch", 2, lambda s: str(s.channel))
+
+
+def columns(result: Result) -> list[Column]:
+    """What is shown of each signal between its number and its label, in the best units that are known."""
+    channel = [_CHANNEL] if len(result.health) > 1 else []
+    if result.sample_rate_hz is None:
+        return [*channel, *_IN_SAMPLES, *_VERDICT]
+    tuned = result.centre_hz is not None or any(s.frequency_hz is not None for s in result.signals)
+    return [*channel, *_TIMES, _FREQUENCY if tuned else _OFFSET, *_RATES, *_VERDICT]
+
+
+def label(signal: Signal) -> str:
+    """Its label, with its family where that says more."""
+    family = "" if signal.family in (signal.label.lower(), "unknown") else f" ({signal.family})"
+    return f"{printable(signal.label)}{family}{' ...' if signal.ongoing else ''}"
+
+
+def setting(result: Result) -> str:
+    """The format, the rate and the centre frequency."""
+    facts = [printable(result.format)]
+    if result.sample_rate_hz:
+        facts.append(hertz(result.sample_rate_hz, "S/s", 7))
+    else:
+        facts.append("rate unknown, so in samples and cycles a sample")
+    if result.centre_hz is not None:
+        facts.append(f"centre {hertz(result.centre_hz, digits=10)}")
+    return ", ".join(facts)
+
+
+def tally(result: Result, n_signals: int) -> str:
+    """Such as "2 signals in 524 ms"."""
+    length = seconds(result.duration_s) if result.duration_s else counted(result.n_samples, "sample")
+    return f"{counted(n_signals, 'signal') if n_signals else 'No signals'} in {length}"
+
+
+def heading(result: Result) -> list[str]:
+    """The lines above a table: the name, then the `setting` and the notes."""
+    return [printable(result.file), *_wrapped(setting(result)), *remarks("Note", result.notes)]
+
+
+def rows(result: Result, first: int = 1) -> Iterator[str]:
+    """A line for each signal, numbered from `first`, and the titles above number 1."""
+    shown = columns(result)
+    for number, signal in enumerate(result.signals, first):
+        if number == 1:
+            yield _line("#", [column.title.rjust(column.width) for column in shown], "Label")
+        yield _line(str(number), [column.cell(signal).rjust(column.width) for column in shown], label(signal))
+
+
+def remarks(kind: str, texts: Iterable[str]) -> list[str]:
+    """Notes or warnings, wrapped."""
+    return [line for text in texts for line in _wrapped(f"{kind}: {printable(text)}")]
+
+
+def _line(number: str, cells: list[str], name: str) -> str:
+    return f"{number:>3} {' '.join(cells)}  {name}"
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)

@@ -1,0 +1,159 @@
+"""Scoring a stream: scan a sliding window as pieces arrive, and report what has ended."""
+
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rfgrn.data.captures.stored import StoredSamples
+from rfgrn.data.streams.feed import Piece
+from rfgrn.data.streams.open import Stream, open_stream
+from rfgrn.errors import InputError
+from rfgrn.radio.box import Box
+from rfgrn.radio.detection import find_signals
+from rfgrn.radio.health import Health, check_health
+from rfgrn.score.namer import Namer, load_namer
+from rfgrn.score.results import Result, Signal, described
+from rfgrn.score.seams import Seams
+
+PIECE = 1 << 24  # samples; a stream that ends within its first piece is scanned exactly as a file is
+PIECE_BYTES = 1 << 26  # the same, for the wide formats
+CONTEXT = 1 << 18  # samples kept before whatever is still open, for the noise floor
+GUARD_S, MOST_GUARD = 0.5, 1 << 20  # the silence that ends a transmission
+PERIOD_S = 5.0  # between reports of one that goes on
+
+
+def score_stream(
+    source: str | BinaryIO,
+    *,
+    model: Any = None,
+    format: str | None = None,
+    rate_hz: float | None = None,
+    centre_hz: float | None = None,
+    duration_s: float | None = None,
+    device: str | None = None,
+) -> Generator[Result, None, None]:
+    """Yield a result whenever a stream has new signals, warnings or losses, and one at its end.
+
+    Each holds only the new signals, timed from the stream's start. Closing the generator disconnects.
+
+    Parameters
+    ----------
+    source : str or binary file
+        "-", "rtl_tcp://host:port", "zmq://host:port", "ipc://path", or an object to read raw IQ from.
+    format : str, optional
+        By default cf32 for ZMQ, and otherwise cu8.
+    rate_hz, centre_hz : float, optional
+        No source reports them. An rtl_tcp server is set to them.
+    duration_s : float, optional
+        Stop after this long.
+    model, device
+        As for `score_capture`.
+    """
+    stream = open_stream(source, format=format, rate_hz=rate_hz, centre_hz=centre_hz, duration_s=duration_s)
+    try:
+        yield from results_of(stream, load_namer(model, device))
+    finally:
+        stream.feed.stop()
+
+
+def results_of(stream: Stream, namer: Namer) -> Iterator[Result]:
+    """What `score_stream` yields. If the source fails, that is raised after the last result."""
+    feed, scanner = stream.feed, _Scanner(stream, namer)
+    told: tuple[str, ...] = ()
+    signals: list[Signal] = []
+    for piece in feed.pieces(scanner.most):
+        signals = scanner.scan(piece)
+        if piece.closes and feed.drained:
+            break
+        result = scanner.result(signals)
+        if signals or result.warnings != told:
+            yield result
+        told, signals = result.warnings, []
+    if feed.position:
+        yield scanner.result(signals)
+    if feed.error:
+        raise InputError(f"{stream.name}: reading failed ({feed.error}); check the source") from feed.error
+    if not feed.position:
+        raise InputError(f"{stream.name}: no samples arrived; check that the source is running")
+
+
+class _Scanner:
+    """The window, and what is known of the stream so far."""
+
+    def __init__(self, stream: Stream, namer: Namer) -> None:
+        self._stream, self._namer = stream, namer
+        self._sample_bytes = stream.sample_format.sample_bytes
+        self.most = min(PIECE, PIECE_BYTES // self._sample_bytes)
+        self._window, self._end = b"", 0  # as it arrived: decoded, it would be up to four times the size
+        self._seams = Seams()
+        self._health = Health()
+        self._faults: dict[str, str] = {}
+        self._notes: tuple[str, ...] = ()
+
+    def scan(self, piece: Piece) -> list[Signal]:
+        """Add a piece to the window, and return the signals that are now due."""
+        stream, sample_format = self._stream, self._stream.sample_format
+        if not self._end:
+            self._notes = stream.check_format(piece.data)
+        self._window = self._window + piece.data if piece.first == self._end else piece.data
+        self._end = piece.first + len(piece.data) // self._sample_bytes
+        rows = sample_format.unpack(np.frombuffer(self._window, np.uint8)).reshape(-1, 2)
+        samples, first = StoredSamples(rows, sample_format), self._end - len(rows)
+
+        pace = max(stream.feed.pace, stream.sample_rate_hz or 0)
+        due = self._seams.ready(
+            [_moved(box, first) for box in find_signals(samples)],
+            end=self._end,
+            guard=0 if piece.closes else min(int(GUARD_S * pace), MOST_GUARD),
+            period=min(int(PERIOD_S * pace), self.most),
+        )
+        namings = self._namer(samples, [_moved(box, -first) for box, _ in due])
+        self._examine(samples)
+        self._window = self._window[max(self._seams.open_from - CONTEXT - first, 0) * self._sample_bytes :]
+        place: dict[str, Any] = {"rate_hz": stream.sample_rate_hz, "centre_hz": stream.centre_hz}
+        return [
+            replace(described(box, named, first=0, channel=0, **place), ongoing=ongoing)
+            for (box, ongoing), named in zip(due, namings, strict=True)
+        ]
+
+    def result(self, signals: list[Signal]) -> Result:
+        """`signals`, with the state of the stream."""
+        stream, feed, rate_hz = self._stream, self._stream.feed, self._stream.sample_rate_hz
+        warnings, notes = [*stream.warnings, *self._faults.values()], self._notes
+        if feed.skipped:
+            warnings.append(f"the sender dropped {feed.skipped:,} samples; try a lower rate")
+        if feed.overflowed:
+            warnings.append(
+                f"scoring fell behind, and {feed.overflowed:,} samples were dropped; try a lower rate"
+            )
+        if feed.held_up and rate_hz is None:
+            notes += (
+                "the source was made to wait; if it is a receiver, give --rate to have its losses counted",
+            )
+        length = feed.position if feed.drained else self._end
+        return Result(
+            file=stream.name,
+            sample_rate_hz=rate_hz,
+            signals=tuple(signals),
+            centre_hz=stream.centre_hz,
+            format=f"raw IQ, {stream.sample_format.name}",
+            n_samples=length,
+            duration_s=length / rate_hz if rate_hz else None,
+            dropped_samples=feed.skipped + feed.overflowed,
+            health=(self._health,),
+            warnings=tuple(warnings),
+            notes=notes,
+        )
+
+    def _examine(self, samples: StoredSamples) -> None:
+        """Keep the first warning of each kind, whatever its figures, so that none is repeated."""
+        self._health = check_health(samples)
+        for warning in self._health.warnings():
+            self._faults.setdefault(re.sub(r"of the \S+ examined|[^a-z]", "", warning), warning)
+
+
+def _moved(box: Box, samples: int) -> Box:
+    return replace(box, start=box.start + samples, stop=box.stop + samples)

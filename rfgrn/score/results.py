@@ -1,0 +1,146 @@
+"""What scoring finds. The attributes are the keys of ``rfgrn score --json``."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from rfgrn.radio.box import Box
+from rfgrn.radio.health import Health
+
+if TYPE_CHECKING:
+    from rfgrn.score.pooling import Naming
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A class that the model also thought of."""
+
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One transmission. Values in seconds and hertz are None if the sample rate is unknown.
+
+    Attributes
+    ----------
+    offset_hz : float or None
+        The middle of its band, from the receiver's centre frequency.
+    snr_db : float or None
+        Its power while it is on, over the noise power in its band.
+    label : str
+        A class, a family if only that is sure, or "unknown".
+    confidence : float
+        The probability that `label` is right.
+    frequency_hz : float or None
+        The centre frequency plus `offset_hz`, if both are known.
+    offset, bandwidth : float
+        In cycles a sample.
+    symbol_rate : float or None
+        In symbols a sample. None if it has none, or none was found.
+    ongoing : bool
+        In a stream, it had not ended when it was reported, and its rest follows as another signal.
+    """
+
+    start_s: float | None
+    duration_s: float | None
+    offset_hz: float | None
+    bandwidth_hz: float | None
+    snr_db: float | None
+    label: str
+    family: str
+    confidence: float
+    frequency_hz: float | None
+    symbol_rate_hz: float | None
+    start_sample: int
+    n_samples: int
+    offset: float
+    bandwidth: float
+    symbol_rate: float | None
+    channel: int
+    runners_up: tuple[Candidate, ...]
+    ongoing: bool = False
+
+    @property
+    def box(self) -> Box:
+        """Where it lies in its recording."""
+        return Box(self.start_sample, self.start_sample + self.n_samples, self.offset, self.bandwidth)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One recording, or the latest stretch of a stream.
+
+    Attributes
+    ----------
+    signals : tuple of Signal
+        Those of every segment and channel, in order of start.
+    centre_hz : float or None
+        None if it is unknown, or changes.
+    n_samples, dropped_samples : int
+        In one channel. For a stream, from its start, and `n_samples` includes the dropped ones.
+    health : tuple of Health
+        One for each channel.
+    warnings : tuple of str
+        Faults of the receiver or the recording that may spoil results.
+    notes : tuple of str
+        What was assumed, and where the format and the rate came from.
+    """
+
+    file: str
+    sample_rate_hz: float | None
+    signals: tuple[Signal, ...]
+    centre_hz: float | None
+    format: str
+    n_samples: int
+    duration_s: float | None
+    dropped_samples: int
+    health: tuple[Health, ...]
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as strict JSON would hold it: lists for tuples, and None for NaN and infinity."""
+        return _plain(asdict(self))
+
+    def strongest(self, count: int) -> list[int]:
+        """The places in `signals` of the `count` with the most power, in order of start."""
+        power = [10 ** ((signal.snr_db or 0) / 10) * signal.bandwidth for signal in self.signals]
+        return sorted(sorted(range(len(power)), key=lambda place: -power[place])[:count])
+
+
+def described(
+    box: Box, naming: "Naming", *, first: int, channel: int, rate_hz: float | None, centre_hz: float | None
+) -> Signal:
+    """The signal in a box of samples that begin at `first` in their recording."""
+    start, length = first + int(box.start), int(box.stop - box.start)
+    offset, bandwidth = float(box.offset), float(box.bandwidth)
+    symbol_rate = float(naming.symbol_rate) if naming.symbol_rate else None
+    return Signal(
+        start_s=start / rate_hz if rate_hz else None,
+        duration_s=length / rate_hz if rate_hz else None,
+        offset_hz=offset * rate_hz if rate_hz else None,
+        bandwidth_hz=bandwidth * rate_hz if rate_hz else None,
+        snr_db=float(box.snr_db) if math.isfinite(box.snr_db) else None,
+        label=str(naming.label),
+        family=naming.family,
+        confidence=float(naming.confidence),
+        frequency_hz=centre_hz + offset * rate_hz if rate_hz and centre_hz is not None else None,
+        symbol_rate_hz=symbol_rate * rate_hz if rate_hz and symbol_rate else None,
+        start_sample=start,
+        n_samples=length,
+        offset=offset,
+        bandwidth=bandwidth,
+        symbol_rate=symbol_rate,
+        channel=channel,
+        runners_up=tuple(Candidate(str(label), float(p)) for label, p in naming.runners_up),
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
