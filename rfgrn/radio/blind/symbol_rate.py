@@ -28,11 +28,12 @@ def amplitude_rate(series: Series) -> float | None:
 
 def staggered_rate(series: Series) -> float | None:
     """Symbols a sample of OQPSK, whose square has a line that far to each side of its middle."""
-    n, length = series.iq.shape
-    lines = prominence(power_of(torch.fft.fft(series.iq.square()))).mean(0)
-    edge = round(SLOWEST * length)
-    (above, up), (below, down) = lines[edge : length // 2].max(0), lines.flip(0)[edge : length // 2].max(0)
-    return (up + down + 2 * edge + 1).item() / (2 * length) if min(above, below) > _threshold(n) else None
+    length = series.iq.shape[1]
+    lines = prominence(power_of(torch.fft.fft(series.iq.square())))
+    side = slice(round(SLOWEST * length), length // 2)
+    (above, up), (below, down) = lines[:, side].max(1), lines.flip(1)[:, side].max(1)
+    clear = above.minimum(below) > _threshold(1)
+    return (up + down + 2 * side.start + 1)[clear].median().item() / (2 * length) if clear.any() else None
 
 
 def _rate(beats: Tensor) -> float | None:

@@ -57,15 +57,26 @@ def music(rng: Generator, n: int) -> np.ndarray:
 
 
 def tones(rng: Generator, n: int) -> np.ndarray:
-    """One or two steady tones, or a modem's tone that hops between two: unit power."""
-    low_hz = log_uniform(rng, 300, 1700)
-    hz = np.full(n, low_hz)
-    if rng.random() < 0.4:
+    """Steady tones, a buzz, a modem's tone that hops between two, or a fax's that fades: unit power."""
+    style, low_hz = (
+        one_of(rng, {"one": 3, "two": 1.5, "buzz": 1.5, "modem": 3, "fax": 1}),
+        log_uniform(rng, 300, 2400),
+    )
+    hz = np.full(n, low_hz / 6 if style == "buzz" else low_hz)
+    if style == "modem":
         rate = log_uniform(rng, 100, low_hz) / _RATE_HZ
-        hz *= 1 + rng.uniform(0.2, 0.9) * codes.held(codes.bits(rng, int(n * rate) + 2), n, rate)
-        return 2**0.5 * np.sin(2 * np.pi / _RATE_HZ * np.cumsum(hz))
-    radians, second = 2 * np.pi / _RATE_HZ * np.cumsum(hz) + rng.uniform(0, 7), rng.choice([0, 0, 1])
-    return (np.sin(radians) + second * np.sin(radians * rng.uniform(1.2, 2))) * (2 / (1 + second)) ** 0.5
+        hz *= 1 + rng.uniform(-0.5, 0.9) * codes.held(codes.bits(rng, int(n * rate) + 2), n, rate)
+    radians = 2 * np.pi / _RATE_HZ * np.cumsum(hz) + rng.uniform(0, 7)
+    sound = np.sin(radians)
+    if style == "two":
+        sound += np.sin(radians * rng.uniform(1.2, 2))
+    elif style == "buzz":
+        sound = np.interp(
+            radians, np.sort(rng.uniform(0, 2 * np.pi, 8)), rng.standard_normal(8), period=2 * np.pi
+        )
+    elif style == "fax":
+        sound *= 1 + 0.4 * wander(rng, n, n * low_hz / _RATE_HZ * rng.uniform(0.02, 0.8))
+    return (sound - sound.mean()) / (sound.std() + 1e-3)
 
 
 def programme(

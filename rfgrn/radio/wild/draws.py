@@ -9,11 +9,17 @@ from numpy.random import Generator
 from scipy import fft
 
 T = TypeVar("T")
+_FEWEST_SYMBOLS = 28
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     """A draw that is as likely in any octave between `low` and `high`."""
     return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def widening(rng: Generator, low: float, high: float, cycles: float) -> float:
+    """A `log_uniform` bandwidth in symbol rates that leaves a message in `cycles`, time times bandwidth."""
+    return log_uniform(rng, low, max(low, min(high, cycles / _FEWEST_SYMBOLS)))
 
 
 def decibels(rng: Generator, low_db: float, high_db: float) -> float:

@@ -36,3 +36,9 @@ EMITTERS: dict[str, Emitter] = {
     "pulse": keyed.pulse,
     "carrier": analog.carrier,
 }
+
+# How often a class is drawn, where not 1. These vary the most and are the most common on the air.
+SHARES = {
+    "OOK": 3, "CPFSK": 2, "GFSK": 1.5, "4FSK": 1.5, "BPSK": 1.25, "QPSK": 1.25, "OFDM": 2.5, "AM-DSB": 1.5,
+    "AM-SSB": 1.25, "NBFM": 1.5, "pulse": 1.25, "QAM256": 0.5, "APSK16": 0.5, "APSK32": 0.5,
+}  # fmt: skip

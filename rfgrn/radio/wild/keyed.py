@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from rfgrn.radio.iq import phasor
 from rfgrn.radio.wild import codes
-from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, smoothed, wander
+from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, smoothed, wander, widening
 from rfgrn.radio.wild.linear import shaped
 
 _OOK_CODES = {
@@ -23,7 +23,7 @@ _ADS_B_PREAMBLE = np.array([1, 0, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0], boo
 def ook(rng: Generator, n: int, band: float) -> np.ndarray:
     """On-off keying and two-level ASK, from the oscillators of cheap remotes too."""
     filtered = rng.random() < 0.15
-    rate = band / (rng.uniform(1.1, 1.6) if filtered else log_uniform(rng, 1.6, 30))
+    rate = band / (rng.uniform(1.1, 1.6) if filtered else widening(rng, 1.4, 40, n * band))
     chips = one_of(rng, _OOK_CODES)(rng, int(n * rate) + 40)
     if rng.random() < 0.25:
         chips = codes.with_preambles(rng, chips, np.array([True, False]))
@@ -45,7 +45,7 @@ def ook(rng: Generator, n: int, band: float) -> np.ndarray:
         radians += np.cumsum(settling * on) * (
             2 * np.pi * band * log_uniform(rng, 0.01, 0.6) * rng.choice([-1, 1])
         )
-    if rng.random() < 0.12:
+    if rng.random() < 0.18:
         radians += np.cumsum(wander(rng, n, log_uniform(rng, 0.5, 8))) * (
             2 * np.pi * band * rng.uniform(0, 0.2)
         )
@@ -94,7 +94,7 @@ def _transponders(rng: Generator, n: int, band: float) -> np.ndarray:
 
 def cpfsk(rng: Generator, n: int, band: float) -> np.ndarray:
     """Two tones with sharp changes, from MSK to a shift of many symbol rates."""
-    index = one_of(rng, {0.5: 3, log_uniform(rng, 0.4, 2): 3, log_uniform(rng, 1.5, 25): 4})
+    index = one_of(rng, {0.5: 3, log_uniform(rng, 0.4, 2): 3, widening(rng, 1.5, 25, n * band): 4})
     rate = band / (1.1 * index + (0.65 if index < 0.6 else rng.uniform(0.7, 2.2)))
     levels = codes.held(_binary(rng, int(n * rate) + 2), n, rate)
     if rng.random() < 0.3:  # a synthesiser's loop

@@ -11,7 +11,7 @@ from rfgrn.radio.constellations import psk
 from rfgrn.radio.iq import phasor
 from rfgrn.radio.pulses import HALF_SPAN, Pulse, raised_cosine, root_raised_cosine
 from rfgrn.radio.wild import codes
-from rfgrn.radio.wild.draws import log_uniform, one_of, smoothed
+from rfgrn.radio.wild.draws import log_uniform, one_of, smoothed, widening
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class LinearEmitter:
     def __call__(self, rng: Generator, n: int, band: float) -> np.ndarray:
         square = rng.random() < self.square
         roll_off = one_of(rng, {0.35: 2, rng.uniform(0.1, 0.5): 6, rng.uniform(0.5, 1): 2})
-        rate = band / (log_uniform(rng, 1.6, 20) if square else 1 + 0.55 * roll_off)
+        rate = band / (widening(rng, 1.6, 25, n * band) if square else 1 + 0.55 * roll_off)
         symbols = self._symbols(rng, int(n * rate) + 3 * HALF_SPAN, plain=square)
         if square:
             cutoff = rate * log_uniform(rng, 0.6, 20)

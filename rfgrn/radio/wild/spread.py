@@ -58,6 +58,7 @@ def chirp(rng: Generator, n: int, band: float) -> np.ndarray:
     """LoRa's shifted sweeps, and the saw-toothed, triangular and pulsed ones of radars and sounders."""
     style = one_of(rng, {"lora": 6, "saw": 1.5, "triangle": 1, "pulsed": 1.5})
     chips = 2 ** rng.integers(5, 13) if style == "lora" else log_uniform(rng, 16, 4000)
+    chips = min(chips, 3 * n * band)  # a frame sees a third of a sweep at least
     sweep, place = np.divmod(rng.random() * (style != "pulsed") + band / chips * np.arange(n), 1)
     number, amplitude = sweep.astype(int), np.ones(n, np.float32)
     if style == "lora":

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy import signal
+
+from rfgrn.data.wild import wild_dataset
+from rfgrn.radio.names import canonical_name, family
+from rfgrn.radio.wild import codes
+from rfgrn.radio.wild.emitters import EMITTERS
+from rfgrn.radio.wild.reception import receive
+
+
+def emitted(name, count=15):
+    rng = np.random.default_rng(0)
+    return [EMITTERS[name](rng, 8192, 1 / 6) for _ in range(count)]
+
+
+@pytest.mark.parametrize("name", EMITTERS)
+def test_frames_are_finite_at_unit_power_and_repeat_with_their_seed(name):
+    for seed in range(8):
+        frame, _ = receive(np.random.default_rng(seed), EMITTERS[name], 4096)
+        assert frame.dtype == np.complex64
+        assert 128 <= len(frame) <= 4096
+        assert np.mean(np.abs(frame) ** 2) == pytest.approx(1, rel=1e-3)
+    assert np.array_equal(frame, receive(np.random.default_rng(seed), EMITTERS[name], 4096)[0])
+
+
+@pytest.mark.parametrize("name", ["QPSK", "QAM64", "APSK32", "CPFSK", "GFSK", "4FSK", "OFDM", "AM-SSB"])
+def test_an_emitter_fills_about_the_band_that_it_is_given(name):
+    widths = []
+    for iq in emitted(name):
+        power = np.fft.fftshift(
+            signal.periodogram(iq, window="hann", return_onesided=False, detrend=False)[1]
+        )
+        low, high = np.searchsorted(power.cumsum() / power.sum(), [0.005, 0.995])
+        widths.append((high - low) / len(iq) * 6)
+    assert np.median(widths) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("name", ["CPFSK", "GFSK", "4FSK", "NBFM", "WBFM", "carrier"])
+def test_angle_modulations_have_a_constant_envelope(name):
+    assert np.abs(emitted(name)) == pytest.approx(1, abs=1e-4)
+
+
+def test_held_levels_keep_their_area_and_their_values():
+    levels = np.random.default_rng(0).integers(0, 4, 200)
+    held = codes.held(levels, 1000, 0.1)
+    assert held[1::10] == pytest.approx(levels[:100])
+    assert held.sum() / 10 == pytest.approx(levels[:100].sum() + 0.4 * (levels[100] - levels[0]))
+
+
+def test_manchester_changes_in_every_bit():
+    chips = codes.manchester(np.random.default_rng(0), 1000)
+    assert (chips[::2] != chips[1::2]).all()
+
+
+def test_the_set_has_every_class_under_its_own_spelling_and_with_a_family():
+    data = wild_dataset(2)
+    assert data.tuned
+    assert data.x[:].shape == (len(data), 2, 4096)
+    assert set(data.labels) == {canonical_name(name.lower()) for name in EMITTERS}
+    assert "unknown" not in map(family, data.classes)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    {
+        "4ask": "ook-ask", "PAM4": "ook-ask", "gmsk": "fsk", "4-FSK": "fsk", "π/4 DQPSK": "psk", "OQPSK": "psk",
+        "16APSK": "qam", "4QAM": "psk", "am_ssb": "am", "NBFM": "fm", "Chirp": "chirp", "my remote": "unknown",
+    }.items(),
+)  # fmt: skip
+def test_families(name, expected):
+    assert family(name) == expected
