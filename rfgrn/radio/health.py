@@ -11,6 +11,7 @@ from rfgrn.radio.samples import Samples
 _WHOLE = 2**21  # a longer recording is judged by pieces
 _PIECES, _PIECE = 64, 4096
 _FRAMES, _FRAME = 512, 128  # for spectra and other statistics that need no more
+_GROUPS = 8  # of frames: their scatter gives an estimate's error
 _MIN_LEVELS = 24  # a signal with fewer distinct values is generated, or too faint to clip
 _MIN_DROP = 32
 
@@ -30,9 +31,9 @@ class Health:
     dc_db : float
         The power of the mean over the total power; -inf if there is none.
     dc_is_signal : bool
-        Whether the mean belongs to the signal, as it does to a baseband that is real or of constant envelope.
+        Whether the mean belongs to the signal, as in a baseband that is real or of constant envelope.
     gain_imbalance_db, phase_imbalance_deg : float
-        The gain of I over that of Q, and how far they are from a right angle. NaN where the signal hides them.
+        The gain of I over that of Q, and how far they are from a right angle. NaN if the signal hides them.
     dropped : int
         Samples that are NaN, or lie in runs of one value (usually 0) that break into a noisy signal.
     examined, total : int
@@ -93,7 +94,7 @@ def check_health(samples: Samples) -> Health:
     mean, power = pieces.mean(dtype=complex), 2 * np.einsum("i,i", parts, parts, dtype=float) / parts.size
     clean = _is_noise_free(frames)
     return Health(
-        _clipped_share(parts.reshape(-1, 2)),
+        _clipped_share(parts.reshape(-1, 2), noisy=not clean),
         10 * math.log10(abs(mean) ** 2 / power) if mean else -math.inf,
         clean or _lies_on_a_line(frames - mean, mean),
         *_imbalance(frames - mean),
@@ -118,11 +119,11 @@ def _lies_on_a_line(varying: np.ndarray, mean: complex) -> bool:
     return bool(np.mean(along**2) > 0.8 * abs(mean) ** 2 * np.mean(abs(varying) ** 2))
 
 
-def _clipped_share(parts: np.ndarray) -> float:
+def _clipped_share(parts: np.ndarray, *, noisy: bool) -> float:
     """The share of rows of `parts`, of shape (n, 2), that sit on a rail.
 
-    A rail is an extreme value that is commoner than those just inside it. The crests of a constant envelope
-    and the levels of a real signal are too, but there the other component is always small, or always the same.
+    A rail is an extreme value that is commoner than those just inside it. So are the crests of a constant
+    envelope and the levels of a real signal, but there the other component is always small or the same.
     """
     flat, clipped = parts.reshape(-1), np.zeros(len(parts), bool)
     if len(np.unique(flat[:: len(flat) // 2**14 | 1])) < _MIN_LEVELS:
@@ -134,7 +135,8 @@ def _clipped_share(parts: np.ndarray) -> float:
         if len(at_rail) < 8 or len(at_rail) < 2 * np.sum(inside == inside.max(initial=0)):
             continue
         other = abs(flat[at_rail ^ 1])
-        if other.min() < 0.4 * abs(rail) < other.max():
+        at_full_scale = noisy and 0.98 < abs(rail) <= 1 and np.ptp(other) > 0
+        if at_full_scale or other.min() < 0.4 * abs(rail) < other.max():
             clipped[at_rail // 2] = True
     return float(clipped.mean())
 
@@ -142,24 +144,29 @@ def _clipped_share(parts: np.ndarray) -> float:
 def _imbalance(frames: np.ndarray) -> tuple[float, float]:
     """Gain in dB and phase in degrees, from the correlation of each frequency with its mirror.
 
-    Imbalance gives E[x²] / E[|x|²] one value at every frequency. A real-valued signal at 0 Hz gives it a value
-    too, but only in its own band, which is symmetric. So the estimate is taken from lopsided frequencies where
-    there are any, and is otherwise the median over all.
+    Imbalance gives E[x²] / E[|x|²] one value at every frequency. A real signal at 0 Hz gives it a value
+    too, but only in its own band, which is symmetric. So the estimate is taken from lopsided frequencies
+    where there are any, and otherwise from those that agree with the median.
     """
+    if len(frames) < _GROUPS:
+        return math.nan, math.nan
     spectra = np.fft.fft(frames * np.hanning(_FRAME))
-    upper, lower = spectra[:, 2 : _FRAME // 2 - 1], spectra[:, -2 : _FRAME // 2 + 1 : -1]
-    above, below = (np.mean(abs(side) ** 2, axis=0) for side in (upper, lower))
-    cross, power = 2 * np.mean(upper * lower, axis=0), above + below
+    spectra = spectra[: len(spectra) // _GROUPS * _GROUPS].reshape(_GROUPS, -1, _FRAME)
+    upper, lower = spectra[..., 2 : _FRAME // 2 - 1], spectra[..., -2 : _FRAME // 2 + 1 : -1]
+    above, below = (np.sum(abs(side) ** 2, axis=(0, 1)) for side in (upper, lower))
+    cross, power = 2 * _GROUPS * np.sum(upper * lower, axis=1), above + below
     if not power.all():
         return math.nan, math.nan
     lopsided = np.maximum(above, below) > 10 * np.minimum(above, below)
     if power[lopsided].sum() > 0.2 * power.sum():
-        ratio = cross[lopsided].sum() / power[lopsided].sum()
-        error = 2 * np.sqrt(np.sum((above * below)[lopsided]) / len(frames)) / power[lopsided].sum()
+        estimates = cross[:, lopsided].sum(axis=1) / power[lopsided].sum()
     else:
-        ratios = cross / power
-        ratio = np.median(ratios.real) + 1j * np.median(ratios.imag)
-        error = np.sqrt(np.mean(abs(ratios - ratio) ** 2) / len(ratios)) * 1.5
+        ratios = cross.mean(axis=0) / power
+        scatter = abs(ratios - np.median(ratios.real) - 1j * np.median(ratios.imag)) ** 2 * len(frames)
+        if np.median(scatter) > 1.5:  # chance alone gives ln 2
+            return math.nan, math.nan
+        estimates = (cross / power)[:, scatter < 6].mean(axis=1)
+    ratio, error = estimates.mean(), estimates.std(ddof=1) / math.sqrt(_GROUPS)
     if abs(ratio) > 0.6 or error > max(abs(ratio) / 5, 0.012):
         return math.nan, math.nan
     gain_db = 10 * math.log10((1 + ratio.real) / (1 - ratio.real))

@@ -4,9 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from rfgrn.data.captures import kinds, raw, sigmf_archive, sigmf_collection, sigmf_pair
+from rfgrn.data.captures import gnuradio, kinds, raw, sigmf_archive, sigmf_collection, sigmf_pair
 from rfgrn.data.captures.beside import with_ending
-from rfgrn.data.formats import hisarmod
 from rfgrn.errors import InputError
 
 
@@ -17,8 +16,8 @@ def is_capture(path: str | os.PathLike[str]) -> bool:
     """
     path = resolve_base_name(Path(path).expanduser())
     if os.path.isdir(path):  # noqa: PTH112 (False, not an error, for too long a name)
-        return not hisarmod.recognises(path, b"") and bool(capture_files(path))
-    if path.suffix.lower() == ".mat" and hisarmod.recognises(path, b""):
+        return bool(capture_files(path))
+    if path.name.lower() in ("train.mat", "test.mat"):  # HisarMod's frames
         return False
     if kinds.has_container_suffix(path) or path.suffix.lower() == sigmf_pair.DATA or raw.named_format(path):
         return True
@@ -58,7 +57,7 @@ def capture_files(folder: str | os.PathLike[str]) -> list[Path]:
 def _redundant(path: Path) -> Path | None:
     """The file, this or another, that need not be listed because of this one."""
     suffix = path.suffix.lower()
-    if suffix in sigmf_collection.SUFFIXES or suffix == ".hdr":
+    if suffix in sigmf_collection.SUFFIXES or suffix == gnuradio.DETACHED:
         return path
     if suffix == sigmf_pair.META:
         if paired := with_ending(path.with_suffix(""), sigmf_pair.DATA):

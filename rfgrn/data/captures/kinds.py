@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 from types import ModuleType
 
-from rfgrn.data.captures import npy, raw, sigmf_archive, sigmf_collection, sigmf_pair, urh, wav
-from rfgrn.data.formats import radioml2018, unpickle
+from rfgrn.data.captures import gnuradio, mat, npy, raw, sigmf_archive, sigmf_collection, sigmf_pair, urh, wav
+from rfgrn.data.formats import unpickle
 from rfgrn.errors import InputError
 
 # Each has SUFFIXES, recognises(path, head) and read(path, given). The first that recognises a file reads it;
 # `raw` reads the rest.
-CONTAINERS = (sigmf_collection, sigmf_archive, npy, urh, sigmf_pair, wav)
+CONTAINERS = (sigmf_collection, sigmf_archive, npy, mat, urh, gnuradio, sigmf_pair, wav)
 
 _DATA_SET = "a data set, not a capture; use `rfgrn sweep` or `rfgrn train`"
 _OTHER_FILES = {
@@ -26,7 +26,7 @@ _OTHER_FILES = {
         b"%PDF-",
         b"\x7fELF",
     ): "not a capture; give a file of IQ samples",
-    (radioml2018.MAGIC,): _DATA_SET,
+    (b"\x89HDF",): _DATA_SET,
 }
 
 
@@ -61,7 +61,7 @@ def reader_of(path: Path) -> ModuleType:
         raise InputError(f"is {_DATA_SET}")
     if has_container_suffix(path):
         raise InputError(
-            f"does not start as a {path.suffix} file does; if it is raw IQ, rename it to end in .iq and pass --format"
+            f"does not start as a {path.suffix} file does; if it is raw IQ, name it .iq and pass --format"
         )
     return raw
 

@@ -28,7 +28,7 @@ def open_recordings(
     rate_hz: float | None = None,
     centre_hz: float | None = None,
 ) -> list[Recording]:
-    """The recordings in one file, with their samples left on disk. Only archives and collections hold several.
+    """The recordings in one file, with their samples left on disk. An archive may hold several.
 
     Parameters
     ----------

@@ -52,7 +52,7 @@ class Evidence:
         """Bits a byte."""
         if not len(self._blocks):
             return 0.0
-        stored = sample_format.unpack(self._blocks.reshape(-1)).reshape(len(self._blocks), -1, 2)
+        stored = self._stored(sample_format)
         with np.errstate(all="ignore"):
             bits = _float_bits(stored) if sample_format.dtype.kind == "f" else _integer_bits(stored)
         return float(np.minimum(bits / sample_format.width, _NONSENSE).mean())
@@ -69,7 +69,16 @@ class Evidence:
         cost = self.cost(sample_format)
         if len(self._blocks) < _MIN_BLOCKS or (sample_format.dtype.kind == "f" and cost < _RANDOM):
             return False
-        return cost > self.cost(self.likely[0]) + _PLAINLY
+        best = self.likely[0]
+        if best.width > sample_format.width and _is_generated(
+            self._stored(sample_format), sample_format.zero
+        ):
+            return False
+        return cost > self.cost(best) + _PLAINLY
+
+    def _stored(self, sample_format: SampleFormat) -> np.ndarray:
+        """The components, of shape (n_blocks, n, 2)."""
+        return sample_format.unpack(self._blocks.reshape(-1)).reshape(len(self._blocks), -1, 2)
 
     def advice(self) -> str:
         """The likely formats, and the option to pass."""
@@ -98,7 +107,8 @@ def settle_format(
             raise InputError(f"{declarer} does not give the sample format; {evidence.advice()}")
         if evidence.contradicts(declared):
             raise InputError(
-                f"{declarer} says {declared.name}, but {evidence.advice()}, or --format {declared.name} to insist"
+                f"{declarer} says {declared.name}, but {evidence.advice()}, "
+                f"or --format {declared.name} to insist"
             )
         return declared, ()
     notes: tuple[str, ...] = ()
@@ -111,6 +121,19 @@ def settle_format(
     if evidence.contradicts(given):
         notes = (f"read as {given.name}, as given, but the bytes look like {evidence.likely[0].name}",)
     return given, notes
+
+
+def _is_generated(stored: np.ndarray, zero: float) -> bool:
+    """Whether integers take few values or lie along I. Two such values pack well into one wider word.
+
+    The two halves of true wider words also lie along I, but there I is uniform, or Q is its sign.
+    """
+    if stored.dtype.kind == "f":
+        return False
+    i, q = (stored.astype(float) - zero).reshape(-1, 2).T
+    counts, _ = np.histogram(i, 8, np.array([-0.5, 0.5]) * 256.0**stored.itemsize)
+    halves = counts.min() > 0.7 * counts.max() or np.mean((i < 0) == (q < 0)) > 0.8
+    return len(np.unique(stored)) <= 8 or bool(np.var(i) > 4 * np.var(q) and not (halves and q.std()))
 
 
 def _gaussian_bits(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
@@ -128,21 +151,28 @@ def _integer_bits(stored: np.ndarray) -> np.ndarray:
     values = stored.astype(np.int64)
     step = np.gcd.reduce(values - values.flat[0], axis=None)  # a short converter's codes in a long word
     bits = _gaussian_bits(values.astype(float), max(step, 1))
-    # Clipping puts many values on both rails, and each of those costs only the choice of a rail.
     limits = np.iinfo(stored.dtype)
     low, high = values <= limits.min + (limits.min < 0), values == limits.max
+    # Clipping puts many values on both rails, and each costs only the choice of a rail. Small values of the
+    # other signedness land there too, but they also crowd the codes just inside.
+    inside = np.minimum(values - limits.min, limits.max - values)[~(low | high)]
+    if np.sum(inside < (limits.max - limits.min) / 40) > 0.35 * len(inside):
+        return bits
     return np.where(low | high, np.minimum(bits, -np.log2(min(low.mean(), high.mean()))), bits)
 
 
 def _float_bits(stored: np.ndarray) -> np.ndarray:
-    if not stored[..., 0].any():  # the empty low halves of wider floats
-        return np.full(1, np.inf)
     limits = np.finfo(stored.dtype)
     magnitude = np.abs(stored)
+    patterns = magnitude.view(f"u{stored.itemsize}")
     normal = (magnitude >= limits.tiny) & (magnitude <= limits.max)
+    mantissas = np.where(normal, patterns & (2**limits.nmant - 1), 0)
+    if mantissas[..., 1].any() and not mantissas[..., 0].any():  # the low and high halves of wider floats
+        return np.full(1, np.inf)
+    used = int(np.bitwise_or.reduce(mantissas, axis=None)) | 2**limits.nmant
     values = np.where(normal, stored, 0).astype(float)
-    bits = _gaussian_bits(values, np.abs(values) * float(limits.eps))
+    bits = _gaussian_bits(values, np.abs(values) * (float(limits.eps) * (used & -used)))
     # Programs write zero, infinity and one kind of NaN. Other NaNs and subnormal numbers are misread bytes.
-    plain_nan = np.array(np.nan, magnitude.dtype).view(f"u{stored.itemsize}")
-    special = (magnitude == 0) | np.isinf(magnitude) | (magnitude.view(plain_nan.dtype) == plain_nan)
-    return np.where(normal, bits, np.where(special, 8.0 * stored.itemsize / 2, np.inf))
+    plain_nan = np.array(np.nan, magnitude.dtype).view(patterns.dtype)
+    special = (magnitude == 0) | np.isinf(magnitude) | (patterns == plain_nan)
+    return np.where(normal, bits, np.where(special, 8.0 * stored.itemsize / 4, np.inf))

@@ -29,6 +29,8 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     declared, declarer = sidecar.sample_format, sidecar.name
     if declared is None:
         declared, declarer = named_format(path), "its name"
+    if path.suffix.lower() == ".sigmf-data":
+        declarer = "its .sigmf-meta is missing, and its name"
     sample_format, notes = settle_format(Evidence(data), declared, declarer, given)
     if sidecar != Sidecar(sidecar.name):
         notes += (f"settings are from {sidecar.name}",)

@@ -10,7 +10,6 @@ from rfgrn.data.captures.sigmf_meta import (
     Metadata,
     count,
     field,
-    index_origin,
     number,
 )
 from rfgrn.errors import InputError
@@ -27,19 +26,16 @@ def is_model_labelled(annotation: Fields) -> bool:
 def with_labels(recording: Recording, metadata: Metadata) -> Recording:
     """Give each segment the labelled annotations that overlap it, cut to its ends, in every channel."""
     theirs = [item for item in metadata.annotations if not is_model_labelled(item)]
-    origin = index_origin(metadata, theirs)
+    origin = metadata.index_origin(theirs)
     runs = [segment for segment in recording.segments if segment.channel == 0]
     ends = [run.first_sample + len(run.samples) for run in runs]
-    capture_origin = index_origin(metadata, metadata.captures)
-    capture_starts = sorted(count(item, "sample_start") - capture_origin for item in metadata.captures)
     labels: dict[int, list[Annotation]] = {run.first_sample: [] for run in runs}
     total = 0
     for item in theirs:
         if not runs or not (label := _label(item)):
             continue
         start = count(item, "sample_start") - origin
-        following = bisect_right(capture_starts, start)
-        capture_end = capture_starts[following] if following < len(capture_starts) else ends[-1]
+        capture_end = metadata.capture_at(start)[1] or ends[-1]
         stop = start + count(item, "sample_count", default=capture_end - start)
         index = bisect_right(ends, start)
         while index < len(runs) and max(runs[index].first_sample, start) < stop:

@@ -13,7 +13,7 @@ from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
 from rfgrn.data.captures.sigmf_labels import with_labels
-from rfgrn.data.captures.sigmf_meta import Fields, Metadata, count, field, index_origin, number
+from rfgrn.data.captures.sigmf_meta import Fields, Metadata, count, field, number
 from rfgrn.data.captures.stored import ByteRuns
 from rfgrn.data.captures.stretches import Stretch, join_stretches
 from rfgrn.errors import InputError
@@ -57,7 +57,7 @@ def _sample_format(
             raise InputError(f"holds real samples ({datatype!r:.20}), not IQ; {REMEDY}{hint}")
         return given, 1, (f"its real samples are read as I and Q in turn, as --format {given.name} asks",)
     # Headers shift the samples that follow them, so only the first capture is sure to be aligned.
-    captures = _captures(metadata)
+    captures = metadata.captures
     skipped = min(count(captures[0][1], "header_bytes"), len(data))
     size = len(data) - skipped - count(metadata.header, "trailing_bytes")
     if declared and (later := [start for start, item in captures[1:] if count(item, "header_bytes")]):
@@ -69,7 +69,7 @@ def _sample_format(
             best.width != declared.width
             and _annotated_length(metadata) * channels * best.sample_bytes == size
         ):
-            note = f"read as {best.name}: its metadata says {declared.name}, but its bytes and sample count do not"
+            note = f"read as {best.name}: its bytes and sample count rule out the stated {declared.name}"
             return best, channels, (note,)
     sample_format, notes = settle_format(evidence, declared, "its metadata", given)
     return sample_format, channels, notes
@@ -82,19 +82,11 @@ def _annotated_length(metadata: Metadata) -> int:
     )
 
 
-def _captures(metadata: Metadata) -> list[tuple[int, Fields]]:
-    """Each capture with its first sample in the file, in order, and covering the file from its start."""
-    origin = index_origin(metadata, metadata.captures)
-    captures = [(count(item, "sample_start") - origin, item) for item in metadata.captures]
-    captures.sort(key=lambda capture: capture[0])
-    return captures if captures and captures[0][0] == 0 else [(0, {}), *captures]
-
-
 def _stretches(
     metadata: Metadata, data: ByteRuns, row_bytes: int, rate_hz: float | None
 ) -> tuple[list[Stretch], int]:
     """A stretch for each capture, and the number of samples lost between them."""
-    captures = _captures(metadata)
+    captures = metadata.captures
     size = len(data) - count(metadata.header, "trailing_bytes")
     stretches: list[Stretch] = []
     headers = dropped = 0

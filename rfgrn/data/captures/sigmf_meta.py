@@ -2,7 +2,9 @@
 
 import json
 import math
+from bisect import bisect_right
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from rfgrn.data.captures.stored import ByteRuns
@@ -11,6 +13,7 @@ from rfgrn.errors import InputError
 MAX_METADATA_BYTES = 2**27
 MAX_ANNOTATIONS = 500_000
 _VALIDATED = 100  # of the captures and of the annotations: the schema takes 0.1 ms for each
+_START = itemgetter(0)
 
 Fields = dict[str, Any]
 
@@ -24,6 +27,8 @@ class Metadata:
         The whole file, unchanged.
     body : dict
         The part of it with `global`, which some data sets nest one level down.
+    captures : list of (int, dict)
+        Each capture after its first sample in the file: in order, and covering the file from its start.
     """
 
     def __init__(self, document: Any) -> None:
@@ -36,7 +41,28 @@ class Metadata:
         self.document: Fields = document
         self.body: Fields = bodies[0]
         self.header: Fields = self.body["global"]
-        self.captures, self.annotations = self._list("captures"), self._list("annotations")
+        self.annotations = self._list("annotations")
+        captures = self._list("captures")
+        origin = self.index_origin(captures)
+        self.captures = sorted(
+            ((count(item, "sample_start") - origin, item) for item in captures), key=_START
+        )
+        if not self.captures or self.captures[0][0]:
+            self.captures.insert(0, (0, {}))
+
+    def index_origin(self, items: list[Fields]) -> int:
+        """The index that `items` give to the file's first sample.
+
+        By the specification it is core:offset, but some writers count from 0, as a smaller index shows.
+        """
+        offset = count(self.header, "offset")
+        return offset if not offset or all(count(item, "sample_start") >= offset for item in items) else 0
+
+    def capture_at(self, sample: int) -> tuple[Fields, int | None]:
+        """The capture that holds a sample of the file, and where the next one starts."""
+        following = bisect_right(self.captures, sample, key=_START)
+        end = self.captures[following][0] if following < len(self.captures) else None
+        return self.captures[following - 1][1], end
 
     def _list(self, key: str) -> list[Fields]:
         items = self.body.get(key) or []
@@ -107,12 +133,3 @@ def count(fields: Fields, name: str, default: int = 0) -> int:
     if value < 0 or not value.is_integer():
         raise InputError(f"has core:{name} {value:g}, which is not a count; mend the metadata")
     return field(fields, name) if isinstance(field(fields, name), int) else int(value)
-
-
-def index_origin(metadata: Metadata, items: list[Fields]) -> int:
-    """The index that `items` give to the file's first sample.
-
-    By the specification it is core:offset, but some writers count from 0, which shows in a smaller index.
-    """
-    offset = count(metadata.header, "offset")
-    return offset if not offset or all(count(item, "sample_start") >= offset for item in items) else 0

@@ -80,7 +80,7 @@ def _described_wav(path: Path, recording: Recording, metadata: Metadata) -> Reco
         notes += (
             f"the rate of {format_hz(rate_hz, 'S/s')} is from its SigMF metadata; its WAV header differs",
         )
-    centre_hz = number(metadata.captures[0], "frequency") if metadata.captures else None
+    centre_hz = number(metadata.captures[0][1], "frequency")
     segments = tuple(replace(part, centre_hz=centre_hz or part.centre_hz) for part in recording.segments)
     rate_hz = rate_hz or recording.sample_rate_hz
     return with_labels(

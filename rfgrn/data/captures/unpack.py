@@ -19,17 +19,22 @@ FREE_BYTES = 2**28  # so much may come of a file of any size
 BLOCK_BYTES = 2**20
 
 
+def expansion_limit(path: Path) -> int:
+    """The most bytes that a compressed file may hold."""
+    return max(FREE_BYTES, MAX_EXPANSION * path.stat().st_size)
+
+
 class Unpacker:
     """Unpacks the parts of one file, within one budget for them all."""
 
     def __init__(self, path: Path) -> None:
-        self._limit = self._left = max(FREE_BYTES, MAX_EXPANSION * path.stat().st_size)
+        self._limit = self._left = expansion_limit(path)
 
     def _spend(self, n_bytes: int) -> None:
         self._left -= n_bytes
         if self._left < 0:
             raise InputError(
-                f"expands to over {self._limit:,} bytes, the limit for its size; unpack it and give its contents"
+                f"expands to over {self._limit:,} bytes, the limit for its size; give it unpacked"
             )
 
     def unpack(self, blocks: Iterable[bytes]) -> Source:

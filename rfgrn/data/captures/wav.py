@@ -110,7 +110,7 @@ def _data_size(file: BinaryIO, offset: int, stated: int, file_size: int) -> int:
     rest = file_size - offset
     for size in reversed(range(stated, rest + 1, _WRAP)):
         end = offset + size + size % 2
-        if size and (file_size - end < 8 or _header_at(file, end, file_size) or _is_id3(file, end)):
+        if file_size - end < 8 or _header_at(file, end, file_size) or _is_id3(file, end):
             return size
     return rest
 

@@ -1,0 +1,70 @@
+"""A numeric variable in either version of MAT file."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfgrn.data.captures.arrays import is_planar
+from rfgrn.data.captures.sample_format import SampleFormat
+from rfgrn.data.captures.stored import PlanarRows, Rows, StoredSamples
+from rfgrn.errors import InputError
+
+MAX_VARIABLES = 10_000
+MAX_DEPTH = 4  # of structs within structs
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array whose values have not been read.
+
+    Attributes
+    ----------
+    name : str
+        With a dot before each field of a struct.
+    shape : tuple of int
+        In C order, which is the reverse of MATLAB's.
+    dtype : numpy.dtype
+        Of the real part.
+    columns : list of Rows
+        The values as they are stored, flattened: the real parts, then any imaginary parts.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    is_complex: bool
+    columns: list[Rows]
+
+    def samples(self) -> StoredSamples:
+        """Raises InputError unless it is one run of IQ."""
+        planar = is_planar(self.shape, np.dtype(complex) if self.is_complex else self.dtype)
+        columns = self.columns
+        if not self.is_complex:
+            n = math.prod(self.shape) // 2
+            columns = [_Every(columns[0], n, *((part * n, 1) if planar else (part, 2))) for part in (0, 1)]
+        return StoredSamples(PlanarRows(*columns), SampleFormat.of(self.dtype))
+
+
+@dataclass(frozen=True)
+class _Every:
+    """`length` rows of a column: from `first`, every `step`-th."""
+
+    column: Rows
+    length: int
+    first: int
+    step: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        start, stop = (
+            min(self.first + self.step * index, len(self.column)) for index in (span.start, span.stop)
+        )
+        return self.column[start:stop][:: self.step]
+
+
+def check_variables(count: int) -> None:
+    if count > MAX_VARIABLES:
+        raise InputError(f"has over {MAX_VARIABLES:,} variables, which is the limit; save the samples alone")
