@@ -5,6 +5,7 @@ from rfgrn.attacks.gradient import fgsm, noise, perturb, pgd
 from rfgrn.attacks.guided import feature_match
 from rfgrn.attacks.minimum_norm import carlini_wagner
 from rfgrn.attacks.queries import score_based
+from rfgrn.attacks.similarity import ssim
 from rfgrn.attacks.smoothing import ABSTAIN, Certificate, certify
 from rfgrn.attacks.waveform import fit_universal, universal
 
@@ -22,5 +23,6 @@ __all__ = [
     "pgd",
     "psr_db",
     "score_based",
+    "ssim",
     "universal",
 ]

@@ -1,20 +1,24 @@
 """Feature networks. Model files name one from this table, so a row never changes: add another."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from torch import nn
 
+from rfgrn.nets import compact
 from rfgrn.nets.paper import lenet, paper_cnn
+from rfgrn.nets.paper_images import all_conv, surrogate
 from rfgrn.nets.phasor import N_FEATURES, PhasorNet
 from rfgrn.nets.receiver import network as receiver
 
 
 class Network(NamedTuple):
-    """How to build a network for frames of a given length, and the size of its output."""
+    """How to build a network for frames of a given length, or images with a given number of channels."""
 
     build: Callable[[int], nn.Module]
     n_features: int
+    takes: str = "frames"  # a row of `rfgrn.data.kinds.KINDS`
 
 
 NETWORKS = {
@@ -23,4 +27,12 @@ NETWORKS = {
     "receiver": Network(lambda length: receiver.receiver_net(), receiver.N_FEATURES),
     "paper": Network(paper_cnn, 32),
     "lenet": Network(lenet, 84),
+    "compact": Network(partial(compact.compact_net, width=24, depth=1), compact.N_FEATURES, "images"),
+    "compact-wide": Network(partial(compact.compact_net, width=64, depth=2), compact.N_FEATURES, "images"),
+    "all-conv": Network(partial(all_conv, width=96, n_features=192, dropout=True), 192, "images"),
+    "surrogate": Network(partial(surrogate, width=32, dropout=True), 512, "images"),
+    # The paper's networks for a short training on a CPU, which has no time to overfit and so no dropout.
+    "paper-narrow": Network(partial(paper_cnn, filters=(32, 16), dropout=0.0), 32),
+    "all-conv-narrow": Network(partial(all_conv, width=16, n_features=64, dropout=False), 64, "images"),
+    "surrogate-narrow": Network(partial(surrogate, width=8, dropout=False), 128, "images"),
 }

@@ -6,13 +6,13 @@ from torch import nn
 _INPUT_MEAN, _INPUT_DEVIATION = 0.5, 0.1  # roughly, of IQ values scaled to [0, 1]
 
 
-def paper_cnn(length: int) -> nn.Module:
+def paper_cnn(length: int, *, filters: tuple[int, int] = (256, 80), dropout: float = 0.5) -> nn.Module:
     """The base network, up to its last hidden layer.
 
     The paper gives no starting weights. From torch's, the constant in inputs scaled to [0, 1] drowns the
     signal, so the first layer starts as if they were standardised.
     """
-    first, second = nn.Conv2d(1, 256, (1, 3)), nn.Conv2d(256, 80, (2, 3))
+    first, second = nn.Conv2d(1, filters[0], (1, 3)), nn.Conv2d(*filters, (2, 3))
     assert first.bias is not None
     with torch.no_grad():
         first.weight /= _INPUT_DEVIATION
@@ -20,11 +20,11 @@ def paper_cnn(length: int) -> nn.Module:
     layers: list[list[nn.Module]] = [
         [first],
         [second, nn.Flatten()],
-        [nn.Linear(80 * (length - 4), 256)],
+        [nn.Linear(filters[1] * (length - 4), 256)],
         [nn.Linear(256, 64)],
         [nn.Linear(64, 32)],
     ]
-    steps = [step for layer in layers for step in (*layer, nn.ReLU(), nn.Dropout(0.5))]
+    steps = [step for layer in layers for step in (*layer, nn.ReLU(), nn.Dropout(dropout))]
     return nn.Sequential(nn.Unflatten(1, (1, 2)), *steps)
 
 
