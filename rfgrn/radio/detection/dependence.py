@@ -13,10 +13,9 @@ from rfgrn.radio.iq import phasor
 
 FADE = 1 / 32  # of a span, at each end
 _ORDERS = (-1, -3, 5, -7, 9, 3, 2, -2)  # the IQ image, what clipping I and Q makes, then other distortion
-_SIGMAS = 4.5
 
 
-def correlate_bands(spectrum: np.ndarray, first: Band, second: Band) -> float:
+def correlate_bands(spectrum: np.ndarray, first: Band, second: Band, sigmas: float) -> float:
     """The correlation of the amplitudes in two bands of a `transform`, or 0 if chance could give it.
 
     If the whole bands show none, their halves are tried, which tells an FSK signal's copy by its tones.
@@ -38,7 +37,7 @@ def correlate_bands(spectrum: np.ndarray, first: Band, second: Band) -> float:
     correlation = (changes[:3] @ changes[3:].conj().T).real
     # Bartlett's variance of a correlation between independent series, from their spectra.
     deviation = np.sqrt(power_of(changes[:3]) @ power_of(changes[3:]).T / 2)
-    clear = np.abs(correlation) > np.maximum(_SIGMAS * deviation, 0.25)
+    clear = np.abs(correlation) > np.maximum(sigmas * deviation, 0.25)
     return float(correlation[0, 0] if clear[0, 0] else np.abs(correlation).max(where=clear, initial=0) / 2)
 
 

@@ -12,14 +12,14 @@ from scipy import ndimage
 from rfgrn.radio.detection.bands import Band, leading, odd, runs, wrap
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
 from rfgrn.radio.detection.spurs import find_spurs
-from rfgrn.radio.detection.structure import has_structure, pause_density
+from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, pause_power
 from rfgrn.radio.samples import Samples
 
 DYNAMIC_RANGE = 1e8  # of the strongest cell over the floor, so that a file without noise has one
 _NARROW = 1 / 8  # a steady hump narrower than this is never the floor
 _STOPBAND = 300.0  # the floor is held within this ratio of its top: stopbands hold only aliases
 _UNSEEN = 100.0  # the SNR assumed for a signal that leaves no noise in sight
-_TESTED = 1 << 16  # samples in a test for structure
+_TESTED = 1 << 15  # samples in a test for structure
 _SHORTEST_STEP = 1 << 13  # samples; a shorter rise of the whole band is a burst
 
 
@@ -84,12 +84,12 @@ def _remove_steady_signals(
             continue
         band = Band.of_bins(top, size)
         shaped = not fills_band and _has_signal_shape(
-            band, len(hump) / size, quiet[top] / opened[top], opened[peak] / max(bases)
+            band, len(hump) / size, quiet[top] / opened[top], opened[peak] / max(bases), waterfall.stop - waterfall.start
         )
         density = float(np.median(quiet[top])) * waterfall.unit
-        paused = pause_density(samples, *_middle(waterfall.start, waterfall.stop), band, density)
+        paused = pause_power(samples, *_middle(waterfall.start, waterfall.stop), band, density)
         if paused < np.inf:
-            noise[hump] = np.minimum(noise[hump], max(paused, density / DYNAMIC_RANGE) / waterfall.unit)
+            return np.minimum(noise, max(paused / band.width, density / DYNAMIC_RANGE) / waterfall.unit)
         elif shaped or _is_modulated(samples, waterfall, quiet, top):
             base = opened[peak] / _UNSEEN if fills_band else np.geomspace(bases[0], bases[1], len(hump))
             noise[hump] = np.minimum(noise[hump], base)
@@ -103,12 +103,18 @@ def _foot(side: np.ndarray, edge: int) -> int:
     return min(edge + leading(falling) + ahead // 2, len(side) - 1)
 
 
-def _has_signal_shape(top: Band, base_width: float, excess: np.ndarray, height: float) -> bool:
+def _has_signal_shape(top: Band, base_width: float, excess: np.ndarray, height: float, length: int) -> bool:
     """A receiver's passband is flat on top, and either centred and far over its stopband, or gentle."""
     peaked = np.mean(excess > 2) > 0.4
+    if abs(wrap(top.centre)) + top.width / 2 > 0.46:  # perhaps the high end of a sloping floor
+        return bool(peaked)
     steep = base_width < 1.5 * top.width + 0.04
-    unlike_filter = top.width < 0.5 if abs(wrap(top.centre)) > 0.03 else top.width < 0.3 and height < 10
-    return bool(peaked or (steep and unlike_filter))
+    if abs(wrap(top.centre)) > 0.03:
+        unlike_filter = top.width < 0.5
+    else:
+        unlike_filter = top.width < 0.3 and height < 10
+    too_short_to_test = top.width < 0.4 and top.width * length < FEWEST_LOOKS and height > 4
+    return bool(peaked or (steep and unlike_filter) or too_short_to_test)
 
 
 def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top: np.ndarray) -> bool:

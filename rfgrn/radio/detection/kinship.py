@@ -13,6 +13,7 @@ from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.patches import PACKET
 from rfgrn.radio.detection.spectra import transform
 from rfgrn.radio.detection.structure import railed_share
+from rfgrn.radio.detection.grouping import SPEECH_PAUSE
 from rfgrn.radio.samples import Samples
 
 _RIVALS = 3  # a signal is compared with this many of the strongest, and of the nearest, at its time
@@ -56,7 +57,11 @@ class _Judge:
         for signal in signals:
             count = len(kept)
             shared = np.minimum(stops[:count], signal.stop) - np.maximum(starts[:count], signal.start)
-            rivals = np.flatnonzero(shared > -PACKET / signal.band.width)[:256].tolist()
+            pause = PACKET / signal.search.width
+            if _may_be_speech(signal):
+                pause = np.clip((stops[:count] - starts[:count]) / 2, pause, SPEECH_PAUSE / signal.band.width)
+            rivals = np.flatnonzero(shared > -pause)
+            rivals = rivals[np.argsort(shared[rivals] <= 0, kind="stable")][:256].tolist()
             covered = shared[rivals].clip(0).sum() > 0.6 * signal.duration
             nearest = sorted(rivals, key=lambda i: kept[i].band.gap(signal.band))[:_RIVALS]
             kin, peers = Kin.STRANGER, []
@@ -86,24 +91,27 @@ class _Judge:
         ratio = other.power / max(main.power, 1e-300)
         faint = ratio < _FAINT
         if main.band.gap(other.band) < -narrower / 2:
-            return _overlapping(main, other, ratio, during, covered)
+            return _overlapping(main, other, ratio, shared, covered)
         if shared <= 0 or not (during or covered):
             return Kin.STRANGER
         apart = main.search.gap(other.search)
         adjoins = apart < 1.5 * narrower
         cycles = other.duration * other.band.width
+        spoken = _may_be_speech(other) and (_may_be_speech(main) or not main.packet)
         if during:
-            scrap = cycles < 4 * PACKET or (not other.packet and other.duration < 0.4 * main.duration)
+            scrap = cycles < 3 * PACKET or (spoken and other.duration < 0.4 * main.duration)
             if scrap and (apart <= 0 or (apart < main.band.width and not main.packet and not other.bare)):
                 return Kin.GHOST if other.energy < _FAINT * main.energy else Kin.PART
-            if apart <= 0 and self.coincide(main, other):
+            if main.band.gap(other.band) < 0.15 * narrower and self.coincide(main, other):
                 return Kin.PART
-            if ratio < 0.3 and (faint or main.bare) and _has_twin(main, other, peers):
+            if main.bare and other.bare and _in_comb(main, other, peers):
+                return Kin.PART
+            if ratio < 0.3 and (main.in_lines > 0.5 or other.bare) and _has_twin(main, other, peers):
                 return Kin.PART if main.bare or adjoins else Kin.GHOST
-        if faint and cycles < PACKET and (not other.bare or other.duration < main.duration / 4):
+        if faint and other.duration * other.search.width < 2 * PACKET and other.duration < main.duration / 2:
             return Kin.GHOST
 
-        wanted = np.clip(2 ** round(np.log2(4000 / max(main.band.width, other.band.width))), *_TESTED)
+        wanted = np.clip(2 ** round(np.log2((16000 if spoken else 4000) / max(main.band.width, other.band.width))), *_TESTED)
         length = fft.prev_fast_len(int(min(wanted, max(shared * 15 // 16, 1))), real=True)
         start = max(main.start, other.start) + (shared - length) // 2
         if faint and covered and not adjoins and railed_share(self.samples, start, start + length) > _OVERLOAD:
@@ -112,7 +120,7 @@ class _Judge:
         orders = harmonic_orders(main.band, other.band) if ratio < 0.2 else []
         if any(is_harmonic(spectrum, main.band, other.band, order) for order in orders):
             return Kin.GHOST
-        correlation = correlate_bands(spectrum, main.band, other.band)
+        correlation = correlate_bands(spectrum, main.band, other.band, 2.5 if spoken and adjoins else 4.5)
         if correlation == 0:
             return Kin.STRANGER
         tones = not faint and (correlation < 0 or (correlation > 0.7 and ratio > 0.5))
@@ -127,26 +135,46 @@ class _Judge:
         return seen and abs(main.start - other.start) + abs(main.stop - other.stop) < slack
 
 
-def _overlapping(main: Signal, other: Signal, ratio: float, during: bool, covered: bool) -> Kin:
+def _overlapping(main: Signal, other: Signal, ratio: float, shared: int, covered: bool) -> Kin:
     """What `other` is to `main`, with which it shares a band."""
     widening = other.band.width / main.band.width
     slight = other.energy < _FAINT * main.energy
-    if not (during or covered):  # one follows the other: a carrier keyed up early, or more syllables
+    if shared < -PACKET / other.search.width:
+        return Kin.PART if _may_be_speech(main) else Kin.STRANGER
+    if shared < 0.6 * other.duration and not (covered and shared > 0):
+        # One follows the other: a carrier keyed up early, or more of a message.
         return Kin.PART if 0.6 < ratio < 1.6 or not (main.packet or other.packet) else Kin.STRANGER
-    if other.packet and ratio > _FAINT and not 0.25 < widening < 4 and not (main.bare or other.bare):
+    stands_out = (widening > 4 and ratio > _FAINT) or (widening < 0.25 and ratio > 4 * widening)
+    if stands_out and other.packet and not (main.bare or other.bare):
         return Kin.STRANGER
     if slight and (not main.bare or other.band.width > 4 * main.search.width):
         return Kin.GHOST
-    return Kin.PART if during or not slight else Kin.GHOST
+    return Kin.PART if shared > 0.6 * other.duration or not slight else Kin.GHOST
+
+
+def _may_be_speech(signal: Signal) -> bool:
+    return not signal.packet and signal.in_lines < 0.5
 
 
 def _join(main: Signal, part: Signal) -> Signal:
     search, band = cover((signal.search, signal.band) for signal in (main, part))
-    if part.energy < _FAINT * main.energy and part.power < main.power / 2 and not main.bare:
+    is_sideband = main.bare and main.start - part.start < main.duration / 8 > part.stop - main.stop
+    if is_sideband or (part.energy < _FAINT * main.energy and part.power < main.power / 2):
         return replace(main, search=search)
     start, stop = min(main.start, part.start), max(main.stop, part.stop)
     duty = min((main.duty * main.duration + part.duty * part.duration) / (stop - start), 1)
     return replace(main, start=start, stop=stop, search=search, band=band, duty=duty)
+
+
+def _in_comb(main: Signal, other: Signal, peers: list[Signal]) -> bool:
+    """Whether a third line is evenly spaced with two, as under FM by a tone or a repeated pattern."""
+    first, step = main.band.centre, wrap(other.band.centre - main.band.centre)
+    return any(
+        abs(wrap(peer.band.centre - first - steps * step)) < other.band.width / 4
+        for peer in peers
+        if peer.bare and peer.power > 0.003 * main.power
+        for steps in (-1, 0.5, 2)
+    )
 
 
 def _has_twin(main: Signal, other: Signal, peers: list[Signal]) -> bool:

@@ -17,7 +17,7 @@ _BINS = 96  # across the band, at least, where the signal is long enough
 _LINE_BINS = 7  # the window's main lobe
 _LARGEST_FFT = 1 << 18
 _BUDGET = 1 << 17  # samples read for one spectrum, unless its frames need more
-_FEWEST_CYCLES = 100.0  # duration times bandwidth
+_FEWEST_CYCLES = (24.0, 100.0)  # duration times bandwidth: of any box, and of a bare carrier's
 _CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
 
 
@@ -64,7 +64,7 @@ class Signal:
         return self.power * self.duration
 
     def box(self) -> Box:
-        width = max(self.band.width, min(_FEWEST_CYCLES / self.duration, 1))
+        width = max(self.band.width, min(_FEWEST_CYCLES[self.bare] / self.duration, 1))
         density = float(self.noise[self.band.bins(len(self.noise))].mean())
         snr = self.power / self.duty / (density * (max(width, _CARRIER_BAND) if self.bare else width))
         snr_db = float(np.clip(10 * np.log10(snr + 1e-30), -MAX_SNR_DB, MAX_SNR_DB))
@@ -83,8 +83,15 @@ def measure(samples: Samples, signal: Signal) -> Signal:
         signal = _measure_at(samples, signal, size)
 
 
+def _edges(power: np.ndarray, share: float) -> np.ndarray:
+    """The positions, in bins from the start of `power`, between which the middle `share` of it lies."""
+    total = np.append(0, np.cumsum(power)) / power.sum()
+    return np.interp([(1 - share) / 2, (1 + share) / 2], total, np.arange(len(total)))
+
+
 def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
-    spectrum, frames = mean_spectrum(samples, signal.start, signal.stop, size, max(_BUDGET, 6 * size))
+    budget = max(int(_BUDGET / max(signal.duty, 1 / 16)), 6 * size)
+    spectrum, frames = mean_spectrum(samples, signal.start, signal.stop, size, budget)
     search = Band.around(signal.search.centre, min(signal.search.width + 4 / size, 1))
     bins = search.bins(size)
     noise, spurs = (at_bins(part, bins, size) for part in (signal.noise, signal.spurs))
@@ -102,23 +109,23 @@ def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
     width = odd(np.clip(100 / frames, 3, max(signal.band.width * size / 8, 3)))
     smooth = ndimage.uniform_filter1d(rest, width)
     visible = smooth > noise * max(noise_ceiling(max(frames * width / 2.6, 1), 3.5), 1.15)
-    peak = (smooth - noise).max()
-    if lines.sum() < 10 * (rest - noise)[visible].sum():  # keyed, so the lines belong to the main lobes
-        peak = max(peak, ndimage.uniform_filter1d(lines, odd(max(signal.band.width * size / 4, 3))).max())
-    visible &= smooth - noise > _SKIRT * peak
     sidebands = np.where(visible, rest - noise, 0).clip(0)
+    if sidebands.any():
+        # The peak is that of the main lobe as a whole, not of a cusp where FM speech rests.
+        lobe = odd(np.diff(_edges(sidebands, 0.9))[0] / 2)
+        sidebands *= smooth - noise > _SKIRT * ndimage.uniform_filter1d(sidebands, lobe, mode="constant").max()
 
     # Lines count for no more than the sidebands do, or a carrier would hold the 99% alone.
     share = sidebands.sum() / lines.sum() if lines.sum() > sidebands.sum() else 1
     shaped = sidebands + lines * share if share > 2e-3 else lines
     if not shaped.any():
         return replace(signal, power=max(float((spectrum - noise).sum()) / size, 0))
-    total = np.append(0, np.cumsum(shaped)) / shaped.sum()
-    low, high = np.interp([(1 - OCCUPIED) / 2, (1 + OCCUPIED) / 2], total, np.arange(len(total)))
+    low, high = _edges(shaped, OCCUPIED)
     band = Band.around((bins[0] + (low + high - 1) / 2) / size, float(high - low) / size)
     if band.width > 0.9:  # a band with no edges in sight is centred on its power
         turn = np.sum(spectrum * np.exp(2j * np.pi * bins / size)) / spectrum.sum()
         band = Band.around(np.angle(turn) / (2 * np.pi) if abs(turn) > 0.05 else 0, band.width)
     power = float((spectrum - noise)[int(low) : int(np.ceil(high))].sum()) / size
-    bare = bool(high - low < 1.5 * _LINE_BINS)
-    return replace(signal, band=band, power=max(power, 0), bare=bare, in_lines=float(lines.sum() / (lines + sidebands).sum()))
+    in_lines = float(lines.sum() / (lines + sidebands).sum())
+    bare = bool(high - low < 1.5 * _LINE_BINS and in_lines > 0.8)
+    return replace(signal, band=band, power=max(power, 0), bare=bare, in_lines=in_lines)

@@ -19,6 +19,7 @@ WEAKEST = 1.8  # power over the floor that a seed needs however large it is
 PACKET = 40.0  # duration times bandwidth from which a burst is more than a pulse
 _SPLATTER = 10**-3.3  # of a signal's power: what it may spread over the whole band
 _VALLEY = (2, 6)  # the rise that marks a neighbour, after a valley at the floor and one far over it
+_WANDER = 4  # how far a spur may rise over its quiet level
 _MOST_SEEDS = 2048  # of one shape in one block
 
 
@@ -76,7 +77,7 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
                     core=Band.of_bins(core, len(noise)),
                     noise=noise if gain == 1 else noise * gain,
                     spurs=spurs,
-                    density=max(float(np.mean(excess * (noise + spurs)[core])), 0) * gain,
+                    density=float(np.mean(excess.clip(0) * plane.shape[core])) * waterfall.unit * gain,
                 )
             )
         plane.claim(slice(max(spans[0, 0] - 1, 0), spans[-1, 1] + 1), bins)
@@ -130,7 +131,7 @@ class _Plane:
     """Power over the floor, less what stronger patches have explained."""
 
     def __init__(self, waterfall: Waterfall, floor: Floor) -> None:
-        self.waterfall, self.noise, self.shape = waterfall, floor.noise, floor.noise + floor.spurs
+        self.waterfall, self.noise, self.shape = waterfall, floor.noise, floor.noise + _WANDER * floor.spurs
         self.ratio = waterfall.power / self.shape
         if floor.gain.max() > 1:
             self.ratio /= floor.gain[:, None]
@@ -160,10 +161,22 @@ class _Plane:
                 break
         return spans, bins, core, slack
 
+    def _spectrum(self, rows: slice, inside: np.ndarray) -> np.ndarray:
+        """The mean of `rows`. If the signal `inside` is even throughout, bursts that cross it are left out."""
+        cells = self.unclaimed(rows, slice(None))
+        if len(cells) < 32:
+            return cells.mean(0, dtype=float)
+        parts = cells[: len(cells) // 8 * 8].reshape(8, -1, cells.shape[1]).mean(1).astype(float)
+        mean, own = parts.mean(0), parts[:, inside].mean(1)
+        if own.min() < np.median(own) / 1.3:
+            return mean
+        usual = np.median(parts, axis=0)
+        return np.where(mean > 2 * usual, usual, mean)
+
     def _spread(self, rows: slice, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bins from the peak `inside` out to the floor or a valley, and those that hold its power."""
         size = len(self.shape)
-        spectrum = self.unclaimed(rows, slice(None)).mean(0, dtype=float)
+        spectrum = self._spectrum(rows, inside)
         clear = np.flatnonzero(self.shape < 1.5 * self.noise)
         if 0 < len(clear) < size:  # a spur would look like a valley
             spectrum = np.maximum(spectrum, np.interp(np.arange(size), clear, spectrum[clear], period=size))
@@ -190,7 +203,8 @@ class _Plane:
         if sidebands.sum() > 0.15 * power.sum():  # keyed: the edges are in the sidebands, not the carrier
             power = sidebands
         low, high = np.searchsorted(np.cumsum(power) / power.sum(), [0.02, 0.98])
-        return bins, bins[max(low - 1, 0) : high + 2]
+        margin = 1 + (high - low) // 12
+        return bins, bins[max(low - margin, 0) : high + margin + 1]
 
     def _last(self, seed: slice, rows: slice, core: np.ndarray) -> tuple[np.ndarray, int]:
         """The runs of rows in which `core` is on, from the seed's as far as they belong together."""

@@ -1,43 +1,108 @@
-"""The search from samples to boxes."""
+"""The search from samples to boxes.
+
+Each block of the capture gives a waterfall, a noise floor, patches over that floor and the bursts in them.
+The bursts of the whole capture are then joined into signals, measured, and cleared of ghosts.
+"""
 
 import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
-from rfgrn.radio.detection.bands import Band
+from rfgrn.radio.detection.bands import Band, wrap
+from rfgrn.radio.detection.bursts import Burst, find_bursts
 from rfgrn.radio.detection.floor import estimate_floor
+from rfgrn.radio.detection.grouping import join_bursts, sort_into_channels
 from rfgrn.radio.detection.kinship import resolve_kinship
 from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.patches import find_patches
-from rfgrn.radio.detection.spectra import make_waterfall
+from rfgrn.radio.detection.spectra import make_waterfall, read
 from rfgrn.radio.detection.spurs import is_dc_residue
-from rfgrn.radio.detection.timing import Burst, find_bursts, join_bursts, sort_into_channels
 from rfgrn.radio.samples import Samples
 
 MAX_SIGNALS = 20_000
+MAX_BURSTS = 300_000  # each pulse of a message counts
 MIN_SNR_DB = 1.0  # a real floor is uneven by about this much
-SHORTEST = 64  # samples; less holds no evidence
+SHORTEST = 64  # samples; fewer hold no evidence
 _BLOCK = 1 << 22  # samples that share one noise floor
-_MOST_THREADS = 4
+_CONTEXT = 1 << 20  # samples, at most, searched around a marked span
+_MOST_THREADS = 4  # more only queue for the interpreter
 
 
 def find_signals(samples: Samples) -> list[Box]:
-    """Every transmission in a capture, in order of start."""
-    length = len(samples)
-    if length < SHORTEST:
+    """Every transmission in a capture, in order of start.
+
+    Parameters
+    ----------
+    samples : Samples
+        Read in slices, so memory does not grow with its length. Values that are not finite count as zero.
+
+    Raises
+    ------
+    InputError
+        If it holds more than `MAX_SIGNALS` signals or `MAX_BURSTS` bursts and pulses.
+    """
+    boxes = [signal.box() for signal in _signals(samples)]
+    return sorted(boxes, key=lambda box: (box.start, box.offset))
+
+
+def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, float] | None = None) -> Box:
+    """The box from `start` to `stop`, with the band and SNR that `find_signals` would measure there.
+
+    Parameters
+    ----------
+    band : (float, float), optional
+        The lowest and highest frequency to look at, in cycles a sample. By default the strongest signal in
+        the span is taken. Where nothing stands over the noise, the box has all of the band.
+    """
+    marked = Band(min(band), max(band)) if band else Band(-0.5, 0.5)
+    marked = Band.around(marked.centre, float(np.clip(marked.width, 1 / max(stop - start, 1), 1)))
+    first, last = max(start, 0), min(stop, len(samples))
+    if last - first < SHORTEST:
+        return Box(start, stop, wrap(marked.centre), marked.width)
+    reach = min(last - first + 2048, _CONTEXT // 2)
+    origin = max((first + last) // 2 - reach, 0)
+    context = read(samples, origin, min((first + last) // 2 + reach, len(samples)))[0]
+
+    def energy_inside(signal: Signal) -> float:
+        shared = min(signal.stop + origin, last) - max(signal.start + origin, first)
+        return signal.power * shared * (signal.band.gap(marked) < 0)
+
+    signal = max(_signals(context), key=energy_inside, default=None)
+    if signal is None or energy_inside(signal) <= 0:
+        waterfall = make_waterfall(context, 0, len(context))
+        noise = estimate_floor(context, waterfall).noise.astype(float) * waterfall.unit
+        signal = Signal(first, last, marked, marked, noise, np.zeros_like(noise))
+    elif band:
+        signal = replace(signal, search=marked, band=min(signal.band, marked, key=lambda band: band.width))
+    return replace(measure(samples, replace(signal, start=first, stop=last)).box(), start=start, stop=stop)
+
+
+def _signals(samples: Samples) -> list[Signal]:
+    if len(samples) < SHORTEST:
         return []
-    edges = np.linspace(0, length, -(-length // _BLOCK) + 1).astype(int).tolist()
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        bursts = [burst for block in pool.map(partial(_survey, samples), pairwise(edges)) for burst in block]
+    edges = np.linspace(0, len(samples), -(-len(samples) // _BLOCK) + 1).astype(int).tolist()
+    bursts: list[Burst] = []
+    with _mapper(threaded=len(edges) > 2) as each:
+        for block in each(partial(_survey, samples), list(pairwise(edges))):
+            bursts += block
+            _check_count(len(bursts), MAX_BURSTS, "bursts and pulses")
         rough = [signal for channel in sort_into_channels(bursts) for signal in join_bursts(channel)]
-        signals = [signal for signal in pool.map(partial(measure, samples), rough) if signal.power > 0]
-    signals = resolve_kinship(samples, signals)
-    boxes = [signal.box() for signal in signals if not is_dc_residue(samples, signal)]
-    return sorted((box for box in boxes if box.snr_db > MIN_SNR_DB), key=lambda box: (box.start, box.offset))
+        _check_count(len(rough), MAX_SIGNALS, "signals")
+        signals = [signal for signal in each(partial(measure, samples), rough) if signal.power > 0]
+    return [
+        signal
+        for signal in resolve_kinship(samples, signals)
+        if signal.box().snr_db > MIN_SNR_DB and not is_dc_residue(samples, signal)
+    ]
 
 
 def _survey(samples: Samples, span: tuple[int, int]) -> list[Burst]:
@@ -46,9 +111,16 @@ def _survey(samples: Samples, span: tuple[int, int]) -> list[Burst]:
     return [burst for patch in patches for burst in find_bursts(samples, patch)]
 
 
-def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, float] | None = None) -> Box:
-    """The box of the signal in a span that someone has marked."""
-    search = Band(*band) if band else Band(-0.5, 0.5)
-    waterfall = make_waterfall(samples, max(start - 2**16, 0), min(start + 2**18, len(samples)))
-    noise = estimate_floor(samples, waterfall).noise.astype(float) * waterfall.unit
-    return measure(samples, Signal(start, stop, search, search, noise, 0 * noise)).box()
+@contextmanager
+def _mapper(*, threaded: bool) -> Iterator[Callable[[Callable, Sequence], Iterator[Any]]]:
+    """`map`, on threads if asked. An error or an interrupt drops the work that has not begun."""
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    try:
+        yield pool.map if threaded else map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"the capture holds more than {limit:,} {what}; cut it into shorter files")

@@ -13,6 +13,7 @@ from rfgrn.radio.samples import Samples
 MAX_BINS = 1024
 MAX_ROWS = 1024
 _CHUNK = 1 << 16  # samples transformed at once, to stay in the cache
+_PIECE = 1 << 13  # samples in a row, where a long span is only sampled
 
 
 def read(samples: Samples, start: int, stop: int) -> tuple[np.ndarray, float]:
@@ -126,7 +127,7 @@ def mean_spectrum(samples: Samples, start: int, stop: int, size: int, budget: in
     if length <= budget:
         piece, count = length, 1
     else:
-        piece = max(budget // 16, 2 * size)
+        piece = max(_PIECE, 2 * size)
         count = max(budget // piece, 1)
     total, frames = np.zeros(size), 2 * piece // size - 1
     spare = (piece - (frames + 1) * size // 2) // 2

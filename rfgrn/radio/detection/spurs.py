@@ -5,8 +5,8 @@ from scipy import ndimage
 
 from rfgrn.radio.detection.bands import Band, leading, runs, wrap
 from rfgrn.radio.detection.measurement import Signal
-from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling
-from rfgrn.radio.detection.structure import has_structure
+from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling, read
+from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_mirrored_sidebands, has_structure
 from rfgrn.radio.samples import Samples
 
 STRONGEST_SPUR = 0.3  # of the noise power in the whole band; a stronger steady line is a carrier
@@ -27,14 +27,12 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
     weak = [bins for bins in humps if len(bins) <= 12 and excess[bins].sum() < STRONGEST_SPUR * noise.sum()]
     if weak:
         start, stop = _calm_span(waterfall, quiet, np.concatenate(weak))
-        zoom = int(np.clip((stop - start) // (2 * size), 1, 16))
-        fine = mean_spectrum(samples, start, stop, min(size * zoom, (stop - start) // 2 * 2), _TESTED)[0]
+        zoom = int(np.clip((stop - start) // (2 * size), 1, 32))
+        fine = mean_spectrum(samples, start, stop, min(size * zoom, (stop - start) // 2 * 2), 2 * _TESTED)[0]
         for bins in weak:
             inside = fine[Band.of_bins(bins, size).bins(len(fine))] / waterfall.unit - noise[bins].mean()
             # A line keeps its power in a few bins however fine they are. A modulated signal does not.
-            # A faint one may wander over half a bin of the waterfall.
-            count = max(5, zoom // 2 if excess[bins].max() < 10 * noise[bins].mean() else 0)
-            if np.sort(inside)[-count:].sum() * size / len(fine) > 0.5 * excess[bins].sum():
+            if np.sort(inside)[-5:].sum() * size / len(fine) > 0.5 * excess[bins].sum():
                 spurs[bins] = excess[bins]
     return spurs
 
@@ -57,7 +55,28 @@ def _dc_spike(
         return bins[:0]
     start, stop = _calm_span(waterfall, excess + noise, bins)
     band = Band.around(0, (2 * min(reach, 8) + 1) / size)
-    return bins[:0] if has_structure(samples, start, stop, band, flat=False) else bins
+    if (stop - start) * band.width < FEWEST_LOOKS and excess[0] > 20 * noise[0]:
+        # Too short to show structure, but a spike this strong is a constant.
+        constant = float(np.abs(read(samples, start, stop)[0].mean(dtype=complex))) ** 2 / waterfall.unit
+        return bins if constant > 0.3 * excess[bins].sum() / size else bins[:0]
+    if has_structure(samples, start, stop, band, flat=False) or _is_am_carrier(samples, waterfall, excess, noise):
+        return bins[:0]
+    return bins
+
+
+def _is_am_carrier(samples: Samples, waterfall: Waterfall, excess: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether the line at 0 Hz has weaker sidebands of its own in both halves of the block, between pauses."""
+    band = Band.around(0, 1 / 8)
+    bins, line = band.bins(len(noise)), excess[np.arange(-_LOBE, _LOBE + 1)].sum()
+    for rows in np.array_split(np.arange(len(waterfall.power)), 2):
+        power = waterfall.power[rows[0] : rows[-1] + 1, bins].sum(1) - noise[bins].sum() - line
+        if not max(noise[bins].sum() / 2, line / 500) < power.mean() < line / 2:
+            return False
+        start = waterfall.span(rows[np.argmax(power)], 0)[0]
+        start = max(min(start, waterfall.stop - _TESTED // 4), waterfall.start)
+        if not has_mirrored_sidebands(samples, start, min(start + _TESTED // 4, waterfall.stop), band):
+            return False
+    return True
 
 
 def is_dc_residue(samples: Samples, signal: Signal) -> bool:
@@ -68,7 +87,18 @@ def is_dc_residue(samples: Samples, signal: Signal) -> bool:
     if signal.start > 0 and signal.stop < len(samples):
         return False
     stop = min(signal.stop, signal.start + 4 * _TESTED)
+    if signal.in_lines > 0.9 and _is_hum(samples, signal.start, stop, band):
+        return True
     return not has_structure(samples, signal.start, stop, Band.around(0, 2 * band.width), flat=False)
+
+
+def _is_hum(samples: Samples, start: int, stop: int, band: Band) -> bool:
+    """Whether the strongest lines are a pair about 0 Hz, with no carrier between them."""
+    size = 2 ** int(np.log2(min(512 / band.width, stop - start)))
+    spectrum = mean_spectrum(samples, start, stop, size, _TESTED)[0]
+    bins = band.bins(size)
+    peak = bins[np.argmax(spectrum[bins])]
+    return bool(spectrum[-peak] > spectrum[peak] / 2 > spectrum[0])
 
 
 def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from rfgrn.radio.detection.bands import Band, odd, runs
 from rfgrn.radio.detection.spectra import frame_powers, power_of, read, transform
 from rfgrn.radio.samples import Samples
 
+FEWEST_LOOKS = 400  # duration times bandwidth that QAM needs to show its structure
 _LINE = 30.0  # noise exceeds this multiple of its mean in one bin of e^30 = 10^13
 _LEAST_BINS = 96
 _IMPULSIVE = 4.0  # E|x|⁴ of mains and switching interference, which repeats too
@@ -31,22 +32,30 @@ def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: 
     kept = ~ndimage.maximum_filter1d(power > 12 * smooth, 5)
     if flat:
         kept &= ~ndimage.maximum_filter1d(smooth > 3 * np.median(smooth), odd(len(power) / 128))
-    if kept.sum() < _LEAST_BINS:
+    if np.count_nonzero(kept & (power > 1e-25)) < _LEAST_BINS:
         return False
-    spectrum = np.where(kept, spectrum, 0) / np.sqrt(power[kept].sum())
+    spectrum = np.where(kept, spectrum, 0) / np.sqrt(power_of(spectrum[kept]).sum())
     looks = 2 / float(np.square(power_of(spectrum)).sum())
     iq = fft.ifft(spectrum, fft.next_fast_len(2 * len(spectrum), real=True), norm="forward")
     kurtosis = float(np.square(power_of(iq)).mean())
     return (
         (_has_even_envelope(kurtosis, looks) and railed_share(samples, start, stop) < 0.01)
-        or (looks > _LEAST_BINS / 2 and _has_mirrored_sidebands(iq))
+        or (looks > _LEAST_BINS / 2 and _square_has_line(iq))
         or (flat and kurtosis < _IMPULSIVE and _repeats(power, kept))
         or (flat and _sweeps(iq))
     )
 
 
-def pause_density(samples: Samples, start: int, stop: int, band: Band, density: float) -> float:
-    """The density left when a band drops far under its `density` again and again, as between packets.
+def has_mirrored_sidebands(samples: Samples, start: int, stop: int, band: Band) -> bool:
+    """Whether a band around 0 Hz holds AM, once its carrier is taken out."""
+    spectrum = transform(samples, start, stop, (stop - start) // 2)[0]
+    away = np.arange(4, int(band.high * len(spectrum)))
+    upper, lower = spectrum[away], spectrum[-away]
+    return bool(abs(upper @ lower) > 0.3 * np.linalg.norm(upper) * np.linalg.norm(lower))
+
+
+def pause_power(samples: Samples, start: int, stop: int, band: Band, density: float) -> float:
+    """The power left when a band drops far under its `density` again and again, as between packets.
 
     It is infinite if the band does not.
     """
@@ -77,7 +86,7 @@ def _peaks(power: np.ndarray, width: int) -> np.ndarray:
     return power > (wide - near) * np.expm1(_LINE / (width - 5))
 
 
-def _has_mirrored_sidebands(iq: np.ndarray) -> bool:
+def _square_has_line(iq: np.ndarray) -> bool:
     """AM, OOK, PAM and BPSK: the square has a line, stronger than IQ imbalance gives to noise."""
     power = power_of(fft.fft(iq * iq, norm="forward"))
     return bool(np.any(_peaks(power, 513) & (power > 0.25**2)))

@@ -1,20 +1,16 @@
-"""When a band is on, to a few samples, and which of its bursts make one transmission."""
+"""When a band is on, to a few samples."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft, ndimage
 
-from rfgrn.radio.detection.bands import cover, odd, runs, wrap
-from rfgrn.radio.detection.measurement import Signal
+from rfgrn.radio.detection.bands import odd, runs
 from rfgrn.radio.detection.patches import PACKET, Patch, on_threshold
 from rfgrn.radio.detection.spectra import at_bins, power_of, sub_band, transform
 from rfgrn.radio.samples import Samples
 
 _WHOLE = 1 << 18  # samples; of a longer patch only the ends are looked at
-_PACKET_GAP = 50.0  # in 1 / bandwidth; a shorter gap is a fade or a run of zeros
-_SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
-_CLICK = 48  # samples; anything shorter and alone is an impulse
 
 
 @dataclass(frozen=True)
@@ -48,9 +44,15 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
     fade = int(2 / patch.core.width)
     start, stop = max(start - fade, 0), min(stop + fade, len(samples))
     power, level, step = _envelope(samples, patch, start, stop, fade)
-    threshold, looks = on_threshold(level)
-    width = odd(looks)
-    smooth = ndimage.uniform_filter1d(power, width)
+    while True:
+        threshold, looks = on_threshold(level)
+        width = odd(looks)
+        smooth = ndimage.uniform_filter1d(power, width)
+        # A burst much shorter than a row of the waterfall is stronger than its patch says.
+        seen = float(power[smooth > threshold].sum()) / max(np.count_nonzero(smooth > threshold), 1) - 1
+        if seen <= 1.3 * level:
+            break
+        level = seen
     bursts = []
     for first, last in runs(smooth > threshold, 2 * width).tolist():
         if last - first < 2 * width and smooth[first:last].max() < 1.4 * threshold:
@@ -86,7 +88,7 @@ def _envelope(samples: Samples, patch: Patch, start: int, stop: int, fade: int) 
 
 def _lead_in(power: np.ndarray, threshold: float) -> int:
     """How many values at the head of `power` most likely come before the signal."""
-    return int(np.argmin(np.append(0, np.cumsum(power[:-1] - max(threshold, power.mean() / 10)))))
+    return int(np.argmin(np.append(0, np.cumsum(power[:-1] - max(threshold, power.mean() / 8)))))
 
 
 def _is_uneven(power: np.ndarray) -> bool:
@@ -95,62 +97,3 @@ def _is_uneven(power: np.ndarray) -> bool:
     length = int(np.clip(len(power) // 16, 12, 64))
     parts = power[: len(power) // length * length].reshape(-1, length).mean(1)
     return bool(parts.std() > 0.6 * parts.mean())
-
-
-def sort_into_channels(bursts: list[Burst]) -> list[list[Burst]]:
-    """Bursts that share a band, each list in order of time."""
-    channels: list[list[Burst]] = []
-    centres, widths = np.empty((2, len(bursts)))
-    patch, index = None, 0
-    for burst in bursts:
-        if burst.patch is not patch:
-            patch, known = burst.patch, len(channels)
-            core = patch.core
-            apart = np.abs((centres[:known] - core.centre + 0.5) % 1 - 0.5)
-            mismatch = (2 * apart + np.abs(widths[:known] - core.width)) / (widths[:known] + core.width)
-            index = int(np.argmin(np.append(mismatch, 0.6)))
-            if index == known:
-                channels.append([])
-                centres[index], widths[index] = wrap(core.centre), core.width
-        channels[index].append(burst)
-    return [sorted(channel, key=lambda burst: burst.start) for channel in channels]
-
-
-def join_bursts(channel: list[Burst]) -> list[Signal]:
-    """The transmissions of one channel, not yet measured.
-
-    A packet stands alone. Pulses join across gaps like those of their code, and syllables across pauses.
-    """
-    starts, stops = np.array([(burst.start, burst.stop) for burst in channel]).T
-    widths = np.array([burst.patch.core.width for burst in channel])
-    durations, gaps = stops - starts, starts[1:] - np.maximum.accumulate(stops)[:-1]
-    pulse = durations * widths < PACKET
-    uneven = np.array([burst.uneven for burst in channel])
-    pauses = np.array([burst.pause for burst in channel])
-    reach = np.maximum(_PACKET_GAP / widths, 10 * pauses)
-    if pulse.any():
-        reach[pulse] = np.maximum(reach[pulse], 10 * np.quantile(durations[pulse], 0.75))
-    bridged = gaps <= np.maximum(reach[:-1], reach[1:])
-    between_pulses = pulse[:-1] & pulse[1:]
-    bridged |= between_pulses & (gaps <= 2.5 * _longest_common(gaps[between_pulses]))
-    spoken = durations[uneven | pulse].sum()
-    if uneven.any() and spoken > 0.4 * durations.sum():
-        bridged |= gaps <= np.minimum(_SPEECH_PAUSE / widths[1:], 0.5 * durations.max() + 0.15 * spoken)
-    signals = []
-    for members in np.split(np.arange(len(channel)), np.flatnonzero(~bridged) + 1):
-        start, stop = int(starts[members[0]]), int(stops[members].max())
-        if stop - start >= _CLICK:
-            duty = min(float(durations[members].sum()) / (stop - start), 1)
-            packet = bool(durations[members[~(pulse | uneven | (pauses > 0))[members]]].sum() > 0.8 * (stop - start))
-            longest_first = [channel[i].patch for i in members[np.argsort(-durations[members])]]
-            search, band = cover(dict.fromkeys((patch.band, patch.core) for patch in longest_first))
-            noise, spurs = longest_first[0].noise, longest_first[0].spurs
-            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet))
-    return signals
-
-
-def _longest_common(gaps: np.ndarray) -> float:
-    """The longest gap that recurs often, as those of a code or a radar do and those of static do not."""
-    gaps = np.sort(gaps)
-    alike = np.searchsorted(gaps, 1.08 * gaps, side="right") - np.searchsorted(gaps, 0.92 * gaps)
-    return float(gaps[alike >= max(3, 0.2 * len(gaps))].max(initial=0))

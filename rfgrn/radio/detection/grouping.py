@@ -1,0 +1,75 @@
+"""Which bursts make one transmission."""
+
+import numpy as np
+
+from rfgrn.radio.detection.bands import cover, wrap
+from rfgrn.radio.detection.bursts import Burst
+from rfgrn.radio.detection.measurement import Signal
+from rfgrn.radio.detection.patches import PACKET
+
+_PACKET_GAP = 50.0  # in 1 / bandwidth; a shorter gap is a fade or a run of zeros
+SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
+_TONE_BINS = 7  # of the waterfall
+_CLICK = 48  # samples; anything shorter and alone is an impulse
+
+
+def sort_into_channels(bursts: list[Burst]) -> list[list[Burst]]:
+    """Bursts that share a band, each list in order of time."""
+    channels: list[list[Burst]] = []
+    centres, widths = np.empty((2, len(bursts)))
+    patch, index = None, 0
+    for burst in bursts:
+        if burst.patch is not patch:
+            patch, known = burst.patch, len(channels)
+            core = patch.core
+            apart = np.abs((centres[:known] - core.centre + 0.5) % 1 - 0.5)
+            mismatch = (2 * apart + np.abs(widths[:known] - core.width)) / (widths[:known] + core.width)
+            index = int(np.argmin(np.append(mismatch, 0.6)))
+            if index == known:
+                channels.append([])
+                centres[index], widths[index] = wrap(core.centre), core.width
+        channels[index].append(burst)
+    return [sorted(channel, key=lambda burst: burst.start) for channel in channels]
+
+
+def join_bursts(channel: list[Burst]) -> list[Signal]:
+    """The transmissions of one channel, not yet measured.
+
+    A packet stands alone. Pulses join across gaps like those of their code, and syllables across pauses.
+    """
+    starts, stops = np.array([(burst.start, burst.stop) for burst in channel]).T
+    widths = np.array([burst.patch.core.width for burst in channel])
+    durations, gaps = stops - starts, starts[1:] - np.maximum.accumulate(stops)[:-1]
+    pulse = durations * widths < PACKET
+    uneven = np.array([burst.uneven for burst in channel])
+    pauses = np.array([burst.pause for burst in channel])
+    reach = np.maximum(_PACKET_GAP / widths, 10 * pauses)
+    if pulse.any():
+        reach[pulse] = np.maximum(reach[pulse], 10 * np.quantile(durations[pulse], 0.75))
+    bridged = gaps <= np.maximum(reach[:-1], reach[1:])
+    bridged |= gaps <= 0.08 * np.minimum(durations[:-1], durations[1:])  # a sweep's turn
+    if len(channel) >= 5 and widths.max() * len(channel[0].patch.noise) <= _TONE_BINS:
+        bridged |= gaps <= 4 * np.median(durations)  # keying too slow to widen the tone
+    between_pulses = pulse[:-1] & pulse[1:]
+    bridged |= between_pulses & (gaps <= 2.5 * _longest_common(gaps[between_pulses]))
+    spoken = durations[uneven | pulse].sum()
+    if uneven.any() and spoken > 0.4 * durations.sum():
+        bridged |= gaps <= np.minimum(SPEECH_PAUSE / widths[1:], 0.4 * durations.max() + 0.1 * spoken)
+    signals = []
+    for members in np.split(np.arange(len(channel)), np.flatnonzero(~bridged) + 1):
+        start, stop = int(starts[members[0]]), int(stops[members].max())
+        if stop - start >= _CLICK:
+            duty = min(float(durations[members].sum()) / (stop - start), 1)
+            packet = bool(durations[members[~(pulse | uneven | (pauses > 0))[members]]].sum() > 0.8 * (stop - start))
+            longest_first = [channel[i].patch for i in members[np.argsort(-durations[members])]]
+            search, band = cover(dict.fromkeys((patch.band, patch.core) for patch in longest_first))
+            noise, spurs = longest_first[0].noise, longest_first[0].spurs
+            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet))
+    return signals
+
+
+def _longest_common(gaps: np.ndarray) -> float:
+    """The longest gap that recurs often, as those of a code or a radar do and those of static do not."""
+    gaps = np.sort(gaps)
+    alike = np.searchsorted(gaps, 1.08 * gaps, side="right") - np.searchsorted(gaps, 0.92 * gaps)
+    return float(gaps[alike >= max(3, 0.2 * len(gaps))].max(initial=0))
