@@ -60,6 +60,7 @@ def score(
     if duration_s is not None and not live:
         raise InputError("--duration is for streams; leave it out")
     inputs = [*map(Path, paths), *filter(None, [model])]
+    click.get_current_context().call_on_close(partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     with open_outputs(as_json=as_json, csv=csv, html=html, inputs=inputs) as outputs:
         if live:

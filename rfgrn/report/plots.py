@@ -114,20 +114,17 @@ def close_up_plots(close_up: CloseUp, signal: Signal, rate_hz: float | None) -> 
 
 def _time_unit(samples: float, rate_hz: float | None) -> tuple[str, float]:
     """A unit that suits so many samples, and one sample in it."""
-    if rate_hz is None:
-        return "samples", 1
-    unit, size = next(
-        pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 0)) if samples / rate_hz >= 2 * pair[1]
-    )
-    return unit, 1 / rate_hz / (size or 1e-6)
+    return _unit(samples, 1 / rate_hz, {"s": 1, "ms": 1e-3, "µs": 1e-6}) if rate_hz else ("samples", 1)
 
 
 def _frequency_unit(cycles: float, rate_hz: float | None) -> tuple[str, float]:
     """A unit that suits so many cycles a sample, and one cycle a sample in it."""
-    if rate_hz is None:
-        return "cycles a sample", 1
-    unit, size = next(pair for pair in (("MHz", 1e6), ("kHz", 1e3), ("Hz", 0)) if cycles * rate_hz >= pair[1])
-    return unit, rate_hz / (size or 1)
+    return _unit(cycles, rate_hz, {"MHz": 1e6, "kHz": 1e3, "Hz": 1}) if rate_hz else ("cycles a sample", 1)
+
+
+def _unit(amount: float, scale: float, units: dict[str, float]) -> tuple[str, float]:
+    name = next((name for name, size in units.items() if amount * scale >= 2 * size), list(units)[-1])
+    return name, scale / units[name]
 
 
 def _padded(axis: Axis, low: float, high: float) -> tuple[int, int]:

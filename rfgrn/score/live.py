@@ -106,7 +106,7 @@ class _Scanner:
         pace = max(stream.feed.pace, stream.sample_rate_hz or 0)
         due = self._seams.ready(
             [_moved(box, first) for box in find_signals(samples)],
-            end=self._end,
+            range(first, self._end),
             guard=0 if piece.closes else min(int(GUARD_S * pace), MOST_GUARD),
             period=min(int(PERIOD_S * pace), self.most),
         )

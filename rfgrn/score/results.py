@@ -40,7 +40,7 @@ class Signal:
     symbol_rate : float or None
         In symbols a sample. None if it has none, or none was found.
     ongoing : bool
-        In a stream, it had not ended when it was reported, and its rest follows as another signal.
+        In a stream, it had not been seen to end when it was reported. Any rest follows as another signal.
     """
 
     start_s: float | None

@@ -118,6 +118,7 @@ def _band(samples: Samples, box: Box) -> tuple[np.ndarray, np.ndarray]:
     power = _spectrum(samples, start, max(box.stop, start + size), size)
     reach = int(np.clip(_SPECTRUM_SPAN / 2 * box.bandwidth * size, 7, size // 2 - 1))
     bins = round(box.offset * size) + np.arange(-reach, reach + 1)
+    bins = bins[np.abs(bins) <= max(0.5, abs(box.offset) + box.bandwidth / 2) * size]  # no aliases
     return bins / size - box.offset, _below_peak_db(power[(bins + size // 2) % size])
 
 

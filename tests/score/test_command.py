@@ -1,0 +1,140 @@
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import sigmf
+
+import rfgrn
+from rfgrn.score import run
+
+NAME = "a_433.92M_1000k.cu8"
+
+
+@pytest.fixture(autouse=True)
+def capture(score, make, two_bursts):
+    Path(NAME).write_bytes(make.cu8(two_bursts))
+
+
+def lines_of(out):
+    return [json.loads(line, parse_constant=pytest.fail) for line in out.splitlines()]
+
+
+def test_json_is_the_python_result(score):
+    status, out, err = score(NAME, "--json")
+    assert (status, err) == (0, "") and lines_of(out) == [rfgrn.score_capture(NAME).to_dict()]
+    assert [*lines_of(out)[0]["signals"][0]][:8] == [
+        "start_s", "duration_s", "offset_hz", "bandwidth_hz", "snr_db", "label", "family", "confidence",
+    ]  # fmt: skip
+
+
+def test_the_table_fits_80_columns_in_any_units_and_shows_warnings(score, make, two_bursts):
+    Path("loud.cu8").write_bytes(make.cu8(6 * two_bursts))
+    status, out, _ = score(NAME, "loud.cu8")
+    assert status == 0 and max(map(len, out.splitlines())) <= 80
+    assert "434.1" in out and "cycles a sample" in out and "clipped" in out
+    assert "Offset kHz" in score("loud.cu8", "--rate", "1M")[1]
+
+
+def test_csv_holds_the_json_values(score):
+    _, out, _ = score(NAME, "--json", "--csv", "out.csv")
+    text = Path("out.csv").read_text()
+    for row, signal in zip(csv.DictReader(io.StringIO(text)), lines_of(out)[0]["signals"], strict=True):
+        assert float(row["frequency_hz"]) == pytest.approx(signal["frequency_hz"], abs=0.01)
+        assert (row["file"], row["label"]) == (NAME, signal["label"])
+    assert score(NAME, "--csv", "-")[1].splitlines() == text.splitlines()
+
+
+def test_one_bad_file_does_not_stop_a_batch(score):
+    Path("0.cu8").touch()
+    Path("nothing").mkdir()
+    status, out, err = score("missing.cu8", ".", "nothing", "--json", "--html", "out.html")
+    lines = lines_of(out)
+    assert status == 1 and len(err.splitlines()) == 3
+    assert [(line["file"], "error" in line) for line in lines] == [
+        ("missing.cu8", True), ("0.cu8", True), (NAME, False), ("nothing", True),
+    ]  # fmt: skip
+    assert "missing.cu8" in Path("out.html").read_text(encoding="utf-8")
+
+
+def test_an_unforeseen_fault_does_not_stop_a_batch_either(score, monkeypatch):
+    monkeypatch.setattr(run, "find_signals", lambda samples: 1 / 0)
+    status, _, err = score(NAME, NAME)
+    assert status == 1 and err.count("ZeroDivisionError") == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (f"{NAME} {NAME} --model none.safetensors --json", "none.safetensors"),
+        (f"{NAME} {NAME} --format cu9", "not a sample format"),
+        (f"{NAME} --rate fast", "2.4M"),
+        (f"{NAME} --device tpu", "tpu"),
+        (f"{NAME} --csv {NAME}", "also an input"),
+        (f". --html {NAME}", "may be a capture"),
+        (f"--csv {NAME} other.cu8", "may be a capture"),
+        (f"{NAME} --csv {os.devnull}", "may be a capture"),
+        (f"{NAME} --csv x --html x", "both"),
+        (f"{NAME} --csv {NAME}/x.csv", "cannot be written"),
+        (f"{NAME} --csv - --json", "both print"),
+        (f"{NAME} --duration 1", "for streams"),
+        (f"{NAME} -", "on its own"),
+        ("- --html x.html", "record the stream"),
+        ("- --duration 0", "positive"),
+        ("zmq://127.0.0.1", "port"),
+        ("rtl_tcp://127.0.0.1:99999", "port"),
+        ("udp://127.0.0.1:1", "not a stream"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_no_file(score, arguments, cause):
+    before = Path(NAME).read_bytes()
+    status, out, err = score(*arguments.split())
+    assert (status, out) == (1, "") and cause in err and len(err.splitlines()) == 1
+    assert [path.name for path in Path().iterdir()] == [NAME] and Path(NAME).read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such names")
+def test_names_stay_text(score):
+    name = "=cmd <script>[red]é\x1b[2J\n\udcff.cu8"
+    Path(NAME).rename(name)
+    _, out, err = score(name, "gone\x1b[2J", "--csv", "out.csv", "--html", "out.html")
+    assert r"=cmd <script>[red]é\x1b[2J\n\udcff.cu8" in out and "\x1b" not in out + err
+    assert Path("out.csv").read_text(encoding="utf-8").splitlines()[1].startswith("'=cmd <script>[red]é")
+    page = Path("out.html").read_text(encoding="utf-8")
+    assert "<script" not in page and "&lt;script&gt;[red]é" in page
+    assert lines_of(score(name, "--json")[1])[0]["file"] == name
+
+
+def test_annotations_validate_and_land_in_their_own_capture(score, make, two_bursts):
+    captures = [{"core:sample_start": at, "core:frequency": hz} for at, hz in [(0, 100e6), (50_000, 200e6)]]
+    theirs = {"core:sample_start": 5, "core:sample_count": 9, "core:label": "mine"}
+    meta = make.sigmf(Path("b"), two_bursts, captures, [theirs])
+    assert score(meta, "--annotate")[0] == score(meta, "--annotate")[0] == 0
+    sigmf.fromfile(str(meta)).validate()
+    kept, _, second = json.loads(meta.read_text())["annotations"]
+    assert kept == theirs and second["core:sample_start"] == pytest.approx(60_000, abs=300)
+    assert second["core:freq_lower_edge"] < 199.9e6 < second["core:freq_upper_edge"]
+
+
+def test_a_closed_pipe_ends_quietly_and_nothing_slow_is_imported():
+    command = [sys.executable, "-X", "importtime", "-m", "rfgrn.score", NAME, NAME]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        process.stdout.close()
+        lines = process.stderr.read().splitlines()
+    assert all(line.startswith("import time:") for line in lines)
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "torch" in imported
+    assert not imported & {
+        "numba",
+        "sklearn",
+        "matplotlib",
+        "jinja2",
+        "h5py",
+        "sigmf",
+        "scipy.signal",
+        "rich",
+    }

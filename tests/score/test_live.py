@@ -1,0 +1,168 @@
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import wave
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import rfgrn
+from rfgrn.data.captures.sample_format import FORMATS
+from rfgrn.data.streams import feed
+from rfgrn.data.streams.blocks import Block
+from rfgrn.data.streams.feed import Feed, Piece
+from rfgrn.data.streams.open import Stream
+from rfgrn.radio.box import Box
+from rfgrn.radio.detection import find_signals
+from rfgrn.score import live
+from rfgrn.score.seams import Seams
+
+
+class Scripted:
+    """A feed whose pieces are cut at given samples, with no clock."""
+
+    pace = skipped = overflowed = 0
+    held_up = drained = False
+    error = None
+
+    def __init__(self, data, cuts):
+        self.data, self.position = data, len(data) // 2
+        self.spans = pairwise([0, *cuts, self.position])
+
+    def pieces(self, most):
+        for start, stop in self.spans:
+            self.drained = stop == self.position
+            yield Piece(start, self.data[2 * start : 2 * stop], self.drained)
+
+
+def stream_of(source, rate_hz):
+    return Stream("test", source, FORMATS["cu8"], False, rate_hz, None, ())
+
+
+def spans(results):
+    return np.array(
+        sorted((s.start_sample, s.start_sample + s.n_samples) for r in results for s in r.signals)
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_burst_is_reported_once_and_whole_wherever_the_pieces_end(make, seed, monkeypatch):
+    monkeypatch.setattr(live, "CONTEXT", 60_000)
+    rng = np.random.default_rng(seed)
+    bursts = [(5000 + 45_000 * i, rng.integers(2000, 35_000), rng.uniform(-0.4, 0.4)) for i in range(8)]
+    data = make.cu8(make.scene(bursts, 380_000, seed))
+    cuts = sorted(rng.choice(380_000, 14, replace=False).tolist())
+    results = list(live.results_of(stream_of(Scripted(data, cuts), 20_000), make.any_name))
+    np.testing.assert_allclose(spans(results), [(at, at + length) for at, length, _ in bursts], atol=300)
+    assert len(results) > 3 and results[-1].n_samples == 380_000
+
+
+def test_a_continuous_signal_is_reported_periodically_from_a_bounded_window(make, monkeypatch):
+    scanned = []
+    monkeypatch.setattr(live, "CONTEXT", 30_000)
+    monkeypatch.setattr(
+        live, "find_signals", lambda samples: scanned.append(len(samples)) or find_signals(samples)
+    )
+    data = make.cu8(make.scene([(0, 340_000, 0.2)], 340_000))
+    results = list(
+        live.results_of(stream_of(Scripted(data, range(25_000, 340_000, 25_000)), 20_000), make.any_name)
+    )
+    np.testing.assert_allclose(spans(results).ravel(), [0, 1e5, 1e5, 2e5, 2e5, 3e5, 3e5, 3.4e5], atol=1000)
+    assert [s.ongoing for result in results for s in result.signals] == [True, True, True, False]
+    assert max(scanned) < 150_000
+
+
+def test_a_box_that_moves_between_scans_is_neither_lost_nor_doubled():
+    for first_stop, second_stop in [(9010, 8990), (8990, 9010)]:
+        seams = Seams()
+        due = seams.ready([Box(5000, first_stop, 0.1, 0.05)], range(10_000), guard=1000, period=10**6)
+        due += seams.ready([Box(5010, second_stop, 0.101, 0.06)], range(11_000), guard=1000, period=10**6)
+        assert len(due) == 1
+
+
+def test_a_burst_inside_a_reported_carrier_is_a_signal_of_its_own():
+    seams, burst = Seams(), Box(99_000, 99_900, 0.1, 0.1)
+    seams.ready([Box(0, 100_000, 0.1, 1e-4), burst], range(100_000), guard=1000, period=50_000)
+    assert seams.ready([Box(0, 110_000, 0.1, 1e-4), burst], range(110_000), guard=1000, period=50_000) == [
+        (burst, False)
+    ]
+
+
+def test_times_include_dropped_samples(make, two_bursts):
+    data = make.cu8(two_bursts)
+    blocks = (block for block in [Block(data[:90_000]), Block(data[90_000:], lost=10**6)])
+    results = list(
+        live.results_of(stream_of(Feed(blocks, 2, rate_hz=1e6, duration_s=None), 1e6), make.any_name)
+    )
+    np.testing.assert_allclose(spans(results)[:, 0], [20_000, 1_060_000], atol=300)
+    assert (results[-1].dropped_samples, results[-1].n_samples) == (10**6, 1_100_000)
+    assert "the sender dropped 1,000,000" in results[-1].warnings[0]
+
+
+def test_a_short_stream_gives_the_result_of_its_file(two_bursts):
+    (result,) = rfgrn.score_stream(io.BytesIO(two_bursts.tobytes()), format="cf32", rate_hz=1e6)
+    assert result.signals == rfgrn.score_capture(two_bursts, rate_hz=1e6).signals
+
+
+def test_a_source_that_goes_quiet_has_its_signals_reported(make, two_bursts, monkeypatch):
+    monkeypatch.setattr(feed, "QUIET_S", 0.1)
+    out, into = os.pipe()
+    with os.fdopen(out, "rb") as source, os.fdopen(into, "wb", buffering=0) as sink:
+        sink.write(make.cu8(two_bursts[10_000:33_000]))
+        results = rfgrn.score_stream(source)
+        assert next(results).signals[0].start_sample == pytest.approx(10_000, abs=300)
+        sink.close()
+        assert [result.signals for result in results] == [()]
+
+
+def test_what_was_found_before_a_source_failed_comes_first(make, two_bursts):
+    def blocks():
+        yield Block(make.cu8(two_bursts))
+        raise ConnectionResetError("reset by peer")
+
+    results = live.results_of(
+        stream_of(Feed(blocks(), 2, rate_hz=None, duration_s=None), None), make.any_name
+    )
+    assert len(next(results).signals) == 2
+    with pytest.raises(rfgrn.InputError, match="reset by peer"):
+        next(results)
+
+
+def test_bytes_that_are_not_cu8_are_refused_unless_the_format_is_given(two_bursts):
+    parts, wav = two_bursts.view(np.float32), io.BytesIO()
+    with wave.open(wav, "wb") as file:
+        file.setparams((2, 1, 48_000, 0, "NONE", ""))
+        file.writeframes(b"\x80" * 4000)
+    cases = {
+        "--format cf32": parts.tobytes(),
+        "--format cs8": (parts * 128).astype(np.int8).tobytes(),
+        "--format cs16": (parts * 2**15).astype(np.int16).tobytes(),
+        "its path": wav.getvalue(),
+        "no samples": b"",
+    }
+    for cause, data in cases.items():
+        with pytest.raises(rfgrn.InputError, match=cause):
+            list(rfgrn.score_stream(io.BytesIO(data)))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize(("number", "option"), [(signal.SIGINT, "--json"), (signal.SIGTERM, "--rate=1M")])
+def test_a_signal_ends_the_command_cleanly_with_all_that_had_arrived(make, number, option, tmp_path):
+    data = make.cu8(make.scene([(20_000, 12_000, 0.2), (1_100_000, 12_000, 0.3)], 1_200_000))
+    command = [sys.executable, "-m", "rfgrn", "score", "-", option, "--csv", tmp_path / "out.csv"]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, stderr=-1) as process:
+        process.stdin.write(data)
+        process.stdin.flush()
+        out = process.stdout.readline()
+        process.send_signal(number)
+        out = (out + process.stdout.read()).decode()
+        assert (process.wait(), process.stderr.read()) == (0, b"")
+    if option == "--json":
+        assert json.loads(out.splitlines()[-1])["n_samples"] == 1_200_000
+    else:
+        assert "read as cu8" in out and out.endswith("2 signals in 1.2 s; 0 samples dropped\n")
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 3
