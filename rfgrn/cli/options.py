@@ -1,6 +1,7 @@
 """Options and checks that several commands share."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ class Numbers(click.ParamType):
             self.fail(f"{value!r} is not a list like -20,-10,0.", param, ctx)
 
 
-def check_exclusive(reason: str, first: dict[str, object], second: dict[str, object]) -> None:
+def check_exclusive(reason: str, first: Mapping[str, object], second: Mapping[str, object]) -> None:
     """Refuse an option of `first` together with one of `second`. Options that were not given are None."""
     given = [
         next((name for name, value in side.items() if value is not None), None) for side in (first, second)

@@ -31,16 +31,15 @@ def trained(
 ) -> Iterator[dict[str, Model]]:
     """Train and save a model for each path, and yield them by name.
 
-    The checkpoints in ``PATH.resume`` stay until the block has finished, so a command that is
-    interrupted after its training does not train again either.
+    The checkpoints are in the first path's ``PATH.resume``, where the trainings share what they can. They
+    stay until the block has finished, so a command that is interrupted later does not train again either.
     """
-    folders, models = {path: path.with_name(f"{path.name}.resume") for path in recipes}, {}
+    folder, models = Path(f"{next(iter(recipes))}.resume"), {}
     learn = partial(fine_tune, start=start) if start else train
     for path, recipe in recipes.items():
         progress = prefixed(Printer(), path.stem)
-        model = learn(data, recipe, seed=seed, device=device, checkpoint_dir=folders[path], progress=progress)
+        model = learn(data, recipe, seed=seed, device=device, checkpoint_dir=folder, progress=progress)
         write_model(model, path)
         models[path.stem] = model
     yield models
-    for folder in folders.values():
-        discard_checkpoints(folder)
+    discard_checkpoints(folder)

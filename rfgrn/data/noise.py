@@ -8,11 +8,11 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Rows, row_numbers
 from rfgrn.radio.tuning import OVERSAMPLING, PASSBAND, passband
 
-_PASSED = PASSBAND / OVERSAMPLING  # the tuner's passband, in cycles a sample
+PASSED = PASSBAND / OVERSAMPLING  # the tuner's passband, in cycles a sample
 _NOISE_BANDWIDTH = 0.975 * PASSBAND  # in signal bandwidths, less the tuner's soft edges
-_SMOOTHING = 16  # samples
+_SMOOTHING = 4  # samples
 _ON = 0.3  # of the power-weighted mean power
-_GUARD = (0.55 / OVERSAMPLING, 0.45 * _PASSED)  # outside the signal's band, inside the flat passband
+_GUARD = (0.55 / OVERSAMPLING, 0.45 * PASSED)  # outside the signal's band, inside the flat passband
 _LEAST_SNR = 0.01
 
 
@@ -35,14 +35,14 @@ def white_noise(count: int, rng: np.random.Generator) -> np.ndarray:
 
 def passed(noise: np.ndarray) -> np.ndarray:
     """What the tuner lets through of white noise."""
-    return np.fft.ifft(np.fft.fft(noise) * passband(len(noise), _PASSED))
+    return np.fft.ifft(np.fft.fft(noise) * passband(len(noise), PASSED))
 
 
 def signal_and_noise(iq: np.ndarray, snr_db: float) -> tuple[float, float]:
     """The power of a tuned signal while it is on, and of the noise in its band, given their ratio."""
     power = np.square(np.abs(iq), dtype=float)
     envelope = np.convolve(power, np.ones(_SMOOTHING) / _SMOOTHING, "same")
-    received = envelope[envelope >= _ON * (envelope @ envelope) / envelope.sum()].mean()
+    received = np.median(envelope[envelope >= _ON * (envelope @ envelope) / envelope.sum()])
     noise = received / (10 ** (snr_db / 10) + _NOISE_BANDWIDTH)
     return noise * 10 ** (snr_db / 10), noise
 

@@ -77,7 +77,7 @@ def read(path: Path, *, format: str | None, rate_hz: float | None) -> Dataset:
     if not files.paths:
         raise InputError("is a folder with neither captures nor a known data set; give the data file in it")
     marked = [len(marked_classes(recording)) for _, recording in files]
-    by_annotation = any(marked) and 2 * np.count_nonzero(marked) >= len(marked)
+    by_annotation = any(marked) and 2 * sum(map(bool, marked)) >= len(marked)
     most = int(np.clip(_MOST_FRAMES // max(sum(marked), len(marked), 1), 1, _FRAMES_A_RECORDING))
     frames = list(_harvest(files, by_annotation, most))
     if not frames:

@@ -6,6 +6,7 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.noise import (
+    PASSED,
     added_noise,
     own_samples,
     own_snr_db,
@@ -15,12 +16,14 @@ from rfgrn.data.noise import (
     white_noise,
 )
 from rfgrn.radio.box import Box
+from rfgrn.radio.detection import measure_box
 from rfgrn.radio.tuning import OVERSAMPLING, cut_frames
 
-_SNR_DB = (3.0, 35.0)  # drawn evenly; a draw over the frame's own SNR adds no noise
+_SNR_DB = (0.0, 32.0)  # drawn evenly; a draw over the frame's own SNR adds no noise
 _BANDWIDTH_SPREAD = 0.15  # standard deviations: of the log
 _OFFSET_SPREAD = 0.04  # in bandwidths
-_WHOLE = 0.4  # the share of variants that keep the whole frame
+_WHOLE = 0.4  # shares of the variants: those that keep the whole frame
+_MEASURED_ANEW = 0.6
 _SHORTEST = 0.25  # of the frame
 _FEWEST_SAMPLES = 300
 
@@ -38,11 +41,11 @@ def varied(data: Dataset, rows: np.ndarray, rng: np.random.Generator, *, boldnes
     return replace(variants, x=x, snr_db=None, own_snr_db=None, given_test=None)
 
 
-def evenly(data: Dataset, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """`count` of `rows` for each class among them, shared evenly by its recordings, and then their frames."""
+def evenly(data: Dataset, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` rows of each class, shared evenly among its recordings, and then among their frames."""
     groups, chosen = np.zeros(len(data), int) if data.groups is None else data.groups, []
-    for label in np.unique(data.y[rows]):
-        members = rows[data.y[rows] == label]
+    for label in np.unique(data.y):
+        members = np.flatnonzero(data.y == label)
         recordings = np.resize(rng.permutation(np.unique(groups[members])), count)
         for recording, share in zip(*np.unique(recordings, return_counts=True), strict=True):
             chosen.append(np.resize(rng.permutation(members[groups[members] == recording]), share))
@@ -61,6 +64,13 @@ def _variant(
     share = 1.0 if rng.random() < _WHOLE else rng.uniform(_SHORTEST, 1)
     count = min(max(round(share * len(iq)), _FEWEST_SAMPLES), len(iq))
     start = int(rng.integers(len(iq) - count + 1))
-    offset = rng.normal(0, boldness * _OFFSET_SPREAD) / OVERSAMPLING
-    bandwidth = rng.lognormal(0, boldness * _BANDWIDTH_SPREAD) / OVERSAMPLING
-    return cut_frames(received, Box(start, start + count, offset, bandwidth), length=length, most=1)[0]
+    box = Box(start, start + count, 0.0, 1 / OVERSAMPLING)
+    if rng.random() < _MEASURED_ANEW:  # noise hides skirts, so a weak on-off signal gets a far narrower box
+        measured = measure_box(received, box.start, box.stop, (-PASSED / 2, PASSED / 2))
+        box = measured if measured.snr_db > 0 else box
+    box = replace(
+        box,
+        offset=box.offset + box.bandwidth * rng.normal(0, boldness * _OFFSET_SPREAD),
+        bandwidth=box.bandwidth * rng.lognormal(0, boldness * _BANDWIDTH_SPREAD),
+    )
+    return cut_frames(received, box, length=length, most=1)[0]

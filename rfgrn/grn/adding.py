@@ -1,24 +1,70 @@
 """Adding the classes of a data set to a model, which keeps its own."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.screening import usable
+from rfgrn.data.variants import evenly, varied
 from rfgrn.errors import InputError
-from rfgrn.grn.model import Model
-from rfgrn.grn.new_class import with_class
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.densities import at_least_noise, fit_mixture
+from rfgrn.grn.joint import JOINT_FIT
+from rfgrn.grn.model import MAX_CLASSES, Model
+from rfgrn.grn.new_class import usual_noise, with_class, with_density
+from rfgrn.mixture.density import Mixture
 from rfgrn.radio.names import canonical_name
+
+_VARIANTS = 600
+_WEAKEST_SHARE = 0.02  # of the variants: their lead over the known classes sets the handicap
+_MOST_HANDICAP = 15.0  # nats; a class with a wider lead has no neighbours to protect
 
 
 def with_classes(model: Model, data: Dataset, *, seed: int = 0) -> tuple[Model, list[str]]:
     """A copy of `model` with each class of `data` that it lacks, and notes on what was done."""
     data = usable(data)
-    known = {canonical_name(str(name)).casefold() for name in model.classes}
-    old = [name for name in data.classes if canonical_name(name).casefold() in known]
+    if data.tuned != model.origin.tuned:
+        mine, its = ("recordings", "ready-cut frames")[:: 1 if data.tuned else -1]
+        raise InputError(f"{data.name}: holds {mine}, but the model learned from {its}; fine-tune it instead")
+    known = {_spelling(name) for name in model.classes}
+    old = [name for name in data.classes if _spelling(name) in known]
     if len(old) == len(data.classes):
-        raise InputError(f"{data.name}: the model has all of its classes already; rename them, or fine-tune")
-    notes = [f"The model has {', '.join(old)} already, so those frames were not used."] if old else []
+        raise InputError(f"{data.name}: the model has all of its classes already; give them new names")
+    if len(model.classes) + len(data.classes) - len(old) > MAX_CLASSES:
+        raise InputError(f"{data.name}: would take the model past {MAX_CLASSES:,} classes; add fewer")
+
     for label, name in enumerate(data.classes):
-        if name not in old:
-            model = with_class(model, data.x[np.flatnonzero(data.y == label)], name, seed=seed)
-    return model, notes
+        if name in old:
+            continue
+        examples = data.subset(np.flatnonzero(data.y == label))
+        if data.tuned:
+            model = with_density(model, _burst_density(model, examples, seed), examples.x, name)
+        else:
+            model = with_class(model, examples.x[:], name, seed=seed)
+    unused = f"The model has {', '.join(map(str, old))} already, so those frames were not used."
+    return model, [unused] if old else []
+
+
+def _spelling(name: object) -> str:
+    return canonical_name(str(name)).casefold()
+
+
+def _burst_density(model: Model, examples: Dataset, seed: int) -> Mixture:
+    """The joint density of a few bursts' variants, weighted to claim them and little else.
+
+    A new class is often one device of a known modulation. Its density is then the tighter, and wins some
+    way beyond its own signals, so it gives up half of the lead that its weakest variants have.
+    """
+    rng, classifier = np.random.default_rng(seed), model.classifier
+    joint = classifier.joint_densities()
+    variants = varied(examples, evenly(examples, _VARIANTS, rng), rng)
+    to_vectors = partial(classifier.joint_vectors, feature_scale=joint.feature_scale)
+    vectors = map_frames(partial(classifier.per_window, to_vectors), variants.x, model.device)
+    mixture = at_least_noise(fit_mixture(vectors, JOINT_FIT, rng), usual_noise(joint))
+
+    rivals = joint.densities(vectors.to(model.device))[:, : classifier.temperature.n_classes]
+    leads = mixture.log_density(vectors.numpy()) - rivals.logsumexp(1).cpu().numpy()
+    handicap = np.clip(np.quantile(leads, _WEAKEST_SHARE) / 2, 0, _MOST_HANDICAP)
+    return replace(mixture, weights=mixture.weights * np.exp(-handicap))

@@ -25,7 +25,6 @@ from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.fine_tuning import fine_tune, tuning_recipe
 from rfgrn.grn.model import Model, check_length
 from rfgrn.grn.model_file import read_model, write_model
-from rfgrn.grn.new_class import with_class
 from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Printer, silent
@@ -173,22 +172,18 @@ class GRN(ClassifierMixin, BaseEstimator):
             raise InputError(f"the model has the class {label!r} already; give a new label")
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(f"label is {label!r}; give one of the same type as {known[0]!r}")
-        self._check_priors_cover(repr(label))
-        self.model_ = with_class(self.model_, _frames(X), label, seed=self._seed())
-        return self
+        frames = _frames(X)
+        return self.add_classes(
+            Dataset(frames, np.zeros(len(frames), int), (label,), tuned=self.model_.origin.tuned)
+        )
 
     def add_classes(self, data: Dataset) -> Self:
         """Add each class of `data` that the model lacks, as from a folder of a few recordings."""
         check_is_fitted(self)
-        self._check_priors_cover("a new class")
+        if not isinstance(self.priors, str | None):
+            raise InputError("priors give a new class no weight; set them to None, add it, and set them anew")
         self.model_, _ = with_classes(self.model_, data, seed=self._seed())
         return self
-
-    def _check_priors_cover(self, newcomer: str) -> None:
-        if not isinstance(self.priors, str | None):
-            raise InputError(
-                f"priors give {newcomer} no weight; set them to None, add it, and then set them anew"
-            )
 
     def as_torch(self) -> torch.nn.Module:
         """A copy of the function that `predict_log_proba` computes, differentiable end to end.

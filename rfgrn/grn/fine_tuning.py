@@ -15,17 +15,26 @@ from rfgrn.grn.model import Model
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Progress, silent
 
-_RATE = 0.1  # of the rate that the model was trained at
+# A faster rate fits no better, and squeezes out of the features what marks a stranger.
+_RECIPE = Recipe("fine-tuned", learning_rate=1e-3, epochs=4, min_steps=60)
+_INHERITED = (
+    "network",
+    "unit_range",
+    "optimiser",
+    "augment",
+    "attack_weight",
+    "attack_psr_db",
+    "tuning_psr_db",
+)
 _VARIANTS = 3000  # for all classes together
 _VARIANTS_A_CLASS = (100, 600)  # fewest and most
 _VALIDATION_SHARE = 0.3  # of the number for training
+_VALIDATION_BOLDNESS = 1.5
 
 
 def tuning_recipe(start: Model, *, epochs: float | None = None) -> Recipe:
-    """The model's own recipe, made short and gentle."""
-    name = f"{start.recipe.name.removesuffix(' baseline').removesuffix(' fine-tuned')} fine-tuned"
-    rate = start.recipe.learning_rate * (1 if "fine-tuned" in start.recipe.name else _RATE)
-    recipe = replace(start.recipe, name=name, head="map", learning_rate=rate, epochs=4, min_steps=60)
+    """A short, gentle training of the model's network, with the augmentation and attacks that it had."""
+    recipe = replace(_RECIPE, **{field: getattr(start.recipe, field) for field in _INHERITED})
     return choose_recipe(recipe, epochs=epochs)
 
 
@@ -35,7 +44,9 @@ def fine_tune(
 ) -> Model:  # fmt: skip
     """Like `rfgrn.grn.algorithm.train`, but from `start`'s network. Only the classes of `data` remain."""
     data = trainable(data)
-    lessons, rows, held_out = _variants(data, seed) if data.tuned else (data, *validation_split(data, seed))
+    lessons, rows, held_out = (
+        _variants(data, seed, progress) if data.tuned else (data, *validation_split(data, seed))
+    )
     if lessons.x.shape[2] != start.classifier.length:
         lessons = replace(lessons, x=_Windows(lessons.x, start.classifier))
     model = fit(
@@ -45,16 +56,23 @@ def fine_tune(
     return replace(model, seen=np.union1d(start.seen, digests(data)), origin=origin_of(data, seed))
 
 
-def _variants(data: Dataset, seed: int) -> tuple[Dataset, np.ndarray, np.ndarray]:
-    rng, everything = np.random.default_rng(seed), np.arange(len(data))
-    count = int(np.clip(_VARIANTS // len(data.classes), *_VARIANTS_A_CLASS))
-    training = varied(data, evenly(data, everything, count, rng), rng)
-    validation = varied(
-        data, evenly(data, everything, int(_VALIDATION_SHARE * count), rng), rng, boldness=1.5
-    )
-    y = np.concatenate([training.y, validation.y])
-    lessons = Dataset(Joined([training.x, validation.x]), y, data.classes, tuned=True)
-    return lessons, *np.split(np.arange(len(y)), [len(training)])
+def _variants(data: Dataset, seed: int, progress: Progress) -> tuple[Dataset, np.ndarray, np.ndarray]:
+    """Equally many variants of each class, the rows of them to train on, and those to validate on.
+
+    A handful of recordings can spare none for validation. Its variants stray further instead, so that
+    the next recording is not unknown for differing a little.
+    """
+    rng, n_classes = np.random.default_rng(seed), len(data.classes)
+    count = int(np.clip(_VARIANTS // n_classes, *_VARIANTS_A_CLASS))
+    parts: list[Dataset] = []
+    for size, boldness in [(count, 1.0), (int(_VALIDATION_SHARE * count), _VALIDATION_BOLDNESS)]:
+        for rows in evenly(data, size, rng).reshape(n_classes, size):
+            progress("variants", len(parts), 2 * n_classes, "")
+            parts.append(varied(data, rows, rng, boldness=boldness))
+    progress("variants", len(parts), len(parts), "")
+    y = np.concatenate([part.y for part in parts])
+    lessons = Dataset(Joined([part.x for part in parts]), y, data.classes, tuned=True)
+    return lessons, np.arange(n_classes * count), np.arange(n_classes * count, len(y))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import torch
 from rfgrn.data.dataset import digests
 from rfgrn.data.rows import Rows
 from rfgrn.grn.augment import augment
-from rfgrn.grn.batches import as_tensor, map_frames
+from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
 from rfgrn.grn.joint import JOINT_FIT, JointDensities
 from rfgrn.grn.model import Model
@@ -40,15 +40,17 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
         max_components=min(JOINT_FIT.max_components, 1 + n // _EXAMPLES_PER_COMPONENT),
         max_rank=min(JOINT_FIT.max_rank, 1 + n // _EXAMPLES_PER_FACTOR),
     )
-    vectors = map_frames(
-        lambda x: classifier.joint_vectors(classifier.reader.read(x), joint.feature_scale),
-        examples.cpu().numpy(),
-        model.device,
-    )
-    mixture, known = fit_mixture(vectors, limits, rng), joint.densities.mixtures
+    vectors = classifier.joint_vectors(classifier.reader.read(examples), joint.feature_scale)
     # A few examples understate their class's spread and misplace its mean.
-    floor = (1 + _DOUBT / n) * np.median([other.weights @ other.noise_variances for other in known])
-    return with_density(model, at_least_noise(mixture, floor), frames, label)
+    mixture = at_least_noise(fit_mixture(vectors.cpu(), limits, rng), (1 + _DOUBT / n) * usual_noise(joint))
+    return with_density(model, mixture, frames, label)
+
+
+def usual_noise(joint: JointDensities) -> float:
+    """The median of the classes' mean noise variances."""
+    return float(
+        np.median([np.average(m.noise_variances, weights=m.weights) for m in joint.densities.mixtures])
+    )
 
 
 def with_density(model: Model, mixture: Mixture, frames: Rows, label: Any) -> Model:

@@ -25,4 +25,4 @@ def inherit(run: Run, classifier: Classifier, start: Classifier) -> None:
     weight = _FIRST_MARGIN * means / means.square().sum(1).mean().clamp_min(1e-12)
     linear = next(layer for layer in classifier.head.modules() if isinstance(layer, torch.nn.Linear))
     linear.weight.copy_(weight)
-    linear.bias -= (weight * (centre + means / 2)).sum(1).to(run.device)
+    linear.bias.sub_((weight * (centre + means / 2)).sum(1).to(run.device))
