@@ -5,15 +5,66 @@ from pathlib import Path
 import click
 
 from rfgrn.cli import options
+from rfgrn.errors import InputError
+from rfgrn.report.readable import printable
 
 
 @click.command()
 @click.argument("path", type=options.PATH)
-def info(path: Path) -> None:
-    """Describe a data set or a model."""
-    facts = _model_facts(path) if _is_safetensors(path) else _data_facts(path)
+@options.sample_format
+@options.rate
+def info(path: Path, format: str | None, rate_hz: float | None) -> None:
+    """Describe a data set, a model, a capture or a folder of captures."""
+    if _is_safetensors(path):
+        _show(_model_facts(path))
+    elif not _is_capture(path, format):
+        _show(_data_facts(path))
+    elif path.is_dir():
+        _show_folder(path, format, rate_hz)
+    else:
+        _show_capture(path, format, rate_hz)
+
+
+def _show(facts: list[tuple[str, object]]) -> None:
     for name, value in facts:
-        click.echo(f"{name:<11}{value}")
+        click.echo(f"{name:<11}{printable(str(value))}")
+
+
+def _is_capture(path: Path, format: str | None) -> bool:
+    """Data sets come first where the name leaves it open, as it does for a folder or a .bin file."""
+    from rfgrn.data.captures.open import is_capture
+    from rfgrn.data.captures.raw import VAGUE_SUFFIXES
+    from rfgrn.data.load import FORMATS
+
+    if path.is_dir() or (path.is_file() and path.suffix.lower() in VAGUE_SUFFIXES):
+        return is_capture(path) and not any(known.recognises(path, b"") for known in FORMATS)
+    return format is not None or is_capture(path)
+
+
+def _show_folder(folder: Path, format: str | None, rate_hz: float | None) -> None:
+    from rfgrn.data.captures.open import capture_files
+
+    paths, failed = capture_files(folder), 0
+    for index, path in enumerate(paths):
+        if index:
+            click.echo()
+        try:
+            _show_capture(path, format, rate_hz)
+        except InputError as error:
+            _show([("Not read", error)])
+            failed += 1
+    if failed:
+        raise InputError(f"{folder}: {failed:,} of {len(paths):,} captures were not read; see why above")
+
+
+def _show_capture(path: Path, format: str | None, rate_hz: float | None) -> None:
+    from rfgrn.cli.capture_facts import capture_facts
+    from rfgrn.data.captures.open import open_recordings
+
+    for index, recording in enumerate(open_recordings(path, format=format, rate_hz=rate_hz)):
+        if index:
+            click.echo()
+        _show(capture_facts(recording))
 
 
 def _is_safetensors(path: Path) -> bool:

@@ -83,7 +83,7 @@ def _free_name(path: Path) -> Path:
 
 
 def _new_document(recording: Recording, path: Path) -> Fields:
-    """Metadata for a file of one segment, with a capture for each of its runs of bytes."""
+    """Metadata that describes a raw or WAV file as it was opened."""
     segment = recording.segments[0]
     rows = cast(FileRows, cast(StoredSamples, segment.samples).rows)
     sample_format = rows.sample_format
@@ -91,19 +91,20 @@ def _new_document(recording: Recording, path: Path) -> Fields:
         raise InputError(
             "cannot be annotated: SigMF has no 24-bit type; convert it to 32 bits, or use --json"
         )
-    captures, start, end = [], 0, 0
-    for offset, size in rows.data.runs:
-        capture = {"core:frequency": segment.centre_hz, "core:header_bytes": offset - end}
-        captures.append({"core:sample_start": start, **_stated(capture)})
-        start, end = start + size // sample_format.sample_bytes, offset + size
+    if len(rows.data.runs) > 1:
+        raise InputError("cannot be annotated: SigMF readers trip on its many data chunks; use --json")
+    offset, size = rows.data.runs[0]
+    capture = {"core:sample_start": 0} | _stated(
+        {"core:frequency": segment.centre_hz, "core:header_bytes": offset}
+    )
     header = {
         "core:datatype": sample_format.sigmf_name,
         "core:version": _VERSION,
         "core:sample_rate": recording.sample_rate_hz,
         "core:dataset": path.name if path.suffix.lower() != sigmf_pair.DATA else None,
-        "core:trailing_bytes": path.stat().st_size - end,
+        "core:trailing_bytes": path.stat().st_size - offset - size,
     }
-    return {"global": _stated(header), "captures": captures, "annotations": []}
+    return {"global": _stated(header), "captures": [capture], "annotations": []}
 
 
 def _annotation(signal: Found, metadata: Metadata, origin: int, generator: str) -> Fields:

@@ -28,7 +28,7 @@ _CANDIDATES = (
     "cs32_be",
 )
 _BLOCK_BYTES = 512
-_BLOCKS = 64
+_BLOCKS = 48
 _MIN_BLOCKS = 2  # fewer contradict nothing
 
 # All in bits a byte.
@@ -46,7 +46,7 @@ class Evidence:
         raw = np.concatenate([data.read(s.start * _BLOCK_BYTES, s.stop * _BLOCK_BYTES) for s in spans])
         blocks = raw.reshape(-1, _BLOCK_BYTES)
         blocks = blocks[(blocks[:, 16:] != blocks[:, :-16]).any(axis=1)]  # silence fits every format
-        self._blocks = blocks[:: max(1, len(blocks) // _BLOCKS)]
+        self._blocks = blocks[:: len(blocks) // _BLOCKS + 1]
 
     def cost(self, sample_format: SampleFormat) -> float:
         """Bits a byte."""
@@ -54,7 +54,11 @@ class Evidence:
             return 0.0
         stored = self._stored(sample_format)
         with np.errstate(all="ignore"):
-            bits = _float_bits(stored) if sample_format.dtype.kind == "f" else _integer_bits(stored)
+            bits = (
+                _float_bits(stored)
+                if sample_format.dtype.kind == "f"
+                else _integer_bits(stored, sample_format.zero)
+            )
         return float(np.minimum(bits / sample_format.width, _NONSENSE).mean())
 
     @cached_property
@@ -66,15 +70,18 @@ class Evidence:
 
     def contradicts(self, sample_format: SampleFormat) -> bool:
         """Whether another format plainly fits better."""
-        cost = self.cost(sample_format)
-        if len(self._blocks) < _MIN_BLOCKS or (sample_format.dtype.kind == "f" and cost < _RANDOM):
+        if len(self._blocks) < _MIN_BLOCKS:
             return False
-        best = self.likely[0]
-        if best.width > sample_format.width and _is_generated(
+        cost, best = self.cost(sample_format), self.likely[0]
+        # Formats of one width read the same words, and each can flatter a strong signal in the other.
+        if cost <= self.cost(best) + (_PLAINLY if best.width == sample_format.width else 2 * _CLOSE):
+            return False
+        # Generated signals repeat themselves in ways that another format can code by luck.
+        if sample_format.dtype.kind == "f":
+            return cost >= _RANDOM or (best.name, sample_format.name) == ("cf32", "cf64")
+        return best.width == sample_format.width or not _is_generated(
             self._stored(sample_format), sample_format.zero
-        ):
-            return False
-        return cost > self.cost(best) + _PLAINLY
+        )
 
     def _stored(self, sample_format: SampleFormat) -> np.ndarray:
         """The components, of shape (n_blocks, n, 2)."""
@@ -124,15 +131,13 @@ def settle_format(
 
 
 def _is_generated(stored: np.ndarray, zero: float) -> bool:
-    """Whether integers take few values or lie along I. Two such values pack well into one wider word.
+    """Whether integers take few values or lie along I.
 
-    The two halves of true wider words also lie along I, but there I is uniform, or Q is its sign.
+    The two halves of wider words also lie along I, but there I is uniform, or Q follows its sign.
     """
-    if stored.dtype.kind == "f":
-        return False
     i, q = (stored.astype(float) - zero).reshape(-1, 2).T
     counts, _ = np.histogram(i, 8, np.array([-0.5, 0.5]) * 256.0**stored.itemsize)
-    halves = counts.min() > 0.7 * counts.max() or np.mean((i < 0) == (q < 0)) > 0.8
+    halves = counts.min() > 0.7 * counts.max() or abs(np.cov(i < 0, q < 0)[0, 1]) > 0.015
     return len(np.unique(stored)) <= 8 or bool(np.var(i) > 4 * np.var(q) and not (halves and q.std()))
 
 
@@ -147,18 +152,20 @@ def _gaussian_bits(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
     return np.logaddexp2(0, np.log2(2 * np.pi * np.e * variance) + 2 * (np.log2(peak) - np.log2(step))) / 2
 
 
-def _integer_bits(stored: np.ndarray) -> np.ndarray:
+def _integer_bits(stored: np.ndarray, zero: float) -> np.ndarray:
     values = stored.astype(np.int64)
     step = np.gcd.reduce(values - values.flat[0], axis=None)  # a short converter's codes in a long word
     bits = _gaussian_bits(values.astype(float), max(step, 1))
-    limits = np.iinfo(stored.dtype)
-    low, high = values <= limits.min + (limits.min < 0), values == limits.max
+    silent = (abs(values[..., :1] - zero) < 1) & (abs(values[..., 1:] - zero) < 1)
+    bits = np.where(silent, np.minimum(bits, 1 - np.log2(silent.mean()) / 2), bits)
+    low, high = values == values.min(), values == values.max()
     # Clipping puts many values on both rails, and each costs only the choice of a rail. Small values of the
     # other signedness land there too, but they also crowd the codes just inside.
-    inside = np.minimum(values - limits.min, limits.max - values)[~(low | high)]
-    if np.sum(inside < (limits.max - limits.min) / 40) > 0.35 * len(inside):
+    inside = np.minimum(values - values.min(), values.max() - values)[~(low | high)]
+    share = min(low.mean(), high.mean())
+    if share < 0.02 or np.sum(inside < np.ptp(values) / 40) > 0.25 * len(inside):
         return bits
-    return np.where(low | high, np.minimum(bits, -np.log2(min(low.mean(), high.mean()))), bits)
+    return np.where(low | high, np.minimum(bits, -np.log2(share)), bits)
 
 
 def _float_bits(stored: np.ndarray) -> np.ndarray:
@@ -172,7 +179,8 @@ def _float_bits(stored: np.ndarray) -> np.ndarray:
     used = int(np.bitwise_or.reduce(mantissas, axis=None)) | 2**limits.nmant
     values = np.where(normal, stored, 0).astype(float)
     bits = _gaussian_bits(values, np.abs(values) * (float(limits.eps) * (used & -used)))
-    # Programs write zero, infinity and one kind of NaN. Other NaNs and subnormal numbers are misread bytes.
+    # Programs write zero, infinity and one kind of NaN, which say nothing. Other NaNs and subnormals are
+    # misread bytes.
     plain_nan = np.array(np.nan, magnitude.dtype).view(patterns.dtype)
     special = (magnitude == 0) | np.isinf(magnitude) | (patterns == plain_nan)
-    return np.where(normal, bits, np.where(special, 8.0 * stored.itemsize / 4, np.inf))
+    return np.zeros(1) if special.all() else np.where(normal, bits, np.inf)[~special]

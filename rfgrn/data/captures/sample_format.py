@@ -7,7 +7,7 @@ import numpy as np
 
 from rfgrn.errors import InputError
 
-WILD = 2.0**40  # a float this large is damage: its square would swamp any sum of powers
+WILD_EXPONENT = 40  # a float past 2 ** this is damage: its square would swamp any sum of powers
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class SampleFormat:
     def to_complex(self, stored: np.ndarray, doublings: int = 0) -> np.ndarray:
         """Components in the order I, Q, I, Q as complex64 of shape (n,), times 2 ** `doublings`.
 
-        A sample that is NaN, infinite or beyond `WILD` becomes 0.
+        A sample that is NaN, infinite or wild becomes 0.
         """
         with np.errstate(over="ignore", invalid="ignore"):
             if doublings or (self.zero and self.width > 2):  # float32 would lose these before they are scaled
@@ -83,8 +83,8 @@ class SampleFormat:
             else:
                 values = self.scaled(stored, np.float32).reshape(-1)
             samples = values.view(np.complex64)
-            if self.dtype.kind == "f" and not values @ values < WILD**2:
-                return np.where(np.abs(samples) < WILD, samples, np.complex64(0))
+            if self.dtype.kind == "f" and not values @ values < 4.0**WILD_EXPONENT:
+                return np.where(np.abs(samples) < 2.0**WILD_EXPONENT, samples, np.complex64(0))
         return samples
 
 

@@ -1,0 +1,94 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sigmf
+
+from rfgrn.data.captures.annotate import write_annotations
+from rfgrn.data.captures.open import capture_files, from_array, open_recordings
+from rfgrn.data.captures.recording import Annotation
+from rfgrn.errors import InputError
+from rfgrn.radio.box import Box
+
+
+def annotate(path, label="QPSK", **options):
+    (recording,) = open_recordings(path, **options)
+    found = [(recording.segments[-1], Box(10, 110, 0.1, 0.2), label, "confidence 0.9")]
+    meta_path = write_annotations(recording, found, generator="rfgrn 1.0")
+    return meta_path, json.loads(meta_path.read_bytes())
+
+
+def summary(recording):
+    (segment,) = recording.segments
+    return recording.sample_rate_hz, segment.centre_hz, segment.annotations, segment.samples[:].tobytes()
+
+
+@pytest.mark.parametrize("name", ["a_433M_250k.cs16", "vague.bin", "plain.wav", "é.sigmf-data"])
+def test_a_file_without_metadata_gets_valid_metadata_and_opens_the_same(name, iq, encode, wav_bytes):
+    data = encode(iq, "<i2")
+    contents = (
+        wav_bytes((b"data", data), (b"LIST", bytes(14)))
+        if name == "plain.wav"
+        else data + b"x" * (name == "vague.bin")
+    )
+    Path(name).write_bytes(contents)
+    before = summary(open_recordings(name, format="cs16")[0])
+    meta_path, document = annotate(name, format="cs16")
+    sigmf.validate.validate(document)
+    assert meta_path == Path(name).with_suffix(".sigmf-meta") and Path(name).read_bytes() == contents
+    assert summary(open_recordings(name)[0]) == summary(open_recordings(meta_path)[0]) == before
+    assert len(capture_files(".")) == 1
+    assert np.array_equal(sigmf.fromfile(meta_path).read_samples(0, 1000), iq[:1000])
+
+
+def test_a_rerun_replaces_our_annotations_and_keeps_everything_else(iq, write_sigmf):
+    captures = [{"sample_start": 50, "frequency": 1e6}, {"sample_start": 2050, "frequency": 2e6}]
+    theirs = [{"sample_start": 3050, "label": "é", "generator": "rfgrn user", "x:y": [1]}]
+    path = Path(write_sigmf("a", iq.tobytes(), captures, theirs, offset=50, **{"x:serial": 2**70}))
+    path.chmod(0o640)
+    original = json.loads(path.read_bytes())
+    annotate(path, "BPSK")
+    _, document = annotate(path)
+    assert document["annotations"].pop(0) == {
+        "core:sample_start": 2060,
+        "core:sample_count": 100,
+        "core:freq_lower_edge": 2e6,
+        "core:freq_upper_edge": 2e6 + 200,
+        "core:label": "QPSK",
+        "core:comment": "confidence 0.9",
+        "core:generator": "rfgrn 1.0 (model-labelled)",
+    }
+    assert document == original and path.stat().st_mode & 0o777 == 0o640
+    assert open_recordings(path)[0].segments[1].annotations == (Annotation(1000, 2000, "é"),)
+
+
+def test_files_that_share_a_stem_get_their_own_metadata(iq, encode, samples_of):
+    Path("a.cs8").write_bytes(encode(iq, "i1"))
+    Path("a.cf32").write_bytes(encode(-iq, "<f4"))
+    names = [annotate(name)[0].name for name in ("a.cs8", "a.cf32", "a.cs8", "a.cf32")]
+    assert names == ["a.sigmf-meta", "a.cf32.sigmf-meta"] * 2
+    assert np.array_equal(samples_of("a.cs8"), iq) and np.array_equal(samples_of("a.cf32"), -iq)
+    assert capture_files(".") == [Path("a.cf32"), Path("a.cs8")]
+
+
+def test_a_full_disk_leaves_the_old_metadata_whole(iq, write_sigmf, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    path = Path(write_sigmf("a", iq.tobytes()))
+    original = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="No space"):
+        annotate(path)
+    assert path.read_bytes() == original and len(list(Path().iterdir())) == 2
+
+
+def test_what_sigmf_cannot_describe_is_refused(iq, encode, wav_bytes):
+    Path("c.wav").write_bytes(wav_bytes(*2 * [(b"kiwi", bytes(10)), (b"data", encode(iq, "<i2"))]))
+    np.save("a.npy", iq)
+    sigmf.fromarray(iq).tofile("b.sigmf")
+    for recording in (from_array(iq), *(open_recordings(name)[0] for name in ("a.npy", "b.sigmf", "c.wav"))):
+        with pytest.raises(InputError, match="cannot be annotated"):
+            write_annotations(recording, [], generator="rfgrn")
