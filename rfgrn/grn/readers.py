@@ -10,6 +10,7 @@ from rfgrn.data.transforms import unit_power, unit_range
 from rfgrn.nets.staged import Staged
 
 _PROFILE_SIZE = 56
+_EXCERPT = 1024  # samples; a profile of a whole window would take half as long as all the measurements
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class StagedReader:
 
     def read(self, windows: Tensor) -> Tensor:
         """(n, 2, length) to readings."""
-        return torch.cat([self.network.fixed(unit_power(windows)), profile(_looped(windows))], dim=1)
+        return torch.cat([self.network.fixed(unit_power(windows)), profile(_excerpt(windows))], dim=1)
 
     def features(self, readings: Tensor) -> Tensor:
         """Readings to (n, n_features)."""
@@ -58,7 +59,8 @@ def own_lengths(frames: Tensor) -> Tensor:
     return ((frames != 0).any(1) * counts).amax(1).clamp_min(1)
 
 
-def _looped(windows: Tensor) -> Tensor:
-    """Each window's own samples, repeated over its padding, which a profile would take for a pause."""
-    samples = torch.arange(windows.shape[2], device=windows.device) % own_lengths(windows)[:, None]
-    return windows.gather(2, samples[:, None].expand_as(windows))
+def _excerpt(windows: Tensor) -> Tensor:
+    """The middle of each window, repeated if it is short: a profile would take padding for a pause."""
+    lengths = own_lengths(windows)[:, None]
+    samples = (lengths - _EXCERPT).clamp_min(0) // 2 + torch.arange(_EXCERPT, device=windows.device) % lengths
+    return windows.gather(2, samples[:, None].expand(-1, 2, -1))

@@ -10,7 +10,8 @@ from rfgrn.nets import compact
 from rfgrn.nets.paper import lenet, paper_cnn
 from rfgrn.nets.paper_images import all_conv, surrogate
 from rfgrn.nets.phasor import N_FEATURES, PhasorNet
-from rfgrn.nets.receiver import network as receiver
+from rfgrn.nets.receiver.network import N_FEATURES as RECEIVER_FEATURES
+from rfgrn.nets.receiver.network import receiver_net
 
 
 class Network(NamedTuple):
@@ -18,13 +19,13 @@ class Network(NamedTuple):
 
     build: Callable[[int], nn.Module]
     n_features: int
-    takes: str = "frames"  # a row of `rfgrn.data.kinds.KINDS`
+    takes: str = "frames"  # or "images"
 
 
 NETWORKS = {
     "phasor": Network(lambda length: PhasorNet(width=48, depth=2), N_FEATURES),
     "phasor-wide": Network(lambda length: PhasorNet(width=64, depth=4), N_FEATURES),
-    "receiver": Network(lambda length: receiver.receiver_net(), receiver.N_FEATURES),
+    "receiver": Network(lambda length: receiver_net(), RECEIVER_FEATURES),
     "paper": Network(paper_cnn, 32),
     "lenet": Network(lenet, 84),
     "compact": Network(partial(compact.compact_net, width=24, depth=1), compact.N_FEATURES, "images"),

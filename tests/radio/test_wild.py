@@ -64,8 +64,9 @@ def test_the_set_has_every_class_under_its_own_spelling_and_with_a_family():
 @pytest.mark.parametrize(
     ("name", "expected"),
     {
-        "4ask": "ook-ask", "PAM4": "ook-ask", "gmsk": "fsk", "4-FSK": "fsk", "π/4 DQPSK": "psk", "OQPSK": "psk",
-        "16APSK": "qam", "4QAM": "psk", "am_ssb": "am", "NBFM": "fm", "Chirp": "chirp", "my remote": "unknown",
+        "4ask": "ook-ask", "PAM4": "ook-ask", "gmsk": "fsk", "4-FSK": "fsk", "π/4 DQPSK": "psk",
+        "OQPSK": "psk", "16APSK": "qam", "4QAM": "psk", "am_ssb": "am", "NBFM": "fm", "Chirp": "chirp",
+        "my remote": "unknown",
     }.items(),
 )  # fmt: skip
 def test_families(name, expected):

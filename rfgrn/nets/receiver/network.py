@@ -12,6 +12,7 @@ _CURVES, _HISTOGRAMS, _NUMBERS = 24, 33, 253
 _CHANNELS = 64
 _WIDTH = 256
 _DROPOUT = 0.1
+_JITTER = 0.4  # standard deviations, at most; keeps the layers from learning single frames by heart
 
 
 def receiver_net() -> Staged:
@@ -57,7 +58,10 @@ class Reader(nn.Module):
         self.dropout = nn.Dropout(_DROPOUT)
 
     def forward(self, readings: Tensor) -> Tensor:
-        bands, levels, numbers = self.standardise(readings).split(self.sizes, dim=1)
+        readings = self.standardise(readings)
+        if self.training:
+            readings = readings + _JITTER * (2 * torch.rand_like(readings) - 1)
+        bands, levels, numbers = readings.split(self.sizes, dim=1)
         parts = [
             self.bands(bands.unflatten(1, (_CURVES, -1))),
             self.levels(levels.unflatten(1, (_HISTOGRAMS, -1))),

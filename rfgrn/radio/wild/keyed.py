@@ -23,7 +23,7 @@ _ADS_B_PREAMBLE = np.array([1, 0, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0], boo
 def ook(rng: Generator, n: int, band: float) -> np.ndarray:
     """On-off keying and two-level ASK, from the oscillators of cheap remotes too."""
     filtered = rng.random() < 0.15
-    rate = band / (rng.uniform(1.1, 1.6) if filtered else widening(rng, 1.4, 40, n * band))
+    rate = band / (rng.uniform(1.1, 1.6) if filtered else widening(rng, 1.4, 80, 1.7 * n * band))
     chips = one_of(rng, _OOK_CODES)(rng, int(n * rate) + 40)
     if rng.random() < 0.25:
         chips = codes.with_preambles(rng, chips, np.array([True, False]))
@@ -49,6 +49,10 @@ def ook(rng: Generator, n: int, band: float) -> np.ndarray:
         radians += np.cumsum(wander(rng, n, log_uniform(rng, 0.5, 8))) * (
             2 * np.pi * band * rng.uniform(0, 0.2)
         )
+    if rng.random() < 0.12:  # a noisy oscillator, or a time signal's phase code
+        code_rate = band * rng.uniform(0.1, 1)
+        code = codes.held(codes.bits(rng, int(n * code_rate) + 2), n, code_rate) - 0.5
+        radians += rng.uniform(0.1, 0.7) * (code if rng.random() < 0.5 else wander(rng, n, n * code_rate) / 2)
     if not leak and rng.random() < 0.5:  # it starts anew for each pulse
         starts = np.cumsum(np.diff(on > 0.05, prepend=False) & (on > 0.05))
         radians += rng.uniform(0, 2 * np.pi, starts[-1] + 1).astype(np.float32)[starts]
@@ -57,7 +61,7 @@ def ook(rng: Generator, n: int, band: float) -> np.ndarray:
 
 def pulse(rng: Generator, n: int, band: float) -> np.ndarray:
     """Radar, and transponders: pulses about as short as the band allows, or rare ones."""
-    return _transponders(rng, n, band) if rng.random() < 0.4 else _radar(rng, n, band)
+    return _transponders(rng, n, band) if rng.random() < 0.5 else _radar(rng, n, band)
 
 
 def _radar(rng: Generator, n: int, band: float) -> np.ndarray:
@@ -78,8 +82,8 @@ def _radar(rng: Generator, n: int, band: float) -> np.ndarray:
 
 def _transponders(rng: Generator, n: int, band: float) -> np.ndarray:
     """Pulse-position messages of 56 or 112 bits, each from another aircraft."""
-    rate, messages, gains, offsets = band / log_uniform(rng, 0.9, 3), [], [], []
-    silence = log_uniform(rng, 15, 1500)
+    rate, messages, gains, offsets = band / log_uniform(rng, 0.7, 3), [], [], []
+    silence = log_uniform(rng, 8, 1500)
     while sum(map(len, messages)) < n * rate + 2:
         data = codes.manchester(rng, rng.choice([112, 224]))
         messages.append(
@@ -130,6 +134,14 @@ def fsk4(rng: Generator, n: int, band: float) -> np.ndarray:
     else:
         levels = smoothed(codes.held(symbols, n, rate), rate * log_uniform(rng, 0.4, 8))
     return phasor(np.cumsum(_through_audio(rng, levels, rate)) * np.float32(np.pi * index * rate))
+
+
+def many_tones(rng: Generator, n: int, band: float) -> np.ndarray:
+    """FSK with 8 to 64 tones."""
+    tones = 2 ** rng.integers(3, 7)
+    rate = max(band / (tones * one_of(rng, {1: 3, log_uniform(rng, 0.3, 8): 2}) + 1), 12 / n)
+    levels = codes.held(rng.integers(tones, size=int(n * rate) + 2) / (tones - 1) - 0.5, n, rate)
+    return phasor(2 * np.pi * (band - rate) * np.cumsum(smoothed(levels, rate * log_uniform(rng, 1, 20))))
 
 
 def _binary(rng: Generator, count: int) -> np.ndarray:

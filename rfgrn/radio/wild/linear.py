@@ -16,7 +16,7 @@ from rfgrn.radio.wild.draws import log_uniform, one_of, smoothed, widening
 
 @dataclass(frozen=True, eq=False)
 class LinearEmitter:
-    """Symbols from one of `alphabets`, with any roll-off or, for a share `square`, with square pulses."""
+    """Symbols from one of `alphabets`: any roll-off or, for a share `square`, square or rounded pulses."""
 
     alphabets: tuple[np.ndarray, ...]
     square: float = 0.0
@@ -25,10 +25,14 @@ class LinearEmitter:
     def __call__(self, rng: Generator, n: int, band: float) -> np.ndarray:
         square = rng.random() < self.square
         roll_off = one_of(rng, {0.35: 2, rng.uniform(0.1, 0.5): 6, rng.uniform(0.5, 1): 2})
-        rate = band / (widening(rng, 1.6, 25, n * band) if square else 1 + 0.55 * roll_off)
+        rounded = square and rng.random() < 0.35
+        if square:
+            rate = band / (rng.uniform(1, 2.1) if rounded else widening(rng, 1.6, 25, n * band))
+        else:
+            rate = band / (1 + 0.55 * roll_off)
         symbols = self._symbols(rng, int(n * rate) + 3 * HALF_SPAN, plain=square)
         if square:
-            cutoff = rate * log_uniform(rng, 0.6, 20)
+            cutoff = rate * (rng.uniform(0.35, 0.9) if rounded else log_uniform(rng, 0.6, 20))
             i, q = (smoothed(codes.held(part, n, rate), cutoff) for part in (symbols.real, symbols.imag))
         else:
             iq = shaped(rng, symbols, n, rate, roll_off=roll_off)
