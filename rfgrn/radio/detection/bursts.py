@@ -10,6 +10,7 @@ from rfgrn.radio.detection.patches import PACKET, Patch, on_threshold
 from rfgrn.radio.detection.spectra import at_bins, power_of, sub_band, transform
 from rfgrn.radio.samples import Samples
 
+_WIDEST_SPEECH = 0.6  # cycles a sample
 _WHOLE = 1 << 18  # samples; of a longer patch only the ends are looked at
 
 
@@ -18,7 +19,7 @@ class Burst:
     """An unbroken stretch of a patch.
 
     `uneven` says that its power swells and fades, as a syllable's does, and `pause` is the longest time,
-    in samples, for which it is keyed off.
+    in samples, for which it is keyed off. A `plain` burst varies no more than noise makes it.
     """
 
     start: int
@@ -26,6 +27,7 @@ class Burst:
     patch: Patch
     uneven: bool = False
     pause: float = 0.0
+    plain: bool = False
 
 
 def find_bursts(samples: Samples, patch: Patch) -> list[Burst]:
@@ -37,7 +39,8 @@ def find_bursts(samples: Samples, patch: Patch) -> list[Burst]:
     if end > _WHOLE:
         return [Burst(patch.start, patch.stop, patch)]
     head, tail = (_bursts_between(samples, patch, at, at + end) for at in (start, stop - end))
-    return [Burst(head[0].start if head else patch.start, tail[-1].stop if tail else patch.stop, patch)]
+    start, stop = head[0].start if head else patch.start, tail[-1].stop if tail else patch.stop
+    return [Burst(start, stop, patch, plain=all(burst.plain for burst in head + tail))]
 
 
 def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> list[Burst]:
@@ -50,7 +53,7 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
         smooth = ndimage.uniform_filter1d(power, width)
         # A burst much shorter than a row of the waterfall is stronger than its patch says.
         seen = float(power[smooth > threshold].sum()) / max(np.count_nonzero(smooth > threshold), 1) - 1
-        if seen <= 1.3 * level:
+        if seen <= 1.3 * level or patch.stop - patch.start > 8 * patch.slack:
             break
         level = seen
     bursts = []
@@ -61,11 +64,14 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
         head, tail = (_lead_in(end[: 2 * width], threshold) for end in (inner, inner[::-1]))
         first, last = first + head, max(last - tail, first + head + 1)
         # So near the end of what was read, a fade or a dip of noise is likelier than an edge.
-        begins = start if first <= width else start + round(first * step)
-        ends = stop if last >= len(power) - width else start + round(last * step)
+        margin = max(width // 6, 5)
+        begins = start if first <= margin else start + round(first * step)
+        ends = stop if last >= len(power) - margin else start + round(last * step)
         dips = np.diff(runs(smooth[first:last] < 0.1 * inner.mean()))
         pause = (dips.max() + width) * step if dips.sum() > 0.04 * len(inner) else 0.0
-        bursts.append(Burst(begins, ends, patch, _is_uneven(inner), pause))
+        middle = inner[len(inner) // 8 : len(inner) - len(inner) // 8]
+        plain = bool(middle.var() < 4 * middle.mean() + 0.01 * middle.mean() ** 2)
+        bursts.append(Burst(begins, ends, patch, patch.core.width < _WIDEST_SPEECH and _is_uneven(inner), pause, plain))
     return bursts
 
 
@@ -96,4 +102,6 @@ def _is_uneven(power: np.ndarray) -> bool:
         return False
     length = int(np.clip(len(power) // 16, 12, 64))
     parts = power[: len(power) // length * length].reshape(-1, length).mean(1)
-    return bool(parts.std() > 0.6 * parts.mean())
+    lag = min(3, len(parts) - 2)  # a fade is slower
+    change = np.sqrt(np.mean((parts[lag:] - parts[:-lag]) ** 2) / 2)
+    return bool(change > max(0.33, 2.1 / length**0.5) * parts.mean())

@@ -123,7 +123,11 @@ def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top
     rise = waterfall.power.mean(0)[top] / quiet[top]
     if band.width > 0.6 and rise.max() > 10 * np.median(rise):
         return False
-    return has_structure(samples, *_calm_span(waterfall, quiet, top), band)
+    span = _calm_span(waterfall, quiet, top)
+    # The peak of a dome is no separate signal, and without it the rest would pass for noise.
+    low, high = np.quantile(quiet[top], [0.2, 0.8])
+    dome = band.width < 0.6 and high > 4 * low
+    return has_structure(samples, *span, band) or (dome and has_structure(samples, *span, band, flat=False))
 
 
 def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from rfgrn.radio.detection.measurement import Signal
 from rfgrn.radio.detection.patches import PACKET
 
 _PACKET_GAP = 50.0  # in 1 / bandwidth; a shorter gap is a fade or a run of zeros
-SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
+_SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
 _TONE_BINS = 7  # of the waterfall
 _CLICK = 48  # samples; anything shorter and alone is an impulse
 
@@ -48,13 +48,13 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
         reach[pulse] = np.maximum(reach[pulse], 10 * np.quantile(durations[pulse], 0.75))
     bridged = gaps <= np.maximum(reach[:-1], reach[1:])
     bridged |= gaps <= 0.08 * np.minimum(durations[:-1], durations[1:])  # a sweep's turn
-    if len(channel) >= 5 and widths.max() * len(channel[0].patch.noise) <= _TONE_BINS:
+    if sum(burst.plain for burst in channel) >= 5 and widths.max() * len(channel[0].patch.noise) <= _TONE_BINS:
         bridged |= gaps <= 4 * np.median(durations)  # keying too slow to widen the tone
     between_pulses = pulse[:-1] & pulse[1:]
     bridged |= between_pulses & (gaps <= 2.5 * _longest_common(gaps[between_pulses]))
     spoken = durations[uneven | pulse].sum()
     if uneven.any() and spoken > 0.4 * durations.sum():
-        bridged |= gaps <= np.minimum(SPEECH_PAUSE / widths[1:], 0.4 * durations.max() + 0.1 * spoken)
+        bridged |= gaps <= np.minimum(_SPEECH_PAUSE / widths[1:], 0.4 * durations.max() + 0.1 * spoken)
     signals = []
     for members in np.split(np.arange(len(channel)), np.flatnonzero(~bridged) + 1):
         start, stop = int(starts[members[0]]), int(stops[members].max())
@@ -64,7 +64,10 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
             longest_first = [channel[i].patch for i in members[np.argsort(-durations[members])]]
             search, band = cover(dict.fromkeys((patch.band, patch.core) for patch in longest_first))
             noise, spurs = longest_first[0].noise, longest_first[0].spurs
-            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet))
+            own_reach = float(reach[members].max())
+            if uneven[members].any():
+                own_reach = max(own_reach, min(_SPEECH_PAUSE / band.width, (stop - start) / 2))
+            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet, own_reach))
     return signals
 
 

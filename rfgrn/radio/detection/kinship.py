@@ -13,11 +13,11 @@ from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.patches import PACKET
 from rfgrn.radio.detection.spectra import transform
 from rfgrn.radio.detection.structure import railed_share
-from rfgrn.radio.detection.grouping import SPEECH_PAUSE
 from rfgrn.radio.samples import Samples
 
 _RIVALS = 3  # a signal is compared with this many of the strongest, and of the nearest, at its time
 _FAINT = 10**-1.2  # of a signal's power
+_SPURIOUS = 10**-3.5  # of its power: a cheap transmitter's spurious emissions
 _OVERLOAD = 0.05  # share of clipped values at which nothing faint can be trusted
 _TESTED = (1 << 14, 1 << 18)  # samples in a comparison, between which it aims at 4,000 looks
 
@@ -53,14 +53,11 @@ class _Judge:
         kept: list[Signal] = []
         grown = set()
         spans = np.array([(signal.start, signal.stop) for signal in signals]).reshape(-1, 2)
-        starts, stops = np.empty((2, len(signals)), int)
+        starts, stops, reaches = np.empty((3, len(signals)), int)
         for signal in signals:
             count = len(kept)
             shared = np.minimum(stops[:count], signal.stop) - np.maximum(starts[:count], signal.start)
-            pause = PACKET / signal.search.width
-            if _may_be_speech(signal):
-                pause = np.clip((stops[:count] - starts[:count]) / 2, pause, SPEECH_PAUSE / signal.band.width)
-            rivals = np.flatnonzero(shared > -pause)
+            rivals = np.flatnonzero(shared > -np.maximum(reaches[:count], signal.reach))
             rivals = rivals[np.argsort(shared[rivals] <= 0, kind="stable")][:256].tolist()
             covered = shared[rivals].clip(0).sum() > 0.6 * signal.duration
             nearest = sorted(rivals, key=lambda i: kept[i].band.gap(signal.band))[:_RIVALS]
@@ -73,13 +70,13 @@ class _Judge:
                     kin = self.relation(kept[i], signal, peers, covered)
                 if kin is Kin.PART:
                     kept[i] = _join(kept[i], signal)
-                    starts[i], stops[i] = kept[i].start, kept[i].stop
+                    starts[i], stops[i], reaches[i] = kept[i].start, kept[i].stop, kept[i].reach
                     grown.add(i)
                 if kin is not Kin.STRANGER:
                     break
                 self.strangers.add((kept[i], signal))
             else:
-                starts[count], stops[count] = signal.start, signal.stop
+                starts[count], stops[count], reaches[count] = signal.start, signal.stop, signal.reach
                 kept.append(signal)
         return [measure(self.samples, signal) if i in grown else signal for i, signal in enumerate(kept)]
 
@@ -90,6 +87,10 @@ class _Judge:
         narrower = min(main.band.width, other.band.width)
         ratio = other.power / max(main.power, 1e-300)
         faint = ratio < _FAINT
+        if _is_click(main, other, shared):
+            return Kin.GHOST
+        if covered and other.energy < _FAINT * main.energy and _is_splatter(main, other):
+            return Kin.GHOST
         if main.band.gap(other.band) < -narrower / 2:
             return _overlapping(main, other, ratio, shared, covered)
         if shared <= 0 or not (during or covered):
@@ -99,7 +100,7 @@ class _Judge:
         cycles = other.duration * other.band.width
         spoken = _may_be_speech(other) and (_may_be_speech(main) or not main.packet)
         if during:
-            scrap = cycles < 3 * PACKET or (spoken and other.duration < 0.4 * main.duration)
+            scrap = cycles < (2 if main.packet else 3) * PACKET or (spoken and other.duration < 0.4 * main.duration)
             if scrap and (apart <= 0 or (apart < main.band.width and not main.packet and not other.bare)):
                 return Kin.GHOST if other.energy < _FAINT * main.energy else Kin.PART
             if main.band.gap(other.band) < 0.15 * narrower and self.coincide(main, other):
@@ -108,7 +109,7 @@ class _Judge:
                 return Kin.PART
             if ratio < 0.3 and (main.in_lines > 0.5 or other.bare) and _has_twin(main, other, peers):
                 return Kin.PART if main.bare or adjoins else Kin.GHOST
-        if faint and other.duration * other.search.width < 2 * PACKET and other.duration < main.duration / 2:
+        if during and ratio < _SPURIOUS and self.is_burst(main) and other.duration > main.duration / 4:
             return Kin.GHOST
 
         wanted = np.clip(2 ** round(np.log2((16000 if spoken else 4000) / max(main.band.width, other.band.width))), *_TESTED)
@@ -128,22 +129,23 @@ class _Judge:
             return Kin.PART
         return Kin.GHOST if ratio < 0.3 and (during or correlation > 0) else Kin.STRANGER
 
+    def is_burst(self, signal: Signal) -> bool:
+        return signal.duration < 0.98 * len(self.samples)
+
     def coincide(self, main: Signal, other: Signal) -> bool:
         """Whether both are seen to start and stop together."""
         slack = 8 / min(main.band.width, other.band.width) + main.duration / 100
-        seen = main.duration < 0.98 * len(self.samples)
-        return seen and abs(main.start - other.start) + abs(main.stop - other.stop) < slack
+        return self.is_burst(main) and abs(main.start - other.start) + abs(main.stop - other.stop) < slack
 
 
 def _overlapping(main: Signal, other: Signal, ratio: float, shared: int, covered: bool) -> Kin:
     """What `other` is to `main`, with which it shares a band."""
     widening = other.band.width / main.band.width
     slight = other.energy < _FAINT * main.energy
-    if shared < -PACKET / other.search.width:
-        return Kin.PART if _may_be_speech(main) else Kin.STRANGER
     if shared < 0.6 * other.duration and not (covered and shared > 0):
         # One follows the other: a carrier keyed up early, or more of a message.
-        return Kin.PART if 0.6 < ratio < 1.6 or not (main.packet or other.packet) else Kin.STRANGER
+        alike = 0.6 < ratio * main.duty / other.duty < 1.6
+        return Kin.PART if alike or (not (main.packet or other.packet) and widening < 4 and ratio > 0.005) else Kin.STRANGER
     stands_out = (widening > 4 and ratio > _FAINT) or (widening < 0.25 and ratio > 4 * widening)
     if stands_out and other.packet and not (main.bare or other.bare):
         return Kin.STRANGER
@@ -152,18 +154,34 @@ def _overlapping(main: Signal, other: Signal, ratio: float, shared: int, covered
     return Kin.PART if shared > 0.6 * other.duration or not slight else Kin.GHOST
 
 
+def _is_click(main: Signal, other: Signal, shared: int) -> bool:
+    """Whether `other` is no more than the splash of an edge of `main`."""
+    brief = other.duration * max(other.band.width, other.search.width / 2) < PACKET
+    elsewhere = other.band.width > 2 * main.band.width or main.band.gap(other.band) > 0
+    slight = other.energy < _FAINT * main.energy and other.power < main.power / 2
+    return brief and slight and elsewhere and shared > -other.duration and other.duration < main.duration / 2
+
+
+def _is_splatter(main: Signal, other: Signal) -> bool:
+    """Whether `other` is a ragged haze beside or around `main`, or the faint top of its speech."""
+    near = main.search.gap(other.search) < 2 * max(main.search.width, other.band.width)
+    if not main.packet and other.duration < main.duration / 4 and other.box().snr_db < 12:
+        return near
+    return near and not other.packet and other.band.width > 4 * max(main.band.width, main.search.width / 2)
+
+
 def _may_be_speech(signal: Signal) -> bool:
     return not signal.packet and signal.in_lines < 0.5
 
 
 def _join(main: Signal, part: Signal) -> Signal:
     search, band = cover((signal.search, signal.band) for signal in (main, part))
-    is_sideband = main.bare and main.start - part.start < main.duration / 8 > part.stop - main.stop
-    if is_sideband or (part.energy < _FAINT * main.energy and part.power < main.power / 2):
+    inside = max(main.start - part.start, part.stop - main.stop) < main.duration / 8
+    if inside and (main.bare or (part.energy < _FAINT * main.energy and part.power < main.power / 2)):
         return replace(main, search=search)
     start, stop = min(main.start, part.start), max(main.stop, part.stop)
     duty = min((main.duty * main.duration + part.duty * part.duration) / (stop - start), 1)
-    return replace(main, start=start, stop=stop, search=search, band=band, duty=duty)
+    return replace(main, start=start, stop=stop, search=search, band=band, duty=duty, reach=max(main.reach, part.reach))
 
 
 def _in_comb(main: Signal, other: Signal, peers: list[Signal]) -> bool:

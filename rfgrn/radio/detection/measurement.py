@@ -35,6 +35,8 @@ class Signal:
         The share of the time that it is on.
     packet : bool
         Whether it is on throughout at an even level, unlike pulses and speech.
+    reach : float
+        The longest gap, in samples, after which more of it could follow.
     power : float
         Its mean power from `start` to `stop`, once measured.
     bare : bool
@@ -51,6 +53,7 @@ class Signal:
     spurs: np.ndarray
     duty: float = 1.0
     packet: bool = True
+    reach: float = 0.0
     power: float = 0.0
     bare: bool = False
     in_lines: float = 0.0
@@ -89,12 +92,21 @@ def _edges(power: np.ndarray, share: float) -> np.ndarray:
     return np.interp([(1 - share) / 2, (1 + share) / 2], total, np.arange(len(total)))
 
 
+def _pedestal(spectrum: np.ndarray, frames: int, signal: Signal) -> float:
+    """The factor by which splatter or overload lifts the whole floor while a narrow signal is on."""
+    if signal.band.width > 0.25:
+        return 1
+    ratio = spectrum / at_bins(signal.noise, np.arange(len(spectrum)), len(spectrum))
+    return max(float(np.quantile(ratio, 0.3)) / noise_ceiling(frames, -0.5), 1)
+
+
 def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
     budget = max(int(_BUDGET / max(signal.duty, 1 / 16)), 6 * size)
     spectrum, frames = mean_spectrum(samples, signal.start, signal.stop, size, budget)
     search = Band.around(signal.search.centre, min(signal.search.width + 4 / size, 1))
     bins = search.bins(size)
     noise, spurs = (at_bins(part, bins, size) for part in (signal.noise, signal.spurs))
+    noise = noise * _pedestal(spectrum, frames, signal)
     spectrum = spectrum[bins]
 
     beneath = ndimage.grey_opening(spectrum, _LINE_BINS, mode="nearest")

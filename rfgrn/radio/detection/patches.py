@@ -4,8 +4,8 @@ Cells of many shapes are tested against the floor. Each one that passes seeds a 
 frequency and time by turns and then claims its cells, so that its skirts seed nothing more.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -60,15 +60,16 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
     plane = _Plane(waterfall, floor)
     noise, spurs = (part.astype(float) * waterfall.unit for part in (floor.noise, floor.spurs))
     patches = []
-    for rows, bins, threshold in _seeds(plane.ratio, waterfall.per_row, floor.doubt):
-        if plane.claimed[(rows.start + rows.stop) // 2, bins[len(bins) // 2]]:
+    for row, height, centre, width, threshold in _seeds(plane.ratio, waterfall.per_row, floor.doubt):
+        if plane.claimed[row + height // 2, centre]:
             continue
-        if plane.unclaimed(rows, bins).mean() < threshold:
+        rows, bins = slice(row, row + height), np.arange(centre - width // 2, centre + width // 2 + 1) % len(noise)
+        if plane.unclaimed[rows, bins].mean() < threshold:
             continue
         spans, bins, core, slack = plane.grow(rows, bins)
         for first, last in spans:
             gain = float(floor.gain[first:last].mean())
-            excess = plane.unclaimed(slice(first, last), core).mean(0, dtype=float) - 1
+            excess = plane.unclaimed[first:last, core].mean(0, dtype=float) - 1
             patches.append(
                 Patch(
                     *waterfall.span(first, last),
@@ -84,8 +85,8 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
     return patches
 
 
-def _seeds(ratio: np.ndarray, per_row: int, doubt: float) -> Iterator[tuple[slice, np.ndarray, float]]:
-    """Rows, bins and threshold of each cell that noise cannot explain, by falling power."""
+def _seeds(ratio: np.ndarray, per_row: int, doubt: float) -> list[tuple[int, int, int, int, float]]:
+    """First row, height, middle bin, width and threshold of each cell that noise cannot explain, by falling power."""
     size = ratio.shape[1]
     found = []
     tall, height = ratio, 1
@@ -104,10 +105,9 @@ def _seeds(ratio: np.ndarray, per_row: int, doubt: float) -> Iterator[tuple[slic
         if len(tall) < 2:
             break
         step = min(4, len(tall))
-        tall = tall[: len(tall) // step * step].reshape(-1, step, size).mean(1)
+        tall = np.einsum("rsk->rk", tall[: len(tall) // step * step].reshape(-1, step, size)) / step
         height *= step
-    for _, row_0, height, centre, width, threshold in sorted(found, reverse=True):
-        yield slice(row_0, row_0 + height), np.arange(centre - width // 2, centre + width // 2 + 1) % size, threshold
+    return [seed[1:] for seed in sorted(found, reverse=True)]
 
 
 def _widen(cells: np.ndarray) -> np.ndarray:
@@ -138,15 +138,16 @@ class _Plane:
         self.claimed = np.zeros(self.ratio.shape, bool)
         self.splatter = np.zeros(len(self.ratio), np.float32)
 
-    def unclaimed(self, rows: slice, bins: np.ndarray | slice) -> np.ndarray:
-        cells = self.ratio[rows, bins] / (1 + self.splatter[rows, None] / self.shape[bins])
-        cells[self.claimed[rows, bins]] = 1
-        return cells
+    @cached_property
+    def unclaimed(self) -> np.ndarray:
+        return self.ratio.copy()
 
     def claim(self, rows: slice, bins: np.ndarray) -> None:
-        power = self.waterfall.power[rows, bins].sum(1) / len(self.shape)
+        power = self.waterfall.power[rows].take(bins, axis=1).sum(1) / len(self.shape)
         self.splatter[rows] = np.maximum(self.splatter[rows], _SPLATTER * power)
         self.claimed[rows, bins] = True
+        self.unclaimed[rows] = self.ratio[rows] / (1 + self.splatter[rows, None] / self.shape)
+        np.copyto(self.unclaimed[rows], 1, where=self.claimed[rows])
 
     def grow(self, seed: slice, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         """The runs of rows, the bins, the core bins and the slack in rows of the signal at a seed."""
@@ -163,7 +164,7 @@ class _Plane:
 
     def _spectrum(self, rows: slice, inside: np.ndarray) -> np.ndarray:
         """The mean of `rows`. If the signal `inside` is even throughout, bursts that cross it are left out."""
-        cells = self.unclaimed(rows, slice(None))
+        cells = self.unclaimed[rows]
         if len(cells) < 32:
             return cells.mean(0, dtype=float)
         parts = cells[: len(cells) // 8 * 8].reshape(8, -1, cells.shape[1]).mean(1).astype(float)
@@ -179,7 +180,8 @@ class _Plane:
         spectrum = self._spectrum(rows, inside)
         clear = np.flatnonzero(self.shape < 1.5 * self.noise)
         if 0 < len(clear) < size:  # a spur would look like a valley
-            spectrum = np.maximum(spectrum, np.interp(np.arange(size), clear, spectrum[clear], period=size))
+            clear = np.concatenate([clear[-1:] - size, clear, clear[:1] + size])
+            spectrum = np.maximum(spectrum, np.interp(np.arange(size), clear, spectrum[clear % size]))
         taken = self.claimed[rows].mean(0) > 0.5
         frames = (rows.stop - rows.start) * self.waterfall.per_row
         needed = max(on_threshold(spectrum[inside].mean() - 1)[1], 16)
@@ -208,7 +210,7 @@ class _Plane:
 
     def _last(self, seed: slice, rows: slice, core: np.ndarray) -> tuple[np.ndarray, int]:
         """The runs of rows in which `core` is on, from the seed's as far as they belong together."""
-        power = self.unclaimed(slice(None), core).mean(1, dtype=float)
+        power = self.unclaimed.take(core, axis=1).mean(1).astype(float)
         threshold, needed = on_threshold(max(power[rows].mean(), np.median(power[seed])) - 1)
         height = odd(min(needed / count_looks(self.waterfall.per_row, len(core)) + 0.9, len(power)))
         on = ndimage.uniform_filter1d(power, height) > threshold

@@ -30,7 +30,6 @@ from rfgrn.radio.samples import Samples
 
 MAX_SIGNALS = 20_000
 MAX_BURSTS = 300_000  # each pulse of a message counts
-MIN_SNR_DB = 1.0  # a real floor is uneven by about this much
 SHORTEST = 64  # samples; fewer hold no evidence
 _BLOCK = 1 << 22  # samples that share one noise floor
 _CONTEXT = 1 << 20  # samples, at most, searched around a marked span
@@ -101,8 +100,13 @@ def _signals(samples: Samples) -> list[Signal]:
     return [
         signal
         for signal in resolve_kinship(samples, signals)
-        if signal.box().snr_db > MIN_SNR_DB and not is_dc_residue(samples, signal)
+        if _stands_out(signal.box()) and not is_dc_residue(samples, signal)
     ]
+
+
+def _stands_out(box: Box) -> bool:
+    """A real floor is uneven by a decibel or so, and by more where faint spurs crowd into a narrow band."""
+    return box.snr_db > (1 if box.bandwidth > 0.004 else 4)
 
 
 def _survey(samples: Samples, span: tuple[int, int]) -> list[Burst]:

@@ -12,7 +12,7 @@ from rfgrn.radio.samples import Samples
 
 MAX_BINS = 1024
 MAX_ROWS = 1024
-_CHUNK = 1 << 16  # samples transformed at once, to stay in the cache
+_CHUNK = 1 << 17  # samples transformed at once, to stay in the cache
 _PIECE = 1 << 13  # samples in a row, where a long span is only sampled
 
 

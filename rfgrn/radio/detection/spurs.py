@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from rfgrn.radio.detection.bands import Band, leading, runs, wrap
 from rfgrn.radio.detection.measurement import Signal
-from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling, read
+from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling
 from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_mirrored_sidebands, has_structure
 from rfgrn.radio.samples import Samples
 
@@ -20,7 +20,7 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
     excess = np.maximum(quiet - noise, 0)
     raised = quiet > noise * max(1.3, noise_ceiling(len(waterfall.power) * waterfall.per_row / 2, 3))
     spurs = np.zeros_like(noise)
-    if raised[0]:
+    if raised[0] and not _is_flat_topped(samples, waterfall, quiet, noise):
         spike = _dc_spike(samples, waterfall, excess, noise, raised)
         spurs[spike] = excess[spike]
     humps = [np.arange(*run) - size // 2 for run in runs(np.fft.fftshift(raised & (spurs == 0)))]
@@ -32,9 +32,23 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
         for bins in weak:
             inside = fine[Band.of_bins(bins, size).bins(len(fine))] / waterfall.unit - noise[bins].mean()
             # A line keeps its power in a few bins however fine they are. A modulated signal does not.
-            if np.sort(inside)[-5:].sum() * size / len(fine) > 0.5 * excess[bins].sum():
+            is_line = np.sort(inside)[-5:].sum() * size / len(fine) > 0.5 * excess[bins].sum()
+            # A faint one may wander, most of all near 0 Hz.
+            faint = excess[bins].max() < noise[bins].mean() * (10 if 0 in bins else 2)
+            if is_line or (faint and np.count_nonzero(excess[bins] > excess[bins].max() / 2) <= 3):
                 spurs[bins] = excess[bins]
     return spurs
+
+
+def _is_flat_topped(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise: np.ndarray) -> bool:
+    """Whether the hump at 0 Hz has no peak in a finer spectrum, as a spike and a 1 / f skirt both have."""
+    start, stop = _calm_span(waterfall, quiet, np.arange(-_LOBE, _LOBE + 1))
+    zoom = min((stop - start) // (2 * len(quiet)), 8)
+    if zoom < 4 or quiet[0] < noise[0] * (4 if stop - start > FEWEST_LOOKS * len(quiet) / 4 else 20):
+        return False
+    fine = mean_spectrum(samples, start, stop, zoom * len(quiet), _TESTED)[0]
+    away = np.arange(zoom // 2, zoom + 1)
+    return bool(fine[[-1, 0, 1]].mean() < (fine[away] + fine[-away]).mean())
 
 
 def _dc_spike(
@@ -55,10 +69,6 @@ def _dc_spike(
         return bins[:0]
     start, stop = _calm_span(waterfall, excess + noise, bins)
     band = Band.around(0, (2 * min(reach, 8) + 1) / size)
-    if (stop - start) * band.width < FEWEST_LOOKS and excess[0] > 20 * noise[0]:
-        # Too short to show structure, but a spike this strong is a constant.
-        constant = float(np.abs(read(samples, start, stop)[0].mean(dtype=complex))) ** 2 / waterfall.unit
-        return bins if constant > 0.3 * excess[bins].sum() / size else bins[:0]
     if has_structure(samples, start, stop, band, flat=False) or _is_am_carrier(samples, waterfall, excess, noise):
         return bins[:0]
     return bins

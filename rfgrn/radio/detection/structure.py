@@ -31,7 +31,10 @@ def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: 
     smooth = ndimage.uniform_filter1d(power.astype(float), odd(max(len(power) / 256, 25)))
     kept = ~ndimage.maximum_filter1d(power > 12 * smooth, 5)
     if flat:
-        kept &= ~ndimage.maximum_filter1d(smooth > 3 * np.median(smooth), odd(len(power) / 128))
+        step = max(len(power) // 512, 1)
+        beneath = ndimage.grey_opening(smooth[::step], odd(len(power) / step / 2.5), mode="nearest")
+        raised = ndimage.maximum_filter1d(smooth[::step] > 4 * beneath, odd(len(power) / step / 128))
+        kept &= ~np.repeat(raised, step)[: len(kept)]
     if np.count_nonzero(kept & (power > 1e-25)) < _LEAST_BINS:
         return False
     spectrum = np.where(kept, spectrum, 0) / np.sqrt(power_of(spectrum[kept]).sum())
@@ -39,7 +42,7 @@ def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: 
     iq = fft.ifft(spectrum, fft.next_fast_len(2 * len(spectrum), real=True), norm="forward")
     kurtosis = float(np.square(power_of(iq)).mean())
     return (
-        (_has_even_envelope(kurtosis, looks) and railed_share(samples, start, stop) < 0.01)
+        (_has_even_envelope(kurtosis, looks) and not _is_distorted(samples, start, stop))
         or (looks > _LEAST_BINS / 2 and _square_has_line(iq))
         or (flat and kurtosis < _IMPULSIVE and _repeats(power, kept))
         or (flat and _sweeps(iq))
@@ -64,7 +67,7 @@ def pause_power(samples: Samples, start: int, stop: int, band: Band, density: fl
     pieces = iq[: len(iq) // length * length].reshape(-1, length) * np.float32(1 / peak)
     levels = np.vecdot(pieces, pieces).real.astype(float) * (peak**2 / length)
     paused = (levels > 0) & (levels < density * band.width / 20)
-    return float(np.median(levels[paused])) if len(runs(paused)) >= 3 else np.inf
+    return float(np.quantile(levels[paused], 0.25)) if len(runs(paused)) >= 3 else np.inf
 
 
 def _has_even_envelope(kurtosis: float, looks: float) -> bool:
@@ -72,8 +75,14 @@ def _has_even_envelope(kurtosis: float, looks: float) -> bool:
     return 2 - kurtosis > max(0.08, 7 / looks**0.5)
 
 
+def _is_distorted(samples: Samples, start: int, stop: int) -> bool:
+    """Whether clipping or a converter's few steps would even out the envelope of noise too."""
+    parts = read(samples, start, min(start + 2048, stop))[0].view(np.float32)
+    return len(np.unique(parts)) <= 12 or railed_share(samples, start, stop) > 0.01
+
+
 def railed_share(samples: Samples, start: int, stop: int) -> float:
-    """The share of values at the ends of their range. Clipping evens out the envelope of noise too."""
+    """The share of values at the ends of their range."""
     parts = read(samples, start, stop)[0].view(np.float32)
     return (np.count_nonzero((parts == parts.max()) | (parts == parts.min())) - 2) / len(parts)
 
@@ -89,7 +98,8 @@ def _peaks(power: np.ndarray, width: int) -> np.ndarray:
 def _square_has_line(iq: np.ndarray) -> bool:
     """AM, OOK, PAM and BPSK: the square has a line, stronger than IQ imbalance gives to noise."""
     power = power_of(fft.fft(iq * iq, norm="forward"))
-    return bool(np.any(_peaks(power, 513) & (power > 0.25**2)))
+    strong = power > 0.25**2
+    return bool(strong.any() and _peaks(power, 513)[strong].any())
 
 
 def _repeats(power: np.ndarray, kept: np.ndarray) -> bool:
@@ -97,7 +107,7 @@ def _repeats(power: np.ndarray, kept: np.ndarray) -> bool:
     width = odd(max(len(power) / 24, 25))
     level, share = (ndimage.uniform_filter1d(part.astype(float), width) for part in (power * kept, kept))
     ripple = np.where(kept, power * share / np.maximum(level, 1e-30) - 1, 0).astype(np.float32)
-    halves = np.arange(len(ripple)) * 2 // len(ripple) == np.arange(2)[:, None]
+    halves = (np.arange(len(ripple)) < len(ripple) // 2) == np.array([[True], [False]])
     size = fft.next_fast_len(2 * len(ripple), real=True)
     parts = fft.rfft(ripple * halves, size) / np.float32(kept.sum())
     whole = power_of(parts.sum(0))
