@@ -131,10 +131,12 @@ def _score_stream(
     stream = open_stream(address, **opening)  # before the slow imports, or its first seconds would be lost
     try:
         with _stopping_on_signals(stream.feed.stop):
+            if sys.stderr.isatty():
+                outputs.tell(f"reading {address}; Ctrl-C ends it")
             namer = _load(model, device)
             from rfgrn.score.live import results_of
 
-            outputs.follow(results_of(stream, namer))
+            outputs.follow(address, results_of(stream, namer))
     finally:
         stream.feed.stop()
 

@@ -26,14 +26,20 @@ _SUFFIXES = {"--csv": (".csv",), "--html": (".html", ".htm")}
 
 @dataclass
 class Outputs:
-    """Standard output, the CSV and the page. Each result goes out as soon as it is given."""
+    """Standard output, the CSV and the page. Each result goes out as soon as it is given.
+
+    Attributes
+    ----------
+    latest : str or None
+        The name of the last capture that had a result.
+    """
 
     as_json: bool
     as_table: bool
     write_csv: Callable[[bytes], object] | None = None
     page: "CapturePage | None" = None
     failed: bool = False
-    _latest: str | None = None
+    latest: str | None = None
 
     def show(self, recording: Recording, result: Result) -> None:
         """Put out one recording."""
@@ -44,7 +50,7 @@ class Outputs:
         if self.page:
             self.page.add(recording, result)
 
-    def follow(self, results: Iterable[Result]) -> None:
+    def follow(self, name: str, results: Iterable[Result]) -> None:
         """Put out a stream as one growing table."""
         last, count = None, 0
         try:
@@ -60,9 +66,7 @@ class Outputs:
                 self._print(signal_table.rows(result, first=count + 1))
                 last, count = result, count + len(result.signals)
         except InputError as error:
-            if last is None:
-                raise
-            self.fail(last.file, error)  # what was found before the source failed is kept
+            self.fail(name, error)  # what was found before the source failed is kept
         if last:
             self._print([f"  {signal_table.tally(last, count)}; {last.dropped_samples:,} samples dropped"])
 
@@ -77,13 +81,13 @@ class Outputs:
             cause = f"{name}: failed ({type(error).__name__}: {error}); check it with `rfgrn info`"
         self.failed = True
         self.tell(cause)
-        if self.as_json and name != self._latest:  # a capture that has its line gets no second one
+        if self.as_json and name != self.latest:  # a capture that has its line gets no second one
             click.echo(json.dumps({"file": name, "error": cause}))
         if self.page:
             self.page.failures.append(cause)
 
     def _record(self, result: Result) -> None:
-        self._latest = result.file
+        self.latest = result.file
         if self.write_csv:
             self.write_csv(signal_csv.csv_rows(result).encode())
         if self.as_json:
@@ -120,6 +124,8 @@ def open_outputs(
 
             outputs.page = CapturePage()
         yield outputs
+        if outputs.latest is None:
+            raise click.exceptions.Exit(1)  # nothing was scored, so earlier reports stay as they are
         if outputs.page:
             write_page(outputs.page.html().encode())
 

@@ -30,7 +30,7 @@ class Axis(NamedTuple):
 
     def place(self, values: np.ndarray | float) -> np.ndarray:
         """Pixels from the low end."""
-        return np.clip((values - np.float64(self.low)) / (self.high - self.low), 0, 1) * self.pixels
+        return np.clip((np.asarray(values) - self.low) / (self.high - self.low), 0, 1) * self.pixels
 
     @property
     def ticks(self) -> list[tuple[int, str]]:

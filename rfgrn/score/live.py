@@ -35,7 +35,7 @@ def score_stream(
     duration_s: float | None = None,
     device: str | None = None,
 ) -> Generator[Result, None, None]:
-    """Yield a result whenever a stream has new signals, warnings or losses, and one at its end.
+    """Yield a result as a stream starts, whenever it has new signals or warnings, and at its end.
 
     Each holds only the new signals, timed from the stream's start. Closing the generator disconnects.
 
@@ -62,7 +62,7 @@ def score_stream(
 def results_of(stream: Stream, namer: Namer) -> Iterator[Result]:
     """What `score_stream` yields. If the source fails, that is raised after the last result."""
     feed, scanner = stream.feed, _Scanner(stream, namer)
-    told: tuple[str, ...] = ()
+    told: tuple[str, ...] | None = None
     signals: list[Signal] = []
     for piece in feed.pieces(scanner.most):
         signals = scanner.scan(piece)
@@ -96,12 +96,13 @@ class _Scanner:
     def scan(self, piece: Piece) -> list[Signal]:
         """Add a piece to the window, and return the signals that are now due."""
         stream, sample_format = self._stream, self._stream.sample_format
-        if not self._end:
-            self._notes = stream.check_format(piece.data)
+        is_first = not self._end
         self._window = self._window + piece.data if piece.first == self._end else piece.data
         self._end = piece.first + len(piece.data) // self._sample_bytes
         rows = sample_format.unpack(np.frombuffer(self._window, np.uint8)).reshape(-1, 2)
         samples, first = StoredSamples(rows, sample_format), self._end - len(rows)
+        if is_first or first == 0:  # again as more arrives: the first piece may be too short to tell
+            self._notes = stream.check_format(self._window)
 
         pace = max(stream.feed.pace, stream.sample_rate_hz or 0)
         due = self._seams.ready(

@@ -61,6 +61,11 @@ def test_one_bad_file_does_not_stop_a_batch(score):
     assert "missing.cu8" in Path("out.html").read_text(encoding="utf-8")
 
 
+def test_a_report_is_not_replaced_when_nothing_could_be_scored(score):
+    Path("out.html").write_text("earlier")
+    assert score("mistyped.cu8", "--html", "out.html")[0] == 1 and Path("out.html").read_text() == "earlier"
+
+
 def test_an_unforeseen_fault_does_not_stop_a_batch_either(score, monkeypatch):
     monkeypatch.setattr(run, "find_signals", lambda samples: 1 / 0)
     status, _, err = score(NAME, NAME)

@@ -149,6 +149,12 @@ def test_bytes_that_are_not_cu8_are_refused_unless_the_format_is_given(two_burst
             list(rfgrn.score_stream(io.BytesIO(data)))
 
 
+def test_a_wrong_format_is_refused_even_if_the_first_piece_is_too_short_to_tell(make, two_bursts):
+    stream = Stream("test", Scripted(two_bursts.tobytes(), [100]), FORMATS["cu8"], True, None, None, ())
+    with pytest.raises(rfgrn.InputError, match="--format cf32"):
+        list(live.results_of(stream, make.any_name))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 @pytest.mark.parametrize(("number", "option"), [(signal.SIGINT, "--json"), (signal.SIGTERM, "--rate=1M")])
 def test_a_signal_ends_the_command_cleanly_with_all_that_had_arrived(make, number, option, tmp_path):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rfgrn.data.streams.blocks import POLL_S, Block, Blocks
 
-BACKLOG_BYTES = 1 << 28
+BACKLOG_BYTES = 1 << 27
 STEP_S = 0.4  # between pieces, unless a full one is ready sooner
 QUIET_S = 1.5  # without samples, after which the source counts as paused
 _BLOCK_OVERHEAD_BYTES = 128  # what Python adds to each, or a flood of tiny blocks would escape the bound

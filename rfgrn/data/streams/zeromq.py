@@ -16,6 +16,7 @@ from rfgrn.errors import InputError
 
 _MAGIC = b"\xf0\x5f\x01"
 _HEADER = struct.Struct("<3xQQ")  # the first sample's offset, and the number of tags
+_POLL_MS = round(1000 * POLL_S)
 _QUEUED_MESSAGES = 2000  # of up to 64 KiB from GNU Radio
 
 
@@ -47,11 +48,11 @@ def _messages(context: Any, subscriber: Any, puller: Any) -> Generator[Block, No
     for socket in (subscriber, puller):
         poller.register(socket, zmq.POLLIN)
     try:
-        while not (ready := poller.poll(1000 * POLL_S)):
+        while not (ready := poller.poll(_POLL_MS)):
             yield Block(b"")
         socket = ready[0][0]
         (puller if socket is subscriber else subscriber).close(linger=0)
-        socket.rcvtimeo = int(1000 * POLL_S)
+        socket.rcvtimeo = _POLL_MS
         while True:
             try:
                 message = socket.recv_multipart()[-1]
