@@ -6,19 +6,18 @@ from threadpoolctl import threadpool_limits
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Joined
 from rfgrn.progress import Progress, silent
+from rfgrn.radio.tuning import FRAME_LENGTH
 from rfgrn.radio.wild.emitters import EMITTERS, SHARES
 from rfgrn.radio.wild.reception import receive
 
-LENGTH = 4096
-
 
 def wild_frames(name: str, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """One class's tuned frames, (count, 2, LENGTH) with zeros after short ones, and in-band SNRs in dB."""
+    """One class's tuned frames, with zeros after the short ones, and their in-band SNRs in dB."""
     rng, snr_db = np.random.default_rng([seed, *name.encode()]), np.empty(count)
-    x = np.zeros((count, 2, LENGTH), np.float16)
+    x = np.zeros((count, 2, FRAME_LENGTH), np.float16)
     with threadpool_limits(1, "blas"):
         for row in range(count):
-            frame, snr_db[row] = receive(rng, EMITTERS[name], LENGTH)
+            frame, snr_db[row] = receive(rng, EMITTERS[name], FRAME_LENGTH)
             x[row, :, : len(frame)] = frame.real, frame.imag
     return x, snr_db
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 # fmt: off
 CLASSES_2016 = (
@@ -68,6 +69,7 @@ def canonical_name(name: str) -> str:
     return _SPELLINGS.get(letters, name)
 
 
+@lru_cache(1024)
 def family(name: str) -> str:
     """The family of a modulation in any spelling, or "unknown" for a name that says nothing about it."""
     name = canonical_name(name)

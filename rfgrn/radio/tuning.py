@@ -8,6 +8,7 @@ from rfgrn.radio.box import Box
 from rfgrn.radio.iq import phasor
 from rfgrn.radio.samples import Samples
 
+FRAME_LENGTH = 4096  # tuned samples, in what the shipped model and the blind receiver take
 OVERSAMPLING = 3.0  # samples a second for each hertz of a tuned signal's bandwidth
 PASSBAND = 1.6  # in bandwidths: keeps the skirts, which show the pulse shape, and rejects neighbours
 _CHUNK = 1 << 16

@@ -26,7 +26,7 @@ def load_namer(model: Any, device: str | None) -> Namer:
     elif isinstance(model, str | os.PathLike):
         loaded = read_model(model, device)
     elif hasattr(model, "model_"):
-        loaded = model.model_
+        loaded = model.current_model()
     else:
         raise InputError(
             f"model is a {type(model).__name__} that names nothing; give a fitted GRN or its file"

@@ -1,10 +1,8 @@
 """From the frames of one transmission to one verdict."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from rfgrn.grn.model import Model
@@ -38,42 +36,53 @@ class Naming:
     symbol_rate: float | None = None
 
 
-def pooled(model: Model, evidence: Tensor, energy: Tensor) -> Naming:
-    """The verdict from each frame's evidence, in which a frame's say goes with its energy.
+class Pool:
+    """Pools the evidence that one model finds in frames."""
 
-    The evidence is averaged and not summed: the frames share one transmitter, one channel and whatever
-    sets both apart from the training.
-    """
-    classifier = model.classifier
-    evidence = (energy / energy.sum() @ evidence)[None].to(model.device)
-    if model.familiarity is None:
-        log_likelihood, log_density = classifier.temperature(evidence), None
-    else:
-        log_likelihood, log_density = classifier.weigh(evidence)
-    posterior = torch.softmax(log_likelihood[0] + classifier.log_prior, 0).cpu().numpy()
-    strange = log_density is not None and log_density.item() < _least_density(model)[posterior.argmax()]
-    return verdict(dict(zip(map(str, model.classes), posterior.tolist(), strict=True)), strange=strange)
+    def __init__(self, model: Model) -> None:
+        self.model, self._least_density = model, None
+        if familiarity := model.familiarity:
+            false_alarm = max(FALSE_ALARM, 1 / (len(familiarity.answer) + 1))
+            self._least_density = familiarity.thresholds(false_alarm, len(model.classes))
+
+    def evidence(self, windows: Tensor) -> Tensor:
+        """What each window says, in a form that can be averaged."""
+        classifier = self.model.classifier
+        readings = classifier.reader.read(windows)
+        return classifier.scores(readings) if self._least_density is None else classifier.evidence(readings)
+
+    def verdict(self, evidence: Tensor, energy: Tensor) -> Naming:
+        """One verdict from the windows of a transmission, each with a say that goes with its energy.
+
+        The evidence is averaged and not summed: the windows share one transmitter, one channel and
+        whatever sets both apart from the training.
+        """
+        classifier, strange = self.model.classifier, False
+        evidence = (energy / energy.sum() @ evidence)[None].to(self.model.device)
+        if self._least_density is None:
+            scores = classifier.temperature(evidence)[0] + classifier.log_prior
+        else:
+            log_likelihood, log_density = classifier.weigh(evidence)
+            scores = log_likelihood[0] + classifier.log_prior
+            strange = log_density.item() < self._least_density[int(scores.argmax())]
+        posterior = dict(zip(map(str, self.model.classes), scores.softmax(0).tolist(), strict=True))
+        return verdict(posterior, strange=strange)
 
 
 def verdict(posterior: dict[str, float], *, strange: bool = False) -> Naming:
     """The most that can be said: the class, or else its family."""
     ranked = sorted(posterior.items(), key=lambda entry: -entry[1])
-    families: Counter[str] = Counter()
+    families: defaultdict[str, float] = defaultdict(float)
     for name, probability in ranked:
-        families[family(name)] += probability  # type: ignore[assignment]
+        families[family(name)] += probability
     families.pop(UNKNOWN, None)  # classes with names of the user's own have nothing in common
 
     label, confidence = ranked[0]
     kind = family(label)
     if strange:
         label, kind, confidence = UNKNOWN, UNKNOWN, 0.0
-    elif confidence < _SURE_CLASS and families and (top := families.most_common(1)[0])[1] >= _SURE_FAMILY:
-        label, kind, confidence = top[0], top[0], top[1]
+    elif confidence < _SURE_CLASS and max(families.values(), default=0) >= _SURE_FAMILY:
+        label = kind = max(families, key=families.__getitem__)
+        confidence = families[kind]
     runners_up = tuple(entry for entry in ranked if entry[0] != label)[:_RUNNERS_UP]
     return Naming(label, kind, min(confidence, 1.0), runners_up)
-
-
-def _least_density(model: Model) -> np.ndarray:
-    assert model.familiarity is not None
-    least = 1 / (len(model.familiarity.answer) + 1)
-    return model.familiarity.thresholds(max(FALSE_ALARM, least), len(model.classes))

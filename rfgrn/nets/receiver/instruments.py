@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rfgrn.nets.receiver.readings import LENGTH, Readings, binned, by_band, decades
+from rfgrn.nets.receiver.readings import Readings, binned, by_band, decades
 from rfgrn.radio.blind.clocks import Clock, frequency_beats, linear_beats, strongest_clock
 from rfgrn.radio.blind.lines import real_spectrum
 from rfgrn.radio.blind.series import (
@@ -22,6 +22,7 @@ from rfgrn.radio.blind.series import (
     without_mean,
 )
 from rfgrn.radio.blind.symbols import N_SYMBOLS, Symbols, equalised, grid_fit, locked, snapped
+from rfgrn.radio.tuning import FRAME_LENGTH
 
 _SPECTRUM_BINS = 64
 _LINE_BINS = 4  # pooled, so that a line between two bins is not missed
@@ -29,10 +30,10 @@ _SCALES = (2, 2, 2, 4, 4)  # each smooths the one before: 2 to 128 samples
 
 
 class Instruments(nn.Module):
-    """Unit-power frames of shape (n, 2, LENGTH) to flat `Readings`."""
+    """Unit-power frames of shape (n, 2, FRAME_LENGTH) to flat `Readings`."""
 
     def forward(self, frames: Tensor) -> Tensor:
-        series, readings = series_of(F.pad(frames, (0, LENGTH - frames.shape[2]))), Readings()
+        series, readings = series_of(F.pad(frames, (0, FRAME_LENGTH - frames.shape[2]))), Readings()
         readings.numbers += [decades(series.valid.mean(1, keepdim=True)), series.centroid.abs()]
         _harmonics(series, readings)
         _distributions(series, readings)
@@ -55,7 +56,7 @@ def _harmonics(series: Series, readings: Readings) -> None:
     readings.bands += [decades(curve, 1e-4) for curve in by_band(coherence)]
 
     centred = torch.fft.fftshift(spectra, dim=2)
-    shape = centred[:, 0, LENGTH // 4 : -LENGTH // 4].unflatten(1, (_SPECTRUM_BINS, -1))
+    shape = centred[:, 0, FRAME_LENGTH // 4 : -FRAME_LENGTH // 4].unflatten(1, (_SPECTRUM_BINS, -1))
     readings.numbers += [decades(shape.sum(2), 1e-5), decades(shape.amax(2) / (shape.sum(2) + 1e-5), 1e-2)]
 
     lines = block_means(centred, _LINE_BINS) * _LINE_BINS
@@ -90,10 +91,10 @@ def _distributions(series: Series, readings: Readings) -> None:
         readings.add_histogram(F.softsign(change / unrest), steady, -0.9, 0.9)
         readings.add_histogram(F.softsign(rise / swing), whole[:, 1:], -0.9, 0.9)
         readings.numbers += [decades(values, 1e-3) for values in (deviation, unrest, swing, ripple)]
-        if iq.shape[1] in (LENGTH // 4, LENGTH // 32):
+        if iq.shape[1] in (FRAME_LENGTH // 4, FRAME_LENGTH // 32):
             readings.add_histogram(decades(power, 1e-4), whole, -4, 0.6)
             readings.add_histogram((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
-        if iq.shape[1] == LENGTH // 4:
+        if iq.shape[1] == FRAME_LENGTH // 4:
             _against_carrier(iq, whole, readings)
             readings.add_histogram(radians, trust, -1.3, 1.3)
 
@@ -121,9 +122,9 @@ def _rhythms(series: Series, readings: Readings) -> tuple[Clock, Clock]:
 
     level, peak = by_band(spectra / totals)
     readings.bands += [decades(level, 1e-7).flip(2), decades(peak / (level + 1e-7), 0.1).flip(2)]
-    correlation = torch.fft.rfft(spectra[:, :2] / totals[:, :2], LENGTH).real
+    correlation = torch.fft.rfft(spectra[:, :2] / totals[:, :2], FRAME_LENGTH).real
     readings.bands += by_band(correlation)
-    readings.numbers.append(decades(totals[:, :, 0] / (LENGTH * series.valid.sum(1, keepdim=True))))
+    readings.numbers.append(decades(totals[:, :, 0] / (FRAME_LENGTH * series.valid.sum(1, keepdim=True))))
 
     clocks = strongest_clock(linear, spectra[:, 2:4]), strongest_clock(keyed, spectra[:, 4:])
     for clock in clocks:
@@ -174,7 +175,7 @@ def _eye(series: Series, clock: Clock, readings: Readings) -> None:
         interpolated(phase, times[:, start::4][:, :N_SYMBOLS]) for start in (0, 1, 3, 4, 5)
     )
     middle = times[:, 2::4]
-    weights = interpolated(trust, middle) * (middle < LENGTH - 1)
+    weights = interpolated(trust, middle) * (middle < FRAME_LENGTH - 1)
     whole = next_edge - edge
     for turn in (late - early, whole, next_early - late):
         deviation = spread(turn, weights)

@@ -16,7 +16,7 @@ _JITTER = 0.4  # standard deviations, at most; keeps the layers from learning si
 
 
 def receiver_net() -> Staged:
-    """Unit-power frames of up to `readings.LENGTH` samples to `N_FEATURES` features."""
+    """Unit-power frames of up to 4,096 samples to `N_FEATURES` features."""
     return Staged(Instruments(), Reader())
 
 

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from rfgrn.radio.blind.series import TINY
 
-LENGTH = 4096  # samples in a frame
 N_LEVELS = 24
 # Half an octave each, once there is room: DFT bins or lags up to half a frame.
 BAND_EDGES = (1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724, 1024, 1448, 2048)

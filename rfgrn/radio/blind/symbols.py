@@ -24,6 +24,7 @@ _RIDGE = 0.01
 _ITERATIONS = 4
 _ON_SYMBOLS = 16  # a block of this many is on or off as a whole
 _TRACKED_SYMBOLS = 160  # and one of this many has one gain and phase
+_CLEAR_LINES = {2: 0.6, 4: 0.3, 8: 0.3}  # over the mean magnitude, for each power
 
 
 class Symbols(NamedTuple):
@@ -78,6 +79,17 @@ def locked(symbols: Symbols, order: int = 4) -> Symbols:
     time = torch.arange(N_SYMBOLS, device=line.device)
     undo = phasor((2 * torch.pi * cycles * time + angle(-line)) / -order)
     return symbols._replace(values=symbols.values * undo, taps=symbols.taps * undo[:, None])
+
+
+def steadied(symbols: Symbols) -> Tensor:
+    """The first frame's symbols for a plot: `locked` by the lowest power of them that has a clear line."""
+    on = symbols.weights[0] > 0
+    for order, clear in _CLEAR_LINES.items():
+        values = locked(symbols, order).values[0, on]
+        raised = _raised(values, order)
+        if raised.mean().abs() > clear * raised.abs().mean():
+            return values
+    return locked(symbols).values[0, on]
 
 
 def grid_fit(values: Tensor, weights: Tensor, side: int) -> Tensor:
