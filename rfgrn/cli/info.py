@@ -78,16 +78,20 @@ def _is_safetensors(path: Path) -> bool:
 def _data_facts(path: Path) -> list[tuple[str, object]]:
     import numpy as np
 
+    from rfgrn.data.images import describe_image
     from rfgrn.data.load import load_dataset
 
     data = load_dataset(path)
     counts = zip(data.classes, np.bincount(data.y), strict=True)
+    examples = ("Frames", f"{len(data):,} of {data.x.shape[2]:,} samples")
+    if len(data.x.shape) == 4:
+        examples = ("Images", f"{len(data):,} of {describe_image(data.x.shape[1:])}")
     snr = "no labels"
     if data.snr_db is not None:
         snr = f"{data.snr_db.min():g} to {data.snr_db.max():g} dB, {len(np.unique(data.snr_db)):,} levels"
     return [
         ("Data set", data.description),
-        ("Frames", f"{len(data):,} of {data.x.shape[2]:,} samples"),
+        examples,
         ("Classes", ", ".join(f"{name} ({count:,})" for name, count in counts)),
         ("SNR", snr),
         *(("Note", note) for note in data.notes),
@@ -95,24 +99,28 @@ def _data_facts(path: Path) -> list[tuple[str, object]]:
 
 
 def _model_facts(path: Path) -> list[tuple[str, object]]:
+    from rfgrn.data.images import describe_image
     from rfgrn.grn.head import ClassDensities
     from rfgrn.grn.model_file import read_model
 
     model = read_model(path, "cpu")
     recipe, origin = model.recipe, model.origin
     weights = sum(parameter.numel() for parameter in model.classifier.parameters())
+    inputs, examples = f"frames of {model.classifier.length:,} samples, scaled to unit power", "frames"
+    if len(model.classifier.shape) == 3:
+        inputs, examples = f"images of {describe_image(model.classifier.shape)}", "images"
     head = "softmax"
     if isinstance(densities := model.classifier.head, ClassDensities):
         head = f"MAP over {sum(len(mixture.weights) for mixture in densities.mixtures)} components"
     priors = zip(model.classes, model.classifier.log_prior.exp().tolist(), strict=True)
     return [
         ("Model", f"recipe {recipe.name}, rfgrn {origin.release}"),
-        ("Input", f"frames of {model.classifier.length:,} samples, scaled to unit power"),
+        ("Input", inputs),
         ("Network", f"{recipe.network}, {weights:,} weights"),
         ("Head", head),
         ("Priors", ", ".join(f"{label} {prior:.3g}" for label, prior in priors)),
-        ("Training", f"{origin.frames:,} frames of {origin.data}, seed {origin.seed}"),
+        ("Training", f"{origin.frames:,} {examples} of {origin.data}, seed {origin.seed}"),
         *([("SNR", "{:g} to {:g} dB".format(*origin.snr_db))] if origin.snr_db else []),
         *([("Data", origin.description)] if origin.description else []),
-        *(("Added", f"{label}, from {count:,} frames") for label, count in origin.added.items()),
+        *(("Added", f"{label}, from {count:,} {examples}") for label, count in origin.added.items()),
     ]

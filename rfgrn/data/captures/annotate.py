@@ -1,5 +1,6 @@
 """Writing what was found in a recording as SigMF annotations."""
 
+import hashlib
 import json
 import stat
 import threading
@@ -7,13 +8,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from rfgrn.data.captures import raw, sigmf_pair, wav
+from rfgrn.data.captures import raw, sigmf_collection, sigmf_pair, wav
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.kinds import reader_of
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.data.captures.sigmf_labels import MARK, is_model_labelled
-from rfgrn.data.captures.sigmf_meta import MAX_ANNOTATIONS, Fields, Metadata, count, number
+from rfgrn.data.captures.sigmf_meta import (
+    MAX_ANNOTATIONS,
+    MAX_METADATA_BYTES,
+    Fields,
+    Metadata,
+    count,
+    number,
+)
 from rfgrn.data.captures.stored import FileRows, StoredSamples
 from rfgrn.data.formats.checks import naming
 from rfgrn.errors import InputError
@@ -129,17 +137,32 @@ def _stated(fields: Fields) -> Fields:
 
 
 def _save(document: Fields, path: Path) -> None:
-    """Replace the file, keeping its permissions. One that is read-only is meant to stay as it is."""
+    """Write the metadata, and bring its hash up to date in the collections that list it."""
+    text = _json_bytes(document)
+    if len(text) > MAX_METADATA_BYTES:
+        raise InputError(f"would have metadata over the limit of {MAX_METADATA_BYTES >> 20} MiB; split it")
+    collections = list(path.parent.glob("*.sigmf-collection")) if path.exists() else []
+    _replace(path, text)
+    for collection in collections:
+        if updated := sigmf_collection.with_hash(collection, path.stem, hashlib.sha512(text).hexdigest()):
+            _replace(collection, _json_bytes(updated))
+
+
+def _json_bytes(document: Fields) -> bytes:
+    # A file name that is not UTF-8 holds lone surrogates, which this handler writes as JSON escapes.
+    return json.dumps(document, indent=4, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+
+
+def _replace(path: Path, contents: bytes) -> None:
+    """Keep the file's permissions. One that is read-only is meant to stay as it is."""
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
     if mode is not None and not mode & 0o222:
         raise InputError(f"{path.name} is read-only; allow writing to it, or use --json")
-    # A file name that is not UTF-8 holds lone surrogates, which this handler writes as JSON escapes.
-    text = json.dumps(document, indent=4, ensure_ascii=False).encode(errors="backslashreplace")
     try:
         with atomic_write(path) as file:
             if mode is not None:
                 Path(file.name).chmod(mode)
-            file.write(text + b"\n")
+            file.write(contents)
     except OSError as error:
         raise InputError(
             f"{path.name} cannot be written ({error.strerror}); check permissions and space"

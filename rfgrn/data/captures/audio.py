@@ -16,6 +16,7 @@ REMEDY = "record the receiver's IQ (baseband) output"
 _PIECES, _PIECE = 8, 8192
 _MIN_SAMPLES = 256
 _COPY = 1e-6  # the share of power that rounding may leave between a channel and its copy
+_NOISY_COPY = 1e-3  # ... that a sound card leaves there
 _ALIKE = 0.15  # ... and that lies between the channels of stereo sound
 _CARRIER = 0.1  # the share of power at 0 Hz that makes a carrier
 
@@ -39,9 +40,11 @@ def refuse_audio(samples: Samples, *, sound_file: bool = False) -> None:
     cause = min(off_axis, key=off_axis.__getitem__)
     if off_axis[cause] > (_ALIKE if sound_file else _COPY):
         return
-    # A discriminator's audio reaches 0 Hz too, so in a sound file an exact copy is audio whatever it holds.
-    if (sound_file and off_axis[cause] < _COPY) or not _reaches_zero_hz(pieces):
-        raise InputError(f"is audio or another real signal, not IQ ({cause}); {REMEDY}")
+    # A discriminator's audio reaches 0 Hz too, so in a sound file a copy is audio whatever it holds.
+    copied = off_axis[cause] < (_COPY if "silent" in cause else _NOISY_COPY)
+    if (sound_file and copied) or not _reaches_zero_hz(pieces):
+        otherwise = ", or put IQ in its name if it is a generated baseband" * sound_file
+        raise InputError(f"is audio or another real signal, not IQ ({cause}); {REMEDY}{otherwise}")
 
 
 def _reaches_zero_hz(pieces: np.ndarray) -> bool:

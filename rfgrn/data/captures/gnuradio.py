@@ -13,11 +13,12 @@ from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
 from rfgrn.data.captures.stored import Source
-from rfgrn.data.captures.stretches import Stretch, check_count, join_stretches
+from rfgrn.data.captures.stretches import Stretch, check_headers, join_stretches
 from rfgrn.errors import InputError
 
 SUFFIXES = ()
 DETACHED = ".hdr"
+MAX_HEADERS = 200_000
 
 _FIXED_BYTES = 149
 _MAX_HEADER_BYTES = 2**20
@@ -82,7 +83,7 @@ def _walk(path: Path, detached: Path | None) -> Iterator[tuple[Header, int, int]
                 header["bytes"], fixed = size - offset, b""
             yield header, offset, max(min(header["bytes"], size - offset), 0)
             offset += header["bytes"]
-            check_count(count := count + 1)
+            check_headers(count := count + 1, MAX_HEADERS)
 
 
 def _sample_format(header: Header) -> SampleFormat:

@@ -8,12 +8,11 @@ import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from rfgrn.data.captures.mat_variable import MAX_DEPTH, MAX_VARIABLES, Variable, check_variables
+from rfgrn.data.captures.mat_variable import MAX_DEPTH, Variable, check_variables
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import ByteRuns, FileRows, Rows, Source, whole_file
 from rfgrn.data.captures.unpack import BLOCK_BYTES, Unpacker
@@ -58,13 +57,16 @@ def variables(path: Path) -> list[Variable]:
     """The numeric arrays, with those in structs."""
     data, unpacker = whole_file(path), Unpacker(path)
     order = "<" if data.read(126, 128).tobytes() == b"IM" else ">"
-    found: list[Variable] = []
-    for count, element in enumerate(_Element(0, data.source, 128, len(data) - 128, order).children()):
+    found, count = [], 0
+    for element in _Element(0, data.source, 128, len(data) - 128, order).children():
         if element.kind == _COMPRESSED:
             source = unpacker.unpack(_inflated(element.data))
             element = next(_Element(0, source, 0, source.path.stat().st_size, order).children())
-        found += islice(_arrays(element, ()), MAX_VARIABLES + 1)
-        check_variables(max(count, len(found)))
+        for variable in _arrays(element, ()):
+            if variable:
+                found.append(variable)
+            else:
+                check_variables(count := count + 1)
     return found
 
 
@@ -80,8 +82,12 @@ def _inflated(data: ByteRuns) -> Iterator[bytes]:
         raise ValueError("a compressed variable ends early")
 
 
-def _arrays(element: _Element, fields: tuple[str, ...]) -> Iterator[Variable]:
-    """The array in an element, or those in its fields. `fields` leads to it, if it is in a struct."""
+def _arrays(element: _Element, fields: tuple[str, ...]) -> Iterator[Variable | None]:
+    """The array in an element, or those in its fields. `fields` leads to it, if it is in a struct.
+
+    Each element first yields None, by which the caller counts them.
+    """
+    yield None
     if element.kind != _MATRIX or not element.size or len(fields) > MAX_DEPTH:
         return
     parts = element.children()

@@ -171,6 +171,7 @@ def _integer_bits(stored: np.ndarray, zero: float) -> np.ndarray:
 def _float_bits(stored: np.ndarray) -> np.ndarray:
     limits = np.finfo(stored.dtype)
     magnitude = np.abs(stored)
+    magnitude[magnitude < 1e-6 * magnitude[..., ::-1]] = 0  # rounding, as in sin(π)
     patterns = magnitude.view(f"u{stored.itemsize}")
     normal = (magnitude >= limits.tiny) & (magnitude <= limits.max)
     mantissas = np.where(normal, patterns & (2**limits.nmant - 1), 0)

@@ -39,7 +39,7 @@ def read_sidecar(data_path: Path) -> Sidecar | None:
     for path in paths:
         if path and path != data_path and path.stat().st_size <= MAX_SIDECAR_BYTES:
             fields = _fields(path)
-            if PureWindowsPath(str(fields.get("datafile", data_path.name))).name == data_path.name:
+            if fields and PureWindowsPath(str(fields.get("datafile", data_path.name))).name == data_path.name:
                 return _sidecar(path.name, fields)
     return None
 
@@ -49,8 +49,12 @@ def _fields(path: Path) -> dict[str, object]:
     if path.suffix.lower() == ".txt":
         fields = dict(re.findall(r"(?m)^(\w+) *= *(\S+)", path.read_text("utf-8-sig", errors="replace")))
     else:
+        text = path.read_bytes()
+        # Decoders, and `rfgrn score --json`, leave their results under such names too.
+        if b'"signals"' in text or not re.search(rb'(?i)samp\w*[-_ ]?(rate|format)|"fs"', text):
+            return {}
         try:
-            fields = json.loads(path.read_bytes())
+            fields = json.loads(text)
         except ValueError as error:
             raise InputError(f"{path.name} beside it is not JSON ({error}); mend or remove that") from error
     items = fields.items() if isinstance(fields, dict) else ()

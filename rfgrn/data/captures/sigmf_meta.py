@@ -11,7 +11,7 @@ from rfgrn.data.captures.stored import ByteRuns
 from rfgrn.errors import InputError
 
 MAX_METADATA_BYTES = 2**27
-MAX_ANNOTATIONS = 500_000
+MAX_ANNOTATIONS = 250_000
 _VALIDATED = 100  # of the captures and of the annotations: the schema takes 0.1 ms for each
 _START = itemgetter(0)
 

@@ -8,7 +8,6 @@ from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import ByteRuns, FileRows, Source, StoredSamples
 from rfgrn.errors import InputError
 
-MAX_STRETCHES = 2_000_000
 MAX_SEGMENTS = 100_000
 
 
@@ -49,7 +48,7 @@ def join_stretches(
     return tuple(segments)
 
 
-def check_count(count: int) -> None:
+def check_headers(count: int, limit: int) -> None:
     """Stop a walk through more headers than any real recording has."""
-    if count > MAX_STRETCHES:
-        raise InputError(f"has over {MAX_STRETCHES:,} headers, which is the limit; split the recording")
+    if count > limit:
+        raise InputError(f"has over {limit:,} headers, which is the limit; split the recording")

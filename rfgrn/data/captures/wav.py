@@ -17,10 +17,11 @@ from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
 from rfgrn.data.captures.stored import Source
-from rfgrn.data.captures.stretches import Stretch, check_count, join_stretches
+from rfgrn.data.captures.stretches import Stretch, check_headers, join_stretches
 from rfgrn.errors import InputError
 
 SUFFIXES = (".wav", ".rf64")
+MAX_CHUNKS = 2_000_000  # half a day from a KiwiSDR
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _ENCODINGS = {  # by tag and bytes a component
@@ -90,7 +91,7 @@ def _chunks(file: BinaryIO, file_size: int) -> Iterator[tuple[bytes, int, int, i
         file.seek(offset)
         yield name, offset, stated, size
         position = offset + size + size % 2
-        check_count((count := count + 1) // 2)
+        check_headers(count := count + 1, MAX_CHUNKS)
 
 
 def _header_at(file: BinaryIO, position: int, file_size: int) -> tuple[bytes, int] | None:

@@ -73,6 +73,12 @@ def test_files_that_share_a_stem_get_their_own_metadata(iq, encode, samples_of):
     assert capture_files(".") == [Path("a.cf32"), Path("a.cs8")]
 
 
+def test_a_collection_still_verifies_after_its_recording_is_annotated(iq, write_sigmf):
+    sigmf.SigMFCollection([write_sigmf(base, iq.tobytes()) for base in "ab"]).tofile("both")
+    annotate("b")
+    assert len(sigmf.fromfile("both.sigmf-collection")) == 2  # which checks each recording's hash
+
+
 def test_a_full_disk_leaves_the_old_metadata_whole(iq, write_sigmf, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")

@@ -72,8 +72,9 @@ def test_generated_and_overdriven_signals_do_not_contradict_their_suffix(name, e
     bits = np.repeat(rng.choice([-1.0, 1.0], 2000), 2)
     fm = np.exp(1j * np.cumsum(rng.normal(0, 0.7, 4000)))
     overdriven = (8 * fm).view(float).clip(-1, 1).view(complex)
-    for signal in (bits, (bits + 1) / 2, bits * (1 + 1j), fm, overdriven, np.zeros(4000)):
-        Path(f"a.{name}").write_bytes(encode(0.999 * signal, DTYPES[name]))
+    turns = [np.exp(1j * np.pi * (bits > 0)), np.exp(0.5j * np.pi * np.cumsum(bits))]
+    for signal in (*turns, bits, (bits + 1) / 2, bits * (1 + 1j), fm, overdriven, np.zeros(4000)):
+        Path(f"a.{name}").write_bytes(encode((1 if name == "cf32" else 0.999) * signal, DTYPES[name]))
         np.testing.assert_allclose(samples_of(f"a.{name}"), signal, atol=0.02)
 
 
@@ -96,6 +97,16 @@ def test_a_json_sidecar_gives_the_settings_of_its_own_file_only(iq, encode, refu
     (recording,) = open_recordings("a.iq")
     assert (recording.sample_rate_hz, recording.segments[0].centre_hz) == (48000, 1e8)
     assert "--format cu8" in refusal("a.bin")
+
+
+@pytest.mark.parametrize(
+    "text", ["", '{"frequency": 50}\n{"id": 2}\n', '{"sample_rate_hz": 5, "signals": []}']
+)
+def test_results_saved_beside_a_capture_are_not_its_settings(text, iq):
+    iq.tofile("a.cf32")
+    Path("a.json").write_text(text)
+    (recording,) = open_recordings("a.cf32")
+    assert (recording.sample_rate_hz, recording.notes) == (None, ())
 
 
 def test_a_portapack_text_file_gives_the_tuning(iq, encode):
