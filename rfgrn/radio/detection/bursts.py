@@ -71,11 +71,15 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
         pause = (dips.max() + width) * step if dips.sum() > 0.04 * len(inner) else 0.0
         middle = inner[len(inner) // 8 : len(inner) - len(inner) // 8]
         plain = bool(middle.var() < 4 * middle.mean() + 0.01 * middle.mean() ** 2)
-        bursts.append(Burst(begins, ends, patch, patch.core.width < _WIDEST_SPEECH and _is_uneven(inner), pause, plain))
+        bursts.append(
+            Burst(begins, ends, patch, patch.core.width < _WIDEST_SPEECH and _is_uneven(inner), pause, plain)
+        )
     return bursts
 
 
-def _envelope(samples: Samples, patch: Patch, start: int, stop: int, fade: int) -> tuple[np.ndarray, float, float]:
+def _envelope(
+    samples: Samples, patch: Patch, start: int, stop: int, fade: int
+) -> tuple[np.ndarray, float, float]:
     """The power in a patch's core over the floor, the signal's share of it, and the samples between values."""
     core, coarse = patch.core, patch.core.bins(len(patch.noise))
     spectrum, unit = transform(samples, start, stop, fade)

@@ -56,7 +56,8 @@ def harmonic_orders(source: Band, band: Band) -> list[int]:
     return [
         order
         for order in _ORDERS
-        if abs(wrap(band.centre - order * source.centre)) < min(abs(order) * source.width, 0.4) / 2 + band.width / 4
+        if abs(wrap(band.centre - order * source.centre))
+        < min(abs(order) * source.width, 0.4) / 2 + band.width / 4
     ]
 
 

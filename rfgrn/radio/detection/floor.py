@@ -84,7 +84,11 @@ def _remove_steady_signals(
             continue
         band = Band.of_bins(top, size)
         shaped = not fills_band and _has_signal_shape(
-            band, len(hump) / size, quiet[top] / opened[top], opened[peak] / max(bases), waterfall.stop - waterfall.start
+            band,
+            len(hump) / size,
+            quiet[top] / opened[top],
+            opened[peak] / max(bases),
+            waterfall.stop - waterfall.start,
         )
         density = float(np.median(quiet[top])) * waterfall.unit
         paused = pause_power(samples, *_middle(waterfall.start, waterfall.stop), band, density)
@@ -126,7 +130,7 @@ def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top
     span = _calm_span(waterfall, quiet, top)
     # The peak of a dome is no separate signal, and without it the rest would pass for noise.
     low, high = np.quantile(quiet[top], [0.2, 0.8])
-    dome = band.width < 0.6 and high > 4 * low
+    dome = band.width < 0.6 and high > 4 * low and 0.3 < np.argmax(quiet[top]) / len(top) < 0.7
     return has_structure(samples, *span, band) or (dome and has_structure(samples, *span, band, flat=False))
 
 

@@ -46,9 +46,15 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
     reach = np.maximum(_PACKET_GAP / widths, 10 * pauses)
     if pulse.any():
         reach[pulse] = np.maximum(reach[pulse], 10 * np.quantile(durations[pulse], 0.75))
+    reach = np.maximum(
+        reach, 3.5 * durations * (durations * widths < 2.5 * PACKET) * (widths > 0.08)
+    )  # a lone OFDM symbol
     bridged = gaps <= np.maximum(reach[:-1], reach[1:])
     bridged |= gaps <= 0.08 * np.minimum(durations[:-1], durations[1:])  # a sweep's turn
-    if sum(burst.plain for burst in channel) >= 5 and widths.max() * len(channel[0].patch.noise) <= _TONE_BINS:
+    if (
+        sum(burst.plain for burst in channel) >= 5
+        and widths.max() * len(channel[0].patch.noise) <= _TONE_BINS
+    ):
         bridged |= gaps <= 4 * np.median(durations)  # keying too slow to widen the tone
     between_pulses = pulse[:-1] & pulse[1:]
     bridged |= between_pulses & (gaps <= 2.5 * _longest_common(gaps[between_pulses]))
@@ -60,7 +66,9 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
         start, stop = int(starts[members[0]]), int(stops[members].max())
         if stop - start >= _CLICK:
             duty = min(float(durations[members].sum()) / (stop - start), 1)
-            packet = bool(durations[members[~(pulse | uneven | (pauses > 0))[members]]].sum() > 0.8 * (stop - start))
+            packet = bool(
+                durations[members[~(pulse | uneven | (pauses > 0))[members]]].sum() > 0.8 * (stop - start)
+            )
             longest_first = [channel[i].patch for i in members[np.argsort(-durations[members])]]
             search, band = cover(dict.fromkeys((patch.band, patch.core) for patch in longest_first))
             noise, spurs = longest_first[0].noise, longest_first[0].spurs
@@ -74,5 +82,5 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
 def _longest_common(gaps: np.ndarray) -> float:
     """The longest gap that recurs often, as those of a code or a radar do and those of static do not."""
     gaps = np.sort(gaps)
-    alike = np.searchsorted(gaps, 1.08 * gaps, side="right") - np.searchsorted(gaps, 0.92 * gaps)
-    return float(gaps[alike >= max(3, 0.2 * len(gaps))].max(initial=0))
+    alike = np.searchsorted(gaps, 1.04 * gaps, side="right") - np.searchsorted(gaps, 0.96 * gaps)
+    return float(gaps[alike >= max(4, 0.2 * len(gaps))].max(initial=0))

@@ -43,6 +43,8 @@ class Signal:
         Whether it is one spectral line with no sidebands to speak of.
     in_lines : float
         The share of its power that lies in spectral lines.
+    peaked : bool
+        Whether its spectrum has a carrier or a cusp, as those of AM and FM do and those of data do not.
     """
 
     start: int
@@ -57,10 +59,15 @@ class Signal:
     power: float = 0.0
     bare: bool = False
     in_lines: float = 0.0
+    peaked: bool = False
 
     @property
     def duration(self) -> int:
         return self.stop - self.start
+
+    @property
+    def cycles(self) -> float:
+        return self.duration * self.band.width
 
     @property
     def energy(self) -> float:
@@ -92,12 +99,22 @@ def _edges(power: np.ndarray, share: float) -> np.ndarray:
     return np.interp([(1 - share) / 2, (1 + share) / 2], total, np.arange(len(total)))
 
 
+def _centred(band: Band, spectrum: np.ndarray, frequencies: np.ndarray) -> Band:
+    """A wide band, moved onto its carrier if it has one, or onto 0 Hz if it has neither that nor edges."""
+    turn = np.sum(spectrum * np.exp(2j * np.pi * frequencies)) / spectrum.sum()
+    centre = float(np.angle(turn)) / (2 * np.pi)
+    if abs(turn) > 0.3 and abs(wrap(centre - band.centre)) > band.width / 4:
+        return Band.around(centre, 1)
+    return Band.around(centre if abs(turn) > 0.05 else 0, band.width) if band.width > 0.9 else band
+
+
 def _pedestal(spectrum: np.ndarray, frames: int, signal: Signal) -> float:
     """The factor by which splatter or overload lifts the whole floor while a narrow signal is on."""
     if signal.band.width > 0.25:
         return 1
     ratio = spectrum / at_bins(signal.noise, np.arange(len(spectrum)), len(spectrum))
-    return max(float(np.quantile(ratio, 0.3)) / noise_ceiling(frames, -0.5), 1)
+    lift = max(float(np.quantile(ratio, 0.3)) / noise_ceiling(frames, -0.5), 1)
+    return lift if lift - 1 < 0.15 * (ratio.mean() - 1) else 1  # more is the spectrum of short pulses
 
 
 def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
@@ -125,7 +142,9 @@ def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
     if sidebands.any():
         # The peak is that of the main lobe as a whole, not of a cusp where FM speech rests.
         lobe = odd(np.diff(_edges(sidebands, 0.9))[0] / 2)
-        sidebands *= smooth - noise > _SKIRT * ndimage.uniform_filter1d(sidebands, lobe, mode="constant").max()
+        sidebands *= (
+            smooth - noise > _SKIRT * ndimage.uniform_filter1d(sidebands, lobe, mode="constant").max()
+        )
 
     # Lines count for no more than the sidebands do, or a carrier would hold the 99% alone.
     share = sidebands.sum() / lines.sum() if lines.sum() > sidebands.sum() else 1
@@ -134,10 +153,11 @@ def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
         return replace(signal, power=max(float((spectrum - noise).sum()) / size, 0))
     low, high = _edges(shaped, OCCUPIED)
     band = Band.around((bins[0] + (low + high - 1) / 2) / size, float(high - low) / size)
-    if band.width > 0.9:  # a band with no edges in sight is centred on its power
-        turn = np.sum(spectrum * np.exp(2j * np.pi * bins / size)) / spectrum.sum()
-        band = Band.around(np.angle(turn) / (2 * np.pi) if abs(turn) > 0.05 else 0, band.width)
+    if band.width > 0.6:
+        band = _centred(band, spectrum, bins / size)
     power = float((spectrum - noise)[int(low) : int(np.ceil(high))].sum()) / size
     in_lines = float(lines.sum() / (lines + sidebands).sum())
     bare = bool(high - low < 1.5 * _LINE_BINS and in_lines > 0.8)
-    return replace(signal, band=band, power=max(power, 0), bare=bare, in_lines=in_lines)
+    excess = ndimage.uniform_filter1d(spectrum - noise, 3).clip(0)
+    peaked = in_lines > 0.3 or bool(excess.max() * (high - low) > 5 * excess.sum())
+    return replace(signal, band=band, power=max(power, 0), bare=bare, in_lines=in_lines, peaked=peaked)

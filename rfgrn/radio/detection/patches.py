@@ -63,7 +63,10 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
     for row, height, centre, width, threshold in _seeds(plane.ratio, waterfall.per_row, floor.doubt):
         if plane.claimed[row + height // 2, centre]:
             continue
-        rows, bins = slice(row, row + height), np.arange(centre - width // 2, centre + width // 2 + 1) % len(noise)
+        rows, bins = (
+            slice(row, row + height),
+            np.arange(centre - width // 2, centre + width // 2 + 1) % len(noise),
+        )
         if plane.unclaimed[rows, bins].mean() < threshold:
             continue
         spans, bins, core, slack = plane.grow(rows, bins)
@@ -97,7 +100,9 @@ def _seeds(ratio: np.ndarray, per_row: int, doubt: float) -> list[tuple[int, int
             threshold = max(doubt * noise_ceiling(looks, SIGMAS), WEAKEST)
             if cells.max() > threshold:
                 row, column = _peaks(cells, threshold)
-                for t, f, power in zip(row.tolist(), column.tolist(), cells[row, column].tolist(), strict=True):
+                for t, f, power in zip(
+                    row.tolist(), column.tolist(), cells[row, column].tolist(), strict=True
+                ):
                     found.append((power - threshold, t * height, height, f * width, width, threshold))
             if cells.shape[1] < 8 or threshold == WEAKEST:
                 break
@@ -125,6 +130,28 @@ def _peaks(cells: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]
         row, column = row[top], column[top]
     strongest = np.argsort(cells[row, column])[-_MOST_SEEDS:]
     return row[strongest], column[strongest]
+
+
+def _slope_length(side: np.ndarray, edge: float, ripple: float) -> int:
+    """The bins from a peak down one `side` to the floor, which lies under `edge`, or to a valley."""
+    lowest = np.minimum.accumulate(side)
+    stop = leading((side > edge) & (side < lowest * lowest.clip(*_VALLEY) * ripple))
+    return int(np.argmin(side[: stop + 1]))
+
+
+def _with_sidebands(sides: np.ndarray, reach: list[int], edge: float) -> list[int]:
+    """`reach`, carried over the valleys that Manchester and pulse-position codes leave beside a carrier."""
+    near = max(reach)
+    beyond = sides[:, near : sides.shape[1] // 2 + 1]
+    mirrored = (beyond.min(0) > edge) & (beyond.max(0) < 3 * beyond.min(0))
+    length = int(np.argmax(np.append(0, np.cumsum(np.where(mirrored, 1, -1)))))
+    lobes = beyond[:, :length]
+    if length < 2 * near + 4 or lobes.max() > sides[0, 0] / 3:
+        return reach
+    if (lobes - 1).sum() < 0.25 * (sides[:, :near] - 1).sum():
+        return reach
+    half = sides.shape[1] // 2
+    return [near + length if near + length < half / 2 else half] * 2  # pulses so short alias all round
 
 
 class _Plane:
@@ -156,7 +183,7 @@ class _Plane:
             bins, new_core = self._spread(rows, core)
             spans, slack = self._last(seed, rows, new_core)
             new_rows = slice(spans[0, 0], spans[-1, 1])
-            settled = new_rows == rows or np.array_equal(new_core, core) and rows != seed
+            settled = new_rows == rows or (np.array_equal(new_core, core) and rows != seed)
             rows, core = new_rows, new_core
             if settled:
                 break
@@ -191,12 +218,9 @@ class _Plane:
         smooth[taken] = 1
         peak = inside[np.argmax(smooth[inside])]
         edge = min(max(1.25, noise_ceiling(looks, 2)), (1 + smooth[peak]) / 2)
-        reach = []
-        for way in (-1, 1):
-            side = smooth[(peak + way * np.arange(size)) % size]
-            lowest = np.minimum.accumulate(side)
-            stop = leading((side > edge) & (side < lowest * lowest.clip(*_VALLEY) * noise_ceiling(looks, 3)))
-            reach.append(int(np.argmin(side[: stop + 1])))
+        sides = smooth[(peak + np.outer((-1, 1), np.arange(size))) % size]
+        reach = [_slope_length(side, edge, noise_ceiling(looks, 3)) for side in sides]
+        reach = _with_sidebands(sides, reach, edge)
         if sum(reach) >= size:
             reach = [reach[0], size - 1 - reach[0]]
         bins = np.arange(peak - reach[0], peak + reach[1] + 1) % size

@@ -106,7 +106,7 @@ def _signals(samples: Samples) -> list[Signal]:
 
 def _stands_out(box: Box) -> bool:
     """A real floor is uneven by a decibel or so, and by more where faint spurs crowd into a narrow band."""
-    return box.snr_db > (1 if box.bandwidth > 0.004 else 4)
+    return box.snr_db > (1.5 if box.bandwidth > 0.004 else 4)
 
 
 def _survey(samples: Samples, span: tuple[int, int]) -> list[Burst]:

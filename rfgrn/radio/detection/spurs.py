@@ -64,12 +64,16 @@ def _dc_spike(
     skirt = (excess[away] + excess[-away]) / 2
     bins = np.arange(-reach, reach + 1)
     # A skirt falls at least about as fast as 1 / f.
-    falls = excess[0] > 1.5 * skirt[0] and np.all(skirt < 1.5 * skirt[0] * (_LOBE / away) ** 0.8 + noise[away])
+    falls = excess[0] > 1.5 * skirt[0] and np.all(
+        skirt < 1.5 * skirt[0] * (_LOBE / away) ** 0.8 + noise[away]
+    )
     if not falls or excess[0] < max(excess[1], excess[-1]):
         return bins[:0]
     start, stop = _calm_span(waterfall, excess + noise, bins)
     band = Band.around(0, (2 * min(reach, 8) + 1) / size)
-    if has_structure(samples, start, stop, band, flat=False) or _is_am_carrier(samples, waterfall, excess, noise):
+    if has_structure(samples, start, stop, band, flat=False) or _is_am_carrier(
+        samples, waterfall, excess, noise
+    ):
         return bins[:0]
     return bins
 

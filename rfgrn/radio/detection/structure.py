@@ -42,9 +42,9 @@ def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: 
     iq = fft.ifft(spectrum, fft.next_fast_len(2 * len(spectrum), real=True), norm="forward")
     kurtosis = float(np.square(power_of(iq)).mean())
     return (
-        (_has_even_envelope(kurtosis, looks) and not _is_distorted(samples, start, stop))
+        (_has_even_envelope(kurtosis, looks) and not _is_distorted(samples, start, stop, kurtosis))
         or (looks > _LEAST_BINS / 2 and _square_has_line(iq))
-        or (flat and kurtosis < _IMPULSIVE and _repeats(power, kept))
+        or (flat and kurtosis < _IMPULSIVE and _has_cyclic_prefix(iq, power, kept, kurtosis))
         or (flat and _sweeps(iq))
     )
 
@@ -75,16 +75,16 @@ def _has_even_envelope(kurtosis: float, looks: float) -> bool:
     return 2 - kurtosis > max(0.08, 7 / looks**0.5)
 
 
-def _is_distorted(samples: Samples, start: int, stop: int) -> bool:
-    """Whether clipping or a converter's few steps would even out the envelope of noise too."""
+def _is_distorted(samples: Samples, start: int, stop: int, kurtosis: float) -> bool:
+    """Whether a converter's few steps, or its clipping, could even out the envelope of noise as much."""
     parts = read(samples, start, min(start + 2048, stop))[0].view(np.float32)
-    return len(np.unique(parts)) <= 12 or railed_share(samples, start, stop) > 0.01
+    return len(np.unique(parts)) <= 12 or 2 - kurtosis < min(2 * railed_share(samples, start, stop) ** 0.5, 1)
 
 
 def railed_share(samples: Samples, start: int, stop: int) -> float:
     """The share of values at the ends of their range."""
     parts = read(samples, start, stop)[0].view(np.float32)
-    return (np.count_nonzero((parts == parts.max()) | (parts == parts.min())) - 2) / len(parts)
+    return np.count_nonzero((parts == parts.max()) | (parts == parts.min())) / len(parts)
 
 
 def _peaks(power: np.ndarray, width: int) -> np.ndarray:
@@ -102,20 +102,40 @@ def _square_has_line(iq: np.ndarray) -> bool:
     return bool(strong.any() and _peaks(power, 513)[strong].any())
 
 
-def _repeats(power: np.ndarray, kept: np.ndarray) -> bool:
-    """A cyclic prefix: the whitened signal correlates with itself at one long lag."""
+def _has_cyclic_prefix(iq: np.ndarray, power: np.ndarray, kept: np.ndarray, kurtosis: float) -> bool:
+    """OFDM: the whitened signal correlates with itself at one long lag, in a short part of each symbol."""
     width = odd(max(len(power) / 24, 25))
     level, share = (ndimage.uniform_filter1d(part.astype(float), width) for part in (power * kept, kept))
     ripple = np.where(kept, power * share / np.maximum(level, 1e-30) - 1, 0).astype(np.float32)
-    halves = (np.arange(len(ripple)) < len(ripple) // 2) == np.array([[True], [False]])
-    size = fft.next_fast_len(2 * len(ripple), real=True)
-    parts = fft.rfft(ripple * halves, size) / np.float32(kept.sum())
-    whole = power_of(parts.sum(0))
-    lags = 48 + np.flatnonzero(_peaks(whole[48 : 2 * _LONGEST_SYMBOL], 129))
-    # A comb of spurs repeats too, but at twice the lag as well, and seldom all over the band.
-    twice = ndimage.maximum_filter1d(whole, 3)[np.minimum(2 * lags, len(whole) - 1)]
-    even = power_of(parts[:, lags]).min(0) > whole[lags] / 16
-    return bool(np.any(even & (whole[lags] > np.maximum(2 * twice, 0.03**2))))
+    shortest = 48  # the whitening has removed the lags under this
+    longest = min(2 * _LONGEST_SYMBOL, len(iq) // 6)
+    if longest <= shortest:
+        return False
+    correlation = power_of(fft.rfft(ripple, len(iq))[shortest:longest]) / kept.sum() ** 2
+    # Packets in a row each have their own symbol timing, but no interference is so Gaussian and so regular.
+    if kurtosis < 2.25 and correlation[:2048].max() > max(
+        0.07**2, 1.5 * _LINE * float(np.median(correlation))
+    ):
+        return True
+    found = np.flatnonzero(correlation > max(0.03**2, 9 * float(np.median(correlation))))
+    return any(
+        _comes_each_symbol(iq, shortest + int(lag)) for lag in found[np.argsort(-correlation[found])[:4]]
+    )
+
+
+def _comes_each_symbol(iq: np.ndarray, lag: int) -> bool:
+    """Whether the correlation at `lag` comes in pulses a little more than `lag` apart.
+
+    Interference repeats too, but evenly or once in each lag.
+    """
+    size, harmonics = 4 * len(iq), np.arange(1, 5)[:, None]
+    beat = power_of(fft.fft(iq[lag:] * iq[:-lag].conj(), size))
+    rates = np.arange(int(size / (1.3 * lag)), int(size / (1.025 * lag)) + 1)
+    comb = (beat[harmonics * rates] + beat[-harmonics * rates]).sum(0) / 2
+    rate = rates[np.argmax(comb)]
+    # Each of the eight lines is compared with its own surroundings.
+    around = np.median(beat[harmonics * rate + np.arange(-128, 129)], axis=1).sum() / np.log(2)
+    return bool(comb.max() > max(7.5 * around, 0.6 * beat[0]) and comb.max() < 8 * beat[0])
 
 
 def _sweeps(iq: np.ndarray) -> bool:
