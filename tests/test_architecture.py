@@ -3,7 +3,10 @@ from pathlib import Path
 
 import rfgrn
 
-ORDER = "errors files devices progress mixture radio data nets attacks grn sweep score report cli".split()  # noqa: SIM905
+ORDER = [
+    "errors", "files", "devices", "progress", "mixture", "radio", "data", "nets", "attacks", "grn", "sweep",
+    "score", "report", "paper", "cli",
+]  # fmt: skip
 
 
 def imported_parts(path):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, gaussian
 from rfgrn.attacks.loop import Objective, Reading, backprop, climb, differentiate
-from rfgrn.attacks.norms import L2
+from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.rules import AdaptiveStep, fixed_step
 from rfgrn.attacks.task import Task, attacking, check_count
 
@@ -178,3 +178,13 @@ def perturb(
     start = torch.zeros_like(x) if start is None else budget.in_band(start.detach())
     delta = climb(partial(differentiate, objective), fixed_step(step_size), x, budget, start, steps)
     return budget.apply(x, delta)
+
+
+def madry(
+    loss: Callable[[Tensor], Tensor], x: Tensor, budget: Budget, generator: torch.Generator, *, steps: int,
+    step_size: float,
+) -> Tensor:  # fmt: skip
+    """`perturb` from a uniform random point of an L-infinity ball: the PGD of Madry et al. (2018)."""
+    uniform = torch.rand(x.shape, generator=generator, dtype=x.dtype, device=generator.device).to(x.device)
+    start = (2 * uniform - 1) * per_example(budget.radius, x)
+    return perturb(loss, x, budget, steps=steps, step_size=step_size, start=start)

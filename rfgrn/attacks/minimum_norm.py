@@ -1,5 +1,6 @@
 """Carlini and Wagner's search for the smallest perturbation that fools the model."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -11,6 +12,7 @@ from rfgrn.attacks.loop import Best, Reading, backprop, climb
 from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.task import Task, attacking, check_count, require_l2
+from rfgrn.errors import InputError
 
 _FIRST_WEIGHT = 2.0  # a linear model needs a weight just over one
 _WIDENING = 4.0  # how far the weight moves until a success and a failure bracket it
@@ -25,6 +27,7 @@ def carlini_wagner(
     *,
     steps: int = 25,
     searches: int = 4,
+    constant: float | None = None,
     confidence: float = 0.0,
     target: ArrayLike | None = None,
     seed: int = 0,
@@ -33,7 +36,8 @@ def carlini_wagner(
 
     The weight c is bisected for each example over `searches` runs of `steps` gradients. Weights and
     steps are measured against each example's linearised distance to the boundary, so that nothing
-    depends on the scale of the inputs or the scores. Other arguments are as in `pgd`.
+    depends on the scale of the inputs or the scores. `constant` instead sets the first weight as the
+    original does, in ``|delta|² + constant * (the margin still missing)``. Other arguments are as in `pgd`.
 
     Returns
     -------
@@ -42,6 +46,8 @@ def carlini_wagner(
     """
     check_count(1, steps=steps, searches=searches)
     require_l2(budget, "carlini_wagner")
+    if constant is not None and not 0 < constant < math.inf:
+        raise InputError(f"constant is {constant}; give a positive number, such as 10")
     with attacking(model, x, y, budget, target, seed, confidence) as task:
         x = task.x
         clean = backprop(task.margin)(x, task.rows)
@@ -51,6 +57,8 @@ def carlini_wagner(
         distance = torch.fmin(missing / slope, budget.radius)
         low, high = torch.zeros_like(slope), torch.full_like(slope, torch.inf)
         weight = torch.full_like(slope, _FIRST_WEIGHT)
+        if constant is not None:
+            weight = constant * slope / (2 * distance)
         start = torch.zeros_like(x)
         for _ in range(searches):
             fooled = _minimise(task, best, start, weight / slope, distance, steps)

@@ -2,6 +2,8 @@
 
 import tempfile
 from collections.abc import Mapping
+from functools import reduce
+from operator import truediv
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ rate = click.option(
 
 
 class Numbers(click.ParamType):
-    """Numbers with commas between them."""
+    """Numbers or fractions, with commas between them."""
 
     name = "numbers"
 
@@ -50,9 +52,12 @@ class Numbers(click.ParamType):
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> tuple[float, ...]:
         try:
-            return tuple(float(number) for number in value.replace(",", " ").split())
-        except ValueError:
-            self.fail(f"{value!r} is not a list like -20,-10,0.", param, ctx)
+            return tuple(
+                reduce(truediv, map(float, number.split("/", 1)))
+                for number in value.replace(",", " ").split()
+            )
+        except (ValueError, ZeroDivisionError):
+            self.fail(f"{value!r} is not a list like -20,-10,0 or 4/255,8/255.", param, ctx)
 
 
 def check_exclusive(reason: str, first: Mapping[str, object], second: Mapping[str, object]) -> None:

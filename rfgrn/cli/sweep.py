@@ -15,7 +15,7 @@ from rfgrn.cli import options
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 from rfgrn.grn.recipe import Recipe
-from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings
+from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings, suited
 
 if TYPE_CHECKING:
     from rfgrn.data.dataset import Dataset
@@ -64,7 +64,12 @@ def _default(field: str) -> str:
     type=options.Numbers(),
     help=f"Budgets in dB of perturbation over received power.  {_default('psr_db')}",
 )
-@click.option("--eps", default=DEFAULTS.eps, help="The paper's FGSM step, as a share of the data's range.")
+@click.option(
+    "--eps",
+    type=options.Numbers(),
+    help="As shares of the data's range: the paper's FGSM step for frames, and the budgets for images.  "
+    "[default: 0.03; for images, 1/255,2/255,4/255,8/255,16/255]",
+)
 @click.option("--in-band", is_flag=True, help="Hold perturbations to the signal's band.")
 @click.option(
     "--attack-frames",
@@ -87,7 +92,7 @@ def sweep(
     start: Path | None, epochs: float | None, format: str | None, rate_hz: float | None, device: str | None,
     split_seed: int, **measures: Any,
 ) -> None:  # fmt: skip
-    """Report accuracy against SNR, clean and under attack.
+    """Report accuracy against SNR, clean and under attack; for images, against the attack's budget.
 
     Without DATA it uses a generated set. Without --model it first trains a GRN and its softmax baseline
     on 80% of the data. Frames that a model has learned from are never tested on. On recordings it
@@ -97,18 +102,20 @@ def sweep(
     options.check_exclusive("a given model is not trained", {"--model": paths or None}, training)
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
     given = {name: value for name, value in measures.items() if value not in (None, ())}
-    seed = Settings(**given).seed  # a mistake should not wait for the training
+    seed = Settings(**given).seed
     command = shlex.join(["rfgrn", *arguments])
     out = out or _free_folder(command)
     options.check_output(out / "report.html")
     dataset = _dataset(data, format, rate_hz, seed)
 
     from rfgrn.cli.training import plan
+    from rfgrn.data.kinds import kind_of
     from rfgrn.progress import Printer
     from rfgrn.report.output import write_report
     from rfgrn.report.verdict import verdict
     from rfgrn.sweep.run import default_settings, run_sweep
 
+    suited(Settings(**given), kind_of(dataset.x.shape[1:]).name)  # a mistake should not wait for the training
     if paths:
         source: AbstractContextManager[dict[str, Model]] = nullcontext(_read(paths, device))
     else:

@@ -17,8 +17,8 @@ class Dataset:
 
     Attributes
     ----------
-    x : Rows of shape (n, 2, length)
-        IQ frames, I then Q. ``x[:]`` is always an array.
+    x : Rows of shape (n, 2, length) or (n, channels, height, width)
+        IQ frames, I then Q, or images with pixels from 0 to 1. ``x[:]`` is always an array.
     y : ndarray of shape (n,)
         Indices into `classes`.
     classes : tuple of str

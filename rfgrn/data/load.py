@@ -8,21 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks, hisarmod, npz, radioml2016, radioml2018, tar
+from rfgrn.data.formats import checks, cifar, hisarmod, idx, image_folder, npz, radioml2016, radioml2018, tar
 from rfgrn.data.formats.npz import save_dataset
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
 
 __all__ = ["load_dataset", "save_dataset"]
 
-FORMATS = (npz, hisarmod, radioml2018, tar, radioml2016)  # the first that recognises a path reads it
+# The first that recognises a path reads it.
+FORMATS = (npz, hisarmod, radioml2018, idx, cifar, tar, radioml2016, image_folder)
 SMALL_BYTES = 2**28  # frames up to this size are read at once even where they could stay on disk
 
 
 def load_dataset(
     path: str | os.PathLike[str], *, format: str | None = None, rate_hz: float | None = None
 ) -> Dataset:
-    """Read a RadioML 2016 or 2018, RML22, HisarMod or .npz data set, recognised by its content.
+    """Read a RadioML 2016 or 2018, RML22, HisarMod, CIFAR, MNIST or .npz data set, or a folder of images.
 
     It also takes annotated SigMF recordings, or a folder with one folder of captures a class, and cuts
     tuned frames from them. `format` and `rate_hz` are for captures that do not state their own.
@@ -63,5 +64,5 @@ def _read(path: Path, format: str | None, rate_hz: float | None) -> Dataset:
         raise InputError("is a Git LFS pointer, not the data; fetch it with `git lfs pull`")
     raise InputError(
         f"is not a known data set (it starts {head[:12]!r}); "
-        "give a RadioML pickle or HDF5 file, HisarMod's folder, an .npz file or a folder of recordings"
+        "give a RadioML pickle or HDF5 file, an .npz file, or a folder of HisarMod, recordings or images"
     )

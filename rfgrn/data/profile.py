@@ -6,7 +6,6 @@ from torch.nn import functional as F
 
 from rfgrn.data.transforms import unit_power
 
-MIN_LENGTH = 32
 _BINS = 32
 _SMOOTHING = 4  # samples
 _LEVELS = 8

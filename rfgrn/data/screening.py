@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Selection, chunks
 from rfgrn.errors import InputError
 
 
 def usable(dataset: Dataset) -> Dataset:
     """`dataset` without its frames that hold NaN or infinity or are all zero, nor its empty classes.
+
+    An all-zero image is black, and stays.
 
     Frames on disk are read once, in chunks. The same pass records their digests, so that neither
     `digests` nor a second call reads them again, and so that `split` can keep duplicates together.
@@ -34,14 +37,19 @@ def usable(dataset: Dataset) -> Dataset:
     if on_disk:
         dataset = replace(dataset, x=Selection(dataset.x, np.arange(len(dataset)), np.concatenate(hashes)))
 
-    peak = np.concatenate(peaks)
-    faults = {"with NaN or infinite values": ~np.isfinite(peak), "all zero": peak == 0}
+    peak, kind = np.concatenate(peaks), kind_of(dataset.x.shape[1:])
+    faults = {
+        "with NaN or infinite values": ~np.isfinite(peak),
+        "all zero": (peak == 0) & (not kind.may_be_zero),
+    }
     keep = ~np.logical_or(*faults.values())
     if not keep.all():
         counts = " and ".join(f"{rows.sum():,} {fault}" for fault, rows in faults.items() if rows.any())
         if not keep.any():
-            raise InputError(f"{dataset.name}: has no usable frame ({counts}); check how it was written")
-        note = f"Left out {(~keep).sum():,} of {len(keep):,} frames: {counts}."
+            raise InputError(
+                f"{dataset.name}: has no usable {kind.noun} ({counts}); check how it was written"
+            )
+        note = f"Left out {(~keep).sum():,} of {len(keep):,} {kind.name}: {counts}."
         dataset = replace(dataset.subset(np.flatnonzero(keep)), notes=(*dataset.notes, note))
     return _without_empty_classes(dataset)
 

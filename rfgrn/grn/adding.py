@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.data.kinds import kind_of
 from rfgrn.data.screening import usable
 from rfgrn.data.variants import evenly, varied
 from rfgrn.errors import InputError
@@ -25,6 +26,7 @@ _MOST_HANDICAP = 15.0  # nats; a class with a wider lead has no neighbours to pr
 def with_classes(model: Model, data: Dataset, *, seed: int = 0) -> tuple[Model, list[str]]:
     """A copy of `model` with each class of `data` that it lacks, and notes on what was done."""
     data = usable(data)
+    model.classifier.require(kind_of(data.x.shape[1:]), data.name)
     if data.tuned != model.origin.tuned:
         mine, its = ("recordings", "ready-cut frames")[:: 1 if data.tuned else -1]
         raise InputError(f"{data.name}: holds {mine}, but the model learned from {its}; fine-tune it instead")

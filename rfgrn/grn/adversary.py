@@ -1,9 +1,6 @@
-"""Adversarial training that gets an iterated attack at the price of a one-step one.
+"""Adversarial training. Each adversary turns one batch into the gradient of one training step."""
 
-A network trained against one gradient step learns to mislead that step. So an attacked frame stays in
-the batch for several training steps, and each backward pass, which the weights need anyway, also gives
-its attack the next step (after Shafahi et al. 2019).
-"""
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -11,23 +8,40 @@ from torch.nn import functional as F
 
 from rfgrn.attacks import Budget
 from rfgrn.attacks.goal import Goal
+from rfgrn.attacks.gradient import madry
 from rfgrn.attacks.norms import per_example
-from rfgrn.grn.classifier import Classifier
+from rfgrn.data.images import PIXEL_BOUNDS
 from rfgrn.grn.recipe import Recipe
+
+Logits = Callable[[Tensor], Tensor]
 
 _POOL_SHARE = 0.375  # attacked frames over clean ones in a step, at most
 _RANDOM_START = 0.5  # in radii
 _FIRST_STEP, _LAST_STEP = 1.5, 0.5
+_PIXEL_REACH = 1.75  # radii, over all steps: Madry's 7 steps of a quarter
 
 
-class Adversary:
-    """The frames under attack, with their labels, L2 radii, perturbations and ages in steps."""
+class FrameAdversary:
+    """An iterated attack at the price of a one-step one.
+
+    A network trained against one gradient step learns to mislead that step. So an attacked frame stays in
+    the batch for several training steps, and each backward pass, which the weights need anyway, also gives
+    its attack the next step (after Shafahi et al. 2019). The pool holds the frames under attack, with their
+    labels, L2 radii, perturbations and ages in steps.
+    """
 
     def __init__(self, recipe: Recipe, generator: torch.Generator) -> None:
         self._recipe, self._generator = recipe, generator
         self._pool: list[Tensor] = []
 
-    def recruit(self, frames: Tensor, y: Tensor, logits: Tensor) -> None:
+    def backward(self, logits_of: Logits, frames: Tensor, labels: Tensor) -> None:
+        """Add the gradients of the clean frames' loss and of the pool's."""
+        logits = logits_of(frames)
+        F.cross_entropy(logits, labels).backward()
+        self._recruit(frames, labels.argmax(1), logits.detach())
+        self._advance(logits_of, self._recipe.attack_weight / len(frames))
+
+    def _recruit(self, frames: Tensor, y: Tensor, logits: Tensor) -> None:
         """Start on some frames of a clean batch: those that the network already names with confidence.
 
         A frame that is mostly noise has no answer to defend, and this tells those without SNR labels.
@@ -42,14 +56,15 @@ class Adversary:
         recruits = [x, y, budget.radius, _RANDOM_START * budget.draw(x, self._generator), torch.zeros_like(y)]
         self._pool = list(map(torch.cat, zip(self._pool, recruits, strict=True))) if self._pool else recruits
 
-    def backward(self, classifier: Classifier, weight: float) -> None:
+    def _advance(self, logits_of: Logits, weight: float) -> None:
         """Add the gradient of the attacked frames' summed loss, times `weight`, and advance their attacks."""
         if not self._pool:
             return
         x, y, radius, delta, age = self._pool
         perturbed = (x + delta).requires_grad_()
-        logits = classifier.logits(classifier.reader.read(perturbed))
-        (weight * _bounded_loss(logits, y).sum()).backward()
+        # By way of the log odds, whose gradient survives when the probability rounds to 1.
+        wrong_odds = Goal(y).log_odds(logits_of(perturbed), torch.arange(len(y), device=y.device))
+        (weight * _bounded(F.softplus(wrong_odds)).sum()).backward()
         assert perturbed.grad is not None
 
         budget, age, life = Budget("l2", radius), age + 1, self._recipe.attack_steps
@@ -59,11 +74,31 @@ class Adversary:
         self._pool = [values[staying] for values in (x, y, radius, delta, age)] if staying.any() else []
 
 
-def _bounded_loss(logits: Tensor, y: Tensor) -> Tensor:
+class ImageAdversary:
+    """A fresh L-infinity attack on each batch (Madry et al. 2018).
+
+    Every image has an answer worth defending, so none is passed over, and the clean ones need no pass.
+    """
+
+    def __init__(self, recipe: Recipe, generator: torch.Generator) -> None:
+        self._recipe, self._generator = recipe, generator
+
+    def backward(self, logits_of: Logits, images: Tensor, labels: Tensor) -> None:
+        """Add the gradient of the loss, with the recipe's share of the images under attack."""
+        eps = self._recipe.attack_eps * (torch.arange(len(images)) < self._recipe.attack_weight * len(images))
+        budget, steps = Budget.eps(images, eps, bounds=PIXEL_BOUNDS), self._recipe.attack_steps
+        attacked = madry(
+            lambda x: F.cross_entropy(logits_of(x), labels.argmax(1)),
+            images, budget, self._generator, steps=steps, step_size=_PIXEL_REACH / steps,
+        )  # fmt: skip
+        loss = F.cross_entropy(logits_of(attacked), labels, reduction="none")
+        (_bounded(loss) if self._recipe.bounded_loss else loss).mean().backward()
+
+
+def _bounded(cross_entropy: Tensor) -> Tensor:
     """2 (1 - √p) for the true class's probability p.
 
-    It is cross-entropy while p is near 1, but bounded, so frames that no network could defend do not
-    outweigh those that can be. It goes by the log odds, whose gradient survives when p rounds to 1.
+    It is cross-entropy while p is near 1, but bounded, so examples that no network could defend do not
+    outweigh those that can be.
     """
-    wrong_odds = Goal(y).log_odds(logits, torch.arange(len(y), device=y.device))
-    return -2 * torch.expm1(-F.softplus(wrong_odds) / 2)
+    return -2 * torch.expm1(-cross_entropy / 2)

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from rfgrn import __version__
 from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.kinds import checked_kind, kind_of
 from rfgrn.data.rows import Selection, select
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
-from rfgrn.data.transforms import stacked_iq
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import map_frames, unit_power_bounds
@@ -31,12 +31,12 @@ from rfgrn.grn.densities import (
 )
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.inputs import INPUTS
 from rfgrn.grn.joint import JOINT_FIT, JointDensities, feature_scale
 from rfgrn.grn.measuring import measure
-from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
+from rfgrn.grn.model import MAX_CLASSES, Model, Origin
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.soft_labels import soft_labels
-from rfgrn.grn.symbol_length import samples_per_symbol
 from rfgrn.grn.training import Run, descend, torch_rng
 from rfgrn.grn.transfer import inherit
 from rfgrn.mixture.density import Mixture
@@ -80,7 +80,7 @@ def train(
 def trainable(data: Dataset) -> Dataset:
     """`data` screened and with its classes sorted, or an error that says why it cannot be learned."""
     data = _sorted_classes(usable(data))
-    check_length(data.x.shape[2], data.name)
+    checked_kind(data.x, data.name)
     if not 2 <= len(data.classes) <= MAX_CLASSES:
         raise InputError(
             f"{data.name}: has {len(data.classes)} class(es); training needs 2 to {MAX_CLASSES:,}"
@@ -94,10 +94,10 @@ def fit(
 ) -> Model:  # fmt: skip
     """Train on some rows of `trainable` data and validate on others, from `start`'s network if given."""
     seen = digests(data)
-    inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
     of_frames = Checkpoint(checkpoint_dir, None, seen)
-    checkpoint = of_frames.narrowed((recipe, seed), data.y, held_out, *inherited)
-    run = Run(recipe, *_parts(data, rows, held_out), seed, choose_device(device), checkpoint, progress)
+    run = begin(
+        data, rows, held_out, recipe, start, seed=seed, device=device, of_frames=of_frames, progress=progress
+    )
 
     with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
         classifier = _untrained(run, start)
@@ -108,12 +108,31 @@ def fit(
         if start:
             inherit(run, classifier, start)
         _algorithm_1(run, classifier)
-    classifier.requires_grad_(False)
+    return finish(
+        run, Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin_of(data, seed))
+    )
+
+
+def begin(
+    data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, start: Classifier | None, *,
+    seed: int, device: str | None, of_frames: Checkpoint, progress: Progress,
+) -> Run:  # fmt: skip
+    """The state that the stages share. `of_frames` is a checkpoint for any work on these examples."""
+    inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
+    checkpoint = of_frames.narrowed((recipe, seed), data.y, held_out, *inherited)
+    inputs = INPUTS[kind_of(data.x.shape[1:]).name]
+    return Run(
+        recipe, inputs, *_parts(data, rows, held_out), seed, choose_device(device), checkpoint, progress
+    )
+
+
+def finish(run: Run, model: Model) -> Model:
+    """Give a trained model its temperature and, with a MAP head, what it needs to tell unknown examples."""
+    recipe, classifier = run.recipe, model.classifier.requires_grad_(False)
     if recipe.calibrate:
         classifier.temperature = _temperature(
             run, classifier, lambda readings: classifier.temperature(classifier.scores(readings))
         )
-    model = Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin_of(data, seed))
     if recipe.head == "map":
         classifier.joint = _joint_densities(run, classifier)
         answers, log_density = classifier.answers(run.map(classifier, classifier.evidence, run.validation.x))
@@ -126,14 +145,28 @@ def _algorithm_1(run: Run, classifier: Classifier) -> None:
     recipe, labels = run.recipe, _labels(run, classifier)
     descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
     if recipe.head == "map":
-        mixtures = _class_mixtures(run, "feature densities", classifier, classifier.reader.features, recipe)
-        floor = recipe.noise_floor * mean_variance(mixtures)
-        classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
+        plug_in_densities(run, classifier)
     if steps := round(recipe.tuning_share * run.steps):
         tuning = replace(run, recipe=recipe.tuning())
         descend(tuning, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
     if isinstance(classifier.head, ClassDensities):
         classifier.head = ClassDensities([compact(m) for m in classifier.head.mixtures]).to(run.device)
+
+
+def input_densities(run: Run, classifier: Classifier) -> list[Mixture]:
+    """Algorithm 1, line 2."""
+    return _class_mixtures(run, "input densities", classifier, _input_vectors(run, classifier), run.recipe)
+
+
+def plug_in_densities(run: Run, classifier: Classifier) -> None:
+    """Algorithm 1, lines 5 and 6: densities of the features replace the head."""
+    mixtures = _class_mixtures(run, "feature densities", classifier, classifier.reader.features, run.recipe)
+    floor = run.recipe.noise_floor * mean_variance(mixtures)
+    classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
+
+
+def _input_vectors(run: Run, classifier: Classifier) -> Callable[[Tensor], Tensor]:
+    return classifier.reader.profile if run.recipe.input_vector == "profile" else run.inputs.raw_vector
 
 
 def _parts(data: Dataset, rows: np.ndarray, held_out: np.ndarray) -> tuple[Dataset, Dataset]:
@@ -167,7 +200,7 @@ def _untrained(run: Run, start: Classifier | None) -> Classifier:
     if run.recipe.unit_range:
         bounds = start.bounds if start else unit_power_bounds(data.x, run.device)
     torch.manual_seed(int(run.rng("weights").integers(2**63)))
-    classifier = Classifier(run.recipe, len(data.classes), data.x.shape[2], bounds, tuned=data.tuned)
+    classifier = Classifier(run.recipe, len(data.classes), data.x.shape[1:], bounds, tuned=data.tuned)
     classifier.log_prior.copy_(torch.tensor(np.log(np.bincount(data.y) / len(data))))
     return classifier.to(run.device)
 
@@ -176,6 +209,8 @@ def _class_mixtures(
     run: Run, stage: str, classifier: Classifier, to_vectors: Callable[[Tensor], Tensor], settings: Recipe
 ) -> list[Mixture]:
     """One density a class, fitted with the density settings of `settings`."""
+    if not run.recipe.augment_densities:
+        run = replace(run, recipe=replace(run.recipe, augment=False))
 
     def fit(label: int) -> Tensors:
         rng = run.rng(stage, label)
@@ -212,9 +247,8 @@ def _labels(run: Run, classifier: Classifier) -> Tensor:
     y, log_prior = torch.tensor(run.training.y, dtype=torch.long), classifier.log_prior
     if not run.recipe.soft_label_share:
         return torch.eye(len(log_prior))[y]
-    to_vectors = classifier.reader.profile if run.recipe.input_vector == "profile" else stacked_iq
-    mixtures = _class_mixtures(run, "input densities", classifier, to_vectors, run.recipe)
-    densities = ClassDensities(mixtures).to(run.device)
+    to_vectors = _input_vectors(run, classifier)
+    densities = ClassDensities(input_densities(run, classifier)).to(run.device)
 
     def log_likelihood(readings: Tensor) -> Tensor:
         return densities(to_vectors(readings))
@@ -234,5 +268,5 @@ def _temperature(run: Run, classifier: Classifier, log_likelihood: Callable[[Ten
 def origin_of(data: Dataset, seed: int) -> Origin:
     """What a model records of its data."""
     snr_db = None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())]
-    symbol = None if data.tuned else samples_per_symbol(data)
+    symbol = None if data.tuned else INPUTS[kind_of(data.x.shape[1:]).name].samples_per_symbol(data)
     return Origin(data.name, data.description, len(data), snr_db, seed, __version__, {}, symbol)

@@ -27,12 +27,12 @@ class Checkpoint:
 
     def __init__(self, folder: str | os.PathLike[str] | None, settings: object, *arrays: np.ndarray) -> None:
         self._folder = None if folder is None else Path(folder)
-        self._run = _digest(settings, *arrays)
+        self.key = _digest(settings, *arrays)
 
     def narrowed(self, settings: object, *arrays: np.ndarray) -> Self:
         """The same folder, for work that depends on more."""
         other = copy.copy(self)
-        other._run = _digest((self._run, settings), *arrays)
+        other.key = _digest((self.key, settings), *arrays)
         return other
 
     def load(self, name: str) -> Tensors | None:
@@ -59,7 +59,7 @@ class Checkpoint:
         return tensors
 
     def _path(self, name: str) -> Path | None:
-        return None if self._folder is None else self._folder / f"{self._run}-{name}.checkpoint"
+        return None if self._folder is None else self._folder / f"{self.key}-{name}.checkpoint"
 
 
 def _digest(settings: object, *arrays: np.ndarray) -> str:

@@ -1,4 +1,4 @@
-"""The whole decision as one torch module: raw frames to log posteriors."""
+"""The whole decision as one torch module: raw frames or images to log posteriors."""
 
 import copy
 from collections.abc import Callable
@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rfgrn.data.transforms import unit_power
+from rfgrn.data.kinds import Kind, kind_of
 from rfgrn.errors import InputError
 from rfgrn.grn.calibration import Temperature
+from rfgrn.grn.inputs import INPUTS, Inputs
 from rfgrn.grn.joint import JointDensities, joint_vectors
 from rfgrn.grn.readers import PlainReader, StagedReader
 from rfgrn.grn.recipe import Recipe
@@ -27,8 +28,8 @@ class Classifier(nn.Module):
 
     Attributes
     ----------
-    length : int
-        Samples in the frames that the network was trained on; see `per_window` for others.
+    shape : tuple of int
+        Of the examples that the network was trained on; see `per_window` for others.
     bounds : (float, float) or None
         The unit-power values that the network sees as 0 and 1, if it takes the paper's scaling.
     pads : bool
@@ -44,16 +45,24 @@ class Classifier(nn.Module):
     log_prior: Tensor
 
     def __init__(
-        self, recipe: Recipe, n_classes: int, length: int, bounds: tuple[float, float] | None, *, tuned: bool
-    ) -> None:
+        self, recipe: Recipe, n_classes: int, shape: tuple[int, ...], bounds: tuple[float, float] | None, *,
+        tuned: bool,
+    ) -> None:  # fmt: skip
         super().__init__()
-        if recipe.network not in NETWORKS:
-            raise InputError(f"network is {recipe.network!r}; choose from {', '.join(NETWORKS)}")
+        self.shape, self.bounds, kind = shape, bounds, kind_of(shape).name
+        choices = {
+            "network": [name for name, network in NETWORKS.items() if network.takes == kind],
+            "augmentation": list(self.inputs.augmentations),
+        }
+        for field, names in choices.items():
+            if getattr(recipe, field) not in names:
+                raise InputError(
+                    f"{field} is {getattr(recipe, field)!r}; for {kind}, choose from {', '.join(names)}"
+                )
         network = NETWORKS[recipe.network]
-        self.length, self.bounds = length, bounds
-        self.network = network.build(length)
+        self.network = network.build(shape[self.inputs.network_axis])
         self.pads = tuned or isinstance(self.network, Staged)
-        self.reader: PlainReader | StagedReader = PlainReader(self.network, bounds)
+        self.reader: PlainReader | StagedReader = PlainReader(self.network, bounds, kind)
         if isinstance(self.network, Staged):
             if recipe.input_vector != "profile" or recipe.unit_range:
                 raise InputError(
@@ -66,6 +75,29 @@ class Classifier(nn.Module):
         self.joint: JointDensities | None = None
         self.temperature = Temperature(n_classes)
         self.register_buffer("log_prior", torch.zeros(n_classes))
+
+    @property
+    def kind(self) -> Kind:
+        """Frames or images."""
+        return kind_of(self.shape)
+
+    @property
+    def inputs(self) -> Inputs:
+        """How that kind is treated."""
+        return INPUTS[self.kind.name]
+
+    @property
+    def length(self) -> int:
+        """Samples in the frames that the network was trained on."""
+        return self.shape[-1]
+
+    def require(self, given: Kind, source: str) -> None:
+        """Refuse examples of the other kind."""
+        if given is not self.kind:
+            raise InputError(
+                f"{source}: holds {given.name}, but the model takes {self.kind.name}; "
+                f"give a model that was trained on {given.name}"
+            )
 
     def with_priors(self, priors: np.ndarray) -> Self:
         """The same classifier, sharing its weights, with other class probabilities."""
@@ -82,7 +114,7 @@ class Classifier(nn.Module):
         return self.scores(readings) + self.log_prior
 
     def features(self, frames: Tensor) -> Tensor:
-        """(n, 2, any length) to (n, n_features)."""
+        """Examples of any size to (n, n_features)."""
         return self.per_window(self.reader.features, frames)
 
     def log_likelihood(self, frames: Tensor) -> Tensor:
@@ -92,8 +124,8 @@ class Classifier(nn.Module):
         return self.temperature(self.per_window(self.scores, frames))
 
     def log_density(self, frames: Tensor) -> Tensor:
-        """log Σ_class p(features, profile | class): how like its training each frame is."""
-        return self.per_window(self.evidence, frames)[:, -1]
+        """log Σ_class p(features, profile | class), and see `weigh`: how like its training each one is."""
+        return self.weigh(self.per_window(self.evidence, frames))[1]
 
     def assess(self, frames: Tensor) -> tuple[Tensor, Tensor | None]:
         """`log_likelihood` and `log_density`, from one pass of the network. A softmax has no density."""
@@ -108,12 +140,14 @@ class Classifier(nn.Module):
         return torch.cat([self.head(features), joint, joint.logsumexp(1, keepdim=True)], dim=1)
 
     def weigh(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
-        """`evidence` to calibrated log-likelihoods and the log density."""
+        """`evidence` to calibrated log-likelihoods and the log density, with `Inputs.confidence_weight`."""
         n_trained = self.temperature.n_classes
         trained, joint = self.temperature(evidence[:, :n_trained]), evidence[:, n_trained:-1]
         # An added class gets its odds against the trained ones, whose odds among themselves stay.
         odds = joint[:, n_trained:] - joint[:, :n_trained].logsumexp(1, keepdim=True)
-        return torch.cat([trained, odds + trained.logsumexp(1, keepdim=True)], dim=1), evidence[:, -1]
+        log_likelihood = torch.cat([trained, odds + trained.logsumexp(1, keepdim=True)], dim=1)
+        confidence = trained.log_softmax(1).amax(1)
+        return log_likelihood, evidence[:, -1] + self.inputs.confidence_weight * confidence
 
     def answers(self, evidence: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """`evidence` to the most probable class and the log density."""
@@ -131,7 +165,7 @@ class Classifier(nn.Module):
         return self.joint
 
     def forward(self, frames: Tensor) -> Tensor:
-        """(n, 2, any length) at any gain to log posteriors of shape (n, n_classes)."""
+        """Frames at any gain, or images, of any size to log posteriors of shape (n, n_classes)."""
         return (self.log_likelihood(frames) + self.log_prior).log_softmax(1)
 
     def per_window(self, function: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
@@ -139,26 +173,18 @@ class Classifier(nn.Module):
 
         A sum would treat windows as independent evidence, but they share one channel and one mismatch.
         """
-        if frames.shape[2] == self.length:
+        if frames.shape[1:] == self.shape:
             return function(self.reader.read(frames))
-        cut = self.windows(unit_power(frames))
+        self.require(kind_of(frames.shape[1:]), "x")
+        cut = self.windows(self.inputs.level(frames))
+        if cut.shape[1] == 1:
+            return function(self.reader.read(cut[:, 0]))
         weights = F.normalize(cut.square().sum((2, 3)), p=1)
         values = function(self.reader.read(cut.flatten(0, 1)))
         return torch.einsum("nw,nw...->n...", weights, values.unflatten(0, cut.shape[:2]))
 
     def windows(self, frames: Tensor) -> Tensor:
-        """Windows of the trained length, of shape (n, count, 2, length). A short frame fills one."""
+        """Views of the trained shape: (n, count, *shape). A short frame fills one; an image is resized."""
         if self.pads:
             frames = F.pad(frames, (0, max(self.length - frames.shape[2], 0)))
-        return windows(frames, self.length)
-
-
-def windows(frames: Tensor, length: int) -> Tensor:
-    """Evenly spaced windows that cover each frame, of shape (n, count, 2, length).
-
-    A frame that is too short is repeated to fill its one window.
-    """
-    available = frames.shape[2]
-    starts = torch.linspace(0, max(available - length, 0), -(-available // length)).round().long()
-    samples = (starts[:, None] + torch.arange(length)) % available
-    return frames[:, :, samples.to(frames.device)].transpose(1, 2)
+        return self.inputs.windows(frames, self.shape)

@@ -7,9 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rfgrn.errors import InputError
 from rfgrn.grn.checkpoint import Tensors
 from rfgrn.grn.recipe import Recipe
 from rfgrn.mixture.density import Mixture
+from rfgrn.mixture.prior import Prior
+
+_FIXED = 1e6  # the shape of a gamma prior so tight that no data move it
 
 
 def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mixture:
@@ -21,10 +25,20 @@ def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mi
         max_components=recipe.max_components,
         max_rank=recipe.max_rank,
         max_iter=recipe.density_iterations,
+        prior=_prior(recipe),
         device="cpu",  # one class's sample is too small to gain from a GPU
         random_state=int(rng.integers(2**32)),
     )
     return density.fit(vectors.numpy()).mixture_
+
+
+def _prior(recipe: Recipe) -> Prior:
+    prior = Prior(factor_a=recipe.factor_ratio)
+    if recipe.concentration is None:
+        return prior
+    if not recipe.concentration > 0:
+        raise InputError(f"concentration is {recipe.concentration}; give a positive number, or None")
+    return replace(prior, concentration=(_FIXED, _FIXED / recipe.concentration))
 
 
 def at_least_noise(mixture: Mixture, variance: float) -> Mixture:

@@ -16,14 +16,15 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from rfgrn.data.dataset import Dataset, as_frames
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.kinds import FRAMES, as_examples, checked_kind, kind_of
 from rfgrn.errors import InputError
 from rfgrn.grn.adding import with_classes
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.fine_tuning import fine_tune, tuning_recipe
-from rfgrn.grn.model import Model, check_length
+from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.recipe import Recipe, choose_recipe
@@ -37,7 +38,8 @@ class GRN(ClassifierMixin, BaseEstimator):
     """A geometrically robust network.
 
     Frames are real (n, 2, length) or (n, length, 2), or complex (n, length), at any gain. A fitted
-    model takes any length.
+    model takes any length. Images are (n, height, width), or have 1 or 3 channels first or last, with
+    whole numbers to 255 or floats to 1. A fitted model resizes them, and treats them as it would frames.
 
     Parameters
     ----------
@@ -88,7 +90,9 @@ class GRN(ClassifierMixin, BaseEstimator):
         `groups` names each frame's recording, so that validation uses other recordings than training.
         Frames that hold NaN or infinity or are all zero are left out.
         """
-        return self._learn(train, choose_recipe(self.recipe, epochs=self.epochs), _dataset(X, y, groups))
+        data = _dataset(X, y, groups)
+        kind = kind_of(data.x.shape[1:]).name
+        return self._learn(train, choose_recipe(self.recipe, kind, epochs=self.epochs), data)
 
     def fine_tune(
         self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None
@@ -118,7 +122,7 @@ class GRN(ClassifierMixin, BaseEstimator):
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """Log posteriors, of shape (n, n_classes)."""
-        return map_frames(self._classifier(), _frames(X), self.model_.device).numpy()
+        return map_frames(self._classifier(), self._examples(X), self.model_.device).numpy()
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Posteriors, of shape (n, n_classes)."""
@@ -130,10 +134,10 @@ class GRN(ClassifierMixin, BaseEstimator):
         With `false_alarm`, frames unlike the training frames are "unknown", and so is that share of
         frames that are like them.
         """
-        classifier, model, frames = self._classifier(), self.model_, _frames(X)
+        classifier, model, frames = self._classifier(), self.model_, self._examples(X)
         if false_alarm is None:
             return self.classes_[map_frames(classifier, frames, model.device).numpy().argmax(1)]
-        if frames.shape[2] < classifier.length and not classifier.pads:
+        if classifier.kind is FRAMES and frames.shape[2] < classifier.length and not classifier.pads:
             raise InputError(
                 f"false_alarm does not hold for short frames; give {model.classifier.length} samples or more"
             )
@@ -152,16 +156,16 @@ class GRN(ClassifierMixin, BaseEstimator):
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log density of each frame, of shape (n,): the lower, the more likely an unknown signal."""
-        check_is_fitted(self)
-        return self.model_.log_density(_frames(X))
+        x = self._examples(X)
+        return self.model_.log_density(x)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The network's features, of shape (n, n_features)."""
-        return map_frames(self._classifier().features, _frames(X), self.model_.device).numpy()
+        return map_frames(self._classifier().features, self._examples(X), self.model_.device).numpy()
 
     def estimate_priors(self, X: ArrayLike) -> dict[Any, float]:
         """The share of each class among unlabelled frames, in a form that `priors` takes."""
-        scores = map_frames(self._classifier().log_likelihood, _frames(X), self.model_.device)
+        scores = map_frames(self._classifier().log_likelihood, self._examples(X), self.model_.device)
         return dict(zip(self.model_.classes, most_likely_priors(scores.numpy()).tolist(), strict=True))
 
     def add_class(self, X: ArrayLike, label: Any) -> Self:
@@ -172,7 +176,7 @@ class GRN(ClassifierMixin, BaseEstimator):
             raise InputError(f"the model has the class {label!r} already; give a new label")
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(f"label is {label!r}; give one of the same type as {known[0]!r}")
-        frames = _frames(X)
+        frames = self._examples(X)
         return self.add_classes(
             Dataset(frames, np.zeros(len(frames), int), (label,), tuned=self.model_.origin.tuned)
         )
@@ -188,7 +192,8 @@ class GRN(ClassifierMixin, BaseEstimator):
     def as_torch(self) -> torch.nn.Module:
         """A copy of the function that `predict_log_proba` computes, differentiable end to end.
 
-        It takes a float32 tensor of shape (n, 2, length) on the model's device.
+        It takes a float32 tensor on the model's device: frames of shape (n, 2, length), or images of shape
+        (n, channels, height, width) from 0 to 1.
         """
         return copy.deepcopy(self._classifier())
 
@@ -212,6 +217,21 @@ class GRN(ClassifierMixin, BaseEstimator):
             return self.model_.classifier
         return self.model_.classifier.with_priors(prior_vector(self.priors, self.model_.classes))
 
+    def _examples(self, X: ArrayLike) -> np.ndarray:
+        """Frames or images to score. One without a signal has no right answer, so it is refused."""
+        check_is_fitted(self)
+        x = as_examples(X)
+        kind = checked_kind(x, "X")
+        self.model_.classifier.require(kind, "X")
+        if not len(x):
+            raise InputError(f"X holds no {kind.name}; give one or more")
+        low, high = (extreme(x.reshape(len(x), -1), axis=1) for extreme in (np.min, np.max))
+        silent = (low == 0) & (high == 0) & (not kind.may_be_zero)
+        if len(bad := np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)) | silent)):
+            fault = "hold NaN or inf" if kind.may_be_zero else "are all zero or hold NaN or inf"
+            raise InputError(f"X: {len(bad):,} {kind.noun}(s), from row {bad[0]}, {fault}; leave them out")
+        return x
+
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
@@ -226,21 +246,6 @@ def load_model(path: str | os.PathLike[str] | None = None, *, device: str | None
     return estimator
 
 
-def _frames(X: ArrayLike) -> np.ndarray:
-    """Frames to score. One without a signal has no right answer, so it is refused."""
-    frames = as_frames(X)
-    check_length(frames.shape[2], "X")
-    if not len(frames):
-        raise InputError("X holds no frames; give one or more")
-    low, high = frames.min(axis=(1, 2)), frames.max(axis=(1, 2))
-    bad = np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)) | ((low == 0) & (high == 0)))
-    if len(bad):
-        raise InputError(
-            f"X: {len(bad):,} frame(s), from row {bad[0]}, are all zero or hold NaN or inf; leave them out"
-        )
-    return frames
-
-
 def _dataset(X: ArrayLike | Dataset, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
     if isinstance(X, Dataset):
         if y is not None or groups is not None:
@@ -248,11 +253,11 @@ def _dataset(X: ArrayLike | Dataset, y: ArrayLike | None, groups: ArrayLike | No
                 "a Dataset has its own labels and groups; leave out y and groups, or give frames"
             )
         return X
-    frames, labels = as_frames(X), np.asarray(y)
+    frames, labels = as_examples(X), np.asarray(y)
     for name, values in (("y", labels), ("groups", labels if groups is None else np.asarray(groups))):
         if values.shape != (len(frames),):
             raise InputError(
-                f"{name} has shape {values.shape}; give one value for each of {len(frames):,} frames"
+                f"{name} has shape {values.shape}; give one value for each of {len(frames):,} examples"
             )
     labels = labels.astype(str) if labels.dtype.kind == "S" else labels
     if type_of_target(labels) not in ("binary", "multiclass"):

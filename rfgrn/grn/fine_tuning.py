@@ -7,10 +7,12 @@ import numpy as np
 import torch
 
 from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Joined, Rows
 from rfgrn.data.variants import evenly, varied
 from rfgrn.grn.algorithm import fit, origin_of, trainable, validation_split
 from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.model import Model
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Progress, silent
@@ -30,6 +32,7 @@ _VARIANTS = 3000  # for all classes together
 _VARIANTS_A_CLASS = (100, 600)  # fewest and most
 _VALIDATION_SHARE = 0.3  # of the number for training
 _VALIDATION_BOLDNESS = 1.5
+_SPOILED = 0.01  # the share of variants whose box has lost the signal
 
 
 def tuning_recipe(start: Model, *, epochs: float | None = None) -> Recipe:
@@ -44,15 +47,18 @@ def fine_tune(
 ) -> Model:  # fmt: skip
     """Like `rfgrn.grn.algorithm.train`, but from `start`'s network. Only the classes of `data` remain."""
     data = trainable(data)
+    start.classifier.require(kind_of(data.x.shape[1:]), data.name)
     lessons, rows, held_out = (
         _variants(data, seed, progress) if data.tuned else (data, *validation_split(data, seed))
     )
-    if lessons.x.shape[2] != start.classifier.length:
+    if lessons.x.shape[1:] != start.classifier.shape:
         lessons = replace(lessons, x=_Windows(lessons.x, start.classifier))
     model = fit(
         lessons, rows, held_out, recipe, start=start.classifier, seed=seed, device=device,
         checkpoint_dir=checkpoint_dir, progress=progress,
     )  # fmt: skip
+    if data.tuned and model.familiarity:
+        model.familiarity = _unspoiled(model.familiarity)
     return replace(model, seen=np.union1d(start.seen, digests(data)), origin=origin_of(data, seed))
 
 
@@ -75,17 +81,23 @@ def _variants(data: Dataset, seed: int, progress: Progress) -> tuple[Dataset, np
     return lessons, np.arange(n_classes * count), np.arange(n_classes * count, len(y))
 
 
+def _unspoiled(familiarity: Familiarity) -> Familiarity:
+    """Without the least likely variants, which would set a threshold that lets strangers in."""
+    kept = familiarity.log_density >= np.quantile(familiarity.log_density, _SPOILED)
+    return Familiarity(familiarity.log_density[kept], familiarity.answer[kept])
+
+
 @dataclass(frozen=True, eq=False)
 class _Windows:
-    """The strongest window of each frame, at the length that a classifier takes."""
+    """The strongest window of each frame, at the size that a classifier takes."""
 
     source: Rows
     classifier: Classifier
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*self.source.shape[:2], self.classifier.length)
+        return (self.source.shape[0], *self.classifier.shape)
 
     def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
         cut = self.classifier.windows(torch.tensor(self.source[rows]))
-        return cut[torch.arange(len(cut)), cut.double().square().sum((2, 3)).argmax(1)].numpy()
+        return cut[torch.arange(len(cut)), cut.double().square().flatten(2).sum(2).argmax(1)].numpy()

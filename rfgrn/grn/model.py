@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from rfgrn.data.profile import MIN_LENGTH
 from rfgrn.data.rows import Rows
-from rfgrn.errors import InputError
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.symbol_length import USUAL_SAMPLES_PER_SYMBOL
 
-MAX_LENGTH = 1 << 16
 MAX_CLASSES = 1000
 
 
@@ -30,7 +27,7 @@ class Origin:
     seed: int
     release: str
     added: dict[str, int]  # the classes added since, and from how many frames
-    samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if the frames were `tuned`
+    samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if `tuned`; 0 for images
 
     @property
     def tuned(self) -> bool:
@@ -67,11 +64,3 @@ class Model:
     def log_density(self, x: Rows) -> np.ndarray:
         """`Classifier.log_density` of each frame."""
         return map_frames(self.classifier.log_density, x, self.device).numpy()
-
-
-def check_length(length: int, source: str) -> None:
-    """Refuse frames that no model takes."""
-    if not MIN_LENGTH <= length <= MAX_LENGTH:
-        raise InputError(
-            f"{source}: frames have {length:,} samples; cut frames of {MIN_LENGTH} to {MAX_LENGTH:,}"
-        )

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 
+from rfgrn.data.kinds import kind_of
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
@@ -18,7 +19,7 @@ from rfgrn.grn.densities import from_tensors, to_tensors
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.joint import JointDensities
-from rfgrn.grn.model import MAX_CLASSES, Model, Origin, check_length
+from rfgrn.grn.model import MAX_CLASSES, Model, Origin
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.shipped import model_path
 from rfgrn.mixture.density import Mixture
@@ -33,7 +34,8 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     description = {
         "format": FORMAT,
         "classes": model.classes,
-        "length": classifier.length,
+        "length": classifier.shape[-1],
+        "leading_axes": classifier.shape[:-1],
         "bounds": classifier.bounds,
         "feature_scale": classifier.joint and classifier.joint.feature_scale,
         "recipe": asdict(model.recipe),
@@ -76,7 +78,6 @@ def read_model(path: str | os.PathLike[str] | None = None, device: str | None = 
         description = json.loads(text)
         if description["format"] > FORMAT:
             raise InputError(f"is in model format {description['format']}; upgrade rfgrn to read it")
-        check_length(description["length"], "its description")
         model = _assembled(description, tensors)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -93,7 +94,9 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
         k: tuple(v) if isinstance(v, list) else v for k, v in description["recipe"].items()
     }
     recipe = Recipe(**settings)
-    classes, length, bounds = list(description["classes"]), description["length"], description["bounds"]
+    classes, bounds = list(description["classes"]), description["bounds"]
+    shape = (*description.get("leading_axes", [2]), description["length"])
+    kind_of(shape).check_shape(shape, "its description")
     if len(classes) > MAX_CLASSES or any(values.isnan().any() for values in tensors.values()):
         raise ValueError("too many classes, or NaN")
 
@@ -103,7 +106,7 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
     origin = Origin(**description["origin"])
     n_trained = len(classes) - len(origin.added)
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not move the caller's seed
-        classifier = Classifier(recipe, n_trained, length, bounds and tuple(bounds), tuned=origin.tuned)
+        classifier = Classifier(recipe, n_trained, shape, bounds and tuple(bounds), tuned=origin.tuned)
     classifier.log_prior = torch.zeros(len(classes))
     familiarity = None
     if recipe.head == "map":
@@ -114,7 +117,7 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
         )
     classifier.load_state_dict(within("classifier", tensors))
     classifier.eval().requires_grad_(False)
-    log_likelihood, log_density = classifier.assess(torch.ones(1, 2, length))
+    log_likelihood, log_density = classifier.assess(torch.ones(1, *shape))
     log_posterior = (log_likelihood + classifier.log_prior).log_softmax(1)
     if log_posterior.isnan().any() or (log_density is not None and log_density.isnan()):
         raise ValueError("it computes no probabilities")

@@ -9,7 +9,6 @@ import torch
 
 from rfgrn.data.dataset import digests
 from rfgrn.data.rows import Rows
-from rfgrn.grn.augment import augment
 from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
 from rfgrn.grn.joint import JOINT_FIT, JointDensities
@@ -32,6 +31,7 @@ def with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> Mo
     examples = classifier.windows(chosen).flatten(0, 1)
     n = len(examples)
     if model.recipe.augment:
+        augment = classifier.inputs.augmentations[model.recipe.augmentation]
         examples = augment(examples[np.resize(rng.permutation(n), _VECTORS)], torch_rng(rng))
 
     # The repeats are no new evidence, so the number of examples bounds the density's size.

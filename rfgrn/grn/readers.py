@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rfgrn.data.profile import profile
 from rfgrn.data.transforms import unit_power, unit_range
+from rfgrn.grn.inputs import INPUTS
 from rfgrn.nets.staged import Staged
 
 _PROFILE_SIZE = 56
@@ -19,19 +20,20 @@ class PlainReader:
 
     network: nn.Module
     bounds: tuple[float, float] | None
+    kind: str
 
     def read(self, windows: Tensor) -> Tensor:
-        """(n, 2, length) to readings."""
+        """Windows of the trained shape to readings."""
         return windows
 
     def features(self, readings: Tensor) -> Tensor:
         """Readings to (n, n_features)."""
-        windows = unit_power(readings)
+        windows = INPUTS[self.kind].normalise(readings)
         return self.network(windows if self.bounds is None else unit_range(windows, self.bounds))
 
     def profile(self, readings: Tensor) -> Tensor:
-        """Readings to (n, 56)."""
-        return profile(readings)
+        """Readings to (n, n_values)."""
+        return INPUTS[self.kind].profile(readings)
 
 
 @dataclass(frozen=True)

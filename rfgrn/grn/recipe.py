@@ -7,7 +7,7 @@ from rfgrn.errors import InputError
 
 _CHOICES = {
     "optimiser": ("muon", "adam"),
-    "input_vector": ("profile", "iq"),
+    "input_vector": ("profile", "iq", "pixels"),
     "head": ("map", "softmax"),
     "density_method": ("variational", "gibbs"),
 }
@@ -28,15 +28,20 @@ class Recipe:
     epochs: float = 40  # at most
     min_steps: int = 300  # so that a small set is not over in a few steps
     augment: bool = True
+    augmentation: str = "default"  # for images also "warp", the paper's for CIFAR-100
 
     # Adversarial training
-    attack_weight: float = 2.0  # of an attacked frame's loss beside a clean one's; 0 for none
+    attack_weight: float = (
+        2.0  # of an attacked frame's loss beside a clean one's, or the share of images; 0 for none
+    )
     attack_psr_db: tuple[float, float] = (-20.0, -16.5)  # each frame's budget is drawn from this range
     attack_steps: int = 5
     attack_confidence: float = 0.7  # the true class's probability from which a frame is attacked
+    attack_eps: float = 8 / 255  # for images, the budget in L-infinity
+    bounded_loss: bool = True  # for images; False for plain cross-entropy
 
     # Soft labels (eq. 7)
-    input_vector: str = "profile"  # what the input densities model: "profile" or "iq"
+    input_vector: str = "profile"  # what the input densities model: "profile", or raw "iq" or "pixels"
     soft_label_share: float = 0.1  # 0 for hard labels
 
     # The densities and the head
@@ -46,6 +51,9 @@ class Recipe:
     max_rank: int = 11
     density_iterations: int = 100
     density_examples: int = 4000  # a class, at most
+    augment_densities: bool = True  # or fit them to the examples as they are
+    concentration: float | None = None  # the Dirichlet process's η; None to infer it
+    factor_ratio: float = 1.0  # the beta process's a / b
     noise_floor: float = 1.0  # added to each component's noise, as a share of the mean feature variance
     tuning_share: float = 0.15  # further training through the finished head, as a share of the first
     tuning_psr_db: tuple[float, float] = (-21.0, -15.0)  # then only surer frames are attacked, more widely
@@ -99,18 +107,37 @@ RECIPES = {
     ]
 }
 
-SURROGATE = Recipe(
+_FOR_IMAGES = Recipe(
+    network="compact", learning_rate=5e-3, epochs=30, attack_weight=1.0, attack_steps=2, max_rank=20
+)
+IMAGE_RECIPES = {
+    recipe.name: recipe
+    for recipe in [
+        _FOR_IMAGES,
+        replace(_FOR_IMAGES, name="quick", epochs=3, attack_steps=1),
+        replace(_FOR_IMAGES, name="accurate", network="compact-wide", epochs=20, attack_weight=0.0),
+        replace(
+            RECIPES["paper"], network="all-conv", unit_range=False, rectified_logits=False, epochs=200,
+            input_vector="pixels", augment_densities=False,
+        ),
+    ]
+}  # fmt: skip
+_BY_KIND = {"frames": RECIPES, "images": IMAGE_RECIPES}
+
+_SURROGATE = Recipe(
     "surrogate", network="lenet", epochs=5, attack_weight=0.0, soft_label_share=0.0, head="softmax",
     tuning_share=0.0, calibrate=False,
 )  # fmt: skip
+SURROGATES = {"frames": _SURROGATE, "images": replace(_SURROGATE, network="surrogate-narrow")}
 
 
-def choose_recipe(recipe: str | Recipe, *, epochs: float | None = None) -> Recipe:
-    """A recipe, given by name or whole, with its number of epochs replaced if one is given."""
+def choose_recipe(recipe: str | Recipe, kind: str = "frames", *, epochs: float | None = None) -> Recipe:
+    """A recipe for that kind of example, given by name or whole, with `epochs` if those are given."""
     if not isinstance(recipe, Recipe):
-        if str(recipe).lower() not in RECIPES:
-            raise InputError(f"recipe is {recipe!r}; choose from {', '.join(RECIPES)}")
-        recipe = RECIPES[recipe.lower()]
+        named = _BY_KIND[kind]
+        if str(recipe).lower() not in named:
+            raise InputError(f"recipe is {recipe!r}; for {kind}, choose from {', '.join(named)}")
+        recipe = named[recipe.lower()]
     if epochs is None:
         return recipe
     if not 0 < epochs < 1e6:

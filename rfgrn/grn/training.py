@@ -13,16 +13,15 @@ from torch.optim import Optimizer
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Rows
 from rfgrn.errors import InputError
-from rfgrn.grn.adversary import Adversary
-from rfgrn.grn.augment import augment
+from rfgrn.grn.adversary import Logits
 from rfgrn.grn.batches import as_tensor, map_frames
 from rfgrn.grn.checkpoint import Checkpoint, Tensors, under, within
 from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.inputs import Inputs
 from rfgrn.grn.optimiser import optimisers
 from rfgrn.grn.recipe import Recipe
 from rfgrn.progress import Progress
 
-_BATCH_SAMPLES = 1 << 15
 _BATCH_FRAMES = (32, 256)  # fewest and most
 _ROUND_STEPS = (25, 400)  # a round is a tenth of the training, within these limits
 _WARM_UP = 0.03  # shares of the training
@@ -40,6 +39,7 @@ class Run:
     """
 
     recipe: Recipe
+    inputs: Inputs
     training: Dataset
     validation: Dataset
     seed: int
@@ -51,7 +51,8 @@ class Run:
     @property
     def batch_size(self) -> int:
         """Frames a step."""
-        size = math.inf if self.measured else _BATCH_SAMPLES // self.training.x.shape[2]
+        positions = math.prod(self.training.x.shape[2:])
+        size = math.inf if self.measured else self.inputs.batch_positions // positions
         return min(int(np.clip(size, *_BATCH_FRAMES)), len(self.training))
 
     @property
@@ -62,6 +63,7 @@ class Run:
 
     def varied(self, frames: Tensor, generator: torch.Generator) -> Tensor:
         """The frames, augmented if the recipe says so."""
+        augment = self.inputs.augmentations[self.recipe.augmentation]
         return augment(frames, generator) if self.recipe.augment and not self.measured else frames
 
     def read(self, classifier: Classifier, x: Tensor) -> Tensor:
@@ -96,13 +98,17 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
         rng = run.rng(stage, state.step)
         generator = torch_rng(rng)
         torch.manual_seed(int(rng.integers(2**63)))  # dropout
-        adversary = Adversary(run.recipe, generator)
+        backward = (
+            run.inputs.adversary(run.recipe, generator).backward if run.recipe.attack_weight else _plain
+        )
         classifier.train()
         for rows in _batches(run, stage, state.step, min(state.step + round_steps, steps)):
             run.progress(stage, state.step, steps, remark)
             frames = run.varied(as_tensor(run.training.x[rows], run.device), generator)
             classifier.zero_grad()
-            _backward(run, classifier, frames, labels[rows].to(run.device), adversary)
+            backward(
+                lambda x: classifier.logits(run.read(classifier, x)), frames, labels[rows].to(run.device)
+            )
             state.advance(rate * _schedule(state.step / steps, 1 / steps))
         classifier.eval()
         score, accuracy = _validate(run, classifier)
@@ -115,12 +121,8 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, ste
     run.progress(stage, steps, steps, remark if state.step == steps else f"stopped early, at {state.step}")
 
 
-def _backward(run: Run, classifier: Classifier, frames: Tensor, labels: Tensor, adversary: Adversary) -> None:
-    logits = classifier.logits(run.read(classifier, frames))
-    F.cross_entropy(logits, labels).backward()
-    if run.recipe.attack_weight:
-        adversary.recruit(frames, labels.argmax(1), logits.detach())
-        adversary.backward(classifier, run.recipe.attack_weight / len(frames))
+def _plain(logits_of: Logits, frames: Tensor, labels: Tensor) -> None:
+    F.cross_entropy(logits_of(frames), labels).backward()
 
 
 def _schedule(done: float, step: float) -> float:

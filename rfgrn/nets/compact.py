@@ -23,7 +23,7 @@ class Residual(nn.Module):
 
 
 def compact_net(channels: int, *, width: int, depth: int) -> nn.Module:
-    """Centred pixels of any size to `N_FEATURES` features, with `depth` residual steps at each of two scales."""
+    """Centred pixels of any size to `N_FEATURES` features, with `depth` residual steps a scale."""
     layers: list[nn.Module] = [nn.Conv2d(channels, width, 4, stride=2, padding=1), nn.SiLU()]
     for wider in (2 * width, 4 * width):
         layers += [nn.Conv2d(wider // 2, wider, 3, stride=2, padding=1), nn.SiLU()]

@@ -21,13 +21,12 @@ def _results(result: SweepResult) -> Iterator[Row]:
     for model in result.models:
         for outcome in model.outcomes:
             for snr_db, frames in result.levels.items():
-                row = {
-                    "model": model.name,
-                    "attack": outcome.attack,
-                    "psr_db": outcome.psr_db,
-                    "snr_db": snr_db,
-                }
-                yield {**row, **_columns(outcome.accuracy(frames)), "eps": outcome.eps}
+                row: Row = {"model": model.name, "attack": outcome.attack, "psr_db": None, "snr_db": snr_db}
+                row |= _columns(outcome.accuracy(frames)) | {"eps": outcome.eps}
+                row[result.budgets.column] = outcome.budget
+                if result.budgets.similarity is not None:
+                    row["ssim"] = outcome.mean_ssim(frames)
+                yield row
 
 
 def _classes(result: SweepResult) -> Iterator[Row]:

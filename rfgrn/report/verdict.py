@@ -1,7 +1,9 @@
 """A sweep in a few sentences."""
 
+import numpy as np
+
 from rfgrn.sweep.alarms import alarms
-from rfgrn.sweep.results import ALL, ModelResult, SweepResult
+from rfgrn.sweep.results import ModelResult, SweepResult
 from rfgrn.sweep.settings import NOISE, WORST
 from rfgrn.sweep.statistics import Estimate
 
@@ -12,32 +14,34 @@ _USABLE_SHARE = 0.9
 def verdict(result: SweepResult) -> list[str]:
     """What the first model achieves, how the others compare, and what limits trust in that."""
     first, (band, strongest) = result.models[0], result.strongest
-    psr_db = result.settings.headline_psr_db
-    clean, worst = first.outcome(), first.outcome(WORST, psr_db)
-    where = "" if band == ALL else f" at SNRs {band}"
+    budgets, examples, level = result.budgets, result.examples, result.budgets.headline
+    clean, worst = first.outcome(), first.outcome(WORST, level)
+    where = "" if np.isnan(result.snr_db).all() else f" at SNRs {band}"
     overall = (
         f", and {clean.accuracy(result.everything).value:.1%} over all SNRs" if len(result.bands) > 1 else ""
     )
     tried = worst.rows[strongest[worst.rows]]
     before, after, noisy = (
-        outcome.at(tried).mean() for outcome in (clean, worst, first.outcome(NOISE, psr_db))
+        outcome.at(tried).mean() for outcome in (clean, worst, first.outcome(NOISE, level))
     )
     sentences = [
-        f"{first.name} names {clean.accuracy(strongest).value:.1%} of frames correctly{where}{overall}."
+        f"{first.name} names {clean.accuracy(strongest).value:.1%} of {examples} correctly{where}{overall}."
         + _usable_snr(result, first),
-        f"An attacker at {psr_db:g} dB PSR takes it from {before:.1%} to {after:.1%} on {len(tried):,} "
-        f"frames{where}, counting each frame's worst case over the attacks run. "
-        f"Noise of the same power leaves {noisy:.1%}.",
+        f"An attacker at {budgets.text(level)} takes it from {before:.1%} to {after:.1%} on {len(tried):,} "
+        f"{examples}{where}, counting each one's worst case over the attacks run. "
+        f"Noise of the same {budgets.strength} leaves {noisy:.1%}.",
     ]
     sentences += [
         f"Beside {other.name}, it is {_standing(clean.lead_over(other.outcome(), result.everything))} on all "
-        f"clean frames, and {_standing(worst.lead_over(other.outcome(WORST, psr_db), strongest))} "
+        f"clean {examples}, and {_standing(worst.lead_over(other.outcome(WORST, level), strongest))} "
         "under that attacker."
         for other in result.models[1:]
     ]
     sentences += result.caveats
     if len(tried) < _FEW_FRAMES:
-        sentences.append(f"The attacked figures rest on only {len(tried)} frames, so read their intervals.")
+        sentences.append(
+            f"The attacked figures rest on only {len(tried)} {examples}, so read their intervals."
+        )
     if flagged := [model.name for model in result.models if alarms(result, model)]:
         sentences.append(
             f"There are signs of masked gradients in {', '.join(flagged)}: robustness may be overstated."

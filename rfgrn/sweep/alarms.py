@@ -1,7 +1,7 @@
 """Signs that a model hides its gradients, and so looks more robust than it is (Athalye et al. 2018)."""
 
 from rfgrn.sweep.results import ModelResult, SweepResult
-from rfgrn.sweep.settings import ATTACKS, NOISE
+from rfgrn.sweep.settings import NOISE
 
 # The first of each pair has less knowledge or fewer steps, and should never do better.
 _WEAKER_AND_STRONGER = [
@@ -18,19 +18,19 @@ _MOST_SURVIVORS = 0.02
 
 def alarms(result: SweepResult, model: ModelResult) -> list[str]:
     """One sentence for each sign. An attack beats another only beyond the 95% paired interval."""
-    found, (_, strongest) = [], result.strongest
+    found, (_, strongest), budgets = [], result.strongest, result.budgets
     for weaker, stronger in _WEAKER_AND_STRONGER:
         if not {weaker, stronger} <= set(result.settings.attacks):
             continue
-        for psr_db in result.settings.psr_db:
-            gap = model.outcome(stronger, psr_db).lead_over(model.outcome(weaker, psr_db), strongest)
+        for level in budgets.levels:
+            gap = model.outcome(stronger, level).lead_over(model.outcome(weaker, level), strongest)
             if gap.low > 0:
                 found.append(
-                    f"At {psr_db:g} dB PSR, {ATTACKS[weaker]} beats {ATTACKS[stronger]} "
+                    f"At {budgets.text(level)}, {budgets.titles[weaker]} beats {budgets.titles[stronger]} "
                     f"by {100 * gap.value:.1f} points."
                 )
                 break
     survivors = model.unbounded.accuracy(strongest)
     if survivors.value > _MOST_SURVIVORS:
-        found.append(f"PGD with more power than the frames have leaves {survivors.value:.0%} of them right.")
+        found.append(f"PGD with {budgets.unbounded_text} leaves {survivors.value:.0%} of them right.")
     return found

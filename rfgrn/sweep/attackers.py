@@ -21,7 +21,7 @@ from rfgrn.sweep.settings import NOISE, Settings
 class Kind(Enum):
     """How an attack goes through the budgets."""
 
-    SIGNS = auto()  # one L-infinity step, as in the paper, at each PSR and at its eps
+    SIGNS = auto()  # one L-infinity step, as in the paper, at each budget and at its eps
     BLIND = auto()  # one L2 perturbation at each PSR
     UPWARD = auto()  # iterated, at every budget that a frame has not yet lost at
     DOWNWARD = auto()  # iterated, from the largest budget down until it first fails: a third of the work
@@ -51,7 +51,7 @@ def attacker(name: str, model: Model, knowledge: Knowledge, settings: Settings) 
     if name == "universal":
         return Attacker(Kind.BLIND, _universal(model, knowledge.recorded, settings), model)
     if name == "feature-match":
-        return Attacker(Kind.DOWNWARD, _feature_match(model, knowledge.recorded), model)
+        return Attacker(Kind.DOWNWARD, imitation(as_tensor(knowledge.recorded.x[:], model.device)), model)
     kind, attack = _UNPREPARED[name]
     return Attacker(kind, attack, model)
 
@@ -75,11 +75,11 @@ def _universal(model: Model, recorded: Dataset, settings: Settings) -> Callable[
     )
 
 
-def _feature_match(model: Model, recorded: Dataset) -> Callable[..., Tensor]:
-    frames = as_tensor(recorded.x[:], model.device)
+def imitation(frames: Tensor) -> Callable[..., Tensor]:
+    """Feature matching, with these as its guides."""
 
     def attack(classifier: Classifier, x: Tensor, y: np.ndarray, budget: Budget, seed: int) -> Tensor:
-        guides = frames[:, :, : x.shape[2]]
+        guides = frames[..., : x.shape[-1]]
         if len(outputs(classifier, guides).argmax(1).unique()) < 2:
             return x  # there is no frame of another class to imitate
         return attacks.feature_match(

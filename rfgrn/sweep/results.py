@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rfgrn.grn.model import Origin
+from rfgrn.sweep.budgets import Budgets
 from rfgrn.sweep.settings import CLEAN, Settings
 from rfgrn.sweep.statistics import Estimate, accuracy, paired_difference
 
@@ -15,13 +16,13 @@ _BANDS = {
     "0 to 10 dB": (0, 10),
     "from 10 dB": (10, np.inf),
 }
-ALL = "all frames"
 
 
-def snr_bands(snr_db: np.ndarray) -> dict[str, np.ndarray]:
+def snr_bands(snr_db: np.ndarray, examples: str = "frames") -> dict[str, np.ndarray]:
     """A mask for each occupied band, weakest first; a band includes its lower edge. NaN is no SNR."""
     masks = {name: (low <= snr_db) & (snr_db < high) for name, (low, high) in _BANDS.items()}
-    return {name: mask for name, mask in masks.items() if mask.any()} or {ALL: np.ones(len(snr_db), bool)}
+    occupied = {name: mask for name, mask in masks.items() if mask.any()}
+    return occupied or {f"all {examples}": np.ones(len(snr_db), bool)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +31,21 @@ class Outcome:
 
     Attributes
     ----------
-    psr_db : float or None
-        None for clean frames. With `eps`, the PSR that it comes to.
+    budget : float or None
+        A PSR in dB, or for images an eps; None when clean. With the paper's `eps`, the PSR that it comes to.
     rows : ndarray
         The test frames that were tried, ascending.
     correct : ndarray of bool, shaped like `rows`
+    ssim : ndarray shaped like `rows`, optional
+        For images: between each and its attacked self; NaN if the attack did not need to try this budget.
     """
 
     attack: str
-    psr_db: float | None
+    budget: float | None
     rows: np.ndarray
     correct: np.ndarray
     eps: float | None = None
+    ssim: np.ndarray | None = None
 
     def at(self, rows: np.ndarray) -> np.ndarray:
         """`correct` for some of the frames that were tried."""
@@ -50,6 +54,11 @@ class Outcome:
     def accuracy(self, frames: np.ndarray) -> Estimate:
         """Over those tried among `frames`, a mask of all test frames."""
         return accuracy(self.correct[frames[self.rows]])
+
+    def mean_ssim(self, frames: np.ndarray) -> float | None:
+        """Over those attacked among `frames`, if there are any."""
+        measured = np.empty(0) if self.ssim is None else self.ssim[frames[self.rows] & ~np.isnan(self.ssim)]
+        return float(measured.mean()) if len(measured) else None
 
     def lead_over(self, other: "Outcome", frames: np.ndarray) -> Estimate:
         """The paired difference in accuracy, over those that both tried among `frames`."""
@@ -82,9 +91,9 @@ class ModelResult:
     unbounded: Outcome
     certified_psr_db: np.ndarray
 
-    def outcome(self, attack: str = CLEAN, psr_db: float | None = None) -> Outcome:
-        """The outcome at a PSR budget or, without one, the clean outcome or that at the paper's eps."""
-        return next(o for o in self.outcomes if (o.attack, None if o.eps else o.psr_db) == (attack, psr_db))
+    def outcome(self, attack: str = CLEAN, budget: float | None = None) -> Outcome:
+        """The outcome at a budget or, without one, the clean outcome or that at the paper's eps."""
+        return next(o for o in self.outcomes if (o.attack, None if o.eps else o.budget) == (attack, budget))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +112,8 @@ class SweepResult:
         Facts about the data, and how it and the models were reconciled.
     caveats : tuple of str
         Those that change what the headline figures mean.
+    examples : str
+        "frames" or "images". Names in the code say frames for both.
     """
 
     data: str
@@ -114,6 +125,8 @@ class SweepResult:
     notes: tuple[str, ...]
     caveats: tuple[str, ...]
     settings: Settings
+    examples: str
+    budgets: Budgets
     models: tuple[ModelResult, ...]
 
     @cached_property
@@ -125,7 +138,7 @@ class SweepResult:
     @cached_property
     def bands(self) -> dict[str, np.ndarray]:
         """A mask of the test frames in each SNR band, weakest first."""
-        return snr_bands(self.snr_db)
+        return snr_bands(self.snr_db, self.examples)
 
     @property
     def strongest(self) -> tuple[str, np.ndarray]:

@@ -1,28 +1,27 @@
 """The sweep, from a data set and trained models to a `SweepResult`."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.data.kinds import checked_kind, kind_of
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
 from rfgrn.grn.algorithm import train
-from rfgrn.grn.batches import unit_power_bounds
-from rfgrn.grn.model import Model, check_length
-from rfgrn.grn.recipe import SURROGATE
+from rfgrn.grn.model import Model
+from rfgrn.grn.recipe import SURROGATES
 from rfgrn.progress import Progress, prefixed, silent
 from rfgrn.sweep.attackers import Knowledge
 from rfgrn.sweep.battery import Battery, Bench
+from rfgrn.sweep.budgets import BUDGETS, Budgets
 from rfgrn.sweep.noise_axis import with_noise_axis
 from rfgrn.sweep.results import ModelResult, SweepResult
 from rfgrn.sweep.selection import Sampler, Selection, select_test_frames, snr_levels
-from rfgrn.sweep.settings import DEFAULTS, FOR_CAPTURES, Settings
+from rfgrn.sweep.settings import DEFAULTS, FOR_CAPTURES, FOR_IMAGES, Settings, suited
 
 if TYPE_CHECKING:
     from rfgrn.grn.estimator import GRN
@@ -32,8 +31,9 @@ _SURROGATE_FRAMES = 50_000
 _RECORDED_FRAMES = 1024
 _RECORDED_TUNED_FRAMES = 64  # they are long, and are scored again for each length of burst
 _UNBOUNDED_FRAMES = 256
-_GAIN_NOTE = "Every model scales each frame to unit power, so the data's scale makes no difference."
-_NO_SURROGATE_NOTE = "The data has too few classes or frames to train a surrogate, so its attack was not run."
+_NO_SURROGATE_NOTE = (
+    "The data has too few classes or examples to train a surrogate, so its attack was not run."
+)
 
 
 def run_sweep(
@@ -57,23 +57,28 @@ def run_sweep(
         raise InputError("models is empty; give one or more, as {name: model}")
     fitted = {name: m if isinstance(m, Model) else m.current_model() for name, m in models.items()}
     data = usable(data)
-    check_length(data.x.shape[2], data.name)
-    settings = settings or default_settings(data, fitted.values())
+    kind = checked_kind(data.x, data.name)
+    for model in fitted.values():
+        model.classifier.require(kind, data.name)
+    settings = suited(settings or default_settings(data, fitted.values()), kind.name)
     selection = select_test_frames(data, fitted)
     if data.tuned and data.snr_db is None:
         data, selection = with_noise_axis(data, selection, settings.seed)
     snr_db, snr_notes = snr_levels(data)
-    notes = [*data.notes, *snr_notes, *selection.notes, _GAIN_NOTE]
+    budgets = BUDGETS[kind.name](settings, data.x)
+    notes = [*data.notes, *snr_notes, *selection.notes, *budgets.notes]
 
     device = str(next(iter(fitted.values())).device)
     train_surrogate = partial(
-        train, recipe=SURROGATE, seed=settings.seed, device=device, progress=prefixed(progress, "surrogate")
+        train,
+        recipe=SURROGATES[kind.name],
+        seed=settings.seed,
+        device=device,
+        progress=prefixed(progress, "surrogate"),
     )
 
     if len(selection.known) == len(selection.test):
-        notes.append(
-            "With no other frames at hand, the attacker's surrogate and waveform learn from the test frames."
-        )
+        notes.append(f"With no other {kind.name} at hand, the attacker learns from the test {kind.name}.")
     sampler = Sampler(data.y, snr_db, settings.seed)
     knowledge = _knowledge(
         data, selection, sampler, train_surrogate if "fgsm-surrogate" in settings.attacks else None
@@ -82,7 +87,7 @@ def run_sweep(
         notes.append(_NO_SURROGATE_NOTE)
         settings = replace(settings, attacks=tuple(set(settings.attacks) - {"fgsm-surrogate"}))
 
-    bench = _bench(data, selection.test, sampler, knowledge, settings)
+    bench = _bench(data, selection.test, sampler, knowledge, settings, budgets)
     present, y = np.unique(bench.test.y, return_inverse=True)
     return SweepResult(
         data=data.name,
@@ -94,13 +99,18 @@ def run_sweep(
         notes=tuple(notes),
         caveats=tuple(selection.caveats),
         settings=settings,
+        examples=kind.name,
+        budgets=budgets,
         models=tuple(_test(name, model, bench, prefixed(progress, name)) for name, model in fitted.items()),
     )
 
 
 def default_settings(data: Dataset, models: Iterable[Model]) -> Settings:
-    """Fewer attacks on fewer frames if the data or a model has the long frames of tuned signals."""
-    return FOR_CAPTURES if data.tuned or any(model.origin.tuned for model in models) else DEFAULTS
+    """Fewer attacks on fewer frames where those are large: images, or the long frames of tuned signals."""
+    tuned = data.tuned or any(model.origin.tuned for model in models)
+    return {"frames": FOR_CAPTURES if tuned else DEFAULTS, "images": FOR_IMAGES}[
+        kind_of(data.x.shape[1:]).name
+    ]
 
 
 def _knowledge(
@@ -119,21 +129,24 @@ def _knowledge(
 
 
 def _bench(
-    data: Dataset, test: np.ndarray, sampler: Sampler, knowledge: Knowledge, settings: Settings
+    data: Dataset,
+    test: np.ndarray,
+    sampler: Sampler,
+    knowledge: Knowledge,
+    settings: Settings,
+    budgets: Budgets,
 ) -> Bench:
     broad = sampler.even(test, _ONE_STEP_FACTOR * settings.attack_frames)
     sample = sampler.even(broad, settings.attack_frames)
     unbounded = sampler.strong(sample, _UNBOUNDED_FRAMES)
     certified = sampler.strong(test, settings.certify_frames) if settings.certify_frames else test[:0]
-    # At unit power, a step of this size in both I and Q has a PSR of 2 step².
-    step = settings.eps * np.ptp(unit_power_bounds(data.x, torch.device("cpu")))
     return Bench(
         test=data.subset(test),
         broad=test.searchsorted(broad),
         sample=test.searchsorted(sample),
         unbounded=test.searchsorted(unbounded),
         certified=test.searchsorted(certified),
-        eps_psr_db=round(10 * math.log10(2 * step**2), 2),
+        budgets=budgets,
         knowledge=knowledge,
         settings=settings,
     )

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.kinds import IMAGES, kind_of
 from rfgrn.data.overlaps import half_overlaps
 from rfgrn.errors import InputError
+from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.radio.names import match_class
 from rfgrn.sweep.results import snr_bands
@@ -49,34 +51,35 @@ def select_test_frames(data: Dataset, models: Mapping[str, Model]) -> Selection:
     test = np.flatnonzero(known & ~seen)
     if not len(test):
         raise InputError(f"{data.name}: a model was trained on all of it; sweep other data, or hold some out")
+    noun = kind_of(data.x.shape[1:]).noun
     split = (
-        f"All {len(test):,} frames of known classes are tested; none is an exact copy of a training frame."
+        f"All {len(test):,} {noun}s of known classes are tested; none is an exact copy of a training {noun}."
     )
     if seen.any():
         split = (
-            f"{len(test):,} of {len(data):,} frames are the test set. None of them is, overlaps or shares a "
-            f"marked recording with a frame that a model was trained or validated on."
+            f"{len(test):,} of {len(data):,} {noun}s are the test set. None of them is, overlaps or shares a "
+            f"marked group with any {noun} that a model was trained or validated on."
         )
     return Selection(np.flatnonzero(known), test, split, notes, _caveats(data, models, known, seen))
 
 
 def _caveats(data: Dataset, models: Mapping[str, Model], known: np.ndarray, seen: np.ndarray) -> list[str]:
-    caveats = []
+    caveats, examples = [], kind_of(data.x.shape[1:]).name
     if not known.all():
         strangers = ", ".join(np.unique(np.take(data.classes, np.unique(data.y[~known]))).astype(str))
         caveats.append(
-            f"This leaves out {(~known).sum():,} frames of classes that a model lacks: {strangers}."
+            f"This leaves out {(~known).sum():,} {examples} of classes that a model lacks: {strangers}."
         )
     cells = np.unique(snr_levels(data)[0], return_inverse=True)[1] * len(data.classes) + data.y
     all_cells, tested_cells = len(np.unique(cells[known])), len(np.unique(cells[known & ~seen]))
     if tested_cells < all_cells:
         caveats.append(
-            f"Only {tested_cells:,} of {all_cells:,} pairs of class and SNR have test frames, "
+            f"Only {tested_cells:,} of {all_cells:,} pairs of class and SNR have test {examples}, "
             "so the mix of classes differs from one SNR to the next."
         )
     if not seen.any() and any(model.origin.data == data.name for model in models.values()):
         caveats.append(
-            f"A model was trained on other frames that were also named {data.name}. "
+            f"A model was trained on other {examples} that were also named {data.name}. "
             "If these are rescaled or rounded copies of those, the figures are too high."
         )
     return caveats
@@ -92,7 +95,8 @@ def class_numbers(data: Dataset, model: Model) -> np.ndarray:
 def snr_levels(data: Dataset) -> tuple[np.ndarray, list[str]]:
     """Each frame's place on the SNR axis, NaN if there is none, and a note if that is not its label."""
     if data.snr_db is None:
-        return np.full(len(data), np.nan), ["The data has no SNR labels, so all frames are pooled."]
+        pooled = f"The data has no SNR labels, so all {kind_of(data.x.shape[1:]).name} are pooled."
+        return np.full(len(data), np.nan), [pooled]
     if len(np.unique(data.snr_db)) <= _MAX_SNR_LEVELS:
         return data.snr_db.astype(float), []
     step = 2 * np.ceil(np.ptp(data.snr_db) / (2 * _MAX_SNR_LEVELS))
@@ -146,13 +150,21 @@ def _reconciliation(data: Dataset, name: str, model: Model, targets: np.ndarray)
         notes.append(f"For {name}, the data's classes count as follows: {', '.join(renamed)}.")
     if absent := [str(label) for k, label in enumerate(model.classes) if k not in targets]:
         notes.append(f"{name} may still answer with classes that the data lacks: {', '.join(absent)}.")
-    length, trained = data.x.shape[2], model.classifier.length
-    if length != trained:
-        remedy = f"is {'padded with zeros' if model.classifier.pads else 'repeated'} to fill that length"
-        if length > trained:
-            remedy = f"is cut into {-(-length // trained)} windows, whose log-likelihoods are averaged"
-        notes.append(f"{name} was trained on {trained:,} samples, so each frame of {length:,} {remedy}.")
+    if data.x.shape[1:] != model.classifier.shape:
+        notes.append(f"{name} was trained on {_adaptation(data.x.shape[1:], model.classifier)}.")
     return notes
+
+
+def _adaptation(shape: tuple[int, ...], classifier: Classifier) -> str:
+    trained = classifier.kind.describe(classifier.shape)
+    if classifier.kind is IMAGES:
+        return f"{trained}, so each image of {IMAGES.describe(shape)} is resized"
+    remedy = f"is {'padded with zeros' if classifier.pads else 'repeated'} to fill that length"
+    if shape[1] > classifier.length:
+        remedy = (
+            f"is cut into {-(-shape[1] // classifier.length)} windows, whose log-likelihoods are averaged"
+        )
+    return f"{trained}, so each frame of {shape[1]:,} {remedy}"
 
 
 def _listed(classes: tuple | list) -> str:

@@ -1,6 +1,8 @@
 """What a sweep measures."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 from rfgrn.errors import InputError
 
@@ -28,8 +30,9 @@ class Settings:
         Keys of `ATTACKS`. Noise of equal power always runs beside them.
     psr_db : tuple of float
         Budgets, as perturbation power over received power (signal plus noise).
-    eps : float
-        The paper's budget for FGSM: the step in each value, with the data's range scaled to [0, 1].
+    eps : float or tuple of float
+        A step in each value, with the data's range scaled to [0, 1]. For frames it is one number, the
+        paper's budget for FGSM: by default 0.03. For images it is the budgets: by default 1/255 to 16/255.
     in_band : bool
         Hold the PSR-budgeted perturbations to the band that each frame's signal occupies.
     attack_frames : int
@@ -42,7 +45,7 @@ class Settings:
 
     attacks: tuple[str, ...] = tuple(ATTACKS)
     psr_db: tuple[float, ...] = (-30.0, -25.0, -20.0, -15.0, -10.0)
-    eps: float = 0.03
+    eps: Any = ()
     in_band: bool = False
     attack_frames: int = 2200
     certify_frames: int = 220
@@ -54,8 +57,12 @@ class Settings:
             raise InputError(f"{min(strangers)!r} is not an attack; choose from {', '.join(ATTACKS)}")
         if not 0 < len(self.psr_db) <= _MAX_BUDGETS or not all(-100 <= psr <= 20 for psr in self.psr_db):
             raise InputError(f"PSR is {self.psr_db}; give 1 to {_MAX_BUDGETS} values from -100 to 20 dB")
-        if not 0 < self.eps <= 1:
-            raise InputError(f"eps is {self.eps}; give a share of the data's range, such as 0.03")
+        eps = self.eps if isinstance(self.eps, Iterable) else [self.eps]
+        object.__setattr__(self, "eps", tuple(sorted(set(map(float, eps)))))
+        if len(self.eps) > _MAX_BUDGETS or not all(0 < step <= 1 for step in self.eps):
+            raise InputError(
+                f"eps is {self.eps}; give up to {_MAX_BUDGETS} shares of the range, such as 0.03 or 8/255"
+            )
         if not -60 <= self.smoothing_db <= 30:
             raise InputError(f"the smoothing noise is {self.smoothing_db} dB; give -60 to 30")
         if min(self.attack_frames, self.certify_frames, self.seed) < 0:
@@ -63,12 +70,38 @@ class Settings:
         object.__setattr__(self, "psr_db", tuple(sorted({float(psr) for psr in self.psr_db})))
         object.__setattr__(self, "attacks", tuple(a for a in ATTACKS if a == NOISE or a in self.attacks))
 
-    @property
-    def headline_psr_db(self) -> float:
-        """The budget that summaries quote: the nearest to -20 dB."""
-        return min(self.psr_db, key=lambda psr: abs(psr + 20))
-
 
 DEFAULTS = Settings()
 # A frame of a tuned signal costs about a hundred times as much as one of RadioML's.
 FOR_CAPTURES = Settings(("fgsm", "pgd"), (-30.0, -20.0, -10.0), attack_frames=24, certify_frames=0)
+FOR_IMAGES = Settings(
+    ("fgsm-surrogate", "fgsm", "gradient-free", "feature-match", "pgd"), attack_frames=500, certify_frames=0
+)
+
+
+def suited(settings: Settings, kind: str) -> Settings:
+    """`settings` as they apply to "frames" or "images", or an error if they ask for what cannot."""
+    return {"frames": _for_frames, "images": _for_images}[kind](settings)
+
+
+def _for_frames(settings: Settings) -> Settings:
+    if len(settings.eps) > 1:
+        raise InputError("eps has several values, but frames take one; give their budgets as PSRs")
+    return replace(settings, eps=settings.eps or 0.03)
+
+
+def _for_images(settings: Settings) -> Settings:
+    """What was left at the frames' default takes the images'."""
+    defaults = {name: getattr(FOR_IMAGES, name) for name in ("attacks", "certify_frames")}
+    settings = replace(
+        settings, **{k: v for k, v in defaults.items() if getattr(settings, k) == getattr(DEFAULTS, k)}
+    )
+    if settings.psr_db != DEFAULTS.psr_db or settings.in_band or settings.certify_frames:
+        raise InputError(
+            "PSRs, bands and certificates are for frames; for images give eps, such as 4/255,8/255"
+        )
+    if strangers := set(settings.attacks) - set(FOR_IMAGES.attacks):
+        raise InputError(
+            f"{min(strangers)!r} is for frames; for images, choose from {', '.join(FOR_IMAGES.attacks)}"
+        )
+    return replace(settings, eps=settings.eps or [2**power / 255 for power in range(5)])

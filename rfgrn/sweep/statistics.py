@@ -1,6 +1,7 @@
-"""Accuracies and their differences with 95% intervals, and calibration."""
+"""Accuracies, AUROCs and their differences with 95% intervals, and calibration."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,42 @@ def paired_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
     centre = (wins - losses) / (n + 2)
     reach = _Z * math.sqrt(wins + losses + 1 - (wins - losses) * centre) / (n + 2)
     return Estimate(n, (wins - losses) / n, max(centre - reach, -1.0), min(centre + reach, 1.0))
+
+
+def mean(values: np.ndarray) -> Estimate:
+    """The mean of independent values."""
+    return _normal(len(values), float(values.mean()), float(values.var()) / len(values))
+
+
+def auroc(known: np.ndarray, unknown: np.ndarray) -> Estimate:
+    """The chance that a known example scores over an unknown one, with DeLong's interval (1988)."""
+    return _delong(*_placements(known, unknown))
+
+
+def auroc_difference(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Estimate:
+    """One detector's AUROC less another's. Each gives its scores of the same known and unknown examples."""
+    return _delong(*(a - b for a, b in zip(_placements(*first), _placements(*second), strict=True)))
+
+
+def _placements(known: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each example, the share of the other kind that it is rightly ordered against; ties count half."""
+
+    def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+        others = np.sort(others)
+        return (others.searchsorted(scores, "left") + others.searchsorted(scores, "right")) / (
+            2 * len(others)
+        )
+
+    return share_below(known, unknown), 1 - share_below(unknown, known)
+
+
+def _delong(known: np.ndarray, unknown: np.ndarray) -> Estimate:
+    variance = known.var() / len(known) + unknown.var() / len(unknown)
+    return _normal(len(known) + len(unknown), float(known.mean()), float(variance))
+
+
+def _normal(n: int, value: float, variance: float) -> Estimate:
+    return Estimate(n, value, value - _Z * math.sqrt(variance), value + _Z * math.sqrt(variance))
 
 
 def reliability(confidence: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

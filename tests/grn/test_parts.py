@@ -10,9 +10,9 @@ from rfgrn import InputError
 from rfgrn.data.profile import profile
 from rfgrn.grn.augment import augment
 from rfgrn.grn.calibration import Temperature
-from rfgrn.grn.classifier import windows
 from rfgrn.grn.densities import mean_variance
 from rfgrn.grn.head import ClassDensities
+from rfgrn.grn.inputs import windows
 from rfgrn.grn.optimiser import orthogonalised
 from rfgrn.grn.priors import most_likely_priors, prior_vector
 from rfgrn.grn.soft_labels import soft_labels
@@ -129,7 +129,7 @@ def test_orthogonalising_approaches_the_polar_factor(shape):
     np.testing.assert_allclose(u.T @ orthogonalised(matrix).numpy() @ vt.T, np.eye(20), atol=0.35)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [name for name, network in NETWORKS.items() if network.takes == "frames"])
 @pytest.mark.parametrize("length", [32, 101])
 def test_networks_give_the_features_that_they_declare(name, length):
     assert NETWORKS[name].build(length)(frames(3, length)).shape == (3, NETWORKS[name].n_features)

@@ -64,7 +64,7 @@ def test_attacks_beat_noise_of_equal_power_and_raise_no_alarm(result):
 
 def test_the_papers_eps_is_converted_to_psr(result, exam):
     expected = 10 * np.log10((0.03 * np.ptp(exam.x)) ** 2 / np.mean(exam.x**2))
-    assert result.models[0].outcome("fgsm").psr_db == pytest.approx(expected, abs=0.06)
+    assert result.models[0].outcome("fgsm").budget == pytest.approx(expected, abs=0.06)
 
 
 def test_a_model_with_useless_gradients_raises_the_alarm(grn, draw):
@@ -114,7 +114,7 @@ def test_one_loud_frame_does_not_move_the_papers_eps(result, grn, exam, light):
     x = exam.x.copy()
     x[0] *= 100
     loud = run_sweep(replace(exam, x=x), {"grn": grn}, light)
-    assert loud.models[0].outcome("fgsm").psr_db == result.models[0].outcome("fgsm").psr_db
+    assert loud.models[0].outcome("fgsm").budget == result.models[0].outcome("fgsm").budget
 
 
 def test_a_lopsided_test_set_and_a_possible_copy_are_said(grn, lessons, exam):

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rfgrn.data.dataset import Dataset, as_frames
+from rfgrn.data.dataset import Dataset
 from rfgrn.data.formats import checks
+from rfgrn.data.formats.parts import Part, joined
+from rfgrn.data.kinds import as_examples
 from rfgrn.data.rows import chunks
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
@@ -15,8 +17,10 @@ from rfgrn.files import atomic_write
 _VERSION = 1
 # The keys accepted for each field, in any case, best first. The field's own name is what is written.
 _KEYS = {
-    "x": ("x", "frames", "iq", "data", "samples", "signals"),
-    "y": ("label", "labels", "y", "modulation", "mod", "target", "targets"),
+    "x": ("x", "frames", "iq", "data", "samples", "signals", "images", "x_train", "train_images"),
+    "y": ("label", "labels", "y", "modulation", "mod", "target", "targets", "y_train", "train_labels"),
+    "x_test": ("x_test", "test_images"),
+    "y_test": ("y_test", "test_labels"),
     "classes": ("classes", "class_names", "label_names", "mods"),
     "snr_db": ("snr_db", "snr", "snrs", "z"),
     "groups": ("groups", "group", "recording", "recordings"),
@@ -37,7 +41,10 @@ def read(path: Path) -> Dataset:
     fields = _read_fields(path)
     if fields.get("rfgrn_version", _VERSION) > _VERSION:
         raise InputError("was written by a newer rfgrn; upgrade rfgrn to read it")
-    x = as_frames(fields["x"])
+    if "x_test" in fields and "y_test" in fields:
+        parts = Part(fields["x"], fields["y"], False), Part(fields["x_test"], fields["y_test"], True)
+        fields["x"], fields["y"], fields["given_test"] = joined(parts)
+    x = as_examples(fields["x"])
     checks.check_size(len(x), x.shape[2])
     y, classes = _labels(fields["y"], fields.get("classes"), len(x))
     snr_db, groups, given_test = (fields.get(field) for field in ("snr_db", "groups", "given_test"))
@@ -92,7 +99,7 @@ def _read_fields(path: Path) -> dict[str, np.ndarray]:
         chosen = {
             field: members[key] for field, keys in _KEYS.items() for key in keys[::-1] if key in members
         }
-        for field, what in (("x", "frames"), ("y", "labels")):
+        for field, what in (("x", "frames or images"), ("y", "labels")):
             if field not in chosen:
                 raise InputError(
                     f"has no array of {what} among {', '.join(list(members)[:8])}; "

@@ -1,0 +1,62 @@
+"""``rfgrn paper``."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from rfgrn.cli import options
+from rfgrn.paper.scales import EXPERIMENTS, SCALES
+
+_GENERATED_CELLS = 11 * 20  # RadioML 2016's classes and SNRs
+_RADIOML_FRAMES_PER_CELL = 1000
+
+
+@click.command()
+@click.option("--cifar10", type=options.PATH, required=True, help="CIFAR-10, in any layout.")
+@click.option("--cifar100", type=options.PATH, required=True, help="CIFAR-100, in any layout.")
+@click.option("--radio", type=options.PATH, help="RadioML 2016.10a or its like.  [default: a generated set]")
+@click.option(
+    "--scale",
+    type=click.Choice(list(SCALES), case_sensitive=False),
+    default="reduced",
+    help="`reduced` suits a CPU and `full` a GPU; `smoke` only shows that all of it runs.",
+)
+@click.option(
+    "--only",
+    type=click.Choice(EXPERIMENTS, case_sensitive=False),
+    multiple=True,
+    help="Run and show only this experiment; repeat it for several.",
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="The folder of the report and of finished work.  [default: paper-SCALE]",
+)
+@options.seed
+@options.device
+@click.pass_obj
+def paper(
+    arguments: list[str], cifar10: Path, cifar100: Path, radio: Path | None, scale: str,
+    only: tuple[str, ...], out: Path | None, seed: int, device: str | None,
+) -> None:  # fmt: skip
+    """Rerun the GRN paper's experiments. If it is interrupted, the same command resumes."""
+    from rfgrn.data.load import load_dataset
+    from rfgrn.data.synthetic import generate_dataset
+    from rfgrn.paper.bench import Job
+    from rfgrn.paper.output import write_findings
+    from rfgrn.paper.run import rerun
+    from rfgrn.progress import Printer
+
+    job = Job(SCALES[scale], out or Path(f"paper-{scale}"), seed, device, Printer())
+    options.check_output(job.folder / "report.html")
+    images = load_dataset(cifar10), load_dataset(cifar100)
+    frames = min(
+        (job.scale.training_frames + job.scale.test_examples) // _GENERATED_CELLS, _RADIOML_FRAMES_PER_CELL
+    )
+    signals = load_dataset(radio) if radio else generate_dataset(frames_per_cell=frames, seed=seed)
+    findings = {}
+    for name, finding in rerun(*images, signals, job, only or EXPERIMENTS):
+        findings[name] = finding
+        page = write_findings(findings, job, command=shlex.join(["rfgrn", *arguments]))
+    click.echo(f"Report: {page}")

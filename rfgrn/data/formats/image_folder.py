@@ -1,0 +1,120 @@
+"""Image files in a folder for each class, perhaps under `train` and `test`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.formats import checks
+from rfgrn.data.images import as_images
+from rfgrn.errors import InputError
+
+# Pillow reads more, but some of the rest, such as EPS, are programs.
+_DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm"}
+_TRAINING, _TEST = {"train", "training"}, {"test", "testing"}
+_VALIDATION = {"val", "valid", "validation"}  # the test set, unless there is one
+_HIDDEN = (".", "__")  # what operating systems and editors leave behind
+_OUTNUMBER = 5
+_LONGEST_SIDE = 128  # photographs are shrunk to this, or a few thousand would fill the memory
+_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    """Recordings often lie beside pictures of their spectra, so images must far outnumber them."""
+    count = sum(map(_is_image, _files(path))) if path.is_dir() else 0
+    if not count:
+        return False
+    from rfgrn.data.captures.open import capture_files  # slow to import
+
+    return count > _OUTNUMBER * len(capture_files(path))
+
+
+def read(path: Path) -> Dataset:
+    files, labels, is_test, strays = [], [], [], 0
+    for folder, for_test in _class_folders(path):
+        found = sorted(_files(folder))
+        images = list(filter(_is_image, found))
+        files += images
+        labels += [folder.name] * len(images)
+        is_test += [for_test] * len(images)
+        strays += len(found) - len(images)
+    if not files:
+        raise InputError("has images that are in no class's folder; give each class a folder")
+    x, notes = _pixels(path, files)
+    if strays:
+        notes.append(f"Passed over {strays:,} file(s) that are not images.")
+    # Folders that differ only in case, as train/Cat and test/cat, are one class.
+    _, firsts, indices = np.unique(np.char.lower(labels), return_index=True, return_inverse=True)
+    y, classes = checks.named_classes(indices, [labels[first] for first in firsts])
+    given_test = np.array(is_test) if any(is_test) else None
+    return Dataset(x, y, classes, given_test=given_test, description="a folder of images", notes=tuple(notes))
+
+
+def _class_folders(root: Path) -> list[tuple[Path, bool]]:
+    """Each class's folder, and whether it is for testing."""
+    sides = {folder.name.lower(): folder for folder in _folders(root)}
+    if not (sides.keys() & _TRAINING and any(_folders(sides[name]) for name in sides.keys() & _TRAINING)):
+        return [(folder, False) for folder in _folders(root)]
+    test = (sides.keys() & _TEST) or _VALIDATION
+    names = [name for name in sides if name in _TRAINING | _TEST | _VALIDATION]
+    return [(folder, name in test) for name in names for folder in _folders(sides[name])]
+
+
+def _pixels(root: Path, files: list[Path]) -> tuple[np.ndarray, list[str]]:
+    """All images at the commonest size, in colour unless all are grey, and a note if any was resized."""
+    sizes, mode = Counter[tuple[int, int]](), "L"
+    for file in files:
+        with _opened(root, file) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+            sizes[image.size[::-1] if turned else image.size] += 1
+            mode = mode if image.mode != "P" and Image.getmodebase(image.mode) == "L" else "RGB"
+    commonest = max(sizes, key=lambda size: (sizes[size], size))
+    width, height = (max(1, round(side * min(1, _LONGEST_SIDE / max(commonest)))) for side in commonest)
+    checks.check_memory(4 * len(files) * len(mode) * height * width)
+    pixels = np.empty((len(files), len(mode), height, width), np.uint8)
+    for row, file in enumerate(files):
+        with _opened(root, file) as image:
+            image.draft(None, (2 * max(width, height),) * 2)  # JPEG decodes faster at a reduced scale
+            fitted = ImageOps.fit(_eight_bit(ImageOps.exif_transpose(image), mode), (width, height))
+            pixels[row] = np.atleast_3d(fitted).transpose(2, 0, 1)
+    others = len(files) - sizes[width, height]
+    notes = (
+        [f"Scaled and cropped {others:,} of {len(files):,} images to {width} × {height}."] if others else []
+    )
+    return as_images(pixels), notes
+
+
+def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
+    """`image` in `mode`, as a viewer shows it: Pillow alone clips deep pixels and ignores transparency."""
+    if image.mode.startswith(("I", "F")):
+        deep = np.asarray(image, np.float32 if image.mode == "F" else np.uint16)
+        image = Image.fromarray(np.rint(255 * as_images(deep[None, None])[0, 0]).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert(mode)
+
+
+@contextmanager
+def _opened(root: Path, file: Path) -> Iterator[Image.Image]:
+    with checks.naming(file.relative_to(root)), Image.open(file, formats=_DECODERS) as image:
+        yield image
+
+
+def _is_image(file: Path) -> bool:
+    return file.suffix.lower() in _SUFFIXES
+
+
+def _folders(parent: Path) -> list[Path]:
+    return sorted(path for path in parent.iterdir() if path.is_dir() and not path.name.startswith(_HIDDEN))
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """The files in a folder and in those under it."""
+    for path in folder.rglob("*"):
+        if path.is_file() and not any(part.startswith(_HIDDEN) for part in path.relative_to(folder).parts):
+            yield path

@@ -1,0 +1,1 @@
+"""The GRN paper's experiments, rerun. Start at `run.py`."""

@@ -1,0 +1,70 @@
+"""Figure 4a: accuracy against SNR, clean and under black-box FGSM."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from rfgrn.data.rows import Joined
+from rfgrn.grn.checkpoint import Tensors
+from rfgrn.paper.bench import Bench, Entrant
+from rfgrn.paper.results import Cell, Curve, Finding
+from rfgrn.progress import prefixed
+from rfgrn.sweep.results import snr_bands
+from rfgrn.sweep.run import run_sweep
+from rfgrn.sweep.settings import CLEAN, NOISE, Settings
+from rfgrn.sweep.statistics import accuracy
+
+_EPS = 0.03
+_COLUMNS = {
+    CLEAN: "No attack",
+    "fgsm-surrogate": "Black-box FGSM",
+    NOISE: "Noise of equal power",
+    "fgsm": "White-box FGSM",
+}
+_DRAWN = (CLEAN, "fgsm-surrogate")  # the paper's curves; the other two are controls
+
+
+def figure_4a(bench: Bench) -> Finding:
+    """The paper's four curves, by way of a sweep, with its eps converted to PSR."""
+    entrants = [bench.grn(), bench.base()]
+    store = bench.store.narrowed([entrant.key for entrant in entrants])
+    found = {
+        name: values.numpy() for name, values in store.once("sweep", lambda: _sweep(bench, entrants)).items()
+    }
+    snr_db = found["snr_db"]
+    levels, (band, strong) = np.unique(snr_db).tolist(), list(snr_bands(snr_db).items())[-1]
+    cells, curves = [], []
+    for entrant in entrants:
+        for attack, column in _COLUMNS.items():
+            correct = found[f"{entrant.name}/{attack}"]
+            cells.append(Cell(f"{entrant.name}, all SNRs", column, accuracy(correct)))
+            cells.append(Cell(f"{entrant.name}, {band}", column, accuracy(correct[strong])))
+            if attack in _DRAWN:
+                curves.append(
+                    Curve(entrant.name, column, levels, [accuracy(correct[snr_db == s]) for s in levels])
+                )
+    notes = [
+        bench.scale_of(bench.base()),
+        f"A step of {_EPS} of the frames' range, in every value, is {found['psr_db']:.1f} dB PSR: "
+        "perturbation power over received power. The black-box attack is made on a LeNet.",
+        *bench.training.notes,
+    ]
+    return Finding("Figure 4a: modulation recognition against SNR", notes, cells, curves=curves)
+
+
+def _sweep(bench: Bench, entrants: list[Entrant]) -> Tensors:
+    """The sweep gets the training frames too: it never tests on them, but its attacker learns from them."""
+    parts, job = (bench.training, bench.test), bench.job
+    data = replace(
+        bench.test, x=Joined([part.x for part in parts])[:], y=np.concatenate([part.y for part in parts]),
+        snr_db=np.concatenate([part.snr_db for part in parts]), groups=None, given_test=None, own_snr_db=None,
+    )  # fmt: skip
+    settings = Settings(
+        ("fgsm-surrogate", "fgsm"), psr_db=(-20,), eps=_EPS, attack_frames=0, certify_frames=0, seed=job.seed
+    )
+    models = {entrant.name: entrant.model for entrant in entrants}
+    result = run_sweep(data, models, settings, progress=prefixed(job.progress, bench.title))
+    found = {f"{m.name}/{attack}": m.outcome(attack).correct for m in result.models for attack in _COLUMNS}
+    found |= {"snr_db": result.snr_db, "psr_db": np.array(result.models[0].outcome(NOISE).budget)}
+    return {name: torch.tensor(values) for name, values in found.items()}

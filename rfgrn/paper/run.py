@@ -1,0 +1,46 @@
+"""The rerun, from data sets to findings."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.kinds import FRAMES, IMAGES, kind_of
+from rfgrn.errors import InputError
+from rfgrn.paper.bench import Bench, Job
+from rfgrn.paper.distances import figure_3
+from rfgrn.paper.radio import figure_4a
+from rfgrn.paper.results import Finding
+from rfgrn.paper.scales import EXPERIMENTS
+from rfgrn.paper.tables import ablation, sensitivity, table_1
+from rfgrn.paper.target import target
+
+
+def rerun(
+    cifar10: Dataset, cifar100: Dataset, radio: Dataset, job: Job, experiments: Collection[str] = EXPERIMENTS
+) -> Iterator[tuple[str, Finding]]:
+    """Each experiment's name and finding, as soon as it is done. Finished work in `job.folder` is reused."""
+    for data, kind in ((cifar10, IMAGES), (cifar100, IMAGES), (radio, FRAMES)):
+        if (found := kind_of(data.x.shape[1:])) is not kind:
+            raise InputError(f"{data.name}: holds {found.name} where {kind.name} belong; check the paths")
+    if len(cifar10.classes) > len(cifar100.classes):
+        raise InputError(f"{cifar10.name}: has more classes than {cifar100.name}; swap the two paths")
+    if radio.snr_db is None:
+        raise InputError(f"{radio.name}: has no SNR labels to draw figure 4a against; give a set with them")
+
+    scale = job.scale
+    warped = replace(
+        scale.images, augment=True, augmentation="warp", epochs=scale.cifar100_epochs * scale.images.epochs
+    )
+    ten = Bench("CIFAR-10", cifar10, scale.images, scale.training_images, job)
+    hundred = Bench("CIFAR-100", cifar100, warped, scale.training_images, job)
+    runs: dict[str, Callable[[], Finding]] = {
+        "table-1": lambda: table_1([ten, hundred]),
+        "target": lambda: target(ten, hundred),
+        "ablation": lambda: ablation(ten),
+        "figure-3": lambda: figure_3(ten),
+        "figure-4a": lambda: figure_4a(Bench("Radio", radio, scale.radio, scale.training_frames, job)),
+        "sensitivity": lambda: sensitivity(ten),
+    }
+    for name in EXPERIMENTS:
+        if name in experiments:
+            yield name, runs[name]()

@@ -1,0 +1,111 @@
+"""A sweep's attack budgets, in the unit that suits its kind of example. A `level` is one of them."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rfgrn import attacks
+from rfgrn.attacks import Budget
+from rfgrn.attacks.norms import Linf
+from rfgrn.data.images import PIXEL_BOUNDS
+from rfgrn.data.rows import Rows
+from rfgrn.grn.batches import unit_power_bounds
+from rfgrn.sweep.settings import ATTACKS, Settings
+
+
+class PowerBudgets:
+    """For frames: perturbation power over received power, in dB.
+
+    Attributes
+    ----------
+    headline : float
+        The level that summaries quote.
+    paper : list of (level, eps)
+        What the paper's step comes to. Sign attacks run there too.
+    snr_curve_level : float or None
+        For the figure against SNR; None is the paper's.
+    unbounded : float
+        Enough to replace each example by any other.
+    """
+
+    column, short, label, strength = "psr_db", "PSR", "PSR (dB)", "power"
+    meaning = "PSR is the perturbation's power over the received power, signal plus noise."
+    unbounded, unbounded_text = 6.0, "more power than the frames have"
+    notes = ("Every model scales each frame to unit power, so the data's scale makes no difference.",)
+    titles = ATTACKS
+    snr_curve_level: float | None = None
+    similarity = None
+
+    def __init__(self, settings: Settings, x: Rows) -> None:
+        self.levels, self._in_band = settings.psr_db, settings.in_band
+        self.headline = min(self.levels, key=lambda psr_db: abs(psr_db + 20))
+        (eps,) = settings.eps
+        # At unit power, a step of this size in both I and Q has a PSR of 2 step².
+        step = eps * np.ptp(unit_power_bounds(x, torch.device("cpu")))
+        self.paper = [(round(10 * math.log10(2 * step**2), 2), eps)]
+
+    def budget(self, x: Tensor, level: float, *, signs: bool = False) -> Budget:
+        """Signs are never in band, so there a sign attack follows the filtered gradient instead."""
+        in_band = self._in_band
+        return Budget.psr(x, level, norm="linf" if signs and not in_band else "l2", in_band=in_band)
+
+    def unbounded_budget(self, x: Tensor) -> Budget:
+        """In every band."""
+        return Budget.psr(x, self.unbounded)
+
+    def used(self, x: Tensor, perturbed: Tensor) -> Tensor:
+        """The level of each perturbation."""
+        return attacks.psr_db(x, perturbed)
+
+    def position(self, level: float) -> float:
+        """Where a level lies on a figure's axis."""
+        return level
+
+    def number(self, level: float) -> str:
+        """A level on that axis."""
+        return f"{level:g}"
+
+    def text(self, level: float) -> str:
+        """A level in a sentence."""
+        return f"{level:g} dB PSR"
+
+
+class PixelBudgets:
+    """For images: the largest change to any pixel, with white as 1. Members are as in `PowerBudgets`."""
+
+    column, short, label, strength = "eps", "eps", "eps", "size"
+    meaning = "The budget eps is the largest change to any pixel, with black at 0 and white at 1."
+    unbounded, unbounded_text = 0.5, "enough to turn every image grey"
+    notes = ()
+    titles = ATTACKS | {"fgsm-surrogate": "FGSM from a surrogate"}
+    similarity = staticmethod(attacks.ssim)
+
+    def __init__(self, settings: Settings, x: Rows) -> None:
+        self.levels = settings.eps
+        self.headline = self.snr_curve_level = min(self.levels, key=lambda eps: abs(eps - 8 / 255))
+        self.paper: list[tuple[float, float]] = []
+
+    def budget(self, x: Tensor, level: float, *, signs: bool = False) -> Budget:
+        return Budget.eps(x, level, bounds=PIXEL_BOUNDS)
+
+    def unbounded_budget(self, x: Tensor) -> Budget:
+        return self.budget(x, self.unbounded)
+
+    def used(self, x: Tensor, perturbed: Tensor) -> Tensor:
+        return Linf.size(perturbed - x)
+
+    def position(self, level: float) -> float:
+        return math.log(level)
+
+    def number(self, level: float) -> str:
+        grey_levels = round(255 * level, 6)
+        return f"{grey_levels:g}/255" if grey_levels.is_integer() else f"{level:.3g}"
+
+    def text(self, level: float) -> str:
+        return f"eps {self.number(level)}"
+
+
+Budgets = PowerBudgets | PixelBudgets
+BUDGETS: dict[str, type[Budgets]] = {"frames": PowerBudgets, "images": PixelBudgets}
