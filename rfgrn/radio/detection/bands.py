@@ -52,7 +52,7 @@ class Band(NamedTuple):
 
 
 def cover(parts: Iterable[tuple[Band, Band]]) -> tuple[Band, Band]:
-    """The band and the core that hold those of all `parts`, going round the way that the cores lie nearest."""
+    """The band and core that hold those of all `parts`, going round the way that the cores lie nearest."""
     bands: list[Band] = []
     cores: list[Band] = []
     for band, core in parts:

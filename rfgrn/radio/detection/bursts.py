@@ -80,7 +80,7 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
 def _envelope(
     samples: Samples, patch: Patch, start: int, stop: int, fade: int
 ) -> tuple[np.ndarray, float, float]:
-    """The power in a patch's core over the floor, the signal's share of it, and the samples between values."""
+    """The power in a patch's core over the floor, the signal's part of it, and the samples to a value."""
     core, coarse = patch.core, patch.core.bins(len(patch.noise))
     spectrum, unit = transform(samples, start, stop, fade)
     # Spurs are turned down, but no further than needed: a notch in a strong signal rings.

@@ -113,10 +113,8 @@ def _has_signal_shape(top: Band, base_width: float, excess: np.ndarray, height: 
     if abs(wrap(top.centre)) + top.width / 2 > 0.46:  # perhaps the high end of a sloping floor
         return bool(peaked)
     steep = base_width < 1.5 * top.width + 0.04
-    if abs(wrap(top.centre)) > 0.03:
-        unlike_filter = top.width < 0.5
-    else:
-        unlike_filter = top.width < 0.3 and height < 10
+    centred = abs(wrap(top.centre)) < 0.03
+    unlike_filter = top.width < 0.3 and height < 10 if centred else top.width < 0.5
     too_short_to_test = top.width < 0.4 and top.width * length < FEWEST_LOOKS and height > 4
     return bool(peaked or (steep and unlike_filter) or too_short_to_test)
 

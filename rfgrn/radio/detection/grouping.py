@@ -45,7 +45,10 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
     pauses = np.array([burst.pause for burst in channel])
     reach = np.maximum(_PACKET_GAP / widths, 10 * pauses)
     if pulse.any():
-        reach[pulse] = np.maximum(reach[pulse], 10 * np.quantile(durations[pulse], 0.75))
+        code = max(
+            10 * np.quantile(durations[pulse], 0.75), 2.5 * _longest_common(gaps[pulse[:-1] & pulse[1:]])
+        )
+        reach[pulse] = np.maximum(reach[pulse], code)
     reach = np.maximum(
         reach, 3.5 * durations * (durations * widths < 2.5 * PACKET) * (widths > 0.08)
     )  # a lone OFDM symbol
@@ -56,8 +59,6 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
         and widths.max() * len(channel[0].patch.noise) <= _TONE_BINS
     ):
         bridged |= gaps <= 4 * np.median(durations)  # keying too slow to widen the tone
-    between_pulses = pulse[:-1] & pulse[1:]
-    bridged |= between_pulses & (gaps <= 2.5 * _longest_common(gaps[between_pulses]))
     spoken = durations[uneven | pulse].sum()
     if uneven.any() and spoken > 0.4 * durations.sum():
         bridged |= gaps <= np.minimum(_SPEECH_PAUSE / widths[1:], 0.4 * durations.max() + 0.1 * spoken)

@@ -110,7 +110,7 @@ def _judge_by_correlation(pair: Pair, correlation: float) -> Kin:
 
 
 def _join(main: Signal, part: Signal) -> Signal:
-    """`main` grown by `part`. A minor part only widens the search, and measuring decides whether it counts."""
+    """`main` grown by `part`. A minor part only widens the search, and measuring then weighs it."""
     search, band = cover((signal.search, signal.band) for signal in (main, part))
     inside = max(main.start - part.start, part.stop - main.stop) < main.duration / 8
     if inside and (main.bare or (part.energy < FAINT * main.energy and part.power < main.power / 2)):

@@ -89,7 +89,7 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
 
 
 def _seeds(ratio: np.ndarray, per_row: int, doubt: float) -> list[tuple[int, int, int, int, float]]:
-    """First row, height, middle bin, width and threshold of each cell that noise cannot explain, by falling power."""
+    """Row, height, middle bin, width and threshold of each cell that noise cannot explain, by power."""
     size = ratio.shape[1]
     found = []
     tall, height = ratio, 1
@@ -190,7 +190,7 @@ class _Plane:
         return spans, bins, core, slack
 
     def _spectrum(self, rows: slice, inside: np.ndarray) -> np.ndarray:
-        """The mean of `rows`. If the signal `inside` is even throughout, bursts that cross it are left out."""
+        """The mean of `rows`. If the signal `inside` is even throughout, bursts across it are left out."""
         cells = self.unclaimed[rows]
         if len(cells) < 32:
             return cells.mean(0, dtype=float)

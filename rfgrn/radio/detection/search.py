@@ -25,7 +25,7 @@ from rfgrn.radio.detection.kinship import resolve_kinship
 from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.patches import find_patches
 from rfgrn.radio.detection.spectra import make_waterfall, read
-from rfgrn.radio.detection.spurs import is_dc_residue
+from rfgrn.radio.detection.spurs import is_dc_residue, is_hum
 from rfgrn.radio.samples import Samples
 
 MAX_SIGNALS = 20_000
@@ -97,6 +97,7 @@ def _signals(samples: Samples) -> list[Signal]:
         rough = [signal for channel in sort_into_channels(bursts) for signal in join_bursts(channel)]
         _check_count(len(rough), MAX_SIGNALS, "signals")
         signals = [signal for signal in each(partial(measure, samples), rough) if signal.power > 0]
+    signals = [signal for signal in signals if not is_hum(samples, signal)]
     return [
         signal
         for signal in resolve_kinship(samples, signals)

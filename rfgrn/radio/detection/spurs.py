@@ -79,7 +79,7 @@ def _dc_spike(
 
 
 def _is_am_carrier(samples: Samples, waterfall: Waterfall, excess: np.ndarray, noise: np.ndarray) -> bool:
-    """Whether the line at 0 Hz has weaker sidebands of its own in both halves of the block, between pauses."""
+    """Whether the line at 0 Hz has weaker sidebands of its own in both halves of the block."""
     band = Band.around(0, 1 / 8)
     bins, line = band.bins(len(noise)), excess[np.arange(-_LOBE, _LOBE + 1)].sum()
     for rows in np.array_split(np.arange(len(waterfall.power)), 2):
@@ -93,26 +93,28 @@ def _is_am_carrier(samples: Samples, waterfall: Waterfall, excess: np.ndarray, n
     return True
 
 
-def is_dc_residue(samples: Samples, signal: Signal) -> bool:
-    """Whether a signal is only the wander and mains hum around the spike, too ragged to pass for a skirt."""
-    band = signal.band
-    if band.width > 0.03 or abs(wrap(band.centre)) > band.width / 2 or signal.in_lines < 0.5:
+def is_hum(samples: Samples, signal: Signal) -> bool:
+    """Whether a signal is mains hum: steady lines about 0 Hz, the strongest a pair with no carrier."""
+    if not _is_steady_at_zero(samples, signal) or signal.in_lines < 0.9:
         return False
-    if signal.start > 0 and signal.stop < len(samples):
-        return False
-    stop = min(signal.stop, signal.start + 4 * _TESTED)
-    if signal.in_lines > 0.9 and _is_hum(samples, signal.start, stop, band):
-        return True
-    return not has_structure(samples, signal.start, stop, Band.around(0, 2 * band.width), flat=False)
-
-
-def _is_hum(samples: Samples, start: int, stop: int, band: Band) -> bool:
-    """Whether the strongest lines are a pair about 0 Hz, with no carrier between them."""
-    size = 2 ** int(np.log2(min(512 / band.width, stop - start)))
-    spectrum = mean_spectrum(samples, start, stop, size, _TESTED)[0]
-    bins = band.bins(size)
+    size = 2 ** int(np.log2(min(512 / signal.band.width, signal.duration)))
+    spectrum = mean_spectrum(samples, signal.start, signal.stop, size, _TESTED)[0]
+    bins = signal.band.bins(size)
     peak = bins[np.argmax(spectrum[bins])]
     return bool(spectrum[-peak] > spectrum[peak] / 2 > spectrum[0])
+
+
+def is_dc_residue(samples: Samples, signal: Signal) -> bool:
+    """Whether a signal is only the spike, whose wander was too ragged to pass for a skirt."""
+    if not _is_steady_at_zero(samples, signal) or signal.in_lines < 0.5:
+        return False
+    stop = min(signal.stop, signal.start + 4 * _TESTED)
+    return not has_structure(samples, signal.start, stop, Band.around(0, 2 * signal.band.width), flat=False)
+
+
+def _is_steady_at_zero(samples: Samples, signal: Signal) -> bool:
+    reaches_an_end = signal.start == 0 or signal.stop == len(samples)
+    return reaches_an_end and 2 * abs(wrap(signal.band.centre)) <= signal.band.width <= 0.03
 
 
 def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:

@@ -1,0 +1,131 @@
+"""Measure the signal finder: false alarms on noise, the chance of finding a burst, and speed.
+
+Run as ``python tools/bench_finder.py [false-alarms|detection|speed] [--samples N]``. Times are CPU times.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import numpy as np
+from scipy import fft, signal
+
+from rfgrn.radio.detection import find_signals
+from rfgrn.radio.iq import complex_normal, phasor
+
+RNG = np.random.default_rng(0)
+FILE_LENGTHS = (1 << 10, 1 << 13, 1 << 16, 1 << 19, 1 << 22)
+ROLLOFF = 0.35
+
+
+def white(length: int) -> np.ndarray:
+    return complex_normal(RNG, (1, length))[0]
+
+
+def shaped(length: int, gain: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    return fft.ifft(fft.fft(white(length)) * gain(fft.fftfreq(length)).astype(np.float32))
+
+
+def sloped(length: int) -> np.ndarray:
+    return shaped(length, lambda f: 10 ** (RNG.uniform(-12, 12) * f / 20))
+
+
+def filtered(length: int) -> np.ndarray:
+    edge, order = RNG.uniform(0.25, 0.46), RNG.choice([4, 8, 40])
+    return shaped(length, lambda f: (1 + (f / edge) ** (2 * order)) ** -0.5 + 10 ** RNG.uniform(-4, -1))
+
+
+def with_dc(length: int) -> np.ndarray:
+    corner = 10 ** RNG.uniform(-4, -2)
+    skirt = shaped(length, lambda f: np.sqrt(1 + corner / (np.abs(f) + 1 / length)))
+    return skirt + np.complex64(10 ** RNG.uniform(-1.5, 1.5) * 1j ** RNG.uniform(0, 4))
+
+
+def quantised(length: int) -> np.ndarray:
+    """Eight bits, with 0.5 to 2 steps of noise in each of I and Q, and a small offset."""
+    parts = white(length).view(np.float32) * np.float32(2**0.5 * RNG.uniform(0.5, 2))
+    return (np.floor(parts + np.float32(RNG.uniform(-0.5, 0.5))) + np.float32(0.5)).view(np.complex64)
+
+
+def qpsk(length: int, symbols: int) -> np.ndarray:
+    """Root-raised-cosine QPSK of unit power."""
+    bins = np.rint(fft.fftfreq(length) * length).astype(int)
+    ramp = np.clip((np.abs(bins) / symbols - (1 - ROLLOFF) / 2) / ROLLOFF, 0, 1)
+    iq = fft.ifft(fft.fft(1j ** RNG.integers(4, size=symbols))[bins % symbols] * np.cos(np.pi / 2 * ramp))
+    return (iq / iq.std()).astype(np.complex64)
+
+
+def add_burst(iq: np.ndarray, start: int, length: int, rate: float, snr_db: float) -> float:
+    """Add QPSK at `snr_db` over unit noise in a band as wide as its symbol rate, and return its offset."""
+    offset = RNG.uniform(-0.4, 0.4)
+    turn = phasor(2 * np.pi * (offset * np.arange(length) % 1))
+    iq[start : start + length] += (
+        qpsk(length, round(length * rate)) * turn * (rate * 10 ** (snr_db / 10)) ** 0.5
+    )
+    return offset
+
+
+def false_alarms(samples: int) -> None:
+    """Each noise gets a fifth of the samples. Short files get fewer of them, as they cost the most."""
+    shares = np.array([0.005, 0.035, 0.16, 0.3, 0.5])
+    counts = np.ceil(samples / 5 * shares / FILE_LENGTHS).astype(int)
+    print(
+        "| Noise |",
+        " | ".join(f"{n:,} of {length:,}" for n, length in zip(counts, FILE_LENGTHS, strict=True)),
+        "|",
+    )
+    for noise in (white, sloped, filtered, with_dc, quantised):
+        found = [
+            sum(len(find_signals(noise(length))) for _ in range(count))
+            for length, count in zip(FILE_LENGTHS, counts, strict=True)
+        ]
+        print(f"| {noise.__name__} |", " | ".join(map(str, found)), "|", flush=True)
+    print(f"{5 * int(counts @ FILE_LENGTHS):,} samples")
+
+
+def detection(_: int, trials: int = 40, length: int = 1 << 16, rate: float = 0.1) -> None:
+    """A hit is exactly one box, within a quarter of the burst's length and of its symbol rate."""
+    snrs_db = (0, 3, 6, 10, 20)
+    print("| Symbols |", " | ".join(f"{snr_db} dB" for snr_db in snrs_db), "|")
+    for symbols in (30, 100, 300, 1000, 3000):
+        span, hits = round(symbols / rate), np.zeros(len(snrs_db))
+        for column, snr_db in enumerate(snrs_db):
+            for _ in range(trials):
+                iq, start = white(length), int(RNG.integers(length - span))
+                offset = add_burst(iq, start, span, rate, snr_db)
+                boxes = find_signals(iq)
+                hits[column] += len(boxes) == 1 and (
+                    max(abs(boxes[0].start - start), abs(boxes[0].stop - start - span)) < span / 4
+                    and abs(boxes[0].offset - offset) < rate / 4
+                )
+        print(f"| {symbols} |", " | ".join(f"{hit / trials:.2f}" for hit in hits), "|", flush=True)
+
+
+def speed(samples: int) -> None:
+    """Noise with a burst of 20,000 samples in every 2 million, the density of 256 bursts in 1 GiB."""
+    iq = np.concatenate([white(1 << 21) for _ in range(min(samples, 1 << 25) >> 21)])
+    starts = range(1 << 20, len(iq), 1 << 21)
+    for start in starts:
+        add_burst(iq, start, 20_000, 0.05, 20)
+    jobs = {
+        "find_signals": lambda: find_signals(iq),
+        "spectrogram": lambda: [
+            signal.spectrogram(piece, nperseg=1024, return_onesided=False)[0]
+            for piece in np.split(iq, len(starts))
+        ],
+    }
+    for name, job in jobs.items():
+        began = time.process_time()
+        job()
+        print(f"{name}: {(time.process_time() - began) / len(iq) * 1e9:.1f} ns a sample")
+    print(f"{len(find_signals(iq))} boxes for {len(starts)} bursts")
+
+
+if __name__ == "__main__":
+    parts = {"false-alarms": false_alarms, "detection": detection, "speed": speed}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=list(parts))
+    parser.add_argument("--samples", type=float, default=1e9)
+    arguments = parser.parse_args()
+    for part in [arguments.part] if arguments.part else parts:
+        parts[part](int(arguments.samples))
