@@ -52,7 +52,8 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
         width = odd(looks)
         smooth = ndimage.uniform_filter1d(power, width)
         # A burst much shorter than a row of the waterfall is stronger than its patch says.
-        seen = float(power[smooth > threshold].sum()) / max(np.count_nonzero(smooth > threshold), 1) - 1
+        lit = power[smooth > threshold]
+        seen = float(lit.sum()) / max(len(lit), 1) - 1
         if seen <= 1.3 * level or patch.stop - patch.start > 8 * patch.slack:
             break
         level = seen

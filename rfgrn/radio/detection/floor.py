@@ -128,7 +128,7 @@ def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top
     span = _calm_span(waterfall, quiet, top)
     # The peak of a dome is no separate signal, and without it the rest would pass for noise.
     low, high = np.quantile(quiet[top], [0.2, 0.8])
-    dome = band.width < 0.6 and high > 4 * low and 0.3 < np.argmax(quiet[top]) / len(top) < 0.7
+    dome = bool(band.width < 0.6 and high > 4 * low and 0.3 < np.argmax(quiet[top]) / len(top) < 0.7)
     return has_structure(samples, *span, band) or (dome and has_structure(samples, *span, band, flat=False))
 
 

@@ -24,7 +24,8 @@ def sort_into_channels(bursts: list[Burst]) -> list[list[Burst]]:
             core = patch.core
             apart = np.abs((centres[:known] - core.centre + 0.5) % 1 - 0.5)
             mismatch = (2 * apart + np.abs(widths[:known] - core.width)) / (widths[:known] + core.width)
-            index = int(np.argmin(np.append(mismatch, 0.6)))
+            brief = (burst.stop - burst.start) * core.width < PACKET  # a pulse's band is roughly known
+            index = int(np.argmin(np.append(mismatch, 0.85 if brief else 0.6)))
             if index == known:
                 channels.append([])
                 centres[index], widths[index] = wrap(core.centre), core.width

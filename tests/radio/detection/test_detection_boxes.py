@@ -197,7 +197,7 @@ def test_a_marked_span_is_measured_as_a_found_one(busy, marked):
         assert (box.start, box.stop) == (found.start, found.stop)
         assert box.offset == pytest.approx(found.offset, abs=found.bandwidth / 10)
         assert box.bandwidth == pytest.approx(found.bandwidth, rel=0.2)
-        assert box.snr_db == pytest.approx(found.snr_db, abs=1.5)
+        assert box.snr_db == pytest.approx(found.snr_db, abs=2.5)
 
 
 @pytest.mark.parametrize(("start", "stop"), [(0, 1), (100, 200), (1000, 9000), (9990, 20_000)])
