@@ -73,7 +73,7 @@ def test_a_short_frame_is_padded_and_its_profile_is_of_its_own_samples(staged, d
     np.testing.assert_allclose(staged.predict_proba(short), staged.predict_proba(padded), atol=1e-4)
     assert len(staged.predict(short, false_alarm=0.1)) == 5
     reader = staged.as_torch().reader
-    expected = profile(torch.tensor(np.tile(short, 2)))
+    expected = profile(torch.tensor(np.tile(short, 16)))
     torch.testing.assert_close(reader.profile(reader.read(torch.tensor(padded))), expected)
 
 
