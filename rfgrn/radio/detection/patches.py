@@ -220,11 +220,8 @@ class _Plane:
         edge = min(max(1.25, noise_ceiling(looks, 2)), (1 + smooth[peak]) / 2)
         sides = smooth[(peak + np.outer((-1, 1), np.arange(size))) % size]
         reach = [_slope_length(side, edge, noise_ceiling(looks, 3)) for side in sides]
-        reach = _with_sidebands(sides, reach, edge)
-        if (
-            rows.stop - rows.start <= 3 and sum(reach) > size / 2
-        ):  # too few looks to trust a valley so far out
-            reach = [size // 2, size // 2]
+        if not taken.any():
+            reach = _with_sidebands(sides, reach, edge)
         if sum(reach) >= size:
             reach = [reach[0], size - 1 - reach[0]]
         bins = np.arange(peak - reach[0], peak + reach[1] + 1) % size

@@ -115,7 +115,7 @@ def _is_click(pair: Pair) -> bool:
 def _is_excursion(pair: Pair) -> bool:
     """Where the loud syllables of AM or FM reach."""
     main, other = pair.main, pair.other
-    fitful = not other.packet or other.cycles < 4 * PACKET
+    fitful = not other.packet or (other.cycles < 4 * PACKET and other.duration < 0.95 * main.duration)
     near = pair.skirt_gap < min(main.search.width, other.search.width) / 2
     lesser = pair.ratio < 0.5 and other.band.width < 2 * main.search.width
     return main.peaked and main.duty > 0.8 and fitful and near and lesser
@@ -124,14 +124,13 @@ def _is_excursion(pair: Pair) -> bool:
 def _is_splatter(pair: Pair) -> bool:
     """The faint top of a voice, a side lobe that is lost in noise, or a ragged haze."""
     main, other = pair.main, pair.other
-    near = pair.skirt_gap < 2 * max(main.search.width, other.band.width)
     snr_db = other.box().snr_db
     if not main.packet and other.duration < main.duration / 4 and snr_db < 12:
-        return near
+        return pair.skirt_gap < 2 * max(main.search.width, other.band.width)
     if pair.skirt_gap <= 0 and pair.ratio < 0.01 and snr_db < 8:
         return True
     wide = other.band.width > 4 * max(main.band.width, main.search.width / 2)
-    return near and wide and not (main.packet and other.packet)
+    return pair.skirt_gap < 2 * main.search.width and wide and not (main.packet and other.packet)
 
 
 def _in_one_band(pair: Pair) -> Kin:

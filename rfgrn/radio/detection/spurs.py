@@ -5,8 +5,8 @@ from scipy import ndimage
 
 from rfgrn.radio.detection.bands import Band, leading, runs, wrap
 from rfgrn.radio.detection.measurement import Signal
-from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling
-from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_mirrored_sidebands, has_structure
+from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling, read
+from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, is_am_at_zero
 from rfgrn.radio.samples import Samples
 
 STRONGEST_SPUR = 0.3  # of the noise power in the whole band; a stronger steady line is a carrier
@@ -70,27 +70,15 @@ def _dc_spike(
     if not falls or excess[0] < max(excess[1], excess[-1]):
         return bins[:0]
     start, stop = _calm_span(waterfall, excess + noise, bins)
-    band = Band.around(0, (2 * min(reach, 8) + 1) / size)
-    if has_structure(samples, start, stop, band, flat=False) or _is_am_carrier(
-        samples, waterfall, excess, noise
-    ):
+    # Wander alone is never as strong as all the noise: a spike that strong is mostly a constant.
+    constant = abs(read(samples, start, stop)[0].mean(dtype=complex)) ** 2 * size / waterfall.unit
+    if excess[bins].sum() > max(noise.sum(), 5 * constant):
         return bins[:0]
-    return bins
-
-
-def _is_am_carrier(samples: Samples, waterfall: Waterfall, excess: np.ndarray, noise: np.ndarray) -> bool:
-    """Whether the line at 0 Hz has weaker sidebands of its own in both halves of the block."""
-    band = Band.around(0, 1 / 8)
-    bins, line = band.bins(len(noise)), excess[np.arange(-_LOBE, _LOBE + 1)].sum()
-    for rows in np.array_split(np.arange(len(waterfall.power)), 2):
-        power = waterfall.power[rows[0] : rows[-1] + 1, bins].sum(1) - noise[bins].sum() - line
-        if not max(noise[bins].sum() / 2, line / 500) < power.mean() < line / 2:
-            return False
-        start = waterfall.span(rows[np.argmax(power)], 0)[0]
-        start = max(min(start, waterfall.stop - _TESTED // 4), waterfall.start)
-        if not has_mirrored_sidebands(samples, start, min(start + _TESTED // 4, waterfall.stop), band):
-            return False
-    return True
+    if has_structure(samples, start, stop, Band.around(0, (2 * min(reach, 8) + 1) / size), flat=False):
+        return bins[:0]
+    # The calm span of AM is a pause, so its sidebands are looked for in all of the block.
+    stop = min(waterfall.stop, waterfall.start + _TESTED)
+    return bins[:0] if is_am_at_zero(samples, waterfall.start, stop) else bins
 
 
 def is_hum(samples: Samples, signal: Signal) -> bool:
@@ -109,6 +97,8 @@ def is_dc_residue(samples: Samples, signal: Signal) -> bool:
     if not _is_steady_at_zero(samples, signal) or signal.in_lines < 0.5:
         return False
     stop = min(signal.stop, signal.start + 4 * _TESTED)
+    if not signal.bare and is_am_at_zero(samples, signal.start, stop):
+        return False
     return not has_structure(samples, signal.start, stop, Band.around(0, 2 * signal.band.width), flat=False)
 
 

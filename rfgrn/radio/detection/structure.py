@@ -14,6 +14,7 @@ from rfgrn.radio.samples import Samples
 FEWEST_LOOKS = 400  # duration times bandwidth that QAM needs to show its structure
 _LINE = 30.0  # noise exceeds this multiple of its mean in one bin of e^30 = 10^13
 _LEAST_BINS = 96
+_WANDER = 2.5e-4  # cycles a sample
 _IMPULSIVE = 4.0  # E|x|⁴ of mains and switching interference, which repeats too
 _LONGEST_SYMBOL = 8192  # subcarriers
 
@@ -49,12 +50,25 @@ def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: 
     )
 
 
-def has_mirrored_sidebands(samples: Samples, start: int, stop: int, band: Band) -> bool:
-    """Whether a band around 0 Hz holds AM, once its carrier is taken out."""
-    spectrum = transform(samples, start, stop, (stop - start) // 2)[0]
-    away = np.arange(4, int(band.high * len(spectrum)))
-    upper, lower = spectrum[away], spectrum[-away]
-    return bool(abs(upper @ lower) > 0.3 * np.linalg.norm(upper) * np.linalg.norm(lower))
+def is_am_at_zero(samples: Samples, start: int, stop: int) -> bool:
+    """Whether the line at 0 Hz has sidebands in phase with it, further out than its own wander.
+
+    For AM, X[k] X[-k] has the phase of X[0]² at every k. For noise, n such terms sum to √n of one.
+    """
+    iq, peak = read(samples, start, stop)
+    iq = iq * np.float32(1 / peak)
+    carrier = iq.mean(dtype=complex)
+    spectrum = fft.fft(iq - np.complex64(carrier), fft.next_fast_len(len(iq)), norm="forward")
+    first = max(int(_WANDER * len(spectrum)), 4)
+    for last in (first << 3, first << 5, first << 7, first << 9):
+        away = np.arange(first, min(last, len(spectrum) // 2))
+        products = spectrum[away] * spectrum[-away] * carrier.conj() ** 2
+        # Phases alone, which a few strong lines cannot sway, and then the sidebands' power.
+        turn = np.exp(1j * np.angle(products)).sum()
+        clear = turn.real > max(5.5 * (len(away) / 2) ** 0.5, 0.2 * len(away), 3 * abs(turn.imag))
+        if clear and 1e-4 * abs(carrier) ** 4 < products.sum().real < 0.25 * abs(carrier) ** 4:
+            return True
+    return False
 
 
 def pause_power(samples: Samples, start: int, stop: int, band: Band, density: float) -> float:
