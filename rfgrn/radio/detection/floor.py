@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from rfgrn.radio.detection.bands import Band, leading, odd, runs, wrap
-from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
+from rfgrn.radio.detection.spectra import Waterfall, count_looks, middle, noise_ceiling
 from rfgrn.radio.detection.spurs import find_spurs
 from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, pause_power
 from rfgrn.radio.samples import Samples
@@ -91,7 +91,7 @@ def _remove_steady_signals(
             waterfall.stop - waterfall.start,
         )
         density = float(np.median(quiet[top])) * waterfall.unit
-        paused = pause_power(samples, *_middle(waterfall.start, waterfall.stop), band, density)
+        paused = pause_power(samples, *middle(waterfall.start, waterfall.stop, _TESTED), band, density)
         if paused < np.inf:
             return np.minimum(noise, max(paused / band.width, density / DYNAMIC_RANGE) / waterfall.unit)
         elif shaped or _is_modulated(samples, waterfall, quiet, top):
@@ -125,25 +125,11 @@ def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top
     rise = waterfall.power.mean(0)[top] / quiet[top]
     if band.width > 0.6 and rise.max() > 10 * np.median(rise):
         return False
-    span = _calm_span(waterfall, quiet, top)
+    span = waterfall.calm_span(quiet, top, _TESTED)
     # The peak of a dome is no separate signal, and without it the rest would pass for noise.
     low, high = np.quantile(quiet[top], [0.2, 0.8])
     dome = bool(band.width < 0.6 and high > 4 * low and 0.3 < np.argmax(quiet[top]) / len(top) < 0.7)
     return has_structure(samples, *span, band) or (dome and has_structure(samples, *span, band, flat=False))
-
-
-def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:
-    """Samples to test: the longest stretch in which no burst covers much of `bins`."""
-    bins = bins[:: max(len(bins) // 128, 1)]
-    level = np.minimum(waterfall.power[:, bins] / quiet[bins], 8).mean(1)
-    calm = runs(level < 1.3 * noise_ceiling(count_looks(waterfall.per_row, len(bins)), 4))
-    first, last = max(calm, key=lambda run: run[1] - run[0], default=(0, len(level)))
-    return _middle(*waterfall.span(first, last))
-
-
-def _middle(start: int, stop: int) -> tuple[int, int]:
-    spare = max(stop - start - _TESTED, 0) // 2
-    return start + spare, stop - spare
 
 
 def _follow_gain(samples: Samples, waterfall: Waterfall, noise: np.ndarray, spurs: np.ndarray) -> np.ndarray:
@@ -169,7 +155,7 @@ def _follow_gain(samples: Samples, waterfall: Waterfall, noise: np.ndarray, spur
         if last - first < rows:
             continue
         near = slice(max(first - 1, 0), last + 1)
-        start, stop = _middle(*waterfall.span(first + 1, last - 1))
+        start, stop = middle(*waterfall.span(first + 1, last - 1), _TESTED)
         if level[near].max() < 1.6 or not has_structure(samples, start, stop, band):
             gain[near] = np.maximum(ndimage.maximum_filter1d(level[near], rows + 2), 1)
     return gain

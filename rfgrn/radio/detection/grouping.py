@@ -10,7 +10,7 @@ from rfgrn.radio.detection.patches import PACKET
 _PACKET_GAP = 50.0  # in 1 / bandwidth; a shorter gap is a fade or a run of zeros
 _SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
 _TONE_BINS = 7  # of the waterfall
-_CLICK = 48  # samples; anything shorter and alone is an impulse
+_CLICK = 48  # samples; what is on for less is static
 
 
 def sort_into_channels(bursts: list[Burst]) -> list[list[Burst]]:
@@ -66,7 +66,7 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
     signals = []
     for members in np.split(np.arange(len(channel)), np.flatnonzero(~bridged) + 1):
         start, stop = int(starts[members[0]]), int(stops[members].max())
-        if stop - start >= _CLICK:
+        if durations[members].sum() >= _CLICK:
             duty = min(float(durations[members].sum()) / (stop - start), 1)
             packet = bool(
                 durations[members[~(pulse | uneven | (pauses > 0))[members]]].sum() > 0.8 * (stop - start)

@@ -1,7 +1,7 @@
 """Rough rectangles around whatever stands over the floor of a waterfall, strongest first.
 
-Cells of many shapes are tested against the floor. Each one that passes seeds a patch, which grows in
-frequency and time by turns and then claims its cells, so that its skirts seed nothing more.
+Each seed grows in frequency and time by turns. The patch then claims its cells, so that its skirts seed
+nothing more.
 """
 
 from dataclasses import dataclass
@@ -12,15 +12,13 @@ from scipy import ndimage
 
 from rfgrn.radio.detection.bands import Band, leading, odd, runs
 from rfgrn.radio.detection.floor import Floor
+from rfgrn.radio.detection.seeds import find_seeds
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
 
-SIGMAS = 7.0  # one noise cell in 10^12 passes, and there are about as many cells as samples
-WEAKEST = 1.8  # power over the floor that a seed needs however large it is
 PACKET = 40.0  # duration times bandwidth from which a burst is more than a pulse
 _SPLATTER = 10**-3.3  # of a signal's power: what it may spread over the whole band
 _VALLEY = (2, 6)  # the rise that marks a neighbour, after a valley at the floor and one far over it
 _WANDER = 4  # how far a spur may rise over its quiet level
-_MOST_SEEDS = 2048  # of one shape in one block
 
 
 @dataclass(frozen=True)
@@ -53,21 +51,21 @@ def on_threshold(level: float) -> tuple[float, float]:
     """The power over the floor that tells on from off at a given SNR, and the looks needed to tell."""
     level = max(level, 0.5)
     threshold = min(np.sqrt(1 + level), 5)
-    return max(threshold, level / 200), max((5 / np.log1p(level) * 2) ** 2, 4)
+    # The log of a mean of n looks deviates by 1 / √n; half way to the on level is five such deviations.
+    return max(threshold, level / 200), max((10 / np.log1p(level)) ** 2, 4)
 
 
 def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
+    """The patches of a block, in the order of their seeds."""
     plane = _Plane(waterfall, floor)
     noise, spurs = (part.astype(float) * waterfall.unit for part in (floor.noise, floor.spurs))
     patches = []
-    for row, height, centre, width, threshold in _seeds(plane.ratio, waterfall.per_row, floor.doubt):
-        if plane.claimed[row + height // 2, centre]:
+    for seed in find_seeds(plane.ratio, waterfall.per_row, floor.doubt):
+        if plane.claimed[seed.row + seed.height // 2, seed.centre]:
             continue
-        rows, bins = (
-            slice(row, row + height),
-            np.arange(centre - width // 2, centre + width // 2 + 1) % len(noise),
-        )
-        if plane.unclaimed[rows, bins].mean() < threshold:
+        rows = slice(seed.row, seed.row + seed.height)
+        bins = (seed.centre + np.arange(-(seed.width // 2), seed.width // 2 + 1)) % len(noise)
+        if plane.unclaimed[rows, bins].mean() < seed.threshold:
             continue
         spans, bins, core, slack = plane.grow(rows, bins)
         for first, last in spans:
@@ -86,50 +84,6 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
             )
         plane.claim(slice(max(spans[0, 0] - 1, 0), spans[-1, 1] + 1), bins)
     return patches
-
-
-def _seeds(ratio: np.ndarray, per_row: int, doubt: float) -> list[tuple[int, int, int, int, float]]:
-    """Row, height, middle bin, width and threshold of each cell that noise cannot explain, by power."""
-    size = ratio.shape[1]
-    found = []
-    tall, height = ratio, 1
-    while True:
-        cells, width = tall, 1
-        while True:
-            looks = count_looks(height * per_row, width)
-            threshold = max(doubt * noise_ceiling(looks, SIGMAS), WEAKEST)
-            if cells.max() > threshold:
-                row, column = _peaks(cells, threshold)
-                for t, f, power in zip(
-                    row.tolist(), column.tolist(), cells[row, column].tolist(), strict=True
-                ):
-                    found.append((power - threshold, t * height, height, f * width, width, threshold))
-            if cells.shape[1] < 8 or threshold == WEAKEST:
-                break
-            cells, width = _widen(cells), 4 * width
-        if len(tall) < 2:
-            break
-        step = min(4, len(tall))
-        tall = np.einsum("rsk->rk", tall[: len(tall) // step * step].reshape(-1, step, size)) / step
-        height *= step
-    return [seed[1:] for seed in sorted(found, reverse=True)]
-
-
-def _widen(cells: np.ndarray) -> np.ndarray:
-    """Means of four columns, centred on every fourth so that a mirrored spectrum gives mirrored cells."""
-    ends = cells[:, 2::4] * np.float32(0.5)
-    return (cells[:, ::4] + cells[:, 1::4] + ends + np.roll(cells[:, 3::4] + ends, 1, axis=1)) / 4
-
-
-def _peaks(cells: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns of the strongest cells over `threshold` that no neighbour exceeds."""
-    row, column = np.divmod(np.flatnonzero(cells > threshold), cells.shape[1])
-    for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-        neighbour = cells[np.clip(row + down, 0, len(cells) - 1), (column + right) % cells.shape[1]]
-        top = cells[row, column] >= neighbour
-        row, column = row[top], column[top]
-    strongest = np.argsort(cells[row, column])[-_MOST_SEEDS:]
-    return row[strongest], column[strongest]
 
 
 def _slope_length(side: np.ndarray, edge: float, ripple: float) -> int:

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from scipy import fft
+from scipy import fft, ndimage
 
-from rfgrn.radio.detection.bands import Band
+from rfgrn.radio.detection.bands import Band, runs
 from rfgrn.radio.samples import Samples
 
 MAX_BINS = 1024
@@ -93,6 +93,20 @@ class Waterfall:
             origin + int(first) * self.row_length if first > 0 else self.start,
             origin + int(last) * self.row_length if last < len(self.power) else self.stop,
         )
+
+    def calm_span(self, quiet: np.ndarray, bins: np.ndarray, longest: int) -> tuple[int, int]:
+        """Up to `longest` samples of the longest stretch in which `bins` stay near their `quiet` level."""
+        bins = bins[:: max(len(bins) // 128, 1)]
+        level = ndimage.uniform_filter1d(np.minimum(self.power[:, bins] / quiet[bins], 8).mean(1), 3)
+        calm = runs(level < 1.3 * noise_ceiling(count_looks(3 * self.per_row, len(bins)), 4))
+        rows = max(calm, key=lambda run: run[1] - run[0], default=(0, len(level)))
+        return middle(*self.span(*rows), longest)
+
+
+def middle(start: int, stop: int, longest: int) -> tuple[int, int]:
+    """The middle of a span, at most `longest` samples of it."""
+    start += max(stop - start - longest, 0) // 2
+    return start, min(start + longest, stop)
 
 
 def make_waterfall(samples: Samples, start: int, stop: int) -> Waterfall:

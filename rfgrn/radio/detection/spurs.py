@@ -1,11 +1,10 @@
 """A receiver's own lines: the spike at 0 Hz with its skirt, and weak steady spurs."""
 
 import numpy as np
-from scipy import ndimage
 
 from rfgrn.radio.detection.bands import Band, leading, runs, wrap
 from rfgrn.radio.detection.measurement import Signal
-from rfgrn.radio.detection.spectra import Waterfall, count_looks, mean_spectrum, noise_ceiling, read
+from rfgrn.radio.detection.spectra import Waterfall, mean_spectrum, noise_ceiling, read
 from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, is_am_at_zero
 from rfgrn.radio.samples import Samples
 
@@ -26,9 +25,9 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
     humps = [np.arange(*run) - size // 2 for run in runs(np.fft.fftshift(raised & (spurs == 0)))]
     weak = [bins for bins in humps if len(bins) <= 12 and excess[bins].sum() < STRONGEST_SPUR * noise.sum()]
     if weak:
-        start, stop = _calm_span(waterfall, quiet, np.concatenate(weak))
+        start, stop = waterfall.calm_span(quiet, np.concatenate(weak), _TESTED)
         zoom = int(np.clip((stop - start) // (2 * size), 1, 32))
-        fine = mean_spectrum(samples, start, stop, min(size * zoom, (stop - start) // 2 * 2), 2 * _TESTED)[0]
+        fine = mean_spectrum(samples, start, stop, min(size * zoom, (stop - start) // 2 * 2), _TESTED)[0]
         for bins in weak:
             inside = fine[Band.of_bins(bins, size).bins(len(fine))] / waterfall.unit - noise[bins].mean()
             # A line keeps its power in a few bins however fine they are. A modulated signal does not.
@@ -42,7 +41,7 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
 
 def _is_flat_topped(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise: np.ndarray) -> bool:
     """Whether the hump at 0 Hz has no peak in a finer spectrum, as a spike and a 1 / f skirt both have."""
-    start, stop = _calm_span(waterfall, quiet, np.arange(-_LOBE, _LOBE + 1))
+    start, stop = waterfall.calm_span(quiet, np.arange(-_LOBE, _LOBE + 1), _TESTED)
     zoom = min((stop - start) // (2 * len(quiet)), 8)
     if zoom < 4 or quiet[0] < noise[0] * (4 if stop - start > FEWEST_LOOKS * len(quiet) / 4 else 20):
         return False
@@ -69,7 +68,7 @@ def _dc_spike(
     )
     if not falls or excess[0] < max(excess[1], excess[-1]):
         return bins[:0]
-    start, stop = _calm_span(waterfall, excess + noise, bins)
+    start, stop = waterfall.calm_span(excess + noise, bins, _TESTED)
     # Wander alone is never as strong as all the noise: a spike that strong is mostly a constant.
     constant = abs(read(samples, start, stop)[0].mean(dtype=complex)) ** 2 * size / waterfall.unit
     if excess[bins].sum() > max(noise.sum(), 5 * constant):
@@ -105,12 +104,3 @@ def is_dc_residue(samples: Samples, signal: Signal) -> bool:
 def _is_steady_at_zero(samples: Samples, signal: Signal) -> bool:
     reaches_an_end = signal.start == 0 or signal.stop == len(samples)
     return reaches_an_end and 2 * abs(wrap(signal.band.centre)) <= signal.band.width <= 0.03
-
-
-def _calm_span(waterfall: Waterfall, quiet: np.ndarray, bins: np.ndarray) -> tuple[int, int]:
-    """Samples to test: the middle of the longest stretch in which no burst covers `bins`."""
-    level = ndimage.uniform_filter1d((waterfall.power[:, bins] / quiet[bins]).mean(1), 3)
-    calm = runs(level < 1.3 * noise_ceiling(count_looks(3 * waterfall.per_row, len(bins)), 4))
-    start, stop = waterfall.span(*max(calm, key=lambda run: run[1] - run[0], default=(0, len(level))))
-    spare = max(stop - start - _TESTED, 0) // 2
-    return start + spare, stop - spare

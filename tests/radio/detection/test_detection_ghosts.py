@@ -51,6 +51,12 @@ def test_gain_steps_are_floor(scene):
     assert (box.start, box.offset, box.snr_db) == pytest.approx((52_000, 0.2, 11.3), rel=0.1)
 
 
+def test_static_is_not_a_signal(scene):
+    made = scene(4 * N)
+    made.iq[made.rng.integers(4 * N, size=150)] += 60
+    assert find_signals(made.samples) == []
+
+
 def test_mains_hum_is_not_a_signal(scene):
     time = np.arange(4 * N)
     hum = sum(np.cos(2 * np.pi * k * time / 800) / k**2 for k in range(1, 6))
