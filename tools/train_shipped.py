@@ -15,7 +15,7 @@ from rfgrn.progress import Printer
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=10_000, help="of a class whose share is 1")
+    parser.add_argument("--frames", type=int, default=9000, help="of a class whose share is 1")
     parser.add_argument("--epochs", type=float)
     parser.add_argument("--out", type=Path, default=SHIPPED)
     arguments = parser.parse_args()

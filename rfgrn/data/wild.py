@@ -7,7 +7,7 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Joined
 from rfgrn.progress import Progress, silent
 from rfgrn.radio.tuning import FRAME_LENGTH
-from rfgrn.radio.wild.emitters import EMITTERS, SHARES
+from rfgrn.radio.wild.emitters import EMITTERS, SHARES, draw_emitter
 from rfgrn.radio.wild.reception import receive
 
 
@@ -17,7 +17,7 @@ def wild_frames(name: str, count: int, seed: int) -> tuple[np.ndarray, np.ndarra
     x = np.zeros((count, 2, FRAME_LENGTH), np.float16)
     with threadpool_limits(1, "blas"):
         for row in range(count):
-            frame, snr_db[row] = receive(rng, EMITTERS[name], FRAME_LENGTH)
+            frame, snr_db[row] = receive(rng, draw_emitter(rng, name), FRAME_LENGTH)
             x[row, :, : len(frame)] = frame.real, frame.imag
     return x, snr_db
 

@@ -81,7 +81,7 @@ RECIPES = {
         Recipe("quick", epochs=5, attack_weight=1.0),
         Recipe("accurate", network="phasor-wide", epochs=16, attack_weight=0.0),
         Recipe(
-            "capture", network="receiver", epochs=10, augment=False, attack_weight=0.0, density_examples=2000
+            "capture", network="receiver", epochs=7, augment=False, attack_weight=0.0, density_examples=2000
         ),
         Recipe(
             "paper",

@@ -17,12 +17,13 @@ def speech(rng: Generator, n: int) -> np.ndarray:
     """Syllables of one voice, with hisses and pauses: about unit power while it talks."""
     pitch_hz, pauses, pieces = log_uniform(rng, 80, 260), rng.choice([0, 0.15, 0.3]), []
     skipped, brightness_hz = rng.integers(2000), log_uniform(rng, 200, 2000)
+    lilt, breath = log_uniform(rng, 0.015, 0.15), log_uniform(rng, 5e-4, 0.02)
     while sum(map(len, pieces)) < n + skipped:
         size = 512 * rng.integers(3, 13)
         hz = fft.rfftfreq(size, 1 / _RATE_HZ).astype(np.float32)
         if rng.random() < 0.8:
-            cycles = np.cumsum(pitch_hz / _RATE_HZ * np.exp(0.1 * wander(rng, size, 1.5)))
-            source = np.diff(np.floor(cycles), prepend=0) + 0.008 * rng.standard_normal(size)
+            cycles = np.cumsum(pitch_hz / _RATE_HZ * np.exp(lilt * wander(rng, size, 1.5)))
+            source = np.diff(np.floor(cycles), prepend=0) + breath * rng.standard_normal(size)
             centres = rng.uniform(*FORMANTS_HZ).astype(np.float32)[:, None]
             strengths = np.array([1, decibels(rng, -14, 0), decibels(rng, -22, -6)], np.float32)
             response = strengths @ (1 / (1 + 1j * (hz - centres) / _FORMANT_HALF_WIDTHS_HZ))

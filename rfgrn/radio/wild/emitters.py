@@ -4,15 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rfgrn.radio.constellations import apsk, ask, pam, psk, square_qam
+from rfgrn.radio.constellations import apsk, ask, cross_qam, pam, psk, square_qam
+from rfgrn.radio.names import family
 from rfgrn.radio.wild import analog, keyed, spread
 from rfgrn.radio.wild.linear import LinearEmitter
+from rfgrn.radio.wild.strangers import stranger
 
 Emitter = Callable[[np.random.Generator, int, float], np.ndarray]
-
-
-def _mixed(usual: Emitter, other: Emitter, share: float) -> Emitter:
-    return lambda rng, n, band: (other if rng.random() < share else usual)(rng, n, band)
 
 
 EMITTERS: dict[str, Emitter] = {
@@ -29,15 +27,14 @@ EMITTERS: dict[str, Emitter] = {
     # The ring ratios of DVB-S2's code rates
     "APSK16": LinearEmitter(tuple(apsk((4, 12), (1, ratio)) for ratio in (2.57, 2.75, 3.15))),
     "APSK32": LinearEmitter(tuple(apsk((4, 12, 16), radii) for radii in ((1, 2.84, 5.27), (1, 2.54, 4.33)))),
-    # FSK with more tones has no class. It is dealt evenly to these three, so only its family comes out sure.
-    "CPFSK": _mixed(keyed.cpfsk, keyed.many_tones, 0.03),
-    "GFSK": _mixed(keyed.gfsk, keyed.many_tones, 0.04),
-    "4FSK": _mixed(keyed.fsk4, keyed.many_tones, 0.04),
+    "CPFSK": keyed.cpfsk,
+    "GFSK": keyed.gfsk,
+    "4FSK": keyed.fsk4,
     "AM-DSB": analog.double_sideband,
     "AM-SSB": analog.single_sideband,
     "NBFM": analog.narrow_fm,
     "WBFM": analog.wide_fm,
-    "OFDM": _mixed(spread.ofdm, spread.wifi, 0.22),
+    "OFDM": spread.ofdm,
     "chirp": spread.chirp,
     "pulse": keyed.pulse,
     "carrier": analog.carrier,
@@ -46,5 +43,22 @@ EMITTERS: dict[str, Emitter] = {
 # How often a class is drawn, where not 1. These vary the most and are the most common on the air.
 SHARES = {
     "OOK": 3, "CPFSK": 2, "GFSK": 1.5, "4FSK": 1.5, "BPSK": 1.25, "QPSK": 1.25, "OFDM": 2.5, "AM-DSB": 1.5,
-    "AM-SSB": 1.25, "NBFM": 1.5, "pulse": 1.25, "QAM256": 0.5, "APSK16": 0.5, "APSK32": 0.5,
+    "AM-SSB": 1.5, "NBFM": 1.5, "pulse": 1.25, "QAM256": 0.5, "APSK16": 0.5, "APSK32": 0.5,
 }  # fmt: skip
+
+
+# Members of a family that have no class. They are dealt to all its classes, so only the family is sure.
+RELATIVES: dict[str, Emitter] = {
+    "fsk": keyed.many_tones,
+    "psk": LinearEmitter((psk(16), psk(32)), square=0.1),
+    "qam": LinearEmitter((cross_qam(32), cross_qam(128), apsk((4, 12, 20, 28), (1, 2.4, 4.3, 7)))),
+}
+_RELATIVES_SHARE = 0.04
+_STRANGERS_SHARE = 0.04  # dealt to every class, so that nothing about them is sure
+
+
+def draw_emitter(rng: np.random.Generator, name: str) -> Emitter:
+    """What one training frame of a class comes from: its own emitter, but for a few."""
+    if rng.random() < _STRANGERS_SHARE:
+        return stranger
+    return RELATIVES.get(family(name), EMITTERS[name]) if rng.random() < _RELATIVES_SHARE else EMITTERS[name]

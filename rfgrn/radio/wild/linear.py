@@ -42,9 +42,9 @@ class LinearEmitter:
     def _symbols(self, rng: Generator, count: int, *, plain: bool) -> np.ndarray:
         points = self.alphabets[rng.integers(len(self.alphabets))]
         order = len(points).bit_length() - 1
-        if order == 1 and rng.random() < 0.15:
+        if len(points) == 2 and rng.random() < 0.15:
             symbols = points[codes.manchester(rng, count).astype(int)]
-        elif rng.random() < (0.7 if plain else 0.25):
+        elif len(points) == 2**order and rng.random() < (0.7 if plain else 0.25):
             symbols = points[codes.bits(rng, order * count).reshape(count, order) @ 2 ** np.arange(order)]
         else:
             symbols = rng.choice(points, count)

@@ -13,6 +13,7 @@ from rfgrn.radio.wild.emitters import Emitter
 _FINENESS = 2  # the air is simulated this much faster than the frame, for sharp edges and clipping
 _MARGIN = 32  # frame samples on each side, where the filters wrap round
 _SHORTEST = 128
+_SNRS_DB = {(-7, 1): 0.4, (1, 10): 1.5, (8, 28): 6, (25, 45): 1.8, (45, 65): 0.7}  # ranges, and how often
 
 
 def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, float]:
@@ -22,7 +23,7 @@ def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, 
     n = _FINENESS * fft.next_fast_len(length + 2 * _MARGIN, real=True)
     box = 1 / (OVERSAMPLING * _FINENESS)
     band = box / (rng.lognormal(0, 0.15) if rng.random() < 0.7 else log_uniform(rng, 0.7, 3))
-    snr_db = one_of(rng, {rng.uniform(1, 10): 1.5, rng.uniform(8, 28): 6, rng.uniform(25, 45): 2, 60.0: 0.5})
+    snr_db = rng.uniform(*one_of(rng, _SNRS_DB))
 
     iq = _transmitted(rng, _unit(emitter(rng, n, band)), band)
     iq = _gated(rng, _unit(_propagated(rng, iq, band)), band)

@@ -19,6 +19,11 @@ _LONG_TRAINING = np.array(
 
 
 def ofdm(rng: Generator, n: int, band: float) -> np.ndarray:
+    """Wi-Fi, or any other grid of subcarriers."""
+    return _wifi(rng, n, band) if rng.random() < 0.22 else _grid(rng, n, band)
+
+
+def _grid(rng: Generator, n: int, band: float) -> np.ndarray:
     """From NB-IoT's 12 subcarriers to broadcasting's thousands: full, or scheduled like LTE."""
     used = one_of(
         rng, {12: 1.5, 53: 1, 72: 1, int(log_uniform(rng, 12, 300)): 3, int(log_uniform(rng, 300, 2000)): 2}
@@ -46,7 +51,7 @@ def ofdm(rng: Generator, n: int, band: float) -> np.ndarray:
     return _with_prefixes(_symbols(points, size), prefix)[rng.integers(size) :][:n]
 
 
-def wifi(rng: Generator, n: int, band: float) -> np.ndarray:
+def _wifi(rng: Generator, n: int, band: float) -> np.ndarray:
     """802.11a/g/n packets, of which a short one is mostly preamble."""
     size = 4 * round(len(_LONG_TRAINING) / band / 4)
     short_tones = np.zeros(len(_LONG_TRAINING))
