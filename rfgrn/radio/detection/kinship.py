@@ -115,7 +115,11 @@ def _join(main: Signal, part: Signal) -> Signal:
     inside = max(main.start - part.start, part.stop - main.stop) < main.duration / 8
     if inside and (main.bare or (part.energy < FAINT * main.energy and part.power < main.power / 2)):
         return replace(main, search=search)
-    start, stop = min(main.start, part.start), max(main.stop, part.stop)
+    blur = (
+        6 / part.search.width if part.search.width < main.search.width / 2 else 0
+    )  # of a narrow part's ends
+    start = part.start if part.start < main.start - blur else main.start
+    stop = part.stop if part.stop > main.stop + blur else main.stop
     return replace(
         main,
         start=start,

@@ -18,6 +18,7 @@ from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
 PACKET = 40.0  # duration times bandwidth from which a burst is more than a pulse
 _SPLATTER = 10**-3.3  # of a signal's power: what it may spread over the whole band
 _VALLEY = (2, 6)  # the rise that marks a neighbour, after a valley at the floor and one far over it
+_LONG_ROW = 1024  # samples; a row this long may hold a whole packet
 _WANDER = 4  # how far a spur may rise over its quiet level
 
 
@@ -108,6 +109,13 @@ def _with_sidebands(sides: np.ndarray, reach: list[int], edge: float) -> list[in
     return [near + length if near + length < half / 2 else half] * 2  # pulses so short alias all round
 
 
+def _bins_over(spectrum: np.ndarray, peak: int, edge: float) -> np.ndarray:
+    """The bins around `peak` as far as `spectrum` stays over `edge`."""
+    size = len(spectrum)
+    below, above = (leading(spectrum[(peak + way * np.arange(size)) % size] > edge) for way in (-1, 1))
+    return (peak + np.arange(1 - below, above))[:size] % size
+
+
 class _Plane:
     """Power over the floor, less what stronger patches have explained."""
 
@@ -132,6 +140,9 @@ class _Plane:
 
     def grow(self, seed: slice, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         """The runs of rows, the bins, the core bins and the slack in rows of the signal at a seed."""
+        flash = self._flash(seed, bins)
+        if flash is not None:
+            return np.array([[seed.start, seed.stop]]), *flash, 1
         rows, core = seed, bins
         for _ in range(6):
             bins, new_core = self._spread(rows, core)
@@ -142,6 +153,28 @@ class _Plane:
             if settled:
                 break
         return spans, bins, core, slack
+
+    def _flash(self, seed: slice, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The bins and core of a wide burst that is over within a row or two, if the seed lies in one.
+
+        Its spectrum is a single look, full of nulls that would pass for valleys, so it is smoothed widely.
+        """
+        size, row = len(self.shape), seed.start
+        if seed.stop - row > 1 or self.waterfall.row_length < _LONG_ROW:
+            return None
+        excess = self.unclaimed[row].astype(float) - 1
+        beside = [self.unclaimed[at] - 1 for at in (row - 2, row + 2) if 0 <= at < len(self.unclaimed)]
+        for width in (odd(size / 12), odd(size / 40), odd(size / 128)):
+            smooth = ndimage.uniform_filter1d(excess, width, mode="wrap")
+            peak = inside[np.argmax(smooth[inside])]
+            noise = noise_ceiling(count_looks(self.waterfall.per_row, width), 3) - 1
+            core = _bins_over(smooth, peak, max(smooth[peak] / 8, noise))
+            if len(core) > 2 * width and smooth[peak] * width < 0.6 * excess[core].sum():
+                bins = _bins_over(smooth, peak, max(smooth[peak] / 300, noise))
+                alone = not self.claimed[max(row - 1, 0) : row + 2, bins].any()
+                brief = all(other[bins].mean() < 0.1 * excess[bins].mean() + noise for other in beside)
+                return (bins, core) if alone and brief else None
+        return None
 
     def _spectrum(self, rows: slice, inside: np.ndarray) -> np.ndarray:
         """The mean of `rows`. If the signal `inside` is even throughout, bursts across it are left out."""

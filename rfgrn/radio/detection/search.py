@@ -31,7 +31,7 @@ from rfgrn.radio.samples import Samples
 MAX_SIGNALS = 20_000
 MAX_BURSTS = 300_000  # each pulse of a message counts
 SHORTEST = 64  # samples; fewer hold no evidence
-_BLOCK = 1 << 22  # samples that share one noise floor
+_BLOCK = 1 << 23  # samples that share one noise floor
 _CONTEXT = 1 << 20  # samples, at most, searched around a marked span
 _MOST_THREADS = 4  # more only queue for the interpreter
 

@@ -40,6 +40,15 @@ def test_a_burst_of_100_samples_is_timed_to_a_few(scene, length):
     assert (box.start, box.stop) == pytest.approx((start, start + 100), abs=12)
 
 
+@pytest.mark.parametrize("snr_db", [15, 35])
+def test_packets_far_shorter_than_a_waterfall_row_keep_their_own_boxes(scene, snr_db):
+    made, starts = scene(1 << 21), [100_000, 409_777, 737_554, 1_083_331, 1_447_108]
+    for start in starts:
+        made.add(made.qpsk(200, 0.5), start=start, offset=made.rng.random(), snr_db=snr_db, width=0.5)
+    spans = [(box.start, box.stop) for box in find_signals(made.samples)]
+    np.testing.assert_allclose(spans, np.add.outer(starts, [0, 200]), atol=8)
+
+
 WHOLE = {
     "far tones": (lambda made: made.fsk(40_000, 200, [-0.2, 0.2]), 0.4, 0.55),
     "slow tones": (lambda made: made.fsk(50_000, 1000, [-0.1, 0.1]), 0.2, 0.3),
