@@ -109,13 +109,12 @@ def sweep(
     dataset = _dataset(data, format, rate_hz, seed)
 
     from rfgrn.cli.training import plan
-    from rfgrn.data.kinds import kind_of
     from rfgrn.progress import Printer
     from rfgrn.report.output import write_report
     from rfgrn.report.verdict import verdict
     from rfgrn.sweep.run import default_settings, run_sweep
 
-    suited(Settings(**given), kind_of(dataset.x.shape[1:]).name)  # a mistake should not wait for the training
+    suited(Settings(**given), dataset.kind.name)  # a mistake should not wait for the training
     if paths:
         source: AbstractContextManager[dict[str, Model]] = nullcontext(_read(paths, device))
     else:

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import kind_of
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.checkpoint import discard_checkpoints
 from rfgrn.grn.fine_tuning import fine_tune, tuning_recipe
@@ -21,7 +20,7 @@ def plan(
 ) -> tuple[Recipe, Model | None]:
     """The recipe, and the model to fine-tune: by default, the shipped one for recordings."""
     if recipe or not (start or data.tuned):
-        return choose_recipe(recipe or "default", kind_of(data.x.shape[1:]).name, epochs=epochs), None
+        return choose_recipe(recipe or "default", data.kind.name, epochs=epochs), None
     model = read_model(start, device)
     return tuning_recipe(model, epochs=epochs), model
 

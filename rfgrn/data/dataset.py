@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rfgrn.data.images import as_images, looks_like_images
+from rfgrn.data.kinds import Kind, kind_of
 from rfgrn.data.rows import Rows, Selection, chunks, select
 from rfgrn.errors import InputError
 
@@ -57,6 +59,11 @@ class Dataset:
         return len(self.y)
 
     @property
+    def kind(self) -> Kind:
+        """Frames or images."""
+        return kind_of(self.x.shape[1:])
+
+    @property
     def labels(self) -> np.ndarray:
         """The class name of each example."""
         return np.asarray(self.classes)[self.y]
@@ -89,6 +96,22 @@ def digests(data: Dataset | Rows) -> np.ndarray:
         for start in range(0, len(content), size):
             hashes += sha256(content[start : start + size]).digest()[:8]
     return np.frombuffer(hashes, "<u8")
+
+
+def as_examples(array: ArrayLike) -> np.ndarray:
+    """Frames or images, told apart by their shape, in the package's layout."""
+    try:
+        x = np.asarray(array)
+    except ValueError as error:
+        raise InputError("the examples differ in length or size; cut them to one") from error
+    if looks_like_images(x):
+        return as_images(x)
+    if x.dtype.kind != "c" and 2 not in x.shape[1:]:
+        raise InputError(
+            f"the examples have shape {x.shape}; give frames as (n, 2, length), (n, length, 2) or complex "
+            "(n, length), or images as (n, height, width), with or without an axis of channels"
+        )
+    return as_frames(x)
 
 
 def as_frames(array: ArrayLike) -> np.ndarray:

@@ -3,11 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from rfgrn.data.dataset import as_frames
-from rfgrn.data.images import as_images, check_image_shape, describe_image, looks_like_images
+from rfgrn.data.images import check_image_shape, describe_image
 from rfgrn.data.rows import Rows
 from rfgrn.errors import InputError
 
@@ -18,7 +14,6 @@ class Kind(NamedTuple):
     """IQ frames or images. A `shape` is that of one example."""
 
     noun: str
-    convert: Callable[[ArrayLike], np.ndarray]  # what users have, to float32 in the package's layout
     check_shape: Callable[[tuple[int, ...], str], None]  # refuses what no model takes, naming its source
     describe: Callable[[tuple[int, ...]], str]
     may_be_zero: bool  # a black image is an image, but a silent frame holds no signal
@@ -36,10 +31,8 @@ def _check_frame_shape(shape: tuple[int, ...], source: str) -> None:
         )
 
 
-FRAMES = Kind(
-    "frame", as_frames, _check_frame_shape, lambda shape: f"{shape[1]:,} samples", may_be_zero=False
-)
-IMAGES = Kind("image", as_images, check_image_shape, describe_image, may_be_zero=True)
+FRAMES = Kind("frame", _check_frame_shape, lambda shape: f"{shape[1]:,} samples", may_be_zero=False)
+IMAGES = Kind("image", check_image_shape, describe_image, may_be_zero=True)
 
 
 def kind_of(shape: tuple[int, ...]) -> Kind:
@@ -52,12 +45,3 @@ def checked_kind(x: Rows, source: str) -> Kind:
     kind = kind_of(x.shape[1:])
     kind.check_shape(x.shape[1:], source)
     return kind
-
-
-def as_examples(array: ArrayLike) -> np.ndarray:
-    """Frames or images, told apart by their shape, in the package's layout."""
-    try:
-        x = np.asarray(array)
-    except ValueError as error:
-        raise InputError("the examples differ in length or size; cut them to one") from error
-    return (IMAGES if looks_like_images(x) else FRAMES).convert(x)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
-from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Selection, chunks
 from rfgrn.errors import InputError
 
@@ -37,7 +36,7 @@ def usable(dataset: Dataset) -> Dataset:
     if on_disk:
         dataset = replace(dataset, x=Selection(dataset.x, np.arange(len(dataset)), np.concatenate(hashes)))
 
-    peak, kind = np.concatenate(peaks), kind_of(dataset.x.shape[1:])
+    peak, kind = np.concatenate(peaks), dataset.kind
     faults = {
         "with NaN or infinite values": ~np.isfinite(peak),
         "all zero": (peak == 0) & (not kind.may_be_zero),

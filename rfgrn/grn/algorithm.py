@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rfgrn import __version__
 from rfgrn.data.dataset import Dataset, digests
-from rfgrn.data.kinds import checked_kind, kind_of
+from rfgrn.data.kinds import checked_kind
 from rfgrn.data.rows import Selection, select
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
@@ -120,10 +120,7 @@ def begin(
     """The state that the stages share. `of_frames` is a checkpoint for any work on these examples."""
     inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
     checkpoint = of_frames.narrowed((recipe, seed), data.y, held_out, *inherited)
-    inputs = INPUTS[kind_of(data.x.shape[1:]).name]
-    return Run(
-        recipe, inputs, *_parts(data, rows, held_out), seed, choose_device(device), checkpoint, progress
-    )
+    return Run(recipe, *_parts(data, rows, held_out), seed, choose_device(device), checkpoint, progress)
 
 
 def finish(run: Run, model: Model) -> Model:
@@ -268,5 +265,5 @@ def _temperature(run: Run, classifier: Classifier, log_likelihood: Callable[[Ten
 def origin_of(data: Dataset, seed: int) -> Origin:
     """What a model records of its data."""
     snr_db = None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())]
-    symbol = None if data.tuned else INPUTS[kind_of(data.x.shape[1:]).name].samples_per_symbol(data)
+    symbol = None if data.tuned else INPUTS[data.kind.name].samples_per_symbol(data)
     return Origin(data.name, data.description, len(data), snr_db, seed, __version__, {}, symbol)

@@ -175,7 +175,6 @@ class Classifier(nn.Module):
         """
         if frames.shape[1:] == self.shape:
             return function(self.reader.read(frames))
-        self.require(kind_of(frames.shape[1:]), "x")
         cut = self.windows(self.inputs.level(frames))
         if cut.shape[1] == 1:
             return function(self.reader.read(cut[:, 0]))
@@ -185,6 +184,7 @@ class Classifier(nn.Module):
 
     def windows(self, frames: Tensor) -> Tensor:
         """Views of the trained shape: (n, count, *shape). A short frame fills one; an image is resized."""
+        self.require(kind_of(frames.shape[1:]), "the input")
         if self.pads:
             frames = F.pad(frames, (0, max(self.length - frames.shape[2], 0)))
         return self.inputs.windows(frames, self.shape)

@@ -16,8 +16,8 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import FRAMES, as_examples, checked_kind, kind_of
+from rfgrn.data.dataset import Dataset, as_examples
+from rfgrn.data.kinds import FRAMES, checked_kind
 from rfgrn.errors import InputError
 from rfgrn.grn.adding import with_classes
 from rfgrn.grn.algorithm import train
@@ -91,8 +91,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         Frames that hold NaN or infinity or are all zero are left out.
         """
         data = _dataset(X, y, groups)
-        kind = kind_of(data.x.shape[1:]).name
-        return self._learn(train, choose_recipe(self.recipe, kind, epochs=self.epochs), data)
+        return self._learn(train, choose_recipe(self.recipe, data.kind.name, epochs=self.epochs), data)
 
     def fine_tune(
         self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None

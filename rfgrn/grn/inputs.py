@@ -13,7 +13,7 @@ from rfgrn.data.profile import profile
 from rfgrn.data.transforms import stacked_iq, unit_power
 from rfgrn.grn.adversary import FrameAdversary, ImageAdversary
 from rfgrn.grn.augment import augment
-from rfgrn.grn.symbol_length import samples_per_symbol
+from rfgrn.grn.symbol_length import USUAL_SAMPLES_PER_SYMBOL, samples_per_symbol
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -91,7 +91,7 @@ INPUTS = {
         adversary=ImageAdversary,
         windows=_whole_image,
         level=torch.nn.Identity(),
-        samples_per_symbol=lambda data: 0.0,
+        samples_per_symbol=lambda data: USUAL_SAMPLES_PER_SYMBOL,
         network_axis=0,
         batch_positions=1 << 16,
         confidence_weight=60.0,

@@ -27,7 +27,7 @@ class Origin:
     seed: int
     release: str
     added: dict[str, int]  # the classes added since, and from how many frames
-    samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if `tuned`; 0 for images
+    samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if `tuned`; unused for images
 
     @property
     def tuned(self) -> bool:

@@ -17,7 +17,7 @@ from rfgrn.grn.adversary import Logits
 from rfgrn.grn.batches import as_tensor, map_frames
 from rfgrn.grn.checkpoint import Checkpoint, Tensors, under, within
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.inputs import Inputs
+from rfgrn.grn.inputs import INPUTS, Inputs
 from rfgrn.grn.optimiser import optimisers
 from rfgrn.grn.recipe import Recipe
 from rfgrn.progress import Progress
@@ -39,7 +39,6 @@ class Run:
     """
 
     recipe: Recipe
-    inputs: Inputs
     training: Dataset
     validation: Dataset
     seed: int
@@ -47,6 +46,11 @@ class Run:
     checkpoint: Checkpoint
     progress: Progress
     measured: bool = False
+
+    @property
+    def inputs(self) -> Inputs:
+        """How this kind of example is treated."""
+        return INPUTS[self.training.kind.name]
 
     @property
     def batch_size(self) -> int:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,15 +83,15 @@ class Bench:
         """Hard labels and a softmax."""
         return self.trained(BASE, self.recipe.baseline())
 
-    def soft_labels(self, **prior: float) -> Entrant:
+    def soft_labels(self, **prior: Any) -> Entrant:
         """Soft labels and a softmax."""
-        return self.trained(SOFT, replace(self.recipe, head="softmax", **prior))  # type: ignore[arg-type]
+        return self.trained(SOFT, replace(self.recipe, head="softmax", **prior))
 
     def map_head(self) -> Entrant:
         """Hard labels and a MAP head."""
         return self._with_map_head(MAP, self.base())
 
-    def grn(self, **prior: float) -> Entrant:
+    def grn(self, **prior: Any) -> Entrant:
         """Soft labels and a MAP head, with the given `concentration` or `factor_ratio`."""
         network = self.soft_labels(**prior) if self.job.scale.retrain_for_priors else self.soft_labels()
         return self._with_map_head(GRN, network, **prior)
@@ -115,9 +115,9 @@ class Bench:
             f"{origin.frames:,} {classifier.kind.name} of {origin.data}, validation included."
         )
 
-    def _with_map_head(self, name: str, network: Entrant, **prior: float) -> Entrant:
+    def _with_map_head(self, name: str, network: Entrant, **prior: Any) -> Entrant:
         limits = {"max_components": 50, "max_rank": 50, "density_iterations": self.job.scale.head_sweeps}
-        recipe = replace(network.model.recipe, name=self.recipe.name, head="map", **limits, **prior)  # type: ignore[arg-type]
+        recipe = replace(network.model.recipe, name=self.recipe.name, head="map", **limits, **prior)
 
         def make() -> Model:
             classifier = copy.deepcopy(network.model.classifier)
@@ -143,7 +143,7 @@ class Bench:
             self._entrants[key] = Entrant(name, read_model(path, self.job.device), key)
         return self._entrants[key]
 
-    def _how(self, name: str) -> dict:
+    def _how(self, name: str) -> dict[str, Any]:
         job, progress = self.job, prefixed(self.job.progress, f"{self.title}, {name}")
         return {
             "seed": job.seed,

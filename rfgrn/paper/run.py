@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import FRAMES, IMAGES, kind_of
+from rfgrn.data.kinds import FRAMES, IMAGES
 from rfgrn.errors import InputError
 from rfgrn.paper.bench import Bench, Job
 from rfgrn.paper.distances import figure_3
@@ -20,8 +20,8 @@ def rerun(
 ) -> Iterator[tuple[str, Finding]]:
     """Each experiment's name and finding, as soon as it is done. Finished work in `job.folder` is reused."""
     for data, kind in ((cifar10, IMAGES), (cifar100, IMAGES), (radio, FRAMES)):
-        if (found := kind_of(data.x.shape[1:])) is not kind:
-            raise InputError(f"{data.name}: holds {found.name} where {kind.name} belong; check the paths")
+        if data.kind is not kind:
+            raise InputError(f"{data.name}: holds {data.kind.name} where {kind.name} belong; check the paths")
     if len(cifar10.classes) > len(cifar100.classes):
         raise InputError(f"{cifar10.name}: has more classes than {cifar100.name}; swap the two paths")
     if radio.snr_db is None:

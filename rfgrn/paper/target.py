@@ -1,11 +1,10 @@
 """Our default GRN beside the standard defence: a softmax network trained against PGD (Madry et al. 2018)."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from rfgrn.data.rows import Rows
 from rfgrn.grn.batches import map_frames
+from rfgrn.grn.recipe import Recipe
 from rfgrn.paper.bench import Bench, Entrant
 from rfgrn.paper.results import Cell, Finding
 from rfgrn.paper.threats import CLEAN, WORST_8
@@ -20,12 +19,19 @@ def default_grn(bench: Bench) -> Entrant:
     return bench.trained("our default GRN", bench.job.scale.default)
 
 
+def standard(ours: Recipe) -> Recipe:
+    """Madry's training, with the network, optimiser and number of updates of `ours`."""
+    return Recipe(
+        "PGD-trained", network=ours.network, optimiser=ours.optimiser, learning_rate=ours.learning_rate,
+        epochs=ours.epochs * (1 + ours.tuning_share), min_steps=ours.min_steps, tuning_share=0.0,
+        attack_weight=1.0, attack_steps=7, attack_eps=8 / 255, bounded_loss=False,
+        soft_label_share=0.0, head="softmax", calibrate=False,
+    )  # fmt: skip
+
+
 def target(bench: Bench, strangers: Bench) -> Finding:
     """Clean accuracy, white-box accuracy and the detection of `strangers`, on the same test images."""
-    standard = replace(
-        bench.job.scale.default.baseline(), attack_steps=7, attack_eps=8 / 255, bounded_loss=False
-    )
-    grn, softmax = default_grn(bench), bench.trained("PGD-trained softmax", standard)
+    grn, softmax = default_grn(bench), bench.trained("PGD-trained softmax", standard(bench.job.scale.default))
     cells = []
     for threat in (CLEAN, WORST_8):
         ours, theirs = (trial(bench, entrant, threat).correct for entrant in (grn, softmax))

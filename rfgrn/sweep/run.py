@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import checked_kind, kind_of
+from rfgrn.data.kinds import checked_kind
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
 from rfgrn.grn.algorithm import train
@@ -108,9 +108,7 @@ def run_sweep(
 def default_settings(data: Dataset, models: Iterable[Model]) -> Settings:
     """Fewer attacks on fewer frames where those are large: images, or the long frames of tuned signals."""
     tuned = data.tuned or any(model.origin.tuned for model in models)
-    return {"frames": FOR_CAPTURES if tuned else DEFAULTS, "images": FOR_IMAGES}[
-        kind_of(data.x.shape[1:]).name
-    ]
+    return {"frames": FOR_CAPTURES if tuned else DEFAULTS, "images": FOR_IMAGES}[data.kind.name]
 
 
 def _knowledge(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
-from rfgrn.data.kinds import IMAGES, kind_of
+from rfgrn.data.kinds import IMAGES
 from rfgrn.data.overlaps import half_overlaps
 from rfgrn.errors import InputError
 from rfgrn.grn.classifier import Classifier
@@ -51,7 +51,7 @@ def select_test_frames(data: Dataset, models: Mapping[str, Model]) -> Selection:
     test = np.flatnonzero(known & ~seen)
     if not len(test):
         raise InputError(f"{data.name}: a model was trained on all of it; sweep other data, or hold some out")
-    noun = kind_of(data.x.shape[1:]).noun
+    noun = data.kind.noun
     split = (
         f"All {len(test):,} {noun}s of known classes are tested; none is an exact copy of a training {noun}."
     )
@@ -64,7 +64,7 @@ def select_test_frames(data: Dataset, models: Mapping[str, Model]) -> Selection:
 
 
 def _caveats(data: Dataset, models: Mapping[str, Model], known: np.ndarray, seen: np.ndarray) -> list[str]:
-    caveats, examples = [], kind_of(data.x.shape[1:]).name
+    caveats, examples = [], data.kind.name
     if not known.all():
         strangers = ", ".join(np.unique(np.take(data.classes, np.unique(data.y[~known]))).astype(str))
         caveats.append(
@@ -95,7 +95,7 @@ def class_numbers(data: Dataset, model: Model) -> np.ndarray:
 def snr_levels(data: Dataset) -> tuple[np.ndarray, list[str]]:
     """Each frame's place on the SNR axis, NaN if there is none, and a note if that is not its label."""
     if data.snr_db is None:
-        pooled = f"The data has no SNR labels, so all {kind_of(data.x.shape[1:]).name} are pooled."
+        pooled = f"The data has no SNR labels, so all {data.kind.name} are pooled."
         return np.full(len(data), np.nan), [pooled]
     if len(np.unique(data.snr_db)) <= _MAX_SNR_LEVELS:
         return data.snr_db.astype(float), []

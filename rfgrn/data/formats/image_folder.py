@@ -92,7 +92,7 @@ def _pixels(root: Path, files: list[Path]) -> tuple[np.ndarray, list[str]]:
 def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
     """`image` in `mode`, as a viewer shows it: Pillow alone clips deep pixels and ignores transparency."""
     if image.mode.startswith(("I", "F")):
-        deep = np.asarray(image, np.float32 if image.mode == "F" else np.uint16)
+        deep = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65_535)
         image = Image.fromarray(np.rint(255 * as_images(deep[None, None])[0, 0]).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rfgrn.data.dataset import Dataset
+from rfgrn.data.dataset import Dataset, as_examples
 from rfgrn.data.formats import checks
 from rfgrn.data.formats.parts import Part, joined
-from rfgrn.data.kinds import as_examples
 from rfgrn.data.rows import chunks
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
