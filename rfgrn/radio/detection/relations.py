@@ -162,7 +162,7 @@ def _is_scrap(pair: Pair) -> bool:
 def _is_other_half(pair: Pair) -> bool:
     """Both are seen to start and stop together, with only a notch or a lobe's valley between them."""
     main, other = pair.main, pair.other
-    slack = 8 / pair.narrower + main.duration / 100
+    slack = 24 / pair.narrower + main.duration / 100
     together = pair.main_is_burst and abs(main.start - other.start) + abs(main.stop - other.stop) < slack
     return together and (
         pair.gap < 0.15 * pair.narrower or (pair.skirt_gap <= 0 and 0.03 < pair.ratio < 0.25)
