@@ -8,27 +8,18 @@ import torch
 
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.model import Model
-from rfgrn.radio.blind import symbol_rate
 from rfgrn.radio.blind.clocks import linear_beats, strongest_clock
 from rfgrn.radio.blind.symbols import equalised, steadied
 from rfgrn.radio.box import Box
 from rfgrn.radio.samples import Samples
 from rfgrn.radio.tuning import FRAME_LENGTH, usual_step
-from rfgrn.score.framing import as_expected, frames_of, padded_series
+from rfgrn.score.framing import KEYED, as_expected, frames_of, padded_series, symbol_rate
 from rfgrn.score.pooling import Naming, Pool
 
 # A burst gets a quick look, and a close one only if that leaves doubt. A long transmission may change.
 _QUICK_FRAMES, _CLOSE_FRAMES, _LONG_FRAMES = 2, 8, 16
 _NO_DOUBT = 0.97
 _BOXES_A_BATCH = 32
-_RATE_MEASURES = {  # by class, or else by family
-    "OQPSK": symbol_rate.staggered_rate,
-    "OOK": symbol_rate.amplitude_rate,
-    "ook-ask": symbol_rate.linear_rate,
-    "psk": symbol_rate.linear_rate,
-    "qam": symbol_rate.linear_rate,
-    "fsk": symbol_rate.frequency_rate,
-}
 
 
 @torch.no_grad()
@@ -61,9 +52,9 @@ def _look(samples: Samples, boxes: Sequence[Box], pool: Pool, most: int) -> Iter
         evidence = map_frames(pool.evidence, windows, model.device).split(list(map(len, judged)))
         for box, frames, said in zip(usual, judged, evidence, strict=True):
             naming = pool.verdict(said, frames.square().sum((1, 2)) + 1e-12)
-            measure = _RATE_MEASURES.get(naming.label, _RATE_MEASURES.get(naming.family))
-            rate = measure(padded_series(usual[box])) if measure else None
-            yield box, replace(naming, symbol_rate=rate / usual_step(box) if rate else None)
+            kind = naming.label if naming.label in KEYED else naming.family
+            rate = symbol_rate(samples, box, usual[box], kind) if kind in KEYED else None
+            yield box, replace(naming, symbol_rate=rate)
 
 
 def _frames_in(box: Box) -> float:
@@ -71,4 +62,4 @@ def _frames_in(box: Box) -> float:
 
 
 def _in_doubt(naming: Naming) -> bool:
-    return naming.confidence < _NO_DOUBT or (naming.family in _RATE_MEASURES and not naming.symbol_rate)
+    return naming.confidence < _NO_DOUBT or (naming.family in KEYED and not naming.symbol_rate)

@@ -3,13 +3,16 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from rfgrn.grn.model import Model
 from rfgrn.radio.names import UNKNOWN, family
 
-FALSE_ALARM = 0.003  # the share of frames like the training frames that would be called unknown
+FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
 _SURE_CLASS, _SURE_FAMILY = 0.6, 0.75
+_LEAST_SAID = 0.35  # if no family reaches this, the densities fit it all equally badly
+_PAUSE_SAY = 0.1
 _RUNNERS_UP = 3
 
 
@@ -41,6 +44,8 @@ class Pool:
 
     def __init__(self, model: Model) -> None:
         self.model, self._least_density = model, None
+        trained = model.classes[: model.classifier.temperature.n_classes]
+        self._carriers = torch.tensor([family(str(name)) == "carrier" for name in trained])
         if familiarity := model.familiarity:
             false_alarm = max(FALSE_ALARM, 1 / (len(familiarity.answer) + 1))
             self._least_density = familiarity.thresholds(false_alarm, len(model.classes))
@@ -55,10 +60,13 @@ class Pool:
         """One verdict from the windows of a transmission, each with a say that goes with its energy.
 
         The evidence is averaged and not summed: the windows share one transmitter, one channel and
-        whatever sets both apart from the training.
+        whatever sets both apart from the training. A window of bare carrier has little say, since every
+        modulation of a carrier looks so in its pauses.
         """
         classifier, strange = self.model.classifier, False
-        evidence = (energy / energy.sum() @ evidence)[None].to(self.model.device)
+        posteriors = evidence[:, : classifier.temperature.n_classes].softmax(1)
+        say = energy * (1 - (1 - _PAUSE_SAY) * posteriors[:, self._carriers].sum(1))
+        evidence = (say / say.sum() @ evidence)[None].to(self.model.device)
         if self._least_density is None:
             scores = classifier.temperature(evidence)[0] + classifier.log_prior
         else:
@@ -78,11 +86,11 @@ def verdict(posterior: dict[str, float], *, strange: bool = False) -> Naming:
     families.pop(UNKNOWN, None)  # classes with names of the user's own have nothing in common
 
     label, confidence = ranked[0]
-    kind = family(label)
-    if strange:
+    kind, likeliest = family(label), max(families, key=families.__getitem__, default=UNKNOWN)
+    share = families.get(likeliest, 0.0)
+    if strange or max(confidence, share) < _LEAST_SAID:
         label, kind, confidence = UNKNOWN, UNKNOWN, 0.0
-    elif confidence < _SURE_CLASS and max(families.values(), default=0) >= _SURE_FAMILY:
-        label = kind = max(families, key=families.__getitem__)
-        confidence = families[kind]
+    elif confidence < min(_SURE_CLASS, share) and (share >= _SURE_FAMILY or likeliest != kind):
+        label, kind, confidence = likeliest, likeliest, share
     runners_up = tuple(entry for entry in ranked if entry[0] != label)[:_RUNNERS_UP]
     return Naming(label, kind, min(confidence, 1.0), runners_up)

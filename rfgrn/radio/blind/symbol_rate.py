@@ -7,7 +7,8 @@ from rfgrn.radio.blind.clocks import FASTEST, SLOWEST, frequency_beats, linear_b
 from rfgrn.radio.blind.lines import prominence, real_spectrum, refined
 from rfgrn.radio.blind.series import TINY, Series, delayed, power_of, without_mean
 
-_HARMONIC_SHARE = 0.4  # a fundamental has at least this share of the strongest harmonic's power
+_MOST_HARMONICS = 24
+_HARMONIC_SHARE = 0.15  # of a harmonic's power, which each one below it must have
 
 
 def linear_rate(series: Series) -> float | None:
@@ -39,16 +40,24 @@ def staggered_rate(series: Series) -> float | None:
 def _rate(beats: Tensor) -> float | None:
     n, _, length = beats.shape
     spectra = real_spectrum(beats)
-    first, last = round(SLOWEST * length), round(FASTEST * length)
-    heights = prominence(spectra).mean(0)[:, first:last]
-    best = heights.amax(1).argmax()
-    power = spectra[:, best, first:last].sum(0) * (heights[best] > _threshold(n))
-    if not power.any():
+    heights = prominence(spectra).mean(0)
+    heights[:, : round(SLOWEST * length)] = heights[:, round(FASTEST * length) :] = 0
+    best, peak = divmod(int(heights.argmax()), heights.shape[1])
+    if heights[best, peak] < _threshold(n):
         return None
-    lowest = int((power >= _HARMONIC_SHARE * power.max()).nonzero()[0])
-    peak = first + lowest + power[lowest : lowest + max(lowest // 8, 2)].argmax()
-    cycles, lines = refined(beats[:, best], peak.expand(n, 1))
+    peak = _fundamental(spectra[:, best].sum(0) * (heights[best] > _threshold(n) / 2), peak)
+    cycles, lines = refined(beats[:, best], torch.full((n, 1), peak))
     return cycles[power_of(lines).argmax()].item()
+
+
+def _fundamental(lines: Tensor, peak: int) -> int:
+    """The lowest bin that `peak` is a harmonic of. Sharp edges make all harmonics about as strong."""
+    for harmonic in range(min(_MOST_HARMONICS, peak), 1, -1):
+        below = (torch.arange(1, harmonic) * (peak / harmonic)).round().long()
+        power = torch.stack([lines[below + shift] for shift in (-1, 0, 1)])
+        if power.amax(0).min() >= _HARMONIC_SHARE * lines[peak]:
+            return int(below[0] + power[:, 0].argmax()) - 1
+    return peak
 
 
 def _threshold(n_frames: int) -> float:
