@@ -1,0 +1,76 @@
+"""Score a folder of labelled captures, and count what is right.
+
+Its ``labels.csv`` has the columns file, format and sample_rate_hz, and either family (or "noise", or
+"not-iq") or label. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
+"""
+
+import argparse
+import csv
+from pathlib import Path
+
+import numpy as np
+
+import rfgrn
+from rfgrn.data.captures.sample_format import find_format
+from rfgrn.radio.names import family
+
+CONFIDENT = 0.9
+
+
+def signals_of(folder, row, model):
+    """The strongest first; None if the file is refused."""
+    try:
+        result = rfgrn.score_capture(
+            folder / row["file"],
+            model=model,
+            format=row["format"] if find_format(row["format"]) else None,
+            rate_hz=float(row["sample_rate_hz"] or 0) or None,
+        )
+    except rfgrn.InputError:
+        return None
+    return sorted(result.signals, key=lambda signal: -signal.snr_db)
+
+
+def report(title, outcomes):
+    if outcomes:
+        print(f"{title}: {sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.1%})")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model")
+    settings = parser.parse_args()
+    model = rfgrn.load_model(settings.model)
+    families, classes, rates, strongest_wrong, any_wrong, calibration = [], [], [], [], [], []
+    with (settings.folder / "labels.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        truth, signals = row.get("family") or family(row["label"]), signals_of(settings.folder, row, model)
+        top = signals[0] if signals else None
+        families.append(truth == (top.family if top else "not-iq" if signals is None else "noise"))
+        wrong = [found.family != truth and found.confidence > CONFIDENT for found in signals or ()]
+        strongest_wrong += wrong[:1]
+        any_wrong += wrong
+        if "label" in row:
+            classes.append(bool(top) and top.label == row["label"])
+            if top and top.confidence:
+                calibration.append((top.confidence, top.label in (row["label"], truth)))
+        if row.get("symbol_rate"):
+            rates.append(bool(top) and abs((top.symbol_rate or 0) / float(row["symbol_rate"]) - 1) < 0.01)
+        if not families[-1]:
+            print(
+                f"  {row['file']}: {row.get('label', truth)} is", top and f"{top.label} {top.confidence:.2f}"
+            )
+
+    report("Strongest signal's family right, or noise empty, or audio refused", families)
+    report("Strongest signal's class right", classes)
+    report("Symbol rate within 1%", rates)
+    report(f"Strongest signals of another family, with confidence over {CONFIDENT}", strongest_wrong)
+    report(f"All signals of another family than their file's, with confidence over {CONFIDENT}", any_wrong)
+    for low, high in [(0, 0.7), (0.7, 0.9), (0.9, 0.99), (0.99, 1)]:
+        report(f"Right at confidence {low} to {high}", [right for p, right in calibration if low < p <= high])
+
+
+if __name__ == "__main__":
+    main()
