@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 
@@ -38,3 +41,9 @@ def test_a_histogram_keeps_the_weight_and_the_mean():
     sums = binned(values, weights, 0, 1)
     assert sums.sum(1) == pytest.approx(weights.sum(1), rel=1e-4)
     assert sums @ torch.linspace(0, 1, sums.shape[1]) == pytest.approx((values * weights).sum(1), rel=1e-4)
+
+
+def test_readings_stay_as_saved_models_learned_them():
+    with np.load(Path(__file__).with_name("readings.npz")) as saved:
+        frames, expected = (torch.tensor(saved[name]).float() for name in ("frames", "readings"))
+    assert ((Instruments()(unit_power(frames)) - expected).abs() < 0.01).float().mean() > 0.995

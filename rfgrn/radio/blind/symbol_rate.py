@@ -1,6 +1,8 @@
 """One symbol rate from all the frames of a transmission, where its clock stands clear of the noise."""
 
+import numpy as np
 import torch
+from scipy.ndimage import maximum_filter1d
 from torch import Tensor
 
 from rfgrn.radio.blind.clocks import FASTEST, SLOWEST, frequency_beats, linear_beats
@@ -45,18 +47,18 @@ def _rate(beats: Tensor) -> float | None:
     best, peak = divmod(int(heights.argmax()), heights.shape[1])
     if heights[best, peak] < _threshold(n):
         return None
-    peak = _fundamental(spectra[:, best].sum(0) * (heights[best] > _threshold(n) / 2), peak)
+    peak = _fundamental((spectra[:, best].sum(0) * (heights[best] > _threshold(n) / 2)).numpy(), peak)
     cycles, lines = refined(beats[:, best], torch.full((n, 1), peak))
     return cycles[power_of(lines).argmax()].item()
 
 
-def _fundamental(lines: Tensor, peak: int) -> int:
+def _fundamental(lines: np.ndarray, peak: int) -> int:
     """The lowest bin that `peak` is a harmonic of. Sharp edges make all harmonics about as strong."""
-    for harmonic in range(min(_MOST_HARMONICS, peak), 1, -1):
-        below = (torch.arange(1, harmonic) * (peak / harmonic)).round().long()
-        power = torch.stack([lines[below + shift] for shift in (-1, 0, 1)])
-        if power.amax(0).min() >= _HARMONIC_SHARE * lines[peak]:
-            return int(below[0] + power[:, 0].argmax()) - 1
+    strong = maximum_filter1d(lines, 3) >= _HARMONIC_SHARE * lines[peak]
+    for harmonic in range(min(_MOST_HARMONICS, peak // 2), 1, -1):
+        below = np.rint(np.arange(1, harmonic) * (peak / harmonic)).astype(int)
+        if strong[below].all():
+            return int(below[0] - 1 + lines[below[0] - 1 : below[0] + 2].argmax())
     return peak
 
 

@@ -4,11 +4,12 @@ import numpy as np
 
 from rfgrn.radio.detection.bands import Band, leading, runs, wrap
 from rfgrn.radio.detection.measurement import Signal
-from rfgrn.radio.detection.spectra import Waterfall, mean_spectrum, noise_ceiling, read
-from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, is_am_at_zero
+from rfgrn.radio.detection.spectra import Waterfall, mean_spectrum, middle, noise_ceiling, read
+from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, is_am_at_zero, is_am_station
 from rfgrn.radio.samples import Samples
 
 STRONGEST_SPUR = 0.3  # of the noise power in the whole band; a stronger steady line is a carrier
+_WEAKEST_STATION = 0.02  # likewise; from here a line is tested for AM
 _LOBE = 2  # bins on each side of a line that the window spreads it over
 _TESTED = 1 << 17  # samples
 
@@ -34,6 +35,9 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
             is_line = np.sort(inside)[-5:].sum() * size / len(fine) > 0.5 * excess[bins].sum()
             # A faint one may wander, most of all near 0 Hz.
             faint = excess[bins].max() < noise[bins].mean() * (10 if 0 in bins else 2)
+            if is_line and 0 not in bins and excess[bins].sum() > _WEAKEST_STATION * noise.sum():
+                span = middle(waterfall.start, waterfall.stop, 4 * _TESTED)
+                is_line = not is_am_station(samples, *span, Band.of_bins(bins, size))
             if is_line or (faint and np.count_nonzero(excess[bins] > excess[bins].max() / 2) <= 3):
                 spurs[bins] = excess[bins]
     return spurs

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import fft, ndimage
 
 from rfgrn.radio.detection.bands import Band, odd, runs
-from rfgrn.radio.detection.spectra import frame_powers, power_of, read, transform
+from rfgrn.radio.detection.spectra import frame_powers, power_of, read, sub_band, transform
+from rfgrn.radio.iq import phasor
 from rfgrn.radio.samples import Samples
 
 FEWEST_LOOKS = 400  # duration times bandwidth that QAM needs to show its structure
@@ -69,6 +70,21 @@ def is_am_at_zero(samples: Samples, start: int, stop: int) -> bool:
         if clear and 1e-4 * abs(carrier) ** 4 < products.sum().real < 0.25 * abs(carrier) ** 4:
             return True
     return False
+
+
+def is_am_station(samples: Samples, start: int, stop: int, band: Band) -> bool:
+    """Whether the strongest line in a narrow band has more power along it than across it, as only AM has.
+
+    Noise has as much in each direction, whatever its spectrum.
+    """
+    spectrum = transform(samples, start, stop, 0)[0]
+    length = max(round(band.width * len(spectrum)), 1)
+    iq = sub_band(spectrum, band, length)
+    fine = fft.fft(iq, 8 * length)
+    iq = iq * phasor(-2 * np.pi * (np.argmax(np.abs(fine)) / len(fine) * np.arange(length) % 1))
+    carrier = ndimage.uniform_filter1d(iq, max(length // 16, 1))
+    rest = (iq - carrier) * np.exp(-1j * np.angle(carrier))
+    return bool(np.log((rest.real.var() + 1e-30) / (rest.imag.var() + 1e-30)) > 6 * 2 / (0.8 * length) ** 0.5)
 
 
 def pause_power(samples: Samples, start: int, stop: int, band: Band, density: float) -> float:

@@ -128,3 +128,12 @@ def test_real_receivers_add_no_boxes(shared_data, name, offset):
     parts = np.fromfile(shared_data / "captures" / name, np.uint8).astype(np.float32) - 127.5
     boxes = find_signals(parts.view(np.complex64))
     assert [box.offset for box in boxes] == pytest.approx([offset], abs=0.02)
+
+
+def test_a_weak_am_station_is_no_spur_though_its_carrier_alone_would_be(scene):
+    length, place = 1 << 19, {"offset": 0.21, "snr_db": 15, "width": 0.003}
+    made = scene(length)
+    sound = made.voice(length, 0.0015).real
+    assert find_signals(scene(length).add(np.ones(length), **place).samples) == []
+    (box,) = find_signals(made.add(1 + 0.3 * sound / sound.std(), **place).samples)
+    assert box.offset == pytest.approx(0.21, abs=1e-3)
