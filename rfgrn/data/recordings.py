@@ -15,9 +15,9 @@ from rfgrn.data.noise import padded
 from rfgrn.data.transmissions import Transmission, annotated, marked_classes, prominent, spread
 from rfgrn.errors import InputError
 from rfgrn.radio.names import canonical_name
-from rfgrn.radio.tuning import OVERSAMPLING, cut_frames
+from rfgrn.radio.tuning import FRAME_LENGTH, OVERSAMPLING, cut_frames
 
-LENGTH = 4096
+
 _FRAMES_A_RECORDING = 48  # of one class, at most
 _MOST_FRAMES = 16_384  # 512 MiB; with more recordings, each gives fewer
 _STRETCHES = 5  # that a class's only recording is cut into
@@ -87,9 +87,9 @@ def read(path: Path, *, format: str | None, rate_hz: float | None) -> Dataset:
         )
         raise InputError(f"has no labelled signal to learn from: {cause}")
 
-    x = checks.empty_frames(len(frames), LENGTH)
+    x = checks.empty_frames(len(frames), FRAME_LENGTH)
     for row, frame in enumerate(frames):
-        x[row] = padded(frame.iq, LENGTH)
+        x[row] = padded(frame.iq, FRAME_LENGTH)
     names, indices = np.unique([frame.label for frame in frames], return_inverse=True)
     y, classes = checks.named_classes(indices, names.tolist())
     recordings = np.array([frame.recording for frame in frames])
@@ -126,8 +126,8 @@ def _harvest(files: _Files, by_annotation: bool, most: int) -> Iterator[_Frame]:
 
 def _cut(found: Transmission, most: int) -> list[np.ndarray]:
     """No more frames than fit side by side, so that none shares samples with another."""
-    whole = int((found.box.stop - found.box.start) * OVERSAMPLING * found.box.bandwidth / LENGTH)
-    return cut_frames(found.samples, found.box, length=LENGTH, most=int(np.clip(whole, 1, most)))
+    whole = int((found.box.stop - found.box.start) * OVERSAMPLING * found.box.bandwidth / FRAME_LENGTH)
+    return cut_frames(found.samples, found.box, length=FRAME_LENGTH, most=int(np.clip(whole, 1, most)))
 
 
 def _groups(y: np.ndarray, recordings: np.ndarray) -> tuple[np.ndarray, list[int]]:
