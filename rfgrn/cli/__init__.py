@@ -7,6 +7,7 @@ from typing import NoReturn
 import click
 
 from rfgrn import __version__
+from rfgrn.cli.export import export
 from rfgrn.cli.generate import generate
 from rfgrn.cli.info import info
 from rfgrn.cli.score import score
@@ -17,7 +18,7 @@ from rfgrn.report.readable import printable
 
 
 @click.group(
-    commands=[score, sweep, train, generate, info],
+    commands=[score, sweep, train, generate, info, export],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="rfgrn")

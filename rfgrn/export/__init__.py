@@ -1,0 +1,1 @@
+"""A whole model as ONNX, traced from the very code that scores."""

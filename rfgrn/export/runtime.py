@@ -1,0 +1,9 @@
+"""ONNX Runtime, kept from reporting its use to its makers. Import it from here."""
+
+import os
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as the library loads
+
+from onnxruntime import InferenceSession, SessionOptions
+
+__all__ = ["InferenceSession", "SessionOptions"]
