@@ -24,7 +24,7 @@ def wild_frames(name: str, count: int, seed: int) -> tuple[np.ndarray, np.ndarra
 
 def wild_dataset(frames_per_share: int, *, seed: int = 0, progress: Progress = silent) -> Dataset:
     """`wild_frames` of every class, as many as its share says. Float16 rounds them 70 dB down."""
-    parts = []
+    parts: list[tuple[np.ndarray, np.ndarray]] = []
     for name in EMITTERS:
         progress("generating", len(parts), len(EMITTERS), name)
         parts.append(wild_frames(name, round(frames_per_share * SHARES.get(name, 1)), seed))

@@ -12,7 +12,7 @@ from scipy import ndimage
 from rfgrn.radio.detection.bands import Band, leading, odd, runs, wrap
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, middle, noise_ceiling
 from rfgrn.radio.detection.spurs import find_spurs
-from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, pause_power
+from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_constant_envelope, has_structure, pause_power
 from rfgrn.radio.samples import Samples
 
 DYNAMIC_RANGE = 1e8  # of the strongest cell over the floor, so that a file without noise has one
@@ -126,6 +126,14 @@ def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top
     if band.width > 0.6 and rise.max() > 10 * np.median(rise):
         return False
     span = waterfall.calm_span(quiet, top, _TESTED)
+    # FM by a tone is all lines, which the tests for structure leave out.
+    spread = ndimage.uniform_filter1d(quiet[top], odd(len(top) / 4)).max() < 2.2 * quiet[top].mean()
+    if (
+        spread
+        and band.width < 0.6
+        and has_constant_envelope(samples, *span, Band.around(band.centre, 1.3 * band.width))
+    ):
+        return True
     # The peak of a dome is no separate signal, and without it the rest would pass for noise.
     low, high = np.quantile(quiet[top], [0.2, 0.8])
     dome = bool(band.width < 0.6 and high > 4 * low and 0.3 < np.argmax(quiet[top]) / len(top) < 0.7)
@@ -141,7 +149,7 @@ def _follow_gain(samples: Samples, waterfall: Waterfall, noise: np.ndarray, spur
     if len(power) < 2 * rows:
         return gain
     passband = (noise > noise.max() / 30) & (spurs == 0)
-    parts = np.abs((np.fft.fftfreq(size)[:, None] - np.arange(16) / 16 + 0.5) % 1 - 0.5) <= 1 / 32
+    parts = np.abs(wrap(np.fft.fftfreq(size)[:, None] - np.arange(16) / 16)) <= 1 / 32
     parts &= passband[:, None]
     parts = parts[:, parts.sum(0) >= parts.sum(0).max() / 2]
     levels = power @ (parts / np.maximum(noise @ parts, 1e-30)).astype(np.float32)

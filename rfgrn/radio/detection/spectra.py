@@ -141,7 +141,7 @@ def mean_spectrum(samples: Samples, start: int, stop: int, size: int, budget: in
     if length <= budget:
         piece, count = length, 1
     else:
-        piece = max(_PIECE, 2 * size)
+        piece = min(max(_PIECE, 2 * size), length)
         count = max(budget // piece, 1)
     total, frames = np.zeros(size), 2 * piece // size - 1
     spare = (piece - (frames + 1) * size // 2) // 2

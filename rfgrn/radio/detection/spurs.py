@@ -1,15 +1,17 @@
 """A receiver's own lines: the spike at 0 Hz with its skirt, and weak steady spurs."""
 
 import numpy as np
+from scipy import ndimage
 
 from rfgrn.radio.detection.bands import Band, leading, runs, wrap
+from rfgrn.radio.detection.carriers import has_sidebands_at_zero, is_transmitter
 from rfgrn.radio.detection.measurement import Signal
 from rfgrn.radio.detection.spectra import Waterfall, mean_spectrum, middle, noise_ceiling, read
-from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_structure, is_am_at_zero, is_am_station
+from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_constant_envelope, has_structure
 from rfgrn.radio.samples import Samples
 
 STRONGEST_SPUR = 0.3  # of the noise power in the whole band; a stronger steady line is a carrier
-_WEAKEST_STATION = 0.02  # likewise; from here a line is tested for AM
+_WEAKEST_STATION = 0.02  # likewise; from here a line is tested for modulation
 _LOBE = 2  # bins on each side of a line that the window spreads it over
 _TESTED = 1 << 17  # samples
 
@@ -35,12 +37,21 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
             is_line = np.sort(inside)[-5:].sum() * size / len(fine) > 0.5 * excess[bins].sum()
             # A faint one may wander, most of all near 0 Hz.
             faint = excess[bins].max() < noise[bins].mean() * (10 if 0 in bins else 2)
-            if is_line and 0 not in bins and excess[bins].sum() > _WEAKEST_STATION * noise.sum():
+            strong = excess[bins].sum() > _WEAKEST_STATION * noise.sum()
+            if is_line and strong and 0 not in bins and _has_steady_gain(waterfall, noise):
                 span = middle(waterfall.start, waterfall.stop, 4 * _TESTED)
-                is_line = not is_am_station(samples, *span, Band.of_bins(bins, size))
+                floor = noise[bins].sum() / size * waterfall.unit
+                is_line = not is_transmitter(samples, *span, Band.of_bins(bins, size), floor)
             if is_line or (faint and np.count_nonzero(excess[bins] > excess[bins].max() / 2) <= 3):
                 spurs[bins] = excess[bins]
     return spurs
+
+
+def _has_steady_gain(waterfall: Waterfall, noise: np.ndarray) -> bool:
+    """Whether the floor holds still. A receiver that ducks under strong bursts modulates its own spurs."""
+    levels = np.minimum(waterfall.power[:, ::4] / noise[::4], 3).mean(1)
+    low, high = np.quantile(ndimage.uniform_filter1d(levels, 5), [0.03, 0.9])
+    return bool(low > 0.7 * high)
 
 
 def _is_flat_topped(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise: np.ndarray) -> bool:
@@ -73,15 +84,19 @@ def _dc_spike(
     if not falls or excess[0] < max(excess[1], excess[-1]):
         return bins[:0]
     start, stop = waterfall.calm_span(excess + noise, bins, _TESTED)
-    # Wander alone is never as strong as all the noise: a spike that strong is mostly a constant.
-    constant = abs(read(samples, start, stop)[0].mean(dtype=complex)) ** 2 * size / waterfall.unit
-    if excess[bins].sum() > max(noise.sum(), 5 * constant):
+    if _outweighs_offset(
+        samples, start, stop, excess[bins].sum() / size * waterfall.unit, noise.mean() * waterfall.unit
+    ):
         return bins[:0]
     if has_structure(samples, start, stop, Band.around(0, (2 * min(reach, 8) + 1) / size), flat=False):
         return bins[:0]
+    if (
+        waterfall.power[:, 0].mean() > 1.3 * (excess + noise)[0]
+    ):  # a burst lies on it, and AM adds nothing there
+        return bins
     # The calm span of AM is a pause, so its sidebands are looked for in all of the block.
     stop = min(waterfall.stop, waterfall.start + _TESTED)
-    return bins[:0] if is_am_at_zero(samples, waterfall.start, stop) else bins
+    return bins[:0] if has_sidebands_at_zero(samples, waterfall.start, stop) else bins
 
 
 def is_hum(samples: Samples, signal: Signal) -> bool:
@@ -92,7 +107,7 @@ def is_hum(samples: Samples, signal: Signal) -> bool:
     spectrum = mean_spectrum(samples, signal.start, signal.stop, size, _TESTED)[0]
     bins = signal.band.bins(size)
     peak = bins[np.argmax(spectrum[bins])]
-    return bool(spectrum[-peak] > spectrum[peak] / 2 > spectrum[0])
+    return bool(spectrum[-peak] > spectrum[peak] / 2 > spectrum[0]) and not _circles(samples, signal)
 
 
 def is_dc_residue(samples: Samples, signal: Signal) -> bool:
@@ -100,9 +115,23 @@ def is_dc_residue(samples: Samples, signal: Signal) -> bool:
     if not _is_steady_at_zero(samples, signal) or signal.in_lines < 0.5:
         return False
     stop = min(signal.stop, signal.start + 4 * _TESTED)
-    if not signal.bare and is_am_at_zero(samples, signal.start, stop):
+    if _outweighs_offset(samples, signal.start, stop, signal.power, signal.noise.mean()) and not signal.bare:
         return False
+    if _circles(samples, signal) or has_sidebands_at_zero(samples, signal.start, stop):
+        return False
+    if signal.bare and signal.duty > 0.9:  # the offset drifts, or steps with the receiver's gain
+        return True
     return not has_structure(samples, signal.start, stop, Band.around(0, 2 * signal.band.width), flat=False)
+
+
+def _outweighs_offset(samples: Samples, start: int, stop: int, power: float, noise_power: float) -> bool:
+    """Wander alone is never as strong as all the noise: a spike that strong is mostly a constant."""
+    return power > max(noise_power, 5 * abs(read(samples, start, stop)[0].mean(dtype=complex)) ** 2)
+
+
+def _circles(samples: Samples, signal: Signal) -> bool:
+    span = middle(signal.start, signal.stop, 4 * _TESTED)
+    return has_constant_envelope(samples, *span, Band.around(0, 2 * signal.band.width))
 
 
 def _is_steady_at_zero(samples: Samples, signal: Signal) -> bool:

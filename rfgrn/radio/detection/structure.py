@@ -9,13 +9,11 @@ from scipy import fft, ndimage
 
 from rfgrn.radio.detection.bands import Band, odd, runs
 from rfgrn.radio.detection.spectra import frame_powers, power_of, read, sub_band, transform
-from rfgrn.radio.iq import phasor
 from rfgrn.radio.samples import Samples
 
 FEWEST_LOOKS = 400  # duration times bandwidth that QAM needs to show its structure
 _LINE = 30.0  # noise exceeds this multiple of its mean in one bin of e^30 = 10^13
 _LEAST_BINS = 96
-_WANDER = 2.5e-4  # cycles a sample
 _IMPULSIVE = 4.0  # E|x|⁴ of mains and switching interference, which repeats too
 _LONGEST_SYMBOL = 8192  # subcarriers
 
@@ -51,40 +49,13 @@ def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: 
     )
 
 
-def is_am_at_zero(samples: Samples, start: int, stop: int) -> bool:
-    """Whether the line at 0 Hz has sidebands in phase with it, further out than its own wander.
-
-    For AM, X[k] X[-k] has the phase of X[0]² at every k. For noise, n such terms sum to √n of one.
-    """
-    iq, peak = read(samples, start, stop)
-    iq = iq * np.float32(1 / peak)
-    carrier = iq.mean(dtype=complex)
-    spectrum = fft.fft(iq - np.complex64(carrier), fft.next_fast_len(len(iq)), norm="forward")
-    first = max(int(_WANDER * len(spectrum)), 4)
-    for last in (first << 3, first << 5, first << 7, first << 9):
-        away = np.arange(first, min(last, len(spectrum) // 2))
-        products = spectrum[away] * spectrum[-away] * carrier.conj() ** 2
-        # Phases alone, which a few strong lines cannot sway, and then the sidebands' power.
-        turn = np.exp(1j * np.angle(products)).sum()
-        clear = turn.real > max(5.5 * (len(away) / 2) ** 0.5, 0.2 * len(away), 3 * abs(turn.imag))
-        if clear and 1e-4 * abs(carrier) ** 4 < products.sum().real < 0.25 * abs(carrier) ** 4:
-            return True
-    return False
-
-
-def is_am_station(samples: Samples, start: int, stop: int, band: Band) -> bool:
-    """Whether the strongest line in a narrow band has more power along it than across it, as only AM has.
-
-    Noise has as much in each direction, whatever its spectrum.
-    """
+def has_constant_envelope(samples: Samples, start: int, stop: int, band: Band) -> bool:
+    """Whether a band's signal, lines and all, moves round a circle, as FM does and noise and hum do not."""
     spectrum = transform(samples, start, stop, 0)[0]
-    length = max(round(band.width * len(spectrum)), 1)
-    iq = sub_band(spectrum, band, length)
-    fine = fft.fft(iq, 8 * length)
-    iq = iq * phasor(-2 * np.pi * (np.argmax(np.abs(fine)) / len(fine) * np.arange(length) % 1))
-    carrier = ndimage.uniform_filter1d(iq, max(length // 16, 1))
-    rest = (iq - carrier) * np.exp(-1j * np.angle(carrier))
-    return bool(np.log((rest.real.var() + 1e-30) / (rest.imag.var() + 1e-30)) > 6 * 2 / (0.8 * length) ** 0.5)
+    bins = band.bins(len(spectrum))
+    radius = np.abs(sub_band(spectrum, band, fft.next_fast_len(len(bins) + 8)))
+    moving = np.square(radius).mean() - (0 in bins) * abs(spectrum[0]) ** 2
+    return bool(moving > max(8 * radius.var(), 0.1 * radius.mean() ** 2))
 
 
 def pause_power(samples: Samples, start: int, stop: int, band: Band, density: float) -> float:

@@ -15,10 +15,11 @@ _MARGIN = 1.05  # the end of a piece wraps round, and is left unused
 
 def speech(rng: Generator, n: int) -> np.ndarray:
     """Syllables of one voice, with hisses and pauses: about unit power while it talks."""
-    pitch_hz, pauses, pieces = log_uniform(rng, 80, 260), rng.choice([0, 0.15, 0.3]), []
+    pieces: list[np.ndarray] = []
+    pitch_hz, pauses = log_uniform(rng, 80, 260), rng.choice([0, 0.15, 0.3])
     skipped, brightness_hz = rng.integers(2000), log_uniform(rng, 200, 2000)
     lilt, breath = log_uniform(rng, 0.015, 0.15), log_uniform(rng, 5e-4, 0.02)
-    while sum(map(len, pieces)) < n + skipped:
+    while sum(len(piece) for piece in pieces) < n + skipped:
         size = 512 * rng.integers(3, 13)
         hz = fft.rfftfreq(size, 1 / _RATE_HZ).astype(np.float32)
         if rng.random() < 0.8:

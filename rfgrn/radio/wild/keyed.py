@@ -82,9 +82,10 @@ def _radar(rng: Generator, n: int, band: float) -> np.ndarray:
 
 def _transponders(rng: Generator, n: int, band: float) -> np.ndarray:
     """Pulse-position messages of 56 or 112 bits, each from another aircraft."""
-    rate, messages, gains, offsets = band / log_uniform(rng, 0.7, 3), [], [], []
+    messages: list[np.ndarray] = []
+    rate, gains, offsets = band / log_uniform(rng, 0.7, 3), [], []
     silence = log_uniform(rng, 8, 1500)
-    while sum(map(len, messages)) < n * rate + 2:
+    while sum(len(message) for message in messages) < n * rate + 2:
         data = codes.manchester(rng, rng.choice([112, 224]))
         messages.append(
             np.concatenate([_ADS_B_PREAMBLE, data, np.zeros(int(rng.exponential(silence)), bool)])
