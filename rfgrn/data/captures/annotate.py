@@ -6,14 +6,16 @@ import stat
 import threading
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from rfgrn.data.captures import raw, sigmf_collection, sigmf_pair, wav
+from rfgrn.data.captures.adopted import retune, without_adopted
+from rfgrn.data.captures.authorship import is_model_labelled, signed
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.kinds import reader_of
+from rfgrn.data.captures.own_settings import has_own_settings, new_metadata, record_settings
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording, Segment
-from rfgrn.data.captures.sigmf_labels import MARK, is_model_labelled
 from rfgrn.data.captures.sigmf_meta import (
     MAX_ANNOTATIONS,
     MAX_METADATA_BYTES,
@@ -22,13 +24,11 @@ from rfgrn.data.captures.sigmf_meta import (
     count,
     number,
 )
-from rfgrn.data.captures.stored import FileRows, StoredSamples
 from rfgrn.data.formats.checks import naming
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 from rfgrn.radio.box import Box
 
-_VERSION = "1.2.0"
 _WRITING = threading.Lock()  # two files that share a stem must not both find its metadata's name free
 
 
@@ -46,8 +46,9 @@ def write_annotations(
 ) -> Path:
     """Put the found signals in a recording's SigMF metadata, and return the path of that file.
 
-    A raw or WAV file gets new metadata beside it. Existing metadata keeps everything but the annotations of
-    an earlier call. The samples are never touched, and a failure leaves the old metadata whole.
+    A raw or WAV file gets new metadata beside it, whose settings later calls bring up to date. Existing
+    metadata keeps everything but what an earlier call wrote and nobody has changed.
+    The samples are never touched, and a failure leaves the old metadata whole.
 
     Parameters
     ----------
@@ -67,14 +68,19 @@ def write_annotations(
             raise InputError(
                 "cannot be annotated: only SigMF pairs, raw IQ and WAV can; use --json for its results"
             )
-        if meta_path := sigmf_pair.metadata_path(path):
-            metadata = sigmf_pair.read_metadata(meta_path)
+        if known := sigmf_pair.metadata_path(path):
+            meta_path, metadata = known, sigmf_pair.read_metadata(known)
         else:
-            meta_path, metadata = _free_name(path), Metadata(_new_document(recording, path))
+            meta_path = _free_name(path)
+            metadata = new_metadata(None if path.suffix.lower() == sigmf_pair.DATA else path.name)
         theirs = [item for item in metadata.annotations if not is_model_labelled(item)]
+        if not known or has_own_settings(metadata):
+            before = _tuning(metadata, 0)
+            record_settings(metadata, recording)
+            retune(theirs, before, _tuning(metadata, 0))
         origin = metadata.index_origin(theirs)
-        generator = f"rfgrn {generator.removeprefix('rfgrn').strip()} {MARK}"
-        ours = [_annotation(Found(*signal), metadata, origin, generator) for signal in found]
+        ours = [signed(_annotation(Found(*signal), metadata, origin), generator) for signal in found]
+        ours = without_adopted(ours, theirs)
         if len(theirs) + len(ours) > MAX_ANNOTATIONS:
             raise InputError(f"would have over {MAX_ANNOTATIONS:,} annotations, which is the limit; split it")
         metadata.body["annotations"] = sorted(theirs + ours, key=lambda item: count(item, "sample_start"))
@@ -90,32 +96,13 @@ def _free_name(path: Path) -> Path:
     return path.with_suffix(sigmf_pair.META)
 
 
-def _new_document(recording: Recording, path: Path) -> Fields:
-    """Metadata that describes a raw or WAV file as it was opened."""
-    segment = recording.segments[0]
-    rows = cast(FileRows, cast(StoredSamples, segment.samples).rows)
-    sample_format = rows.sample_format
-    if sample_format.width != sample_format.dtype.itemsize:
-        raise InputError(
-            "cannot be annotated: SigMF has no 24-bit type; convert it to 32 bits, or use --json"
-        )
-    if len(rows.data.runs) > 1:
-        raise InputError("cannot be annotated: SigMF readers trip on its many data chunks; use --json")
-    offset, size = rows.data.runs[0]
-    capture = {"core:sample_start": 0} | _stated(
-        {"core:frequency": segment.centre_hz, "core:header_bytes": offset}
-    )
-    header = {
-        "core:datatype": sample_format.sigmf_name,
-        "core:version": _VERSION,
-        "core:sample_rate": recording.sample_rate_hz,
-        "core:dataset": path.name if path.suffix.lower() != sigmf_pair.DATA else None,
-        "core:trailing_bytes": path.stat().st_size - offset - size,
-    }
-    return {"global": _stated(header), "captures": [capture], "annotations": []}
+def _tuning(metadata: Metadata, sample: int) -> tuple[float | None, float]:
+    """The rate, and the frequency that an annotation gives to the middle of the band at this sample."""
+    centre_hz = number(metadata.capture_at(sample)[0], "frequency") or 0.0
+    return stated_hz(number(metadata.header, "sample_rate")), centre_hz
 
 
-def _annotation(signal: Found, metadata: Metadata, origin: int, generator: str) -> Fields:
+def _annotation(signal: Found, metadata: Metadata, origin: int) -> Fields:
     """Frequencies follow the metadata's own rate and centre, so they mark the right place in any viewer."""
     segment, box, label, comment = signal
     if count(metadata.header, "num_channels") > 1:  # SigMF has no field for an annotation's channel
@@ -124,16 +111,13 @@ def _annotation(signal: Found, metadata: Metadata, origin: int, generator: str) 
         "core:sample_start": origin + segment.first_sample + int(box.start),
         "core:sample_count": int(box.stop - box.start),
     }
-    if rate_hz := stated_hz(number(metadata.header, "sample_rate")):
-        centre_hz = number(metadata.capture_at(segment.first_sample)[0], "frequency") or 0.0
+    rate_hz, centre_hz = _tuning(metadata, segment.first_sample)
+    if rate_hz:
         for edge, side in (("lower", -0.5), ("upper", 0.5)):
             frequency = min(max(float(box.offset + side * box.bandwidth), -0.5), 0.5)
             annotation[f"core:freq_{edge}_edge"] = centre_hz + frequency * rate_hz
-    return annotation | _stated({"core:label": label, "core:comment": comment, "core:generator": generator})
-
-
-def _stated(fields: Fields) -> Fields:
-    return {key: value for key, value in fields.items() if value}
+    texts = {"core:label": label, "core:comment": comment}
+    return annotation | {key: text for key, text in texts.items() if text}
 
 
 def _save(document: Fields, path: Path) -> None:

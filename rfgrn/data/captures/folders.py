@@ -54,6 +54,16 @@ def capture_files(folder: str | os.PathLike[str]) -> list[Path]:
     return sorted(found)
 
 
+def stored_bytes(path: Path) -> int:
+    """The size of a capture that `capture_files` lists, with its data file; 0 if either is missing."""
+    try:
+        if path.suffix.lower() == sigmf_pair.META:
+            path = sigmf_pair.data_path(path, sigmf_pair.read_metadata(path))
+        return path.stat().st_size
+    except (InputError, OSError):
+        return 0
+
+
 def _redundant(path: Path) -> Path | None:
     """The file, this or another, that need not be listed because of this one."""
     suffix = path.suffix.lower()

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from rfgrn.data.captures import mat5
-from rfgrn.data.captures.arrays import holds_iq
+from rfgrn.data.captures.arrays import as_segments, count_channels, holds_iq
 from rfgrn.data.captures.mat_variable import Variable
 from rfgrn.data.captures.quantities import stated_hz
-from rfgrn.data.captures.recording import Recording, Segment
+from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import PlanarRows, StoredSamples
 from rfgrn.errors import InputError
@@ -43,7 +43,7 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     return [
         Recording(
             f"{path}:{name}",
-            (Segment(samples, centre_hz=centre_hz),),
+            as_segments(samples, centre_hz),
             rate_hz,
             f"MAT, variable {name!r}",
             path,
@@ -53,17 +53,18 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     ]
 
 
-def _signals(variables: list[Variable]) -> dict[str, StoredSamples]:
-    """The complex vectors; or else vectors named I and Q, or real arrays of two columns or rows."""
+def _signals(variables: list[Variable]) -> dict[str, list[StoredSamples]]:
+    """The complex vectors, or matrices of channels; or else vectors named I and Q, or real pairs."""
     arrays = [variable for variable in variables if math.prod(variable.shape) >= _MIN_SAMPLES]
     runs = [variable for variable in arrays if holds_iq(variable.shape, variable.is_complex)]
-    if complex_runs := [variable for variable in runs if variable.is_complex]:
+    matrices = [variable for variable in arrays if count_channels(variable.shape, variable.is_complex) > 1]
+    if complex_runs := [variable for variable in runs if variable.is_complex] or matrices:
         return {variable.name: variable.samples() for variable in complex_runs}
     reals = {variable.name.lower(): variable for variable in arrays if not variable.is_complex}
     i, q = reals.get("i"), reals.get("q")
     if i and q and holds_iq(i.shape, True) and (i.shape, i.dtype) == (q.shape, q.dtype):
         rows = PlanarRows(i.columns[0], q.columns[0])
-        return {f"{i.name}, {q.name}": StoredSamples(rows, SampleFormat.of(i.dtype))}
+        return {f"{i.name}, {q.name}": [StoredSamples(rows, SampleFormat.of(i.dtype))]}
     if not arrays:
         raise InputError("has no array of samples outside cells; save the samples as a complex vector")
     largest = max(arrays, key=lambda variable: math.prod(variable.shape))  # to say why it is not IQ

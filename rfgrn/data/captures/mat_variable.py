@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfgrn.data.captures.arrays import is_planar
+from rfgrn.data.captures.arrays import channels_alternate, count_channels, is_planar
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import PlanarRows, Rows, StoredSamples
 from rfgrn.errors import InputError
@@ -36,14 +36,25 @@ class Variable:
     is_complex: bool
     columns: list[Rows]
 
-    def samples(self) -> StoredSamples:
-        """Raises InputError unless it is one run of IQ."""
+    def samples(self) -> list[StoredSamples]:
+        """Those of each channel. Raises InputError unless it holds IQ."""
         planar = is_planar(self.shape, np.dtype(complex) if self.is_complex else self.dtype)
-        columns = self.columns
+        count = count_channels(self.shape, self.is_complex)
         if not self.is_complex:
-            n = math.prod(self.shape) // 2
-            columns = [_Every(columns[0], n, *((part * n, 1) if planar else (part, 2))) for part in (0, 1)]
-        return StoredSamples(PlanarRows(*columns), SampleFormat.of(self.dtype))
+            channels = [self._split(self.columns[0], 2, alternate=not planar)]
+        elif count == 1:
+            channels = [self.columns]
+        else:
+            i, q = (
+                self._split(part, count, alternate=channels_alternate(self.shape)) for part in self.columns
+            )
+            channels = [[*pair] for pair in zip(i, q, strict=True)]
+        return [StoredSamples(PlanarRows(*pair), SampleFormat.of(self.dtype)) for pair in channels]
+
+    def _split(self, column: Rows, count: int, *, alternate: bool) -> list[Rows]:
+        """The `count` runs in a column, which alternate or follow one another."""
+        n = math.prod(self.shape) // count
+        return [_Every(column, n, *((run, count) if alternate else (run * n, 1))) for run in range(count)]
 
 
 @dataclass(frozen=True)

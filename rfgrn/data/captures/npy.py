@@ -4,8 +4,8 @@ from pathlib import Path
 
 from numpy.lib import format as npy_format
 
-from rfgrn.data.captures.arrays import samples_in_file
-from rfgrn.data.captures.recording import Recording, Segment
+from rfgrn.data.captures.arrays import as_segments, samples_in_file
+from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import Source
 
@@ -22,4 +22,4 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
         read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
         shape, fortran_order, dtype = read_header(file)
         samples = samples_in_file(Source(path), file.tell(), shape[::-1] if fortran_order else shape, dtype)
-    return [Recording(str(path), (Segment(samples),), None, f"NumPy, {dtype.name}", path)]
+    return [Recording(str(path), as_segments(samples), None, f"NumPy, {dtype.name}", path)]

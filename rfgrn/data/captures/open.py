@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rfgrn.data.captures.arrays import samples_in_memory
+from rfgrn.data.captures.arrays import as_segments, samples_in_memory
 from rfgrn.data.captures.audio import refuse_audio
 from rfgrn.data.captures.folders import capture_files, is_capture, resolve_base_name
 from rfgrn.data.captures.kinds import reader_of
 from rfgrn.data.captures.levels import levelled
-from rfgrn.data.captures.recording import Recording, Segment
+from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import parse_format
 from rfgrn.data.captures.tuning import check_tuning, with_given_tuning, with_named_tuning
 from rfgrn.data.formats.checks import naming
@@ -64,7 +64,8 @@ def from_array(
     Parameters
     ----------
     samples : array of shape (n,), complex, or of shape (n, 2) or (2, n), real
-        Integers are scaled as in a file of their type.
+        Integers are scaled as in a file of their type. A complex matrix of up to 8 long rows or columns
+        is that many channels.
     """
     check_tuning(rate_hz, centre_hz)
     try:
@@ -73,7 +74,7 @@ def from_array(
         raise InputError("samples: are not an array of numbers; give a complex vector") from error
     with naming("samples"):
         recording = Recording(
-            "samples", (Segment(samples_in_memory(array)),), None, f"array, {array.dtype.name}"
+            "samples", as_segments(samples_in_memory(array)), None, f"array, {array.dtype.name}"
         )
         return with_given_tuning(_screened(recording), rate_hz, centre_hz)
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from rfgrn.data.captures.audio import refuse_mono
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
 from rfgrn.data.captures.stored import ByteRuns
 from rfgrn.errors import InputError
@@ -87,6 +88,12 @@ class Evidence:
         """The components, of shape (n_blocks, n, 2)."""
         return sample_format.unpack(self._blocks.reshape(-1)).reshape(len(self._blocks), -1, 2)
 
+    def refuse_mono(self, sample_format: SampleFormat) -> None:
+        """Raise InputError if, in this format, the bytes are one real signal."""
+        if len(self._blocks):
+            with np.errstate(all="ignore"):  # misread floats overflow
+                refuse_mono(self._stored(sample_format).astype(float).view(complex)[..., 0])
+
     def advice(self) -> str:
         """The likely formats, and the option to pass."""
         if not len(self._blocks):
@@ -110,6 +117,8 @@ def settle_format(
         other files of a batch.
     """
     if given is None:
+        if declared is None or evidence.contradicts(declared):
+            evidence.refuse_mono(evidence.likely[0])  # or the advice would be to read audio as IQ
         if declared is None:
             raise InputError(f"{declarer} does not give the sample format; {evidence.advice()}")
         if evidence.contradicts(declared):

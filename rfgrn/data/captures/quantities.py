@@ -11,21 +11,22 @@ _POWERS = {"": 0, "k": 3, "m": 6, "g": 9}
 _QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)([kmg]?)(?:hz|sps|s/s|sa/s|s)?")
 
 
-def parse_hz(text: str) -> float:
+def parse_hz(text: str, *, signed: bool = False) -> float:
     """A positive rate or frequency in Hz, from "2.4M", "2M4", "250 kS/s", "433,92MHz", "2e6" or the like.
 
-    Letter case is ignored, so "m" is mega.
+    Letter case is ignored, so "m" is mega. A `signed` value, such as a centre frequency, may be 0 or less.
     """
     plain = re.sub(r"[\s_']", "", text).lower()
+    sign, plain = (-1, plain[1:]) if signed and plain.startswith("-") else (1, plain)
     if re.match(r"[1-9]\d{0,2},\d{3}[kmg]", plain):
         raise InputError(f"{text!r} has a comma that may mark thousands or decimals; use a point or no mark")
     grouped = re.match(r"[1-9]\d{0,2}(,\d{3})+(?![\d,])", plain)
     plain = plain.replace(",", "" if grouped else ".")
     found = _QUANTITY.fullmatch(re.sub(r"^(\d+)([kmg])(\d+)", r"\1.\3\2", plain))
     value = float(Decimal(found[1]).scaleb(_POWERS[found[2]])) if found else 0.0
-    if not 0 < value <= MAX_HZ:
+    if not found or value > MAX_HZ or not (value or signed):
         raise InputError(f"{text!r} is not a rate or frequency; write it like 2.4M, 250k or 48000")
-    return value
+    return sign * value
 
 
 def stated_hz(value: object) -> float | None:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from dataclasses import replace
 
+from rfgrn.data.captures.authorship import is_model_labelled
 from rfgrn.data.captures.recording import Annotation, Recording, Segment
 from rfgrn.data.captures.sigmf_meta import (
     MAX_ANNOTATIONS,
@@ -13,14 +14,6 @@ from rfgrn.data.captures.sigmf_meta import (
     number,
 )
 from rfgrn.errors import InputError
-
-MARK = "(model-labelled)"  # ends the core:generator of the annotations that rfgrn writes
-
-
-def is_model_labelled(annotation: Fields) -> bool:
-    """Whether rfgrn wrote it. Such a label is a guess, which must not be trained on as the user's."""
-    generator = field(annotation, "generator")
-    return isinstance(generator, str) and generator.startswith("rfgrn") and generator.endswith(MARK)
 
 
 def with_labels(recording: Recording, metadata: Metadata) -> Recording:

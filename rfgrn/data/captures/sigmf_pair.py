@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from rfgrn.data.captures import wav
+from rfgrn.data.captures import raw, wav
 from rfgrn.data.captures.beside import with_ending
+from rfgrn.data.captures.own_settings import has_own_settings, is_stale
 from rfgrn.data.captures.quantities import format_hz, stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
@@ -28,9 +29,22 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     metadata = read_metadata(meta_path)
     data_file = data_path(meta_path, metadata) if path == meta_path else path
     data = whole_file(data_file)
-    if wav.recognises(data_file, data.read(0, min(12, len(data))).tobytes()):
-        return [_described_wav(path, wav.read(data_file, given)[0], metadata)]
-    return [sigmf_recording(str(path), path, metadata, data, given)]
+    is_wav = wav.recognises(data_file, data.read(0, min(12, len(data))).tobytes())
+    is_own, stale = has_own_settings(metadata), is_stale(metadata, data_file)
+    if is_own and stale:
+        (bare,) = (wav if is_wav else raw).read(data_file, given)
+        recording = with_labels(replace(bare, name=str(path), path=path), metadata)
+    elif is_wav:
+        recording = _described_wav(path, wav.read(data_file, given)[0], metadata)
+    else:
+        recording = sigmf_recording(str(path), path, metadata, data, given)
+    notes = recording.notes
+    if stale:
+        outcome = "are not used; check any labels there" if is_own else "may be wrong, as may its labels"
+        notes += (f"the samples have changed since {meta_path.name} was written, so its settings {outcome}",)
+    elif is_own and not is_wav:
+        notes += (f"settings are from {meta_path.name}, which an earlier --annotate wrote",)
+    return [replace(recording, notes=notes)]
 
 
 def read_metadata(meta_path: Path) -> Metadata:

@@ -8,10 +8,17 @@ from rfgrn.data.captures.quantities import MAX_HZ, format_hz
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.errors import InputError
 
+MIN_RATE_HZ = 100  # less is a rate that lacks its prefix
+
 
 def check_tuning(rate_hz: object, centre_hz: object) -> None:
     if rate_hz is not None and not (isinstance(rate_hz, Real) and 0 < float(rate_hz) <= MAX_HZ):
         raise InputError(f"rate_hz is {rate_hz!r}; give a positive number of samples a second, such as 2.4e6")
+    if isinstance(rate_hz, Real) and (low := float(rate_hz)) < MIN_RATE_HZ:
+        raise InputError(
+            f"a rate of {low:g} samples a second is too low for radio; write {low:g}M ({low:g}e6) or "
+            f"{low:g}k, or give no rate for results in samples"
+        )
     if centre_hz is not None and not (isinstance(centre_hz, Real) and abs(float(centre_hz)) <= MAX_HZ):
         raise InputError(f"centre_hz is {centre_hz!r}; give a frequency in Hz, such as 433.92e6")
 
@@ -35,12 +42,15 @@ def with_given_tuning(recording: Recording, rate_hz: float | None, centre_hz: fl
 
 def with_named_tuning(recording: Recording) -> Recording:
     """Fill in what is still unknown from the file's name, with a note."""
-    rate_hz, centre_hz = tuning_in_name(recording.path.name if recording.path else "")
+    rate_hz, centre_hz, doubt = tuning_in_name(recording.path.name if recording.path else "")
+    untuned = all(segment.centre_hz is None for segment in recording.segments)
+    if doubt and (untuned or recording.sample_rate_hz is None):
+        note = f"nothing is taken from the file's name, where {doubt}; write it like x_fc433.92M_fs2.4M"
+        return replace(recording, notes=(*recording.notes, note))
     taken = []
     if rate_hz and recording.sample_rate_hz is None:
         recording = replace(recording, sample_rate_hz=rate_hz)
         taken.append(f"rate {format_hz(rate_hz, 'S/s')}")
-    untuned = all(segment.centre_hz is None for segment in recording.segments)
     if centre_hz and untuned and centre_hz != recording.sample_rate_hz:  # "48kHz" may name the rate
         recording = replace(recording, segments=_centred(recording.segments, centre_hz))
         taken.append(f"centre {format_hz(centre_hz)}")

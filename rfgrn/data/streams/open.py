@@ -48,6 +48,7 @@ class Stream:
             path = Path(folder, "head")
             path.write_bytes(head[:_BYTES_JUDGED])
             evidence = Evidence(whole_file(path))
+            evidence.refuse_mono(self.sample_format)
             if not self.assumed:
                 return settle_format(evidence, None, "", self.sample_format)[1]
             if kinds.reader_of(path) is not raw:

@@ -1,10 +1,12 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import sigmf
+import soundfile
 
 from rfgrn.data.captures.annotate import write_annotations
 from rfgrn.data.captures.open import capture_files, from_array, open_recordings
@@ -51,6 +53,8 @@ def test_a_rerun_replaces_our_annotations_and_keeps_everything_else(iq, write_si
     original = json.loads(path.read_bytes())
     annotate(path, "BPSK")
     _, document = annotate(path)
+    generator = document["annotations"][0].pop("core:generator")
+    assert re.fullmatch(r"rfgrn 1\.0 #\w{8} \(model-labelled\)", generator)
     assert document["annotations"].pop(0) == {
         "core:sample_start": 2060,
         "core:sample_count": 100,
@@ -58,7 +62,6 @@ def test_a_rerun_replaces_our_annotations_and_keeps_everything_else(iq, write_si
         "core:freq_upper_edge": 2e6 + 200,
         "core:label": "QPSK",
         "core:comment": "confidence 0.9",
-        "core:generator": "rfgrn 1.0 (model-labelled)",
     }
     assert document == original and path.stat().st_mode & 0o777 == 0o640
     assert open_recordings(path)[0].segments[1].annotations == (Annotation(1000, 2000, "é"),)
@@ -98,3 +101,79 @@ def test_what_sigmf_cannot_describe_is_refused(iq, encode, wav_bytes):
     for recording in (from_array(iq), *(open_recordings(name)[0] for name in ("a.npy", "b.sigmf", "c.wav"))):
         with pytest.raises(InputError, match="cannot be annotated"):
             write_annotations(recording, [], generator="rfgrn")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"core:label": "mine"},
+        {"core:comment": "checked"},
+        {"core:sample_count": 90},
+        {"x:note": 1},
+        {"core:generator": "me"},
+    ],
+)
+def test_an_edited_annotation_is_the_users_and_gets_no_duplicate(edit, iq):
+    iq.tofile("a_250k.cf32")
+    path, document = annotate("a_250k.cf32")
+    document["annotations"][0] |= edit
+    path.write_text(json.dumps(document))
+    assert annotate("a_250k.cf32", "BPSK")[1] == document
+    (mark,) = open_recordings("a_250k.cf32")[0].segments[0].annotations
+    assert mark.label == edit.get("core:label", "QPSK")
+
+
+def test_an_edit_stays_on_its_signal_when_the_rate_is_corrected_and_hides_no_other(iq):
+    iq.tofile("a.cf32")
+    path, _ = annotate("a.cf32", rate_hz=1e6)
+    path.write_text(path.read_text().replace("QPSK", "mine"))
+    (recording,) = open_recordings("a.cf32", rate_hz=250e3, centre_hz=433e6)
+    found = [(recording.segments[0], Box(11, 112, offset, 0.2), "BPSK", "") for offset in (0.11, -0.3)]
+    write_annotations(recording, found, generator="rfgrn")
+    mine, other = json.loads(path.read_bytes())["annotations"]
+    assert mine["core:label"] == "mine" and other["core:freq_upper_edge"] < 433e6
+    assert open_recordings("a.cf32")[0].segments[0].annotations[0].band == pytest.approx((0, 0.2))
+
+
+def test_saving_in_another_program_is_no_edit(iq):
+    iq.tofile("a_433M_250k.cf32")
+    path, document = annotate("a_433M_250k.cf32")
+    path.write_text(re.sub(r"(\d)\.0\b(?! #)", r"\1", json.dumps(document, sort_keys=True)))
+    assert open_recordings(path)[0].segments[0].annotations == ()
+    assert annotate(path, rate_hz=1e6)[1]["global"]["core:sample_rate"] == 1e6
+
+
+@pytest.mark.parametrize("first", [{}, {"rate_hz": 1e6, "centre_hz": 1e8}])
+@pytest.mark.parametrize("name", ["a.cs16", "a.wav"])
+def test_a_later_run_corrects_the_settings_that_we_wrote(name, first, iq, encode, wav_bytes):
+    data = encode(iq, "<i2")
+    Path(name).write_bytes(wav_bytes((b"data", data)) if name == "a.wav" else data)
+    annotate(name, **first)
+    _, document = annotate(name, rate_hz=250e3, centre_hz=433e6)
+    sigmf.validate.validate(document)
+    (recording,) = open_recordings(name)
+    assert summary(recording)[:2] == (250e3, 433e6) and np.array_equal(recording.segments[0].samples[:], iq)
+    assert document["annotations"][0]["core:freq_upper_edge"] == pytest.approx(433.05e6)
+
+
+def test_settings_that_the_user_edited_are_kept(iq):
+    iq.tofile("a.cf32")
+    path, document = annotate("a.cf32", rate_hz=1e6)
+    document["global"]["core:sample_rate"] = 2e6
+    path.write_text(json.dumps(document))
+    assert annotate("a.cf32", rate_hz=3e6)[1]["global"] == document["global"]
+
+
+def test_our_settings_lapse_when_the_file_is_recorded_again(iq):
+    pairs = iq.view("f4").reshape(-1, 2)
+    soundfile.write("a.wav", pairs, 250_000, "FLOAT")
+    iq.tofile("b.cf32")
+    annotate("a.wav", centre_hz=1e8)
+    annotate("b.cf32", rate_hz=1e6)
+    soundfile.write("a.wav", pairs, 1_000_000, "PCM_16")
+    (-iq).tofile("b.cf32")
+    (wav,), (raw,) = map(open_recordings, ("a.wav", "b.cf32"))
+    assert summary(wav)[:2] == (1e6, None) and raw.sample_rate_hz is None and "changed" in raw.notes[-1]
+    header = annotate("a.wav")[1]["global"]
+    assert (header["core:sample_rate"], header["core:datatype"]) == (1e6, "ci16_le")
+    assert open_recordings("a.wav")[0].notes == ()

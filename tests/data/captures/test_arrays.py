@@ -91,3 +91,17 @@ def test_doubles_that_matlab_stored_as_bytes_keep_their_values(samples_of):
     data[144] = 6  # the array's class: double
     Path("a.mat").write_bytes(data)
     assert np.array_equal(samples_of("a.mat"), values @ [1, 1j])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_few_long_complex_rows_or_columns_are_channels(axis, order, iq, write_mat73):
+    antennas = [iq, 1j * iq, iq[::-1]]
+    array = np.asarray(np.stack(antennas, axis), order=order)
+    np.save("a.npy", array)
+    savemat("b.mat", {"x": array})
+    write_mat73(Path("c.mat"), x=array)
+    for recording in (from_array(array), *(open_recordings(path)[0] for path in sorted(Path().iterdir()))):
+        assert [segment.channel for segment in recording.segments] == [0, 1, 2]
+        for segment, expected in zip(recording.segments, antennas, strict=True):
+            assert np.array_equal(segment.samples[7:], expected[7:])

@@ -69,6 +69,8 @@ def sound(seed):
     [
         ("mono.wav", [sound(0)]),
         ("copy.wav", [sound(0), sound(0)]),
+        ("panned.wav", [sound(0), 0.4 * sound(0)]),
+        ("inverted.wav", [0.2 * sound(0) + 0.1, -sound(0)]),
         ("left.wav", [sound(0), 0 * sound(0)]),
         ("stereo.wav", [sound(0), sound(0) + 0.5 * sound(1)]),
         ("SDRSharp_20240131_120000Z_1000Hz_AF.wav", [sound(0), sound(1)]),
@@ -80,7 +82,7 @@ def test_audio_is_refused_as_such(name, channels, refusal):
     assert "audio" in refusal(name) and "record the receiver's IQ" in refusal(name, format="cs16")
 
 
-@pytest.mark.parametrize("axis", [1, 1 + 1j, 1j])
+@pytest.mark.parametrize("axis", [1, 1 + 1j, 1j, 1 - 0.4j])
 def test_a_real_baseband_is_iq_but_sound_is_not(axis):
     bits = np.repeat(np.random.default_rng(0).choice([-1.0, 1.0], 1200), 8)
     for baseband in (bits, bits + 1, 1 + sound(0)):
@@ -94,3 +96,22 @@ def test_noisy_bpsk_at_0_hz_in_a_wav_file_is_iq(samples_of):
     bits = np.repeat(rng.choice([-0.5, 0.5], 1200), 8)
     soundfile.write("a.wav", np.transpose([bits, 0 * bits]) + rng.normal(0, 0.01, (9600, 2)), 48000)
     np.testing.assert_allclose(samples_of("a.wav"), bits, atol=0.1)
+
+
+@pytest.mark.parametrize("format", [None, "cs16"])
+@pytest.mark.parametrize("seed", range(3))
+def test_raw_mono_audio_is_refused_and_never_advised_as_iq(format, seed, refusal):
+    hiss = np.random.default_rng(seed).normal(0, 0.02 * seed, 9600)
+    (8000 * (sound(seed) + hiss)).astype("<i2").tofile("demod.raw")
+    message = refusal("demod.raw", format=format)
+    assert "mono audio" in message and "--format" not in message
+
+
+def test_iq_of_any_width_offset_and_axis_is_not_taken_for_mono():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        hold, length = rng.choice([1, 2, 8, 64]), rng.choice([300, 3000])
+        bits = np.repeat(rng.choice([-1.0, 1.0], length), hold)[:length]
+        turns = rng.random() + rng.choice([0, 1e-4, 1e-2, 0.5]) * rng.normal() * np.arange(length)
+        iq = bits * np.exp(2j * np.pi * turns) + rng.normal(0, 0.03, 2 * length).view(complex)
+        assert len(from_array(iq).segments[0].samples) == length
