@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.data.captures.recording import Annotation, Recording
+from rfgrn.data.captures.recording import Annotation, Recording, Segment
+from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection import find_signals, measure_box
+from rfgrn.radio.detection.search import SHORTEST
 from rfgrn.radio.samples import Samples
 
 MOST_TRANSMISSIONS = 32  # of one class in one recording
-_SHORTEST = 64  # samples
 _WEAKEST_DB = 0.0  # anything weaker is as likely a wrong label as a signal
 _KIN_POWER_DB = 10.0  # under the leader's
 _KIN_BANDWIDTH = 2.5  # times the leader's, either way
@@ -28,12 +29,20 @@ class Transmission(NamedTuple):
     box: Box
 
 
+def signals_in(recording: Recording) -> list[tuple[Segment, list[Box]]]:
+    """What `find_signals` finds in each segment. Its errors are given the recording's name."""
+    try:
+        return [(segment, find_signals(segment.samples)) for segment in recording.segments]
+    except InputError as error:
+        raise InputError(f"{recording.name}: {error}") from error
+
+
 def marked_classes(recording: Recording) -> dict[str, list[tuple[Samples, Annotation]]]:
     """The annotations that name a class and are long enough to measure, by label."""
     marks = defaultdict(list)
     for segment in recording.segments:
         for mark in segment.annotations:
-            if mark.label.strip().lower() not in ("", "unknown") and mark.stop - mark.start >= _SHORTEST:
+            if mark.label.strip().lower() not in ("", "unknown") and mark.stop - mark.start >= SHORTEST:
                 marks[mark.label.strip()].append((segment.samples, mark))
     return marks
 
@@ -51,8 +60,8 @@ def prominent(recording: Recording, label: str) -> Iterator[Transmission]:
     """The signals that a recording was plainly made of: its strongest, and those like it."""
     found = [
         Transmission(label, segment.samples, box)
-        for segment in recording.segments
-        for box in find_signals(segment.samples)
+        for segment, boxes in signals_in(recording)
+        for box in boxes
         if box.snr_db >= _WEAKEST_DB
     ]
     if found:

@@ -60,7 +60,7 @@ def score_stream(
 
 
 def results_of(stream: Stream, namer: Namer) -> Iterator[Result]:
-    """What `score_stream` yields. If the source fails, that is raised after the last result."""
+    """What `score_stream` yields. If the source or a scan fails, that is raised after the last result."""
     feed, scanner = stream.feed, _Scanner(stream, namer)
     told: tuple[str, ...] | None = None
     signals: list[Signal] = []
@@ -78,10 +78,18 @@ def results_of(stream: Stream, namer: Namer) -> Iterator[Result]:
         raise InputError(f"{stream.name}: reading failed ({feed.error}); check the source") from feed.error
     if not feed.position:
         raise InputError(f"{stream.name}: no samples arrived; check that the source is running")
+    if scanner.failure:
+        raise InputError(f"{stream.name}: {scanner.failure}")
 
 
 class _Scanner:
-    """The window, and what is known of the stream so far."""
+    """The window, and what is known of the stream so far.
+
+    Attributes
+    ----------
+    failure : str
+        How many samples could not be scanned, and the latest cause; empty if all could.
+    """
 
     def __init__(self, stream: Stream, namer: Namer) -> None:
         self._stream, self._namer = stream, namer
@@ -92,6 +100,7 @@ class _Scanner:
         self._health = Health()
         self._faults: dict[str, str] = {}
         self._notes: tuple[str, ...] = ()
+        self._unscanned, self.failure = 0, ""
 
     def scan(self, piece: Piece) -> list[Signal]:
         """Add a piece to the window, and return the signals that are now due."""
@@ -103,12 +112,24 @@ class _Scanner:
         samples, first = StoredSamples(rows, sample_format), self._end - len(rows)
         if is_first or first == 0:  # again as more arrives: the first piece may be too short to tell
             self._notes = stream.check_format(self._window)
+        open_from = max(self._seams.open_from, first)
+        try:
+            return self._due(samples, first, closes=piece.closes)
+        except Exception as error:  # the window is given up, since it would fail again with more in it
+            self._window, self._seams = b"", Seams()
+            self._unscanned += self._end - open_from
+            cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            self.failure = f"{self._unscanned:,} samples could not be scanned and were dropped ({cause})"
+            return []
 
+    def _due(self, samples: StoredSamples, first: int, *, closes: bool) -> list[Signal]:
+        """Scan the window, whose first sample is `first`, and trim it to what is still open."""
+        stream = self._stream
         pace = max(stream.feed.pace, stream.sample_rate_hz or 0)
         due = self._seams.ready(
             [_moved(box, first) for box in find_signals(samples)],
             range(first, self._end),
-            guard=0 if piece.closes else min(int(GUARD_S * pace), MOST_GUARD),
+            guard=0 if closes else min(int(GUARD_S * pace), MOST_GUARD),
             period=min(int(PERIOD_S * pace), self.most),
         )
         namings = self._namer(samples, [_moved(box, -first) for box, _ in due])
@@ -130,6 +151,8 @@ class _Scanner:
             warnings.append(
                 f"scoring fell behind, and {feed.overflowed:,} samples were dropped; try a lower rate"
             )
+        if self.failure:
+            warnings.append(self.failure)
         if feed.held_up and rate_hz is None:
             notes += (
                 "the source was made to wait; if it is a receiver, give --rate to have its losses counted",
@@ -143,7 +166,7 @@ class _Scanner:
             format=f"raw IQ, {stream.sample_format.name}",
             n_samples=length,
             duration_s=length / rate_hz if rate_hz else None,
-            dropped_samples=feed.skipped + feed.overflowed,
+            dropped_samples=feed.skipped + feed.overflowed + self._unscanned,
             health=(self._health,),
             warnings=tuple(warnings),
             notes=notes,

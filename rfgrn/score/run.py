@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from rfgrn.data.captures.open import from_array, open_recordings
 from rfgrn.data.captures.recording import Recording
+from rfgrn.data.transmissions import signals_in
 from rfgrn.errors import InputError
-from rfgrn.radio.detection import find_signals
 from rfgrn.radio.health import check_health
 from rfgrn.score.channels import channels
 from rfgrn.score.namer import Namer, load_namer
@@ -71,7 +71,7 @@ def score_recordings(
 def score_recording(recording: Recording, namer: Namer) -> Result:
     """The result for an open recording. `namer` is called last, so its model may still be loading."""
     rate_hz, runs = recording.sample_rate_hz, channels(recording)
-    found = [(segment, find_signals(segment.samples)) for segment in recording.segments]
+    found = signals_in(recording)
     health = tuple(map(check_health, runs))
     signals = [
         described(

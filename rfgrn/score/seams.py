@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rfgrn.radio.box import Box
+from rfgrn.radio.detection.bands import wrap
 
 _WIDTH_RATIO = 8  # two scans of one signal differ in bandwidth by less
 _EDGE_CYCLES = 64  # of its bandwidth: how far the end of a box can move from one scan to the next
@@ -70,7 +71,7 @@ def _same_signal(box: Box, other: Box) -> bool:
     if min(box.stop, other.stop) <= max(box.start, other.start):
         return False
     narrow, wide = sorted([box.bandwidth, other.bandwidth])
-    apart = abs((box.offset - other.offset + 0.5) % 1 - 0.5)
+    apart = abs(wrap(box.offset - other.offset))
     shorter = min(box.stop - box.start, other.stop - other.start)
     coincide = abs(box.start - other.start) + abs(box.stop - other.stop) < shorter / 4
     lines = wide * shorter < _EDGE_CYCLES  # a bare carrier is as wide as its scan is short

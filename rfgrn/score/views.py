@@ -6,6 +6,7 @@ import numpy as np
 
 from rfgrn.data.captures.recording import Recording
 from rfgrn.radio.box import Box
+from rfgrn.radio.detection.bands import wrap
 from rfgrn.radio.detection.spectra import mean_spectrum
 from rfgrn.radio.samples import Samples
 from rfgrn.radio.tuning import tune, usual_step
@@ -65,6 +66,7 @@ def view(recording: Recording, boxed: list[Signal], close: list[Signal]) -> View
     waterfalls = [
         waterfall(channel, [signal.box for signal in boxed if signal.channel == number])
         for number, channel in enumerate(samples[:_MOST_CHANNELS])
+        if len(channel) > 1  # one sample has no spectrum
     ]
     return Views(waterfalls, [close_up(samples[signal.channel], signal) for signal in close])
 
@@ -83,7 +85,7 @@ def waterfall(samples: Samples, boxes: list[Box]) -> np.ndarray:
     frequency = (np.arange(size) - size // 2) / size
     for box in boxes:
         if span < stride and box.stop - box.start < 3 * stride:
-            rows = np.abs((frequency - box.offset + 0.5) % 1 - 0.5) <= box.bandwidth / 2 + 1 / size
+            rows = np.abs(np.vectorize(wrap)(frequency - box.offset)) <= box.bandwidth / 2 + 1 / size
             start = min(box.start, length - size)
             burst = _spectrum(samples, start, max(box.stop, start + size), size, 4 * span)
             power[rows, int(box.start / stride) : int((box.stop - 1) / stride) + 1] = burst[rows, None]

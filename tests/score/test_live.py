@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 
 import rfgrn
+from rfgrn.cli.score_outputs import Outputs
 from rfgrn.data.captures.sample_format import FORMATS
 from rfgrn.data.streams import feed
 from rfgrn.data.streams.blocks import Block
 from rfgrn.data.streams.feed import Feed, Piece
 from rfgrn.data.streams.open import Stream
+from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection import find_signals
 from rfgrn.score import live
@@ -172,3 +174,37 @@ def test_a_signal_ends_the_command_cleanly_with_all_that_had_arrived(make, numbe
     else:
         assert "read as cu8" in out and out.endswith("2 signals in 1.2 s; 0 samples dropped\n")
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize("error", [InputError("too many signals"), IndexError("a fault")])
+@pytest.mark.parametrize("step", ["finding", "naming"])
+def test_a_piece_that_cannot_be_scanned_is_counted_and_the_stream_goes_on(
+    step, error, make, monkeypatch, capsys
+):
+    def second_fails(function):
+        calls = []
+
+        def failing(*arguments):
+            calls.append(None)
+            if len(calls) == 2:
+                raise error
+            return function(*arguments)
+
+        return failing
+
+    if step == "finding":
+        monkeypatch.setattr(live, "find_signals", second_fails(find_signals))
+    namer = second_fails(make.any_name) if step == "naming" else make.any_name
+    data = make.cu8(make.scene([(at, 10_000, 0.2) for at in (10_000, 60_000, 110_000)], 150_000))
+    outputs = Outputs(as_json=False, as_table=True)
+    outputs.follow("test", live.results_of(stream_of(Scripted(data, [50_000, 100_000]), 20_000), namer))
+    out, err = capsys.readouterr()
+    assert "2 signals in 7.5 s; 60,000 samples dropped" in out and out.count("could not be scanned") == 1
+    assert outputs.failed and err.startswith("rfgrn: test: 60,000 samples") and str(error) in err
+
+
+@pytest.mark.parametrize("format", [None, "cs16"])
+def test_piped_mono_audio_is_refused(format):
+    audio = np.convolve(np.random.default_rng(0).normal(0, 500, 30_000), np.hanning(12)).astype("<i2")
+    with pytest.raises(InputError, match="mono audio"):
+        list(rfgrn.score_stream(io.BytesIO(audio.tobytes()), format=format))
