@@ -33,10 +33,7 @@ def capture_facts(recording: Recording) -> list[tuple[str, object]]:
         ("Rate", format_hz(rate_hz, "S/s") if rate_hz else "unknown; give it with --rate"),
         ("Centre", _listed([format_hz(centre) for centre in centres]) or "unknown"),
         ("Labels", _listed([f"{label} ({count:,})" for label, count in labels.most_common()])),
-        (
-            "Lost",
-            recording.dropped_samples and f"{counted(recording.dropped_samples, 'sample')}, by its headers",
-        ),
+        ("Lost", _losses(recording, health)),
         ("Health", _figures(health)),
         *(("Warning", warning) for warning in health.warnings()),
         *(("Note", note) for note in recording.notes),
@@ -49,6 +46,14 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:_MAX_LISTED]) + more
 
 
+def _losses(recording: Recording, health: Health) -> str:
+    declared = counted(recording.dropped_samples, "sample") if recording.dropped_samples else "none"
+    return (
+        f"{declared} by its headers, {health.dropped or 'none'} seen as runs of equal samples; "
+        "other gaps leave no trace"
+    )
+
+
 def _figures(health: Health) -> str:
     dc = f"DC {health.dc_db:.0f} dB" if math.isfinite(health.dc_db) else "no DC"
     imbalance = (
@@ -57,4 +62,4 @@ def _figures(health: Health) -> str:
     if math.isnan(health.gain_imbalance_db):
         imbalance = "IQ imbalance not measurable"
     part = "" if health.examined == health.total else f" (in {health.examined:,} evenly spread samples)"
-    return f"{health.clipped:.2%} clipped, {dc}, {imbalance}, {health.dropped:,} dropped{part}"
+    return f"{health.clipped:.2%} clipped, {dc}, {imbalance}{part}"

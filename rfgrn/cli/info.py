@@ -1,12 +1,16 @@
 """``rfgrn info``."""
 
+import os
 from pathlib import Path
 
 import click
 
 from rfgrn.cli import options
 from rfgrn.errors import InputError
+from rfgrn.grn.shipped import model_path
 from rfgrn.report.readable import printable
+
+_MOST_BYTES_TRIED = 2**27  # of class folders, whose signals must all be found
 
 
 @click.command()
@@ -14,11 +18,12 @@ from rfgrn.report.readable import printable
 @options.sample_format
 @options.rate
 def info(path: Path, format: str | None, rate_hz: float | None) -> None:
-    """Describe a data set, a model, a capture or a folder of captures."""
+    """Describe a data set, a model (or `shipped`), a capture or a folder of captures."""
+    path = path if os.path.lexists(path) else model_path(path)
     if _is_safetensors(path):
         _show(_model_facts(path))
     elif not _is_capture(path, format):
-        _show(_data_facts(path))
+        _show(_data_facts(path, format, rate_hz))
     elif path.is_dir():
         _show_folder(path, format, rate_hz)
     else:
@@ -53,8 +58,25 @@ def _show_folder(folder: Path, format: str | None, rate_hz: float | None) -> Non
         except InputError as error:
             _show([("Not read", error)])
             failed += 1
+    if any(path.parent != folder for path in paths):
+        click.echo()
+        _show(_training_facts(folder, paths, format, rate_hz))
     if failed:
         raise InputError(f"{folder}: {failed:,} of {len(paths):,} captures were not read; see why above")
+
+
+def _training_facts(
+    folder: Path, paths: list[Path], format: str | None, rate_hz: float | None
+) -> list[tuple[str, object]]:
+    """What `rfgrn train` would take from a folder of class folders, unless that is slow to find out."""
+    from rfgrn.data.captures.folders import stored_bytes
+
+    if sum(map(stored_bytes, paths)) > _MOST_BYTES_TRIED:
+        return [("Training", f"not tried on over {_MOST_BYTES_TRIED >> 20} MiB of captures")]
+    try:
+        return [("Training", "would take this from them"), *_data_facts(folder, format, rate_hz)]
+    except InputError as error:
+        return [("Training", error)]
 
 
 def _show_capture(path: Path, format: str | None, rate_hz: float | None) -> None:
@@ -75,13 +97,13 @@ def _is_safetensors(path: Path) -> bool:
         return file.read(10)[4:] == b'\0\0\0\0{"'
 
 
-def _data_facts(path: Path) -> list[tuple[str, object]]:
+def _data_facts(path: Path, format: str | None, rate_hz: float | None) -> list[tuple[str, object]]:
     import numpy as np
 
     from rfgrn.data.images import describe_image
     from rfgrn.data.load import load_dataset
 
-    data = load_dataset(path)
+    data = load_dataset(path, format=format, rate_hz=rate_hz)
     counts = zip(data.classes, np.bincount(data.y), strict=True)
     examples = ("Frames", f"{len(data):,} of {data.x.shape[2]:,} samples")
     if len(data.x.shape) == 4:

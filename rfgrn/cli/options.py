@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from rfgrn.cli import overwriting
 from rfgrn.errors import InputError
 from rfgrn.grn.recipe import RECIPES
 
@@ -16,6 +17,7 @@ PATH = click.Path(path_type=Path)
 OUT_FILE = click.Path(path_type=Path, dir_okay=False)
 RECIPE = click.Choice(list(RECIPES), case_sensitive=False)
 
+_WRITTEN: dict[str | None, overwriting.Kind] = {"train": overwriting.MODEL, "generate": overwriting.DATA_SET}
 _SEED: dict[str, Any] = {"type": click.IntRange(0, 2**63 - 1), "default": 0, "metavar": "N"}
 seed = click.option("--seed", help="Fixes every random choice but the split.", **_SEED)
 split_seed = click.option(
@@ -33,8 +35,10 @@ def _hertz(context: click.Context, parameter: click.Parameter, text: str | None)
     if text is None:
         return None
     from rfgrn.data.captures.quantities import parse_hz
+    from rfgrn.data.captures.tuning import check_tuning
 
-    return parse_hz(text)
+    check_tuning(rate_hz := parse_hz(text), None)
+    return rate_hz
 
 
 sample_format = click.option("--format", help="The sample format of raw captures, such as cu8 or cf32.")
@@ -69,13 +73,29 @@ def check_exclusive(reason: str, first: Mapping[str, object], second: Mapping[st
         raise InputError(f"{given[0]} and {given[1]} do not go together, since {reason}; leave one out")
 
 
-def check_output(out: Path, *inputs: Path) -> None:
-    """Find out before a long job that its result can be written, and that it would not replace an input."""
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out}: is also an input; give --out another name")
+def check_output(
+    out: Path, *inputs: Path, kind: overwriting.Kind | None = None, option: str = "--out"
+) -> None:
+    """Find out before a long job that its result can be written, and that nothing would be lost by it.
+
+    Every `PATH` that the running command was given is an input, beside `inputs`. `kind` is by default what
+    that command's --out holds: a model, a data set, or the page in a report's folder.
+    """
+    context, out = click.get_current_context(), out.expanduser()
+    given = {
+        param.name: context.params[param.name or ""] for param in context.command.params if param.type is PATH
+    }
+    single = [path.expanduser() for path in (*inputs, *given.values()) if isinstance(path, Path)]
+    compared = [path.expanduser() for paths in given.values() if isinstance(paths, tuple) for path in paths]
+    kind = kind or _WRITTEN.get(context.command.name)
+    overwriting.check_file(out, kind or overwriting.PAGE, single + compared, option)
+    if kind is None:  # a sweep of given models writes none, so they may lie in its folder
+        overwriting.check_report(out, single, option)
     try:
         tempfile.TemporaryFile(
             dir=next(folder for folder in out.resolve().parents if folder.exists())
         ).close()
     except OSError as error:
-        raise InputError(f"{out}: cannot be written ({error.strerror}); give --out another place") from error
+        raise InputError(
+            f"{out}: cannot be written ({error.strerror}); give {option} another place"
+        ) from error

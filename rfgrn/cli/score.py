@@ -51,7 +51,7 @@ def score(
         from rfgrn.data.captures.quantities import parse_hz
         from rfgrn.data.streams.open import is_stream
 
-    opening["centre_hz"] = None if centre is None else parse_hz(centre)
+    opening["centre_hz"] = None if centre is None else parse_hz(centre, signed=True)
     live = any(map(is_stream, paths))
     if live and len(paths) > 1:
         raise InputError("a stream is scored on its own; give the other paths in another command")
@@ -59,7 +59,7 @@ def score(
         raise InputError("--html and --annotate need the samples again; record the stream and score the file")
     if duration_s is not None and not live:
         raise InputError("--duration is for streams; leave it out")
-    inputs = [*map(Path, paths), *filter(None, [model])]
+    inputs = [*map(Path, paths)]
     click.get_current_context().call_on_close(partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     with open_outputs(as_json=as_json, csv=csv, html=html, inputs=inputs) as outputs:

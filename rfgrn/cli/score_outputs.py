@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rfgrn.cli import options, overwriting
 from rfgrn.data.captures.recording import Recording
+from rfgrn.data.streams.open import is_stream
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 from rfgrn.report import signal_csv, signal_table
@@ -20,8 +22,6 @@ from rfgrn.score.results import Result
 
 if TYPE_CHECKING:
     from rfgrn.report.capture_page import CapturePage
-
-_SUFFIXES = {"--csv": (".csv",), "--html": (".html", ".htm")}
 
 
 @dataclass
@@ -65,8 +65,10 @@ class Outputs:
                 )
                 self._print(signal_table.rows(result, first=count + 1))
                 last, count = result, count + len(result.signals)
-        except InputError as error:
-            self.fail(name, error)  # what was found before the source failed is kept
+        except OSError:  # an output's, such as a closed pipe
+            raise
+        except Exception as error:
+            self.fail(name, error)  # what was found until then is kept
         if last:
             self._print([f"  {signal_table.tally(last, count)}; {last.dropped_samples:,} samples dropped"])
 
@@ -78,7 +80,8 @@ class Outputs:
         """Say in one line why a capture could not be scored."""
         cause = str(error)
         if not isinstance(error, InputError):
-            cause = f"{name}: failed ({type(error).__name__}: {error}); check it with `rfgrn info`"
+            remedy = "record it and score the file" if is_stream(name) else "check it with `rfgrn info`"
+            cause = f"{name}: failed ({type(error).__name__}: {error}); {remedy}"
         self.failed = True
         self.tell(cause)
         if self.as_json and name != self.latest:  # a capture that has its line gets no second one
@@ -106,6 +109,8 @@ def open_outputs(
     prints_csv = csv == Path("-")
     if prints_csv and as_json:
         raise InputError("--json and --csv - would both print; give --csv a file")
+    if html == Path("-"):
+        raise InputError("a page cannot be printed; give --html a name ending in .html")
     if csv and html and csv.resolve() == html.resolve():
         raise InputError(f"{csv}: is given to both --csv and --html; give each its own file")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -114,12 +119,17 @@ def open_outputs(
         )  # a name may hold what the terminal's code page lacks
     outputs = Outputs(as_json, as_table=not as_json and not prints_csv)
     with ExitStack() as files:
+
+        def writer(out: Path, kind: overwriting.Kind, option: str) -> Callable[[bytes], object]:
+            options.check_output(out, *inputs, kind=kind, option=option)
+            return files.enter_context(atomic_write(out)).write
+
         if csv:
-            write = _echo if prints_csv else _writer(files, csv, "--csv", inputs)
+            write = _echo if prints_csv else writer(csv, overwriting.SIGNALS, "--csv")
             write(signal_csv.HEADER.encode())
             outputs.write_csv = write
         if html:
-            write_page = _writer(files, html, "--html", inputs)
+            write_page = writer(html, overwriting.PAGE, "--html")
             from rfgrn.report.capture_page import CapturePage
 
             outputs.page = CapturePage()
@@ -128,26 +138,6 @@ def open_outputs(
             raise click.exceptions.Exit(1)  # nothing was scored, so earlier reports stay as they are
         if outputs.page:
             write_page(outputs.page.html().encode())
-
-
-def _writer(files: ExitStack, out: Path, option: str, inputs: list[Path]) -> Callable[[bytes], object]:
-    """A capture has files that the command does not name, so nothing of another kind is ever replaced."""
-    out, suffixes = out.expanduser(), _SUFFIXES[option]
-    if out.exists():
-        if any(path.exists() and out.samefile(path) for path in inputs):
-            raise InputError(f"{out}: is also an input; give {option} another name")
-        if not out.is_file() or (out.stat().st_size and out.resolve().suffix.lower() not in suffixes):
-            raise InputError(
-                f"{out}: exists and may be a capture; give {option} a name ending in {suffixes[0]}"
-            )
-    elif option == "--html" and out == Path("-"):
-        raise InputError("a page cannot be printed; give --html a name ending in .html")
-    try:
-        return files.enter_context(atomic_write(out)).write
-    except OSError as error:
-        raise InputError(
-            f"{out}: cannot be written ({error.strerror}); give {option} another place"
-        ) from error
 
 
 def _echo(data: bytes) -> None:

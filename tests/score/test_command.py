@@ -10,7 +10,8 @@ import pytest
 import sigmf
 
 import rfgrn
-from rfgrn.score import run
+from rfgrn.data import transmissions
+from rfgrn.radio.detection import search
 
 NAME = "a_433.92M_1000k.cu8"
 
@@ -67,9 +68,36 @@ def test_a_report_is_not_replaced_when_nothing_could_be_scored(score):
 
 
 def test_an_unforeseen_fault_does_not_stop_a_batch_either(score, monkeypatch):
-    monkeypatch.setattr(run, "find_signals", lambda samples: 1 / 0)
+    monkeypatch.setattr(transmissions, "find_signals", lambda samples: 1 / 0)
     status, _, err = score(NAME, NAME)
     assert status == 1 and err.count("ZeroDivisionError") == 2
+
+
+def test_a_capture_past_the_finders_limit_is_named(score, monkeypatch):
+    monkeypatch.setattr(search, "MAX_SIGNALS", 1)
+    assert score(NAME)[2].startswith(f"rfgrn: {NAME}: the capture holds more than 1 signals")
+
+
+@pytest.mark.parametrize(("text", "centre_hz"), [("0", 0), ("-1.5k", -1500)])
+def test_the_centre_may_be_whatever_python_takes(score, text, centre_hz):
+    assert lines_of(score(NAME, "--json", "--centre", text)[1])[0]["centre_hz"] == centre_hz
+
+
+def test_captures_of_a_few_samples_get_a_page(score, two_bursts):
+    for length in (1, 2, 3):
+        two_bursts[:length].tofile(f"{length}.cf32")
+    status, _, err = score("1.cf32", "2.cf32", "3.cf32", "--html", "out.html")
+    assert (status, err) == (0, "") and "1.cf32" in Path("out.html").read_text(encoding="utf-8")
+
+
+def test_in_an_input_folder_only_our_earlier_reports_are_replaced(score):
+    for _ in range(2):
+        assert score(".", "--csv", "out.csv", "--html", "out.html")[0] == 0
+    for option, name in [("--csv", "truth.csv"), ("--html", "notes.html")]:
+        Path(name).write_text("file,label\n")
+        assert (
+            "in an input folder" in score(".", option, name)[2] and Path(name).read_text() == "file,label\n"
+        )
 
 
 @pytest.mark.parametrize(
@@ -78,11 +106,12 @@ def test_an_unforeseen_fault_does_not_stop_a_batch_either(score, monkeypatch):
         (f"{NAME} {NAME} --model none.safetensors --json", "none.safetensors"),
         (f"{NAME} {NAME} --format cu9", "not a sample format"),
         (f"{NAME} --rate fast", "2.4M"),
+        (f"{NAME} {NAME} --rate 2.4", "write 2.4M"),
         (f"{NAME} --device tpu", "tpu"),
         (f"{NAME} --csv {NAME}", "also an input"),
-        (f". --html {NAME}", "may be a capture"),
-        (f"--csv {NAME} other.cu8", "may be a capture"),
-        (f"{NAME} --csv {os.devnull}", "may be a capture"),
+        (f". --html {NAME}", "in an input folder"),
+        (f"--csv {NAME} other.cu8", "is no table"),
+        (f"{NAME} --csv {os.devnull}", "is no table"),
         (f"{NAME} --csv x --html x", "both"),
         (f"{NAME} --csv {NAME}/x.csv", "cannot be written"),
         (f"{NAME} --csv - --json", "both print"),

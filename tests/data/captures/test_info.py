@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rfgrn.cli import main
@@ -30,3 +31,23 @@ def test_info_goes_on_past_a_bad_file_and_keeps_labels_as_text(info, iq, write_s
     write_sigmf("b", iq.tobytes(), annotations=[{"sample_start": 0, "label": "OOK\x1b[2J"}])
     status, out, err = info(".")
     assert status == 1 and "a.wav: is empty" in out and r"OOK\x1b[2J (1)" in out and "1 of 2" in err
+
+
+def test_info_claims_no_more_about_losses_than_can_be_seen(info, iq):
+    iq.tofile("a.cf32")
+    assert "none seen as runs of equal samples; other gaps leave no trace" in info("a.cf32")[1]
+
+
+def test_info_knows_the_shipped_model(info):
+    status, out, _ = info("shipped")
+    assert status == 0 and out.startswith("Model")
+
+
+def test_info_says_what_training_would_take_from_class_folders(info, iq):
+    capture = np.random.default_rng(1).normal(0, 0.03, 40_000).astype("f4").view("c8")
+    capture[8000:12_000] += iq * np.repeat([1, -1] * 100, 20)
+    for label in ("gate", "bell"):
+        Path("set", label).mkdir(parents=True)
+        capture.tofile(f"set/{label}/0.bin")
+    status, out, _ = info("set", "--format", "cf32")
+    assert status == 0 and "bell (" in out.partition("Training")[2] and "gate (" in out

@@ -1,0 +1,64 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from rfgrn.cli import main, overwriting
+from rfgrn.grn.shipped import SHIPPED
+
+THEIRS = ["set/a/0.cu8", "set/a/0.sigmf-meta", "set/x.safetensors", "set/report.html", "set/b/accuracy.csv"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in map(Path, THEIRS):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("theirs")
+
+    def run(command):
+        with pytest.raises(SystemExit) as stop:
+            main(command.split())
+        return stop.value.code, capsys.readouterr().err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train set --add --out set/a/0.cu8",
+        "train set --out set/b/../x.safetensors",
+        "train set/a/0.sigmf-meta --out set/a/0.cu8",
+        "generate --out set/a/0.cu8",
+        "sweep set --out set",
+        "sweep set --out set/b",
+        "score set --csv set/b/accuracy.csv",
+        "score set --html set/report.html",
+    ],
+)
+def test_no_command_replaces_a_file_of_the_users(run, command):
+    status, err = run(command)
+    assert status == 1 and "; give --" in err
+    assert all(Path(path).read_text() == "theirs" for path in THEIRS)
+
+
+def test_a_link_does_not_hide_an_input_folder(run):
+    Path("link").symlink_to("set")
+    assert "in an input folder" in run("train link --out set/x.safetensors")[1]
+    assert "in an input folder" in run("train set --out link/x.safetensors")[1]
+
+
+def test_a_sweep_does_not_write_over_the_model_that_it_starts_from(run):
+    Path("r").mkdir()
+    shutil.copy(SHIPPED, "r/grn.safetensors")
+    assert "could replace it" in run("sweep set --from r/grn.safetensors --out r")[1]
+
+
+def test_earlier_outputs_are_known_under_any_name(run):
+    assert [run("generate --out d --classes bpsk --frames 1 --snr 0")[0] for _ in range(2)] == [0, 0]
+    assert overwriting.MODEL.wrote(SHIPPED) and not overwriting.MODEL.wrote(Path("d"))
+    pages = [path.read_text() for path in SHIPPED.parent.glob("report/*.html")]
+    for page in (text[text.index("<!doctype") :] for text in pages if "<!doctype" in text):
+        Path("p").write_text(page)
+        assert overwriting.PAGE.wrote(Path("p"))
