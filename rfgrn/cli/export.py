@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from rfgrn.cli import options
+from rfgrn.cli.overwriting import ONNX
+from rfgrn.grn.shipped import model_path
 from rfgrn.report.readable import printable
 
 
@@ -15,5 +17,6 @@ def export(model: Path, out: Path) -> None:
     """Write a model file, or `shipped`, as ONNX."""
     from rfgrn.export.onnx_file import export_onnx
 
+    options.check_output(out, model_path(model), kind=ONNX)
     export_onnx(model, out)
     click.echo(printable(f"Wrote {out}, and checked it in ONNX Runtime"))

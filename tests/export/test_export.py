@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import rfgrn
+from rfgrn.cli import main
 from rfgrn.data.wild import wild_dataset
 from rfgrn.export.operators import OPERATORS
 from rfgrn.grn.classifier import Classifier
@@ -94,3 +95,11 @@ def test_a_missing_extra_gives_the_install_command(out, monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(rfgrn.InputError, match="pip install onnx onnxruntime"):
         rfgrn.export_onnx("shipped", out)
+
+
+def test_the_command_replaces_no_other_file(tmp_path, capsys):
+    (capture := tmp_path / "capture.cu8").write_bytes(b"samples")
+    with pytest.raises(SystemExit, match=r"^1$"):
+        main(["export", "shipped", "--out", str(capture)])
+    assert "is no ONNX file" in capsys.readouterr().err
+    assert capture.read_bytes() == b"samples"
