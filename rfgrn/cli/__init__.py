@@ -10,6 +10,7 @@ from rfgrn import __version__
 from rfgrn.cli.export import export
 from rfgrn.cli.generate import generate
 from rfgrn.cli.info import info
+from rfgrn.cli.paper import paper
 from rfgrn.cli.score import score
 from rfgrn.cli.sweep import sweep
 from rfgrn.cli.train import train
@@ -18,7 +19,7 @@ from rfgrn.report.readable import printable
 
 
 @click.group(
-    commands=[score, sweep, train, generate, info, export],
+    commands=[score, sweep, train, generate, info, export, paper],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="rfgrn")

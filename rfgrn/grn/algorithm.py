@@ -32,7 +32,7 @@ from rfgrn.grn.densities import (
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.inputs import INPUTS
-from rfgrn.grn.joint import JOINT_FIT, JointDensities, feature_scale
+from rfgrn.grn.joint import JOINT_FIT, JointDensities
 from rfgrn.grn.measuring import measure
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin
 from rfgrn.grn.recipe import Recipe
@@ -140,9 +140,12 @@ def finish(run: Run, model: Model) -> Model:
 def _algorithm_1(run: Run, classifier: Classifier) -> None:
     """Input densities, soft labels, the network, feature densities; then training through those."""
     recipe, labels = run.recipe, _labels(run, classifier)
-    descend(run, "network", classifier, labels, steps=run.steps, rate=recipe.learning_rate)
+    through_head = int(recipe.head_share * run.steps)
+    descend(run, "network", classifier, labels, steps=run.steps - through_head, rate=recipe.learning_rate)
     if recipe.head == "map":
         plug_in_densities(run, classifier)
+    if through_head:
+        descend(run, "network and head", classifier, labels, steps=through_head, rate=recipe.learning_rate)
     if steps := round(recipe.tuning_share * run.steps):
         tuning = replace(run, recipe=recipe.tuning())
         descend(tuning, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate)
@@ -228,7 +231,9 @@ def _class_mixtures(
 
 def _joint_densities(run: Run, classifier: Classifier) -> JointDensities:
     assert isinstance(classifier.head, ClassDensities)
-    scale = feature_scale(mean_variance(classifier.head.mixtures) / (1 + run.recipe.noise_floor))
+    # A component's noise is isotropic, so the features' scale beside the profile's is their weight.
+    variance = mean_variance(classifier.head.mixtures) / (1 + run.recipe.noise_floor)
+    scale = run.inputs.feature_spread / variance**0.5
     mixtures = _class_mixtures(
         run, "joint densities", classifier, partial(classifier.joint_vectors, feature_scale=scale), JOINT_FIT
     )

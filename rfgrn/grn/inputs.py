@@ -35,6 +35,8 @@ class Inputs(NamedTuple):
         The axis of an example whose size a network is built for.
     batch_positions : int
         Samples or pixels in a training batch.
+    feature_spread : float
+        The features' standard deviation in a joint vector, as the head found them; a profile's is about 1.
     confidence_weight : float
         How much the log probability of the answer adds to the log density, in telling unknown examples.
         A network is sure of strange signals, but hesitates over strange images.
@@ -50,6 +52,7 @@ class Inputs(NamedTuple):
     samples_per_symbol: Callable[[Dataset], float]
     network_axis: int
     batch_positions: int
+    feature_spread: float
     confidence_weight: float
 
 
@@ -81,6 +84,7 @@ INPUTS = {
         samples_per_symbol=samples_per_symbol,
         network_axis=1,
         batch_positions=1 << 15,
+        feature_spread=2.0,
         confidence_weight=0.0,
     ),
     "images": Inputs(
@@ -94,6 +98,7 @@ INPUTS = {
         samples_per_symbol=lambda data: USUAL_SAMPLES_PER_SYMBOL,
         network_axis=0,
         batch_positions=1 << 16,
+        feature_spread=0.25,
         confidence_weight=60.0,
     ),
 }

@@ -15,7 +15,6 @@ from rfgrn.grn.recipe import Recipe
 from rfgrn.mixture.density import Mixture
 
 JOINT_FIT = replace(Recipe(), max_components=8, max_rank=20)  # whatever the model's own recipe
-_FEATURE_SPREAD = 2.0  # their standard deviation in a joint vector; a profile's is about 1
 
 
 class JointDensities(nn.Module):
@@ -33,8 +32,3 @@ class JointDensities(nn.Module):
 def joint_vectors(features: Tensor, profiles: Tensor, feature_scale: float) -> Tensor:
     """What the densities model."""
     return torch.cat([feature_scale * features, profiles], dim=1)
-
-
-def feature_scale(feature_variance: float) -> float:
-    """The factor that gives features a spread like a profile's, since a component's noise is isotropic."""
-    return _FEATURE_SPREAD / feature_variance**0.5

@@ -55,6 +55,7 @@ class Recipe:
     concentration: float | None = None  # the Dirichlet process's η; None to infer it
     factor_ratio: float = 1.0  # the beta process's a / b
     noise_floor: float = 1.0  # added to each component's noise, as a share of the mean feature variance
+    head_share: float = 0.0  # of the epochs: the last ones, which run through the head at the full rate
     tuning_share: float = 0.15  # further training through the finished head, as a share of the first
     tuning_psr_db: tuple[float, float] = (-21.0, -15.0)  # then only surer frames are attacked, more widely
     tuning_confidence: float = 0.85
@@ -64,6 +65,8 @@ class Recipe:
         for field, choices in _CHOICES.items():
             if getattr(self, field) not in choices:
                 raise InputError(f"{field} is {getattr(self, field)!r}; choose from {', '.join(choices)}")
+        if not 0 <= self.head_share < 1:
+            raise InputError(f"head_share is {self.head_share}; give a share from 0 and under 1")
 
     def tuning(self) -> Self:
         """The recipe of the training through the finished head."""
@@ -107,9 +110,12 @@ RECIPES = {
     ]
 }
 
+# Fitted to finished features, densities cost more robustness than a short tuning wins back. So the head
+# goes in early and broad, and the network grows into it.
 _FOR_IMAGES = Recipe(
-    network="compact", learning_rate=5e-3, epochs=30, attack_weight=1.0, attack_steps=2, max_rank=20
-)
+    network="compact", learning_rate=5e-3, epochs=30, attack_weight=0.9, attack_steps=2,
+    max_components=1, max_rank=20, noise_floor=2.0, head_share=0.8, tuning_share=0.0,
+)  # fmt: skip
 IMAGE_RECIPES = {
     recipe.name: recipe
     for recipe in [

@@ -69,7 +69,7 @@ _REDUCED = Scale(
     images=_reduced(_FULL.images, epochs=6, rate=1e-2),
     radio=_reduced(_FULL.radio, epochs=3, rate=3e-3),
     surrogate=replace(SURROGATES["images"], epochs=8),
-    default=replace(IMAGE_RECIPES["default"], epochs=5),
+    default=replace(IMAGE_RECIPES["default"], epochs=5.75),
     head_sweeps=45,
     cifar100_epochs=1.5,
     training_images=20_000,
