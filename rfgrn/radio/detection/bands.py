@@ -1,12 +1,14 @@
 """Bands of frequencies, which may run past ±0.5 cycles a sample, and runs in one dimension."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+Frequency = TypeVar("Frequency", float, np.ndarray)
 
-def wrap(frequency: float) -> float:
+
+def wrap(frequency: Frequency) -> Frequency:
     """The alias of a frequency that lies from -0.5 to 0.5 cycles a sample."""
     return (frequency + 0.5) % 1 - 0.5
 
@@ -71,6 +73,21 @@ def runs(mask: np.ndarray, bridge: float = 0) -> np.ndarray:
     keep = np.ones(len(edges), bool)
     keep[1:-1] = np.repeat(edges[2::2] - edges[1:-1:2] > bridge, 2)
     return edges[keep].reshape(-1, 2)
+
+
+def lobes(spectrum: np.ndarray) -> list[slice]:
+    """A smooth, positive spectrum cut at each valley that lies 6 dB under the peaks on both sides."""
+    found, uncut = [], [slice(0, len(spectrum))]
+    while uncut:
+        lobe = uncut.pop()
+        part = spectrum[lobe]
+        depth = np.minimum(np.maximum.accumulate(part), np.maximum.accumulate(part[::-1])[::-1]) / part
+        if depth.max() > 4:
+            cut = lobe.start + int(depth.argmax())
+            uncut += [slice(cut, lobe.stop), slice(lobe.start, cut)]
+        else:
+            found.append(lobe)
+    return found
 
 
 def leading(mask: np.ndarray) -> int:

@@ -1,6 +1,7 @@
 """When a band is on, to a few samples."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import fft, ndimage
@@ -11,6 +12,7 @@ from rfgrn.radio.detection.spectra import at_bins, power_of, sub_band, transform
 from rfgrn.radio.samples import Samples
 
 _WIDEST_SPEECH = 0.6  # cycles a sample
+_LONGEST_CHIRP = 2048  # duration times bandwidth of a radar's pulse
 _WHOLE = 1 << 18  # samples; of a longer patch only the ends are looked at
 
 
@@ -19,7 +21,8 @@ class Burst:
     """An unbroken stretch of a patch.
 
     `uneven` says that its power swells and fades, as a syllable's does, and `pause` is the longest time,
-    in samples, for which it is keyed off. A `plain` burst varies no more than noise makes it.
+    in samples, for which it is keyed off. A `plain` burst varies no more than noise makes it, and a
+    `swept` one is a single chirp. `power` is its mean in the patch's core.
     """
 
     start: int
@@ -28,6 +31,8 @@ class Burst:
     uneven: bool = False
     pause: float = 0.0
     plain: bool = False
+    swept: bool = False
+    power: float = np.nan
 
 
 def find_bursts(samples: Samples, patch: Patch) -> list[Burst]:
@@ -39,14 +44,35 @@ def find_bursts(samples: Samples, patch: Patch) -> list[Burst]:
     if end > _WHOLE:
         return [Burst(patch.start, patch.stop, patch)]
     head, tail = (_bursts_between(samples, patch, at, at + end) for at in (start, stop - end))
+    if any(sum(_is_packet(burst) for burst in some) > 2 for some in (head, tail)):
+        return scan_bursts(samples, patch)  # too close together for the waterfall
     start, stop = head[0].start if head else patch.start, tail[-1].stop if tail else patch.stop
     return [Burst(start, stop, patch, plain=all(burst.plain for burst in head + tail))]
+
+
+def scan_bursts(samples: Samples, patch: Patch) -> list[Burst]:
+    """The bursts of a patch, from all of its samples. A very long one comes in pieces that touch."""
+    start, stop = max(patch.start - patch.slack, 0), min(patch.stop + patch.slack, len(samples))
+    piece = max(_WHOLE, int(8 * PACKET / patch.core.width))
+    bursts: list[Burst] = []
+    while stop - start > 1.5 * piece:
+        found = _bursts_between(samples, patch, start, start + piece)
+        # The seam goes into a late gap if there is one, since a cut packet would look like a pulse.
+        gaps = [(early.stop + late.start) // 2 for early, late in pairwise(found)]
+        start = gaps[-1] if gaps and gaps[-1] > start + piece // 2 else start + piece
+        bursts += [burst for burst in found if burst.start < start]
+    return bursts + _bursts_between(samples, patch, start, stop)
+
+
+def _is_packet(burst: Burst) -> bool:
+    return (burst.stop - burst.start) * burst.patch.core.width >= PACKET and not burst.uneven
 
 
 def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> list[Burst]:
     fade = int(2 / patch.core.width)
     start, stop = max(start - fade, 0), min(stop + fade, len(samples))
-    power, level, step = _envelope(samples, patch, start, stop, fade)
+    iq, floor, level, step = _baseband(samples, patch, start, stop, fade)
+    power = power_of(iq)
     while True:
         threshold, looks = on_threshold(level)
         width = odd(looks)
@@ -72,16 +98,16 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
         pause = (dips.max() + width) * step if dips.sum() > 0.04 * len(inner) else 0.0
         middle = inner[len(inner) // 8 : len(inner) - len(inner) // 8]
         plain = bool(middle.var() < 4 * middle.mean() + 0.01 * middle.mean() ** 2)
-        bursts.append(
-            Burst(begins, ends, patch, patch.core.width < _WIDEST_SPEECH and _is_uneven(inner), pause, plain)
-        )
+        uneven = patch.core.width < _WIDEST_SPEECH and _is_uneven(inner)
+        swept = _is_chirp(iq[first:last])
+        bursts.append(Burst(begins, ends, patch, uneven, pause, plain, swept, floor * float(inner.mean())))
     return bursts
 
 
-def _envelope(
+def _baseband(
     samples: Samples, patch: Patch, start: int, stop: int, fade: int
-) -> tuple[np.ndarray, float, float]:
-    """The power in a patch's core over the floor, the signal's part of it, and the samples to a value."""
+) -> tuple[np.ndarray, float, float, float]:
+    """A patch's core scaled to a floor of 1, that floor, the signal's power, and the samples to a value."""
     core, coarse = patch.core, patch.core.bins(len(patch.noise))
     spectrum, unit = transform(samples, start, stop, fade)
     # Spurs are turned down, but no further than needed: a notch in a strong signal rings.
@@ -92,14 +118,24 @@ def _envelope(
     floor = float(np.mean((weight * (patch.noise + patch.spurs))[coarse]))
     length = fft.next_fast_len(int(len(spectrum) * core.width) + 2, real=True)
     step = len(spectrum) / length
-    power = power_of(sub_band(spectrum, core, length))[: max(round((stop - start) / step), 1)]
+    iq = sub_band(spectrum, core, length)[: max(round((stop - start) / step), 1)]
     level = patch.density * float(weight[coarse].mean()) / floor
-    return power.astype(float) * (unit / (floor * core.width)), level, step
+    return iq.astype(complex) * np.sqrt(unit / (floor * core.width)), floor * core.width, level, step
 
 
 def _lead_in(power: np.ndarray, threshold: float) -> int:
     """How many values at the head of `power` most likely come before the signal."""
     return int(np.argmin(np.append(0, np.cumsum(power[:-1] - max(threshold, power.mean() / 8)))))
+
+
+def _is_chirp(iq: np.ndarray) -> bool:
+    """Whether the frequency moves steadily across the band, so that the two halves beat at one tone."""
+    half = len(iq) // 2
+    if not PACKET <= len(iq) <= _LONGEST_CHIRP:
+        return False
+    beat = power_of(fft.fft(iq[half : 2 * half] * iq[:half].conj(), fft.next_fast_len(2 * half)))
+    peak = int(beat.argmax())
+    return bool(abs(peak / len(beat) - 0.5) < 0.3 and beat[peak] > 0.25 * beat.sum())
 
 
 def _is_uneven(power: np.ndarray) -> bool:

@@ -70,8 +70,28 @@ def is_harmonic(spectrum: np.ndarray, source: Band, band: Band, order: int) -> b
     copy = fft.fft(np.abs(iq) * phasor(order * np.angle(iq)))
     middle = order * (len(inside) // 2)
     shifted = (bins - order * inside[0] - middle + size // 2) % size - size // 2 + middle
+    total = float(power_of(copy).sum())
     copy, found = copy[shifted % length], spectrum[bins]
     match = abs(np.vdot(copy, found)) ** 2
     chance = float(power_of(copy) @ power_of(found))
     whole = float(power_of(copy).sum() * power_of(found).sum())
-    return bool(match > 0.8 * whole or match > max(0.1 * whole, 12 * chance))
+    # One bin matches anything, so a line is a copy only if the copy has a line there too.
+    is_line = match > 0.8 * whole and power_of(copy).sum() > 0.02 * total
+    return bool(is_line or match > max(0.1 * whole, 12 * chance))
+
+
+def are_locked(spectrum: np.ndarray, lines: list[float]) -> bool:
+    """Whether three evenly spaced `lines` of a `transform`, in order, come from one modulated carrier.
+
+    Under AM or FM by a tone, the outer two times the conjugate square of the middle one is real and
+    constant, however the carrier drifts. The product of three oscillators has any phase, and turns.
+    """
+    width = 32 / len(spectrum)
+    centres = np.rint(np.array(lines) * len(spectrum))
+    low, mid, high = (
+        sub_band(spectrum, Band.around(centre / len(spectrum), width), 128).astype(complex)
+        for centre in centres
+    )
+    slip = (centres[0] + centres[2] - 2 * centres[1] + 8) % len(spectrum) - 8  # bins, from rounding
+    product = low * high * mid.conj() ** 2 * phasor(2 * np.pi * slip * np.arange(128) / 128)
+    return bool(abs(product.sum().real) > 0.9 * np.abs(product).sum())

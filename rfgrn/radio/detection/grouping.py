@@ -9,7 +9,10 @@ from rfgrn.radio.detection.patches import PACKET
 
 _PACKET_GAP = 50.0  # in 1 / bandwidth; a shorter gap is a fade or a run of zeros
 _SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
+_REPLY = 8.0  # the ratio of powers at which the next packet is another transmitter's
 _TONE_BINS = 7  # of the waterfall
+_SPARSE = 0.01  # the share of the time under which pulses are measured one by one
+_MOST_PULSES = 256
 _CLICK = 48  # samples; what is on for less is static
 
 
@@ -22,7 +25,7 @@ def sort_into_channels(bursts: list[Burst]) -> list[list[Burst]]:
         if burst.patch is not patch:
             patch, known = burst.patch, len(channels)
             core = patch.core
-            apart = np.abs((centres[:known] - core.centre + 0.5) % 1 - 0.5)
+            apart = np.abs(wrap(centres[:known] - core.centre))
             mismatch = (2 * apart + np.abs(widths[:known] - core.width)) / (widths[:known] + core.width)
             brief = (burst.stop - burst.start) * core.width < PACKET  # a pulse's band is roughly known
             index = int(np.argmin(np.append(mismatch, 0.85 if brief else 0.6)))
@@ -41,7 +44,7 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
     starts, stops = np.array([(burst.start, burst.stop) for burst in channel]).T
     widths = np.array([burst.patch.core.width for burst in channel])
     durations, gaps = stops - starts, starts[1:] - np.maximum.accumulate(stops)[:-1]
-    pulse = durations * widths < PACKET
+    pulse = (durations * widths < PACKET) | [burst.swept for burst in channel]
     uneven = np.array([burst.uneven for burst in channel])
     pauses = np.array([burst.pause for burst in channel])
     reach = np.maximum(_PACKET_GAP / widths, 10 * pauses)
@@ -54,7 +57,9 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
         reach, 3.5 * durations * (durations * widths < 2.5 * PACKET) * (widths > 0.08)
     )  # a lone OFDM symbol
     bridged = gaps <= np.maximum(reach[:-1], reach[1:])
-    bridged |= gaps <= 0.08 * np.minimum(durations[:-1], durations[1:])  # a sweep's turn
+    steps = np.abs(np.diff(np.log([burst.power for burst in channel])))
+    packets = ~(pulse | uneven | (pauses > 0))
+    bridged &= ~(packets[:-1] & packets[1:] & (steps > np.log(_REPLY)) & (gaps > 0))
     if (
         sum(burst.plain for burst in channel) >= 5
         and widths.max() * len(channel[0].patch.noise) <= _TONE_BINS
@@ -68,16 +73,16 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
         start, stop = int(starts[members[0]]), int(stops[members].max())
         if durations[members].sum() >= _CLICK:
             duty = min(float(durations[members].sum()) / (stop - start), 1)
-            packet = bool(
-                durations[members[~(pulse | uneven | (pauses > 0))[members]]].sum() > 0.8 * (stop - start)
-            )
+            packet = bool(durations[members[packets[members]]].sum() > 0.8 * (stop - start))
             longest_first = [channel[i].patch for i in members[np.argsort(-durations[members])]]
             search, band = cover(dict.fromkeys((patch.band, patch.core) for patch in longest_first))
             noise, spurs = longest_first[0].noise, longest_first[0].spurs
             own_reach = float(reach[members].max())
             if uneven[members].any():
                 own_reach = max(own_reach, min(_SPEECH_PAUSE / band.width, (stop - start) / 2))
-            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet, own_reach))
+            sampled = members[:: len(members) // _MOST_PULSES + 1] if duty < _SPARSE else ()
+            pulses = tuple((channel[i].start, channel[i].stop) for i in sampled)
+            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet, own_reach, pulses))
     return signals
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import fft
 
 from rfgrn.radio.detection.bands import cover
-from rfgrn.radio.detection.dependence import FADE, correlate_bands, harmonic_orders, is_harmonic
+from rfgrn.radio.detection.dependence import FADE, are_locked, correlate_bands, harmonic_orders, is_harmonic
 from rfgrn.radio.detection.measurement import Signal, measure
-from rfgrn.radio.detection.relations import FAINT, Kin, Pair, judge_by_boxes
+from rfgrn.radio.detection.relations import FAINT, Kin, Pair, combs, judge_by_boxes
 from rfgrn.radio.detection.spectra import transform
 from rfgrn.radio.detection.structure import railed_share
 from rfgrn.radio.samples import Samples
@@ -90,6 +90,8 @@ class _Judge:
         if faint and not pair.adjoins and railed_share(self.samples, start, start + length) > _OVERLOAD:
             return Kin.GHOST
         spectrum = self.spectrum(start, length)
+        if any(are_locked(spectrum, lines) for lines in combs(pair)):
+            return Kin.PART
         orders = harmonic_orders(main.band, other.band) if pair.ratio < 0.2 else []
         if any(is_harmonic(spectrum, main.band, other.band, order) for order in orders):
             return Kin.GHOST

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from rfgrn.radio.box import Box
-from rfgrn.radio.detection.bands import Band, odd, wrap
-from rfgrn.radio.detection.spectra import at_bins, mean_spectrum, noise_ceiling
+from rfgrn.radio.detection.bands import Band, lobes, odd, wrap
+from rfgrn.radio.detection.spectra import at_bins, mean_spectrum, noise_ceiling, read
 from rfgrn.radio.samples import Samples
 
 MAX_SNR_DB = 80.0
@@ -37,6 +37,8 @@ class Signal:
         Whether it is on throughout at an even level, unlike pulses and speech.
     reach : float
         The longest gap, in samples, after which more of it could follow.
+    pulses : tuple of (int, int)
+        Spans in which it is on, if they are so rare that a spectrum of the whole would hide them.
     power : float
         Its mean power from `start` to `stop`, once measured.
     bare : bool
@@ -45,6 +47,8 @@ class Signal:
         The share of its power that lies in spectral lines.
     peaked : bool
         Whether its spectrum has a carrier or a cusp, as those of AM and FM do and those of data do not.
+    carrier : float or None
+        The frequency of a line between balanced sidebands, which marks the middle better than the skirts do.
     """
 
     start: int
@@ -56,10 +60,12 @@ class Signal:
     duty: float = 1.0
     packet: bool = True
     reach: float = 0.0
+    pulses: tuple[tuple[int, int], ...] = ()
     power: float = 0.0
     bare: bool = False
     in_lines: float = 0.0
     peaked: bool = False
+    carrier: float | None = None
 
     @property
     def duration(self) -> int:
@@ -78,11 +84,14 @@ class Signal:
         density = float(self.noise[self.band.bins(len(self.noise))].mean())
         snr = self.power / self.duty / (density * (max(width, _CARRIER_BAND) if self.bare else width))
         snr_db = float(np.clip(10 * np.log10(snr + 1e-30), -MAX_SNR_DB, MAX_SNR_DB))
-        return Box(int(self.start), int(self.stop), float(wrap(self.band.centre)), float(width), snr_db)
+        centre = self.band.centre if self.carrier is None else self.carrier
+        return Box(int(self.start), int(self.stop), float(wrap(centre)), float(width), snr_db)
 
 
 def measure(samples: Samples, signal: Signal) -> Signal:
     """`signal` with its band and power, from spectra that zoom in until the band is well resolved."""
+    if signal.pulses:
+        return _measure_pulses(samples, signal)
     largest = min(max(signal.duration // 3, min(signal.duration, 32)), _LARGEST_FFT)
     size = 0
     while True:
@@ -93,10 +102,40 @@ def measure(samples: Samples, signal: Signal) -> Signal:
         signal = _measure_at(samples, signal, size)
 
 
+def _measure_pulses(samples: Samples, signal: Signal) -> Signal:
+    """Measure the pulses laid end to end, each with a margin of its own length on both sides."""
+    cuts = [read(samples, max(2 * start - stop, 0), 2 * stop - start)[0] for start, stop in signal.pulses]
+    train = np.concatenate(cuts)
+    dense = measure(train, replace(signal, start=0, stop=len(train), duty=1 / 3, pulses=()))
+    return replace(signal, band=dense.band, power=dense.power * signal.duty / dense.duty)
+
+
 def _edges(power: np.ndarray, share: float) -> np.ndarray:
     """The positions, in bins from the start of `power`, between which the middle `share` of it lies."""
     total = np.append(0, np.cumsum(power)) / power.sum()
     return np.interp([(1 - share) / 2, (1 + share) / 2], total, np.arange(len(total)))
+
+
+def _without_side_lobes(power: np.ndarray, smooth: np.ndarray) -> np.ndarray:
+    """`power` without the side lobes of square symbols, which noise and neighbours hide unevenly."""
+    main = max(lobes(smooth), key=lambda lobe: power[lobe].sum())
+    rest = power.copy()
+    rest[main] = 0
+    # The first side lobe is 13 dB down, and the main lobe a dome, unlike a tone of FSK.
+    dome = smooth[main].max() < 4 * smooth[main].mean()
+    faint = smooth[rest > 0].max(initial=0) < smooth[main].max() / 8
+    return power - rest if dome and faint and rest.sum() < 0.15 * power.sum() else power
+
+
+def _carrier(lines: np.ndarray, sidebands: np.ndarray) -> float | None:
+    """The position in bins of a line that has as much power on one side as on the other, if there is one."""
+    peak = int(lines.argmax())
+    near = np.arange(max(peak - _LINE_BINS // 2, 0), min(peak + _LINE_BINS // 2 + 1, len(lines)))
+    power = lines + sidebands
+    below, above = power[: near[0]].sum(), power[near[-1] + 1 :].sum()
+    if lines[near].sum() < 0.2 * power.sum() or not below / 1.5 < above < 1.5 * below:
+        return None
+    return float(np.average(near, weights=lines[near]))
 
 
 def _centred(band: Band, spectrum: np.ndarray, frequencies: np.ndarray) -> Band:
@@ -151,13 +190,19 @@ def _measure_at(samples: Samples, signal: Signal, size: int) -> Signal:
     shaped = sidebands + lines * share if share > 2e-3 else lines
     if not shaped.any():
         return replace(signal, power=max(float((spectrum - noise).sum()) / size, 0))
+    in_lines = float(lines.sum() / (lines + sidebands).sum())
+    if in_lines < 0.1:
+        shaped = _without_side_lobes(shaped, np.maximum(smooth, noise))
     low, high = _edges(shaped, OCCUPIED)
+    line = _carrier(lines, sidebands)
+    carrier = None if line is None else (bins[0] + line) / size
     band = Band.around((bins[0] + (low + high - 1) / 2) / size, float(high - low) / size)
     if band.width > 0.6:
-        band = _centred(band, spectrum, bins / size)
+        band, carrier = _centred(band, spectrum, bins / size), None
     power = float((spectrum - noise)[int(low) : int(np.ceil(high))].sum()) / size
-    in_lines = float(lines.sum() / (lines + sidebands).sum())
     bare = bool(high - low < 1.5 * _LINE_BINS and in_lines > 0.8)
     excess = ndimage.uniform_filter1d(spectrum - noise, 3).clip(0)
     peaked = in_lines > 0.3 or bool(excess.max() * (high - low) > 5 * excess.sum())
-    return replace(signal, band=band, power=max(power, 0), bare=bare, in_lines=in_lines, peaked=peaked)
+    return replace(
+        signal, band=band, power=max(power, 0), bare=bare, in_lines=in_lines, peaked=peaked, carrier=carrier
+    )

@@ -71,6 +71,9 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
         spans, bins, core, slack = plane.grow(rows, bins)
         for first, last in spans:
             gain = float(floor.gain[first:last].mean())
+            # A floor that is high only while the signal is on is the signal's own skirt.
+            around = floor.gain[max(2 * first - last, 0) : 2 * last - first]
+            lasting = min(gain, float(np.median(around))) if gain > 1 else 1
             excess = plane.unclaimed[first:last, core].mean(0, dtype=float) - 1
             patches.append(
                 Patch(
@@ -78,7 +81,7 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
                     slack=slack * waterfall.row_length,
                     band=Band.of_bins(bins, len(noise)),
                     core=Band.of_bins(core, len(noise)),
-                    noise=noise if gain == 1 else noise * gain,
+                    noise=noise if lasting == 1 else noise * lasting,
                     spurs=spurs,
                     density=float(np.mean(excess.clip(0) * plane.shape[core])) * waterfall.unit * gain,
                 )
@@ -134,9 +137,27 @@ class _Plane:
     def claim(self, rows: slice, bins: np.ndarray) -> None:
         power = self.waterfall.power[rows].take(bins, axis=1).sum(1) / len(self.shape)
         self.splatter[rows] = np.maximum(self.splatter[rows], _SPLATTER * power)
+        self.ratio[rows] /= 1 + self._side_lobes(rows, bins, power)
         self.claimed[rows, bins] = True
         self.unclaimed[rows] = self.ratio[rows] / (1 + self.splatter[rows, None] / self.shape)
         np.copyto(self.unclaimed[rows], 1, where=self.claimed[rows])
+
+    def _side_lobes(self, rows: slice, bins: np.ndarray, power: np.ndarray) -> np.ndarray | float:
+        """A ceiling, over the floor, on the side lobes of the signal in `bins`, whose rows have `power`.
+
+        Square keying leaves lobes that fall with the square of the distance on both sides. No neighbours do.
+        """
+        size, half = len(self.shape), len(bins) // 2
+        if not 1 < half < size / 8:
+            return 0
+        distance = np.abs((np.arange(size) - bins[half] + size // 2) % size - size // 2).clip(half)
+        beside = (bins[half] + np.outer((-1, 1), np.arange(half, 4 * half))) % size
+        excess = (self.ratio[rows].mean(0) - 1) * self.shape * distance**2
+        scales = excess[beside].reshape(6, half).mean(1)
+        if not 0 < scales.max() < 3 * scales.min():
+            return 0
+        # Lobes peak at twice their mean, and as much again is margin.
+        return np.outer(power / power.mean(), 4 * scales.mean() / (self.shape * distance**2))
 
     def grow(self, seed: slice, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         """The runs of rows, the bins, the core bins and the slack in rows of the signal at a seed."""

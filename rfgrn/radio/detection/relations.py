@@ -94,8 +94,10 @@ def judge_by_boxes(pair: Pair) -> Kin | None:
         return None if pair.covered and pair.shared > 0 else Kin.STRANGER
     if _is_scrap(pair):
         return Kin.GHOST if pair.slight else Kin.PART
-    if _is_other_half(pair) or _is_in_comb(pair):
+    if _is_other_half(pair):
         return Kin.PART
+    if combs(pair):
+        return None
     if _has_twin(pair):
         return Kin.PART if pair.main.bare or pair.adjoins else Kin.GHOST
     if pair.ratio < _SPURIOUS and pair.main_is_burst and pair.other.duration > pair.main.duration / 4:
@@ -138,6 +140,8 @@ def _in_one_band(pair: Pair) -> Kin:
     widening = other.band.width / main.band.width
     if not pair.during and not (pair.covered and pair.shared > 0):
         # One follows the other: a carrier keyed up early, or more of a message.
+        if main.packet and pair.ratio < _SPURIOUS:  # what leaks while the amplifier is off
+            return Kin.GHOST
         alike = 0.6 < pair.ratio * main.duty / other.duty < 1.6
         ragged = not (main.packet or other.packet) and widening < 4 and pair.ratio > 0.005
         return Kin.PART if alike or ragged else Kin.STRANGER
@@ -169,16 +173,23 @@ def _is_other_half(pair: Pair) -> bool:
     )
 
 
-def _is_in_comb(pair: Pair) -> bool:
-    """Two lines and a third are evenly spaced, as under FM by a tone or a repeated pattern."""
+def combs(pair: Pair) -> list[list[float]]:
+    """The frequencies of the two lines and each third that is evenly spaced with them, as under FM by a tone.
+
+    If those three are all, the outer two must be equal, as sidebands are.
+    """
     main, other = pair.main, pair.other
+    if not (main.bare and other.bare):
+        return []
     step = wrap(other.band.centre - main.band.centre)
-    return (main.bare and other.bare) and any(
-        abs(wrap(peer.band.centre - main.band.centre - steps * step)) < other.band.width / 4
-        for peer in pair.peers
-        if peer.bare and peer.power > 0.003 * main.power
-        for steps in (-1, 0.5, 2)
-    )
+    lines = [peer for peer in pair.peers if peer.bare and peer.power > 0.003 * main.power]
+    return [
+        [line.band.centre for line in three]
+        for peer in lines
+        for steps, three in ((-1, (peer, main, other)), (0.5, (main, peer, other)), (2, (main, other, peer)))
+        if abs(wrap(peer.band.centre - main.band.centre - steps * step)) < other.band.width / 4
+        and (len(lines) > 3 or 0.75 < three[0].power / three[2].power < 1.33)
+    ]
 
 
 def _has_twin(pair: Pair) -> bool:

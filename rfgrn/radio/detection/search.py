@@ -19,6 +19,7 @@ from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection.bands import Band, wrap
 from rfgrn.radio.detection.bursts import Burst, find_bursts
+from rfgrn.radio.detection.channels import split_channels, split_packets
 from rfgrn.radio.detection.floor import estimate_floor
 from rfgrn.radio.detection.grouping import join_bursts, sort_into_channels
 from rfgrn.radio.detection.kinship import resolve_kinship
@@ -82,7 +83,9 @@ def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, floa
         signal = Signal(first, last, marked, marked, noise, np.zeros_like(noise))
     elif band:
         signal = replace(signal, search=marked, band=min(signal.band, marked, key=lambda band: band.width))
-    return replace(measure(samples, replace(signal, start=first, stop=last)).box(), start=start, stop=stop)
+    return replace(
+        measure(samples, replace(signal, start=first, stop=last, pulses=())).box(), start=start, stop=stop
+    )
 
 
 def _signals(samples: Samples) -> list[Signal]:
@@ -96,13 +99,19 @@ def _signals(samples: Samples) -> list[Signal]:
             _check_count(len(bursts), MAX_BURSTS, "bursts and pulses")
         rough = [signal for channel in sort_into_channels(bursts) for signal in join_bursts(channel)]
         _check_count(len(rough), MAX_SIGNALS, "signals")
-        signals = [signal for signal in each(partial(measure, samples), rough) if signal.power > 0]
+        signals = [signal for found in each(partial(_measure_channels, samples), rough) for signal in found]
     signals = [signal for signal in signals if not is_hum(samples, signal)]
-    return [
-        signal
-        for signal in resolve_kinship(samples, signals)
-        if _stands_out(signal.box()) and not is_dc_residue(samples, signal)
-    ]
+    parts, joined = set(signals), resolve_kinship(samples, signals)
+    signals = [cut for one in joined for cut in ([one] if one in parts else split_packets(samples, one))]
+    if len(signals) > len(joined):  # some of the packets may be known already
+        signals = resolve_kinship(samples, signals)
+    _check_count(len(signals), MAX_SIGNALS, "signals")
+    return [signal for signal in signals if _stands_out(signal.box()) and not is_dc_residue(samples, signal)]
+
+
+def _measure_channels(samples: Samples, rough: Signal) -> list[Signal]:
+    signal = measure(samples, rough)
+    return split_channels(samples, signal) if signal.power > 0 else []
 
 
 def _stands_out(box: Box) -> bool:

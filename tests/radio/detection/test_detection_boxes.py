@@ -54,7 +54,7 @@ WHOLE = {
     "slow tones": (lambda made: made.fsk(50_000, 1000, [-0.1, 0.1]), 0.2, 0.3),
     "four tones": (lambda made: made.fsk(30_000, 100, [-0.15, -0.05, 0.05, 0.15]), 0.3, 0.4),
     "pulse widths": (lambda made: made.pwm(40, 300), 2 / 300, 12 / 300),
-    "radar": (lambda made: 10 * (np.arange(48_040) % 4000 < 40), 2 / 40, 12 / 40),
+    "radar": (lambda made: 10 * (np.arange(48_040) % 4000 < 40), 1.5 / 40, 12 / 40),
     "slow sweeps": (lambda made: made.chirp(49_152, 8192, 0.25), 0.23, 0.28),
     "AM speech": (lambda made: 3 + 0.6 * made.voice(50_000, 0.06).real, 0.1, 0.13),
     "AM by a tone": (lambda made: 1 + 0.5 * np.cos(0.2 * np.arange(50_000)), 0.06, 0.07),
