@@ -25,7 +25,7 @@ from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
-from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.recipe import RECIPES, Recipe
 from rfgrn.grn.training import Run
 from rfgrn.mixture.density import Mixture
 from rfgrn.paper.scales import Scale
@@ -33,6 +33,7 @@ from rfgrn.progress import Progress, prefixed
 from rfgrn.sweep.selection import Sampler, snr_levels
 
 BASE, SOFT, MAP, GRN = "base network", "soft labels alone", "MAP head alone", "paper's GRN"
+_PAPER = RECIPES["paper"]  # features are few, so their densities keep its limits at every scale
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,10 @@ class Bench:
         )
 
     def _with_map_head(self, name: str, network: Entrant, **prior: Any) -> Entrant:
-        limits = {"max_components": 50, "max_rank": 50, "density_iterations": self.job.scale.head_sweeps}
-        recipe = replace(network.model.recipe, name=self.recipe.name, head="map", **limits, **prior)
+        recipe = replace(
+            network.model.recipe, name=self.recipe.name, head="map", max_components=_PAPER.max_components,
+            max_rank=_PAPER.max_rank, density_iterations=self.job.scale.head_sweeps, **prior,
+        )  # fmt: skip
 
         def make() -> Model:
             classifier = copy.deepcopy(network.model.classifier)

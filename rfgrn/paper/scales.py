@@ -27,7 +27,7 @@ class Scale:
     training_images, training_frames, test_examples : int
         The most to use. Training counts include validation.
     white_box_images, cw_images : int
-        Test images for the iterated white-box attacks, and for Carlini-Wagner.
+        Test images for the ablation's iterated white-box attacks, and for Carlini-Wagner.
     pgd, carlini_wagner : (int, int)
         Steps, and restarts or searches.
     retrain_for_priors : bool
@@ -60,7 +60,8 @@ def _reduced(recipe: Recipe, *, epochs: float, rate: float) -> Recipe:
 
 
 def _token(recipe: Recipe) -> Recipe:
-    return replace(recipe, epochs=0.1, min_steps=2, max_components=2, max_rank=2, density_iterations=3)
+    sweeps = 3 if recipe.density_method == "gibbs" else recipe.density_iterations
+    return replace(recipe, epochs=0.1, min_steps=2, max_components=2, max_rank=2, density_iterations=sweeps)
 
 
 _FULL = Scale()

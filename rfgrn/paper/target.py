@@ -34,7 +34,7 @@ def target(bench: Bench, strangers: Bench) -> Finding:
     grn, softmax = default_grn(bench), bench.trained("PGD-trained softmax", standard(bench.job.scale.default))
     cells = []
     for threat in (CLEAN, WORST_8):
-        ours, theirs = (trial(bench, entrant, threat).correct for entrant in (grn, softmax))
+        ours, theirs = (trial(bench, entrant, threat, len(bench.test)).correct for entrant in (grn, softmax))
         cells += [
             Cell(threat.title, grn.name, accuracy(ours)),
             Cell(threat.title, softmax.name, accuracy(theirs)),

@@ -26,9 +26,10 @@ class Trial(NamedTuple):
     ssim: np.ndarray
 
 
-def trial(bench: Bench, victim: Entrant, threat: Threat) -> Trial:
-    """`victim` under `threat`, on as many test images as the scale gives that threat."""
-    source, (count, effort) = _source(bench, victim, threat), _size(bench, threat)
+def trial(bench: Bench, victim: Entrant, threat: Threat, count: int | None = None) -> Trial:
+    """`victim` under `threat`, on `count` test images: by default as many as the scale gives that threat."""
+    source, (usual, effort) = _source(bench, victim, threat), _size(bench, threat)
+    count = count or usual
     stage = f"{bench.title}, {victim.name}: {threat.title}"
 
     def measure(rows: range) -> Tensors:

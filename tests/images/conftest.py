@@ -26,7 +26,7 @@ def patterns():
 @pytest.fixture(scope="session")
 def image_grn(patterns):
     """Shared, so tests must not change it."""
-    recipe = replace(IMAGE_RECIPES["default"], epochs=1, min_steps=40, max_components=2, max_rank=4)
+    recipe = replace(IMAGE_RECIPES["default"], epochs=1, min_steps=40, head_share=0.4)
     return rfgrn.GRN(recipe, device="cpu").fit(*patterns(0, count=20))
 
 

@@ -81,7 +81,7 @@ def _pixels(root: Path, files: list[Path]) -> tuple[np.ndarray, list[str]]:
         with _opened(root, file) as image:
             image.draft(None, (2 * max(width, height),) * 2)  # JPEG decodes faster at a reduced scale
             fitted = ImageOps.fit(_eight_bit(ImageOps.exif_transpose(image), mode), (width, height))
-            pixels[row] = np.atleast_3d(fitted).transpose(2, 0, 1)
+            pixels[row] = np.atleast_3d(np.asarray(fitted)).transpose(2, 0, 1)
     others = len(files) - sizes[width, height]
     notes = (
         [f"Scaled and cropped {others:,} of {len(files):,} images to {width} × {height}."] if others else []

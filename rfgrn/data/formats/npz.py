@@ -42,7 +42,8 @@ def read(path: Path) -> Dataset:
         raise InputError("was written by a newer rfgrn; upgrade rfgrn to read it")
     if "x_test" in fields and "y_test" in fields:
         parts = Part(fields["x"], fields["y"], False), Part(fields["x_test"], fields["y_test"], True)
-        fields["x"], fields["y"], fields["given_test"] = joined(parts)
+        fields["x"], fields["y"], _ = joined(parts)
+        fields["given_test"] = np.arange(len(fields["y"])) >= len(parts[0].y)
     x = as_examples(fields["x"])
     checks.check_size(len(x), x.shape[2])
     y, classes = _labels(fields["y"], fields.get("classes"), len(x))
