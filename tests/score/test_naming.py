@@ -1,0 +1,93 @@
+"""The shipped model, on signals from the RadioML-style generator, which it was not trained on."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import rfgrn
+from rfgrn.data.captures.sample_format import find_format
+from rfgrn.grn.shipped import SHIPPED
+from rfgrn.radio.iq import complex_normal
+from rfgrn.radio.link import Link
+from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.pulses import root_raised_cosine
+from rfgrn.radio.wild.emitters import EMITTERS
+from rfgrn.score.naming import constellation
+
+SAMPLES_PER_SYMBOL = 11.3
+
+
+def capture(baseband, noise=0.05):
+    iq = np.pad(baseband, 8000) * np.exp(1.1j * np.arange(len(baseband) + 16_000))
+    return (iq + noise * complex_normal(np.random.default_rng(1), (1, len(iq)))[0]).astype(np.complex64)
+
+
+def burst(name):
+    link = Link(pulse=root_raised_cosine(0.3), samples_per_symbol=SAMPLES_PER_SYMBOL)
+    return capture(
+        link.receive(np.random.default_rng(0), MODULATIONS[name], snr_db=np.array([80]), length=30_000)[0]
+    )
+
+
+def test_the_shipped_model_is_small_and_has_every_class():
+    assert SHIPPED.stat().st_size < 5e6
+    assert list(rfgrn.load_model().classes_) == sorted(EMITTERS)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["OOK", "PAM4", "BPSK", "QPSK", "OQPSK", "8PSK", "QAM16", "QAM64", "QAM256", "APSK16", "CPFSK", "GFSK"],
+)
+def test_a_burst_gets_its_class_and_symbol_rate(name):
+    (signal,) = rfgrn.score_capture(burst(name)).signals
+    assert signal.label == name
+    assert signal.symbol_rate == pytest.approx(1 / SAMPLES_PER_SYMBOL, rel=0.003)
+
+
+@pytest.mark.parametrize(("name", "family"), [("16PSK", "psk"), ("QAM32", "qam")])
+def test_a_modulation_without_a_class_gets_its_family(name, family):
+    (signal,) = rfgrn.score_capture(burst(name)).signals
+    assert (signal.label, signal.family) == (family, family)
+
+
+def test_a_signal_like_nothing_learned_is_unknown():
+    points = np.exp(2j * np.pi / 3 * np.random.default_rng(0).integers(3, size=(1, 4000))).astype(
+        np.complex64
+    )
+    three_psk = root_raised_cosine(0.3).train(points, 8 + np.arange(30_000)[None] / 9)[0]
+    (signal,) = rfgrn.score_capture(capture(three_psk)).signals
+    assert (signal.label, signal.family, signal.confidence) == ("unknown", "unknown", 0)
+
+
+@pytest.mark.parametrize("change", [lambda iq: 1e-20 * iq, lambda iq: 3e11 * iq, np.conj])
+def test_gain_and_swapped_parts_do_not_change_the_answer(change):
+    (plain,), (changed,) = (
+        rfgrn.score_capture(iq).signals for iq in (burst("QAM16"), change(burst("QAM16")))
+    )
+    assert changed.label == plain.label
+    assert changed.confidence == pytest.approx(plain.confidence, abs=0.02)
+
+
+def test_a_model_of_radioml_frames_gets_them_at_its_own_samples_a_symbol(grn):
+    labels = [rfgrn.score_capture(burst(name), model=grn).signals[0] for name in ("BPSK", "CPFSK")]
+    assert [(s.runners_up[0].label if s.label == "unknown" else s.label) for s in labels] == ["BPSK", "CPFSK"]
+
+
+@pytest.mark.parametrize(("name", "order"), [("BPSK", 2), ("QPSK", 4), ("8PSK", 8)])
+def test_the_constellation_stands_still(name, order):
+    iq = burst(name)
+    points = constellation(iq, rfgrn.score_capture(iq).signals[0].box)
+    assert abs(np.mean(points**order)) > 0.9
+
+
+def test_nine_in_ten_public_captures_get_their_family(shared_data):
+    right = []
+    with (shared_data / "captures" / "labels.csv").open() as file:
+        for row in csv.DictReader(file):
+            if row["family"] != "not-iq":
+                path, known = shared_data / "captures" / row["file"], find_format(row["format"])
+                signals = rfgrn.score_capture(path, format=known and row["format"]).signals
+                strongest = max(signals, key=lambda signal: signal.snr_db, default=None)
+                right.append(row["family"] == (strongest.family if strongest else "noise"))
+    assert np.mean(right) >= 0.9
