@@ -8,11 +8,11 @@ from scipy import fft, ndimage
 
 from rfgrn.radio.detection.bands import odd, runs
 from rfgrn.radio.detection.patches import PACKET, Patch, on_threshold
-from rfgrn.radio.detection.spectra import at_bins, power_of, sub_band, transform
+from rfgrn.radio.detection.spectra import at_bins, middle, power_of, sub_band, transform
 from rfgrn.radio.samples import Samples
 
 _WIDEST_SPEECH = 0.6  # cycles a sample
-_LONGEST_CHIRP = 2048  # duration times bandwidth of a radar's pulse
+_BEAT = 128  # values, at most, in which a chirp is looked for
 _WHOLE = 1 << 18  # samples; of a longer patch only the ends are looked at
 
 
@@ -37,6 +37,8 @@ class Burst:
 
 def find_bursts(samples: Samples, patch: Patch) -> list[Burst]:
     """The bursts of a patch, in order."""
+    if patch.calm:
+        return [Burst(patch.start, patch.stop, patch)]
     start, stop = max(patch.start - patch.slack, 0), min(patch.stop + patch.slack, len(samples))
     end = max(4 * patch.slack, _WHOLE // 16)
     if stop - start <= max(_WHOLE, 2 * end):
@@ -96,8 +98,8 @@ def _bursts_between(samples: Samples, patch: Patch, start: int, stop: int) -> li
         ends = stop if last >= len(power) - margin else start + round(last * step)
         dips = np.diff(runs(smooth[first:last] < 0.1 * inner.mean()))
         pause = (dips.max() + width) * step if dips.sum() > 0.04 * len(inner) else 0.0
-        middle = inner[len(inner) // 8 : len(inner) - len(inner) // 8]
-        plain = bool(middle.var() < 4 * middle.mean() + 0.01 * middle.mean() ** 2)
+        body = inner[len(inner) // 8 : len(inner) - len(inner) // 8]
+        plain = bool(body.var() < 4 * body.mean() + 0.01 * body.mean() ** 2)
         uneven = patch.core.width < _WIDEST_SPEECH and _is_uneven(inner)
         swept = _is_chirp(iq[first:last])
         bursts.append(Burst(begins, ends, patch, uneven, pause, plain, swept, floor * float(inner.mean())))
@@ -130,10 +132,11 @@ def _lead_in(power: np.ndarray, threshold: float) -> int:
 
 def _is_chirp(iq: np.ndarray) -> bool:
     """Whether the frequency moves steadily across the band, so that the two halves beat at one tone."""
-    half = len(iq) // 2
-    if not PACKET <= len(iq) <= _LONGEST_CHIRP:
+    if len(iq) < PACKET:
         return False
-    beat = power_of(fft.fft(iq[half : 2 * half] * iq[:half].conj(), fft.next_fast_len(2 * half)))
+    half = len(iq) // 2
+    early = np.arange(*middle(0, half, _BEAT))
+    beat = power_of(fft.fft(iq[early + half] * iq[early].conj(), fft.next_fast_len(2 * len(early))))
     peak = int(beat.argmax())
     return bool(abs(peak / len(beat) - 0.5) < 0.3 and beat[peak] > 0.25 * beat.sum())
 

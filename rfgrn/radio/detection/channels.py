@@ -11,6 +11,7 @@ from rfgrn.radio.detection.dependence import FADE
 from rfgrn.radio.detection.grouping import join_bursts
 from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.patches import Patch
+from rfgrn.radio.detection.relations import FAINT
 from rfgrn.radio.detection.spectra import at_bins, mean_spectrum, middle, power_of, sub_band, transform
 from rfgrn.radio.samples import Samples
 
@@ -31,7 +32,8 @@ def split_channels(samples: Samples, signal: Signal) -> list[Signal]:
     if signal.cycles < 10 * _STRETCH or signal.duty < 0.8 or signal.duration < min(_READ, len(samples) / 4):
         return [signal]
     parts = _between_valleys(samples, signal)
-    if len(parts) < 2:
+    least = FAINT * max(part.power for part in parts)  # what is fainter may be a side lobe
+    if sum(part.power > least for part in parts) < 2:
         return [signal]
     count = min(-(-signal.duration // _READ), _SPANS)
     even = np.empty((count, len(parts)))
@@ -41,7 +43,7 @@ def split_channels(samples: Samples, signal: Signal) -> list[Signal]:
         spectrum = transform(samples, start, stop, int(FADE * (stop - start)))[0]
         shares[:] = [_even_share(spectrum, part.band) for part in parts]
     whole = [part.power for part, share in zip(parts, even.mean(0), strict=True) if share > 0.15]
-    if len(whole) < 2 or sum(whole) < signal.power / 2:
+    if sum(power > least for power in whole) < 2 or sum(whole) < signal.power / 2:
         return [signal]
     return [
         piece

@@ -12,7 +12,7 @@ _SPEECH_PAUSE = 4000.0  # in 1 / bandwidth: over a second at 3 kHz
 _REPLY = 8.0  # the ratio of powers at which the next packet is another transmitter's
 _TONE_BINS = 7  # of the waterfall
 _SPARSE = 0.01  # the share of the time under which pulses are measured one by one
-_MOST_PULSES = 256
+_SAMPLED = 1 << 14  # samples of such pulses that are read
 _CLICK = 48  # samples; what is on for less is static
 
 
@@ -80,9 +80,12 @@ def join_bursts(channel: list[Burst]) -> list[Signal]:
             own_reach = float(reach[members].max())
             if uneven[members].any():
                 own_reach = max(own_reach, min(_SPEECH_PAUSE / band.width, (stop - start) / 2))
-            sampled = members[:: len(members) // _MOST_PULSES + 1] if duty < _SPARSE else ()
+            sampled = members[:: durations[members].sum() // _SAMPLED + 1] if duty < _SPARSE else ()
             pulses = tuple((channel[i].start, channel[i].stop) for i in sampled)
-            signals.append(Signal(start, stop, search, band, noise, spurs, duty, packet, own_reach, pulses))
+            calm = next((patch.calm for patch in longest_first if patch.calm), None)
+            signals.append(
+                Signal(start, stop, search, band, noise, spurs, duty, packet, own_reach, pulses, calm)
+            )
     return signals
 
 

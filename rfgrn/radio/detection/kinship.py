@@ -128,6 +128,7 @@ def _join(main: Signal, part: Signal) -> Signal:
         stop=stop,
         search=search,
         band=band,
+        calm=None,
         noise=np.minimum(main.noise, part.noise),
         duty=min((main.duty * main.duration + part.duty * part.duration) / (stop - start), 1),
         reach=max(main.reach, part.reach),

@@ -39,6 +39,8 @@ class Signal:
         The longest gap, in samples, after which more of it could follow.
     pulses : tuple of (int, int)
         Spans in which it is on, if they are so rare that a spectrum of the whole would hide them.
+    calm : (int, int) or None
+        A span in which it is alone, if it is steady and other signals' bursts lie on it.
     power : float
         Its mean power from `start` to `stop`, once measured.
     bare : bool
@@ -61,6 +63,7 @@ class Signal:
     packet: bool = True
     reach: float = 0.0
     pulses: tuple[tuple[int, int], ...] = ()
+    calm: tuple[int, int] | None = None
     power: float = 0.0
     bare: bool = False
     in_lines: float = 0.0
@@ -90,6 +93,9 @@ class Signal:
 
 def measure(samples: Samples, signal: Signal) -> Signal:
     """`signal` with its band and power, from spectra that zoom in until the band is well resolved."""
+    if signal.calm:
+        alone = measure(samples, replace(signal, start=signal.calm[0], stop=signal.calm[1], calm=None))
+        return replace(alone, start=signal.start, stop=signal.stop, calm=signal.calm)
     if signal.pulses:
         return _measure_pulses(samples, signal)
     largest = min(max(signal.duration // 3, min(signal.duration, 32)), _LARGEST_FFT)

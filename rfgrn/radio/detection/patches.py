@@ -36,6 +36,8 @@ class Patch:
         The floor across the whole band.
     density : float
         The signal's mean power in the bins of `core`.
+    calm : (int, int) or None
+        For a steady signal with bursts on top, a span in which it is alone.
     """
 
     start: int
@@ -46,6 +48,7 @@ class Patch:
     noise: np.ndarray
     spurs: np.ndarray
     density: float
+    calm: tuple[int, int] | None = None
 
 
 def on_threshold(level: float) -> tuple[float, float]:
@@ -148,11 +151,12 @@ class _Plane:
         Square keying leaves lobes that fall with the square of the distance on both sides. No neighbours do.
         """
         size, half = len(self.shape), len(bins) // 2
-        if not 1 < half < size / 8:
+        inner = self.ratio[rows][3:-3]  # the clicks at a burst's ends fall off in the same way
+        if not (1 < half < size / 8 and len(inner)):
             return 0
         distance = np.abs((np.arange(size) - bins[half] + size // 2) % size - size // 2).clip(half)
         beside = (bins[half] + np.outer((-1, 1), np.arange(half, 4 * half))) % size
-        excess = (self.ratio[rows].mean(0) - 1) * self.shape * distance**2
+        excess = (inner.mean(0) - 1) * self.shape * distance**2
         scales = excess[beside].reshape(6, half).mean(1)
         if not 0 < scales.max() < 3 * scales.min():
             return 0

@@ -82,6 +82,8 @@ class Pair:
 
 def judge_by_boxes(pair: Pair) -> Kin | None:
     """The first rule that applies, or None if only the samples can tell."""
+    if _is_overlay(pair):
+        return Kin.STRANGER
     if _is_click(pair):
         return Kin.GHOST
     if pair.during and _is_excursion(pair):
@@ -105,6 +107,13 @@ def judge_by_boxes(pair: Pair) -> Kin | None:
     return None
 
 
+def _is_overlay(pair: Pair) -> bool:
+    """A burst that was found on top of a steady signal, in either order. Wider pulses may be its keying."""
+    burst, steady = sorted((pair.main, pair.other), key=lambda signal: signal.duration)
+    foreign = burst.packet or burst.band.width < steady.band.width / 2
+    return bool(steady.calm) and foreign and burst.duration < 0.75 * steady.duration and pair.gap < 0
+
+
 def _is_click(pair: Pair) -> bool:
     """The splash of one edge."""
     main, other = pair.main, pair.other
@@ -124,12 +133,12 @@ def _is_excursion(pair: Pair) -> bool:
 
 
 def _is_splatter(pair: Pair) -> bool:
-    """The faint top of a voice, a side lobe that is lost in noise, or a ragged haze."""
+    """The faint top of a voice, a side lobe that is lost in noise, the clicks of pulses, or a ragged haze."""
     main, other = pair.main, pair.other
     snr_db = other.box().snr_db
     if not main.packet and other.duration < main.duration / 4 and snr_db < 12:
         return pair.skirt_gap < 2 * max(main.search.width, other.band.width)
-    if pair.skirt_gap <= 0 and pair.ratio < 0.01 and snr_db < 8:
+    if pair.skirt_gap <= 0 and pair.ratio < 0.01 and (snr_db < 8 or other.duty < main.duty / 4 < 0.2):
         return True
     wide = other.band.width > 4 * max(main.band.width, main.search.width / 2)
     return pair.skirt_gap < 2 * main.search.width and wide and not (main.packet and other.packet)

@@ -1,7 +1,8 @@
 """The search from samples to boxes.
 
 Each block of the capture gives a waterfall, a noise floor, patches over that floor and the bursts in them.
-The bursts of the whole capture are then joined into signals, measured, and cleared of ghosts.
+The bursts of the whole capture are then joined into signals, measured, cut into channels, and cleared of
+ghosts.
 """
 
 import os
@@ -24,7 +25,7 @@ from rfgrn.radio.detection.floor import estimate_floor
 from rfgrn.radio.detection.grouping import join_bursts, sort_into_channels
 from rfgrn.radio.detection.kinship import resolve_kinship
 from rfgrn.radio.detection.measurement import Signal, measure
-from rfgrn.radio.detection.patches import find_patches
+from rfgrn.radio.detection.overlays import find_layered_patches
 from rfgrn.radio.detection.spectra import make_waterfall, read
 from rfgrn.radio.detection.spurs import is_dc_residue, is_hum
 from rfgrn.radio.samples import Samples
@@ -84,7 +85,9 @@ def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, floa
     elif band:
         signal = replace(signal, search=marked, band=min(signal.band, marked, key=lambda band: band.width))
     return replace(
-        measure(samples, replace(signal, start=first, stop=last, pulses=())).box(), start=start, stop=stop
+        measure(samples, replace(signal, start=first, stop=last, pulses=(), calm=None)).box(),
+        start=start,
+        stop=stop,
     )
 
 
@@ -121,7 +124,7 @@ def _stands_out(box: Box) -> bool:
 
 def _survey(samples: Samples, span: tuple[int, int]) -> list[Burst]:
     waterfall = make_waterfall(samples, *span)
-    patches = find_patches(waterfall, estimate_floor(samples, waterfall))
+    patches = find_layered_patches(waterfall, estimate_floor(samples, waterfall))
     return [burst for patch in patches for burst in find_bursts(samples, patch)]
 
 

@@ -113,3 +113,33 @@ def test_a_radar_is_one_box(scene, width, period, sweep):
     (box,) = find_signals(made.add(sent, start=3000, offset=0.1, snr_db=30, width=band).samples)
     assert (box.start, box.stop) == pytest.approx((3000, 3000 + len(sent)), abs=30)
     assert box.offset == pytest.approx(0.1, abs=band / 10)
+
+
+OVERLAID = {
+    "wide on narrow": (lambda made: made.qpsk(2 * N, 0.005), 0.005, lambda made: made.qpsk(20_000, 0.1), 0.1),
+    "wide on a carrier": (lambda made: np.ones(2 * N), 0.02, lambda made: made.qpsk(20_000, 0.1), 0.1),
+    "narrow on wide": (
+        lambda made: made.qpsk(2 * N, 0.1),
+        0.01,
+        lambda made: made.fsk(20_000, 200, [-0.005, 0.005]),
+        0.015,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OVERLAID)
+def test_bursts_on_a_steady_signal_are_their_own(scene, name):
+    steady, steady_width, burst, burst_width = OVERLAID[name]
+    made, starts = scene(2 * N), [30_000, 110_000, 190_000]
+    made.add(steady(made), offset=0.12, snr_db=25, width=steady_width)
+    for start in starts:
+        made.add(burst(made), start=start, offset=0.1, snr_db=30, width=burst_width)
+    boxes = find_signals(made.samples)
+    np.testing.assert_allclose(spans(boxes), [(0, 2 * N), *np.add.outer(starts, [0, 20_000])], atol=600)
+    assert [box.offset for box in boxes] == pytest.approx([0.12, 0.1, 0.1, 0.1], abs=0.002)
+
+
+def test_the_turns_of_long_sweeps_are_no_gaps(scene):
+    made = scene(2 * N)
+    (box,) = find_signals(made.add(made.chirp(2 * N, 16_000, 0.26), offset=0.16, width=0.13).samples)
+    assert (box.start, box.stop) == (0, 2 * N)
