@@ -18,6 +18,7 @@ from rfgrn.data.noise import (
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection import measure_box
 from rfgrn.radio.tuning import OVERSAMPLING, cut_frames
+from rfgrn.radio.wild.reception import digitised, propagated
 
 _SNR_DB = (0.0, 32.0)  # drawn evenly; a draw over the frame's own SNR adds no noise
 _BANDWIDTH_SPREAD = 0.15  # standard deviations: of the log
@@ -59,7 +60,10 @@ def _variant(
     beyond = white_noise(len(iq), rng)
     beyond = signal_and_noise(iq, own_db)[1] ** 0.5 * (beyond - passed(beyond))
     added = added_noise(iq, own_db, rng.uniform(*_SNR_DB)) ** 0.5 * white_noise(len(iq), rng)
-    received = ((iq + beyond + added) * np.exp(2j * np.pi * rng.random())).astype(np.complex64)
+    echoed = propagated(rng, iq, 1 / OVERSAMPLING)
+    echoed = echoed * (np.linalg.norm(iq) / np.linalg.norm(echoed))
+    received = ((echoed + beyond + added) * np.exp(2j * np.pi * rng.random())).astype(np.complex64)
+    received = digitised(rng, received, 1 / OVERSAMPLING)
 
     share = 1.0 if rng.random() < _WHOLE else rng.uniform(_SHORTEST, 1)
     count = min(max(round(share * len(iq)), _FEWEST_SAMPLES), len(iq))

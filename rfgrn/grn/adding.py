@@ -1,6 +1,5 @@
 """Adding the classes of a data set to a model, which keeps its own."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,8 +18,7 @@ from rfgrn.mixture.density import Mixture
 from rfgrn.radio.names import canonical_name
 
 _VARIANTS = 600
-_WEAKEST_SHARE = 0.02  # of the variants: their lead over the known classes sets the handicap
-_MOST_HANDICAP = 15.0  # nats; a class with a wider lead has no neighbours to protect
+_NOISE_FLOOR = 0.15  # of the known classes' usual noise, which is about that of their tightest components
 
 
 def with_classes(model: Model, data: Dataset, *, seed: int = 0) -> tuple[Model, list[str]]:
@@ -54,19 +52,13 @@ def _spelling(name: object) -> str:
 
 
 def _burst_density(model: Model, examples: Dataset, seed: int) -> Mixture:
-    """The joint density of a few bursts' variants, weighted to claim them and little else.
+    """The joint density of a few bursts' variants.
 
-    A new class is often one device of a known modulation. Its density is then the tighter, and wins some
-    way beyond its own signals, so it gives up half of the lead that its weakest variants have.
+    A new class is often one device of a known modulation, and wins its own signals by being the tighter.
     """
     rng, classifier = np.random.default_rng(seed), model.classifier
     joint = classifier.joint_densities()
     variants = varied(examples, evenly(examples, _VARIANTS, rng), rng)
     to_vectors = partial(classifier.joint_vectors, feature_scale=joint.feature_scale)
     vectors = map_frames(partial(classifier.per_window, to_vectors), variants.x, model.device)
-    mixture = at_least_noise(fit_mixture(vectors, JOINT_FIT, rng), usual_noise(joint))
-
-    rivals = joint.densities(vectors.to(model.device))[:, : classifier.temperature.n_classes]
-    leads = mixture.log_density(vectors.numpy()) - rivals.logsumexp(1).cpu().numpy()
-    handicap = np.clip(np.quantile(leads, _WEAKEST_SHARE) / 2, 0, _MOST_HANDICAP)
-    return replace(mixture, weights=mixture.weights * np.exp(-handicap))
+    return at_least_noise(fit_mixture(vectors, JOINT_FIT, rng), _NOISE_FLOOR * usual_noise(joint))

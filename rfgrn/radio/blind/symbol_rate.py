@@ -20,7 +20,7 @@ def linear_rate(series: Series) -> float | None:
 
 def frequency_rate(series: Series) -> float | None:
     """Symbols a sample of FSK."""
-    return _rate(frequency_beats(series))
+    return _rate(frequency_beats(series), fastest=1 / 3)  # above that lie the aliases of its harmonics
 
 
 def amplitude_rate(series: Series) -> float | None:
@@ -39,11 +39,11 @@ def staggered_rate(series: Series) -> float | None:
     return (up + down + 2 * side.start + 1)[clear].median().item() / (2 * length) if clear.any() else None
 
 
-def _rate(beats: Tensor) -> float | None:
+def _rate(beats: Tensor, fastest: float = FASTEST) -> float | None:
     n, _, length = beats.shape
     spectra = real_spectrum(beats)
     heights = prominence(spectra).mean(0)
-    heights[:, : round(SLOWEST * length)] = heights[:, round(FASTEST * length) :] = 0
+    heights[:, : round(SLOWEST * length)] = heights[:, round(fastest * length) :] = 0
     best, peak = divmod(int(heights.argmax()), heights.shape[1])
     if heights[best, peak] < _threshold(n):
         return None

@@ -26,11 +26,11 @@ def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, 
     snr_db = rng.uniform(*one_of(rng, _SNRS_DB))
 
     iq = _transmitted(rng, _unit(emitter(rng, n, band)), band)
-    iq = _gated(rng, _unit(_propagated(rng, iq, band)), band)
+    iq = _gated(rng, _unit(propagated(rng, iq, band)), band)
     power = iq.real**2 + iq.imag**2
     while_on = max(power @ power / (2 * power.sum() + 1e-9), 1)  # more than the mean only for rare pulses
     iq += complex_normal(rng, (1, n))[0] * np.float32((while_on * 10 ** (-snr_db / 10) / band) ** 0.5)
-    iq = _digitised(rng, _interfered(rng, iq, band), band)
+    iq = digitised(rng, _interfered(rng, iq, band), band)
     frame = _tuned(rng, iq, box, band)[_MARGIN : _MARGIN + length]
     return _unit(frame.conj() if rng.random() < 0.5 else frame), snr_db
 
@@ -49,7 +49,7 @@ def _transmitted(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     return iq
 
 
-def _propagated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def propagated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """Echoes, and fading."""
     n = len(iq)
     if rng.random() < 0.6:
@@ -101,7 +101,7 @@ def _interfered(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     return iq
 
 
-def _digitised(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def digitised(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """IQ imbalance, clipping and few bits, all of which act where the signal lay before it was tuned."""
     if rng.random() > 0.25:
         return iq
