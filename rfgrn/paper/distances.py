@@ -37,7 +37,7 @@ def figure_3(bench: Bench) -> Finding:
         if name != "Clean":
             change = np.abs(np.hstack(distances[name]) / np.hstack(distances["Clean"]) - 1).mean(1)
             cells.append(Cell(name, "Their answer is unchanged", accuracy(answers[name] == answers["Clean"])))
-            cells.append(Cell(name, "Relative change in squared distance", mean(change)))
+            cells.append(Cell(name, "Change in squared distance, percent", mean(100 * change)))
 
     first = ([d[0] for d in distances[name]] for name in ("Clean", "Carlini-Wagner"))
     classes, recipe = list(map(str, model.classes)), model.recipe

@@ -143,12 +143,15 @@ def _certified(result: SweepResult) -> Figure:
 def _confusion(result: SweepResult, model: ModelResult) -> Figure:
     figure, grid = panels(len(result.bands), height=4.0 if len(result.bands) > 1 else 6.0)
     size = min(8.0, 150 / max(len(model.classes), len(result.classes)))
+    # In the model's order, which puts right answers on the diagonal.
+    places = {name: place for place, name in enumerate(model.classes)}
+    rows = np.argsort([places.get(name, row) for row, name in enumerate(result.classes)], kind="stable")
     for axes, (band, frames) in zip(grid, result.bands.items(), strict=True):
-        counts = result.confusion(model, frames)
+        counts = result.confusion(model, frames)[rows]
         shares = counts / counts.sum(1, keepdims=True).clip(1)
         axes.imshow(shares, vmin=0, vmax=1, cmap="Blues", interpolation="none", aspect="auto")
         axes.set_xticks(range(len(model.classes)), _short(model.classes), rotation=90, size=size)
-        axes.set_yticks(range(len(result.classes)), _short(result.classes), size=size)
+        axes.set_yticks(range(len(result.classes)), _short(result.classes[row] for row in rows), size=size)
         axes.set(title=f"{model.name}, {band}", xlabel="Answer", ylabel="Truth")
         for row, column in np.argwhere(shares >= 0.02) if max(shares.shape) <= _MOST_LABELLED_CLASSES else ():
             share = shares[row, column]

@@ -153,6 +153,7 @@ def _bench(
 def _test(name: str, model: Model, bench: Bench, progress: Progress) -> ModelResult:
     battery = Battery(model, bench)
     outcomes = battery.outcomes(progress)
+    progress = progress if len(bench.certified) else silent
     progress("certificates", 0, len(bench.certified), "")
     certified_psr_db = battery.certified_psr_db()
     progress("certificates", len(bench.certified), len(bench.certified), "")
