@@ -76,11 +76,14 @@ def run(*command: object, stdin: IO[bytes] | None = None) -> Run:
     return Run(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6, signals)
 
 
-def spectrogram_seconds(path: Path) -> float:
-    """SciPy's time alone: reading and converting the samples are not counted."""
+def spectrogram_seconds(path: Path, piece_bytes: int) -> float:
+    """SciPy's time alone: reading and converting the samples are not counted.
+
+    One call on a whole GiB would need about 20 GB. Pieces that fit the cache are its fastest way.
+    """
     seconds = 0.0
     with path.open("rb") as file:
-        while data := file.read(1 << 22):
+        while data := file.read(piece_bytes):
             iq = (np.frombuffer(data, np.uint8).astype(np.float32) - 127.5).view(np.complex64)
             started = time.perf_counter()
             signal.spectrogram(iq, nperseg=1024, return_onesided=False)
@@ -141,9 +144,11 @@ def main() -> None:
         ours, torch = map(min, zip(*pairs, strict=True))
         row("256 KiB file", ours, bursts, "`import torch`", torch.seconds)
 
-        bursts, peer = write_capture(path, int(settings.gib * 2**29)), "`scipy.signal.spectrogram`"
-        peer_s = spectrogram_seconds(path)
-        row(f"{settings.gib:g} GiB file", run(*SCORE, path), bursts, peer, peer_s)
+        bursts = write_capture(path, int(settings.gib * 2**29))
+        peers = {f"SciPy, {mib} MiB a call": spectrogram_seconds(path, mib << 20) for mib in (4, 256)}
+        ours = run(*SCORE, path)
+        for peer, peer_s in peers.items():
+            row(f"{settings.gib:g} GiB file", ours, bursts, peer, peer_s)
         with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
             row("The same through a pipe", run(*SCORE, "-", stdin=cat.stdout), bursts, peer, peer_s)
 
