@@ -170,6 +170,53 @@ def test_train_and_test_folders_mark_the_split_and_photographs_shrink(tmp_path):
     assert data.labels[data.given_test].tolist() == ["cat"]
 
 
+@pytest.mark.parametrize(
+    ("names", "tested", "note"),
+    [
+        ("training_set/a/1 training_set/b/1 test_set/a/2", 1, None),
+        ("seg_train/a/1 seg_train/b/1 seg_test/a/2 seg_pred/3", 1, "Left out 1 image(s)"),
+        ("train/a/1 train/b/1 val/a/2 test/3 test/4", 1, "Left out 2 image(s)"),
+        ("a/1 b/1 loose", 0, "loose.png"),
+    ],
+)
+def test_sides_are_not_classes_and_unused_images_are_counted(tmp_path, names, tested, note):
+    data = load_dataset(write_images(tmp_path, {f"{name}.png": PIXELS[0, 0] for name in names.split()}))
+    assert data.classes == ("a", "b") and np.count_nonzero(data.given_test) == tested
+    assert note in data.notes[0] if note else not data.notes
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("train/steam/1 train/diesel/1 bus/1", "or a class like 'bus'"),
+        ("train/a/1 train/b/1 val/images/1", "no test folder of a training class"),
+    ],
+)
+def test_folders_of_unclear_meaning_are_refused(tmp_path, names, cause):
+    with pytest.raises(InputError, match=cause):
+        load_dataset(write_images(tmp_path, {f"{name}.png": PIXELS[0, 0] for name in names.split()}))
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_turned_files_set_the_size_as_they_are_shown(tmp_path, suffix):
+    shown, exif = PIXELS[0, 0, :16, :24], Image.Exif()
+    exif[0x0112] = 6
+    (tmp_path / "a").mkdir()
+    Image.fromarray(np.rot90(shown)).convert("RGB").save(tmp_path / "a" / f"1.{suffix}", exif=exif)
+    np.testing.assert_allclose(255 * load_dataset(tmp_path).x[0, 0], shown, atol=1e-3)
+
+
+def test_twelve_bits_in_a_sixteen_bit_file_get_a_note(tmp_path):
+    data = load_dataset(write_images(tmp_path, {"a/1.png": PIXELS[0, 0].astype(np.uint16) * 16}))
+    assert "No pixel is over 16" in data.notes[0]
+
+
+def test_missing_cifar_batches_get_a_note(tmp_path):
+    ten, hundred = (write_cifar(tmp_path / str(hundred), hundred, True) for hundred in (False, True))
+    assert load_dataset(ten).notes == ("The set lacks data_batch_3, data_batch_4, data_batch_5.",)
+    assert load_dataset(hundred).notes == load_dataset(ten / "test_batch.bin").notes == ()
+
+
 def test_a_damaged_or_disguised_image_is_named(tmp_path):
     write_images(tmp_path, {"a/1.png": PIXELS[0, 0]})
     (tmp_path / "a" / "2.png").write_bytes(b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 32 32\n")

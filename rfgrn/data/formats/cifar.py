@@ -16,6 +16,8 @@ from rfgrn.errors import InputError
 
 _SHAPE, _PIXELS = (3, 32, 32), 3072
 _BATCH = re.compile(r"(data_batch_\d|test_batch|train|test)(\.bin)?")
+_TEN_BATCHES = {*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"}
+_HUNDRED_BATCHES = {"train", "test"}
 _NAMES = ("batches.meta", "meta", "batches.meta.txt", "fine_label_names.txt")
 
 
@@ -40,7 +42,15 @@ def read(path: Path) -> Dataset:
         raise InputError("holds no CIFAR batch; download it again")
     x, labels, given_test = joined(parts)
     y, classes = checks.named_classes(labels, _class_names(files) or [str(k) for k in range(100)])
-    return Dataset(as_images(x), y, classes, given_test=given_test, description="CIFAR layout")
+    notes = () if _is_batch(path) else _missing_batches(files)
+    return Dataset(as_images(x), y, classes, given_test=given_test, description="CIFAR layout", notes=notes)
+
+
+def _missing_batches(files: dict[str, bytes]) -> tuple[str, ...]:
+    """A note if the set is not whole."""
+    present = {name.removesuffix(".bin") for name in files}
+    whole = _HUNDRED_BATCHES if present & _HUNDRED_BATCHES else _TEN_BATCHES
+    return (f"The set lacks {', '.join(sorted(whole - present))}.",) if whole - present else ()
 
 
 def _is_batch(file: Path) -> bool:

@@ -1,5 +1,6 @@
 """Image files in a folder for each class, perhaps under `train` and `test`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ _VALIDATION = {"val", "valid", "validation"}  # the test set, unless there is on
 _HIDDEN = (".", "__")  # what operating systems and editors leave behind
 _OUTNUMBER = 5
 _LONGEST_SIDE = 128  # photographs are shrunk to this, or a few thousand would fill the memory
+_TWELVE_BIT_WHITE = 16  # of 255, as a 16-bit file that holds 12 bits comes out
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 
@@ -45,31 +47,48 @@ def read(path: Path) -> Dataset:
         strays += len(found) - len(images)
     if not files:
         raise InputError("has images that are in no class's folder; give each class a folder")
+    # Folders that differ only in case, as train/Cat and test/cat, are one class.
+    _, firsts, indices = np.unique(np.char.lower(labels), return_index=True, return_inverse=True)
+    given_test = np.array(is_test)
+    if given_test.any() and not np.isin(indices[given_test], indices[~given_test]).any():
+        raise InputError("has no test folder of a training class; name them alike, or give the training set")
     x, notes = _pixels(path, files)
     if strays:
         notes.append(f"Passed over {strays:,} file(s) that are not images.")
-    # Folders that differ only in case, as train/Cat and test/cat, are one class.
-    _, firsts, indices = np.unique(np.char.lower(labels), return_index=True, return_inverse=True)
+    if unused := sorted(set(filter(_is_image, _files(path))).difference(files)):
+        notes.append(f"Left out {len(unused):,} image(s) of no class, such as {unused[0].relative_to(path)}.")
     y, classes = checks.named_classes(indices, [labels[first] for first in firsts])
-    given_test = np.array(is_test) if any(is_test) else None
-    return Dataset(x, y, classes, given_test=given_test, description="a folder of images", notes=tuple(notes))
+    marks = given_test if given_test.any() else None
+    return Dataset(x, y, classes, given_test=marks, description="a folder of images", notes=tuple(notes))
 
 
 def _class_folders(root: Path) -> list[tuple[Path, bool]]:
     """Each class's folder, and whether it is for testing."""
-    sides = {folder.name.lower(): folder for folder in _folders(root)}
-    if not (sides.keys() & _TRAINING and any(_folders(sides[name]) for name in sides.keys() & _TRAINING)):
-        return [(folder, False) for folder in _folders(root)]
-    test = (sides.keys() & _TEST) or _VALIDATION
-    names = [name for name in sides if name in _TRAINING | _TEST | _VALIDATION]
-    return [(folder, name in test) for name in names for folder in _folders(sides[name])]
+    folders = _folders(root)
+    training, test, validation = (
+        [folder for folder in folders if words & set(re.findall("[a-z]+", folder.name.lower()))]
+        for words in (_TRAINING, _TEST, _VALIDATION)
+    )
+    if not any(map(_folders, training)):
+        return [(folder, False) for folder in folders]
+    others = [folder for folder in folders if folder not in training and any(map(_is_image, _files(folder)))]
+    if others and not (test or validation):
+        raise InputError(
+            f"{training[0].name!r} may be the training set, or a class like {others[0].name!r}; "
+            "give the training set alone, or rename the class"
+        )
+    test = test if any(map(_folders, test)) else validation  # a competition's test images have no classes
+    sides = [folder for folder in folders if folder in training + test + validation]
+    return [(folder, side in test) for side in sides for folder in _folders(side)]
 
 
 def _pixels(root: Path, files: list[Path]) -> tuple[np.ndarray, list[str]]:
-    """All images at the commonest size, in colour unless all are grey, and a note if any was resized."""
+    """All images at the commonest size, in colour unless all are grey, and notes on what that lost."""
     sizes, mode = Counter[tuple[int, int]](), "L"
     for file in files:
         with _opened(root, file) as image:
+            if image.format == "TIFF":
+                image.load()  # Pillow turns these itself, and drops their orientation only on loading
             turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
             sizes[image.size[::-1] if turned else image.size] += 1
             mode = mode if image.mode != "P" and Image.getmodebase(image.mode) == "L" else "RGB"
@@ -86,6 +105,8 @@ def _pixels(root: Path, files: list[Path]) -> tuple[np.ndarray, list[str]]:
     notes = (
         [f"Scaled and cropped {others:,} of {len(files):,} images to {width} × {height}."] if others else []
     )
+    if pixels.max() <= _TWELVE_BIT_WHITE:
+        notes.append(f"No pixel is over {pixels.max()} of 255; scale 16-bit files so that white is 65,535.")
     return as_images(pixels), notes
 
 
