@@ -44,7 +44,7 @@ def paper(
     from rfgrn.data.load import load_dataset
     from rfgrn.data.synthetic import generate_dataset
     from rfgrn.paper.bench import Job
-    from rfgrn.paper.output import write_findings
+    from rfgrn.paper.output import run_key, write_findings
     from rfgrn.paper.run import rerun
     from rfgrn.progress import Printer
 
@@ -55,8 +55,8 @@ def paper(
         (job.scale.training_frames + job.scale.test_examples) // _GENERATED_CELLS, _RADIOML_FRAMES_PER_CELL
     )
     signals = load_dataset(radio) if radio else generate_dataset(frames_per_cell=frames, seed=seed)
-    findings = {}
+    findings, key = {}, run_key(job, (*images, signals))
     for name, finding in rerun(*images, signals, job, only or EXPERIMENTS):
         findings[name] = finding
-        page = write_findings(findings, job, command=shlex.join(["rfgrn", *arguments]))
+        page = write_findings(findings, job, key=key, command=shlex.join(["rfgrn", *arguments]))
     click.echo(f"Report: {page}")

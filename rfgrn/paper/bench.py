@@ -47,6 +47,11 @@ class Job:
     progress: Progress
 
 
+def identity(data: Dataset) -> list[np.ndarray]:
+    """The arrays that results on `data` depend on."""
+    return [array for array in (digests(data), data.y, data.snr_db) if array is not None]
+
+
 class Entrant(NamedTuple):
     """A trained model, and a hash of all that decided it."""
 
@@ -76,7 +81,7 @@ class Bench:
         self.training = data.subset(sampler.even(rows, most_training))
         test = sampler.even(test[np.isin(data.y[test], self.training.y)], job.scale.test_examples)
         self.test = data.subset(np.random.default_rng(job.seed).permutation(test))
-        contents = (array for part in (self.training, self.test) for array in (digests(part), part.y))
+        contents = (*identity(self.training), *identity(self.test))
         self.store = Checkpoint(job.folder / "work", (job.seed, data.classes), *contents)
         self._entrants: dict[str, Entrant] = {}
 

@@ -1,28 +1,47 @@
 """Writing a rerun's tables, figures and page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from rfgrn import __version__
-from rfgrn.paper.bench import Job
+from rfgrn.data.dataset import Dataset
+from rfgrn.grn.checkpoint import Checkpoint
+from rfgrn.paper.bench import Job, identity
 from rfgrn.paper.figures import figures
 from rfgrn.paper.results import Finding
+from rfgrn.paper.scales import EXPERIMENTS
 from rfgrn.report.csv_text import csv_text
 from rfgrn.report.drawing import inline, picture_files, rendered
 from rfgrn.report.output import write_files
 from rfgrn.report.templates import TEMPLATES
 
+_STAMP = "work/run.txt"
 _ESTIMATE = ("n", "value", "ci_low", "ci_high")
 
 
-def write_findings(findings: Mapping[str, Finding], job: Job, *, command: str) -> Path:
-    """Write ``report.html``, a CSV file for each table and ``figures/``, and return the page's path."""
+def run_key(job: Job, sets: Iterable[Dataset]) -> str:
+    """A hash of what the findings depend on."""
+    arrays = (array for data in sets for array in identity(data))
+    return Checkpoint(None, (job.scale, job.seed), *arrays).key
+
+
+def write_findings(findings: Mapping[str, Finding], job: Job, *, key: str, command: str) -> Path:
+    """Write ``report.html``, a CSV file for each table and ``figures/``, and return the page's path.
+
+    Tables and figures of a run with another `run_key` are removed, since they would pass for this one's.
+    """
+    stamp = job.folder / _STAMP
+    if stamp.exists() and stamp.read_text() != key:
+        for name in EXPERIMENTS:
+            for file in (f"{name}.csv", f"{name}-curves.csv", f"figures/{name}.png", f"figures/{name}.svg"):
+                (job.folder / file).unlink(missing_ok=True)
     pictures = rendered(figures(findings))
     page = TEMPLATES.get_template("paper.html").render(
         findings=findings, images=inline(pictures), job=job, command=command, version=__version__
     )
     tables = {f"{name}.csv": csv_text(rows).encode() for name, rows in _tables(findings, job.scale.name)}
-    write_files(job.folder, tables | picture_files(pictures) | {"report.html": page.encode()})
+    files = tables | picture_files(pictures) | {"report.html": page.encode()}
+    write_files(job.folder, {_STAMP: key.encode()} | files)
     return job.folder / "report.html"
 
 

@@ -22,8 +22,10 @@ def rerun(
     for data, kind in ((cifar10, IMAGES), (cifar100, IMAGES), (radio, FRAMES)):
         if data.kind is not kind:
             raise InputError(f"{data.name}: holds {data.kind.name} where {kind.name} belong; check the paths")
-    if len(cifar10.classes) > len(cifar100.classes):
-        raise InputError(f"{cifar10.name}: has more classes than {cifar100.name}; swap the two paths")
+    if len(cifar10.classes) >= len(cifar100.classes):
+        raise InputError(
+            f"{cifar10.name}: has no fewer classes than {cifar100.name}; check or swap the paths"
+        )
     if radio.snr_db is None:
         raise InputError(f"{radio.name}: has no SNR labels to draw figure 4a against; give a set with them")
 

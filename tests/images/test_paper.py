@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from rfgrn.grn.densities import fit_mixture
 from rfgrn.grn.recipe import Recipe
 from rfgrn.paper import bench
 from rfgrn.paper.scales import EXPERIMENTS, SCALES
+from rfgrn.progress import silent
 
 COMMAND = "paper --cifar10 ten.npz --cifar100 hundred.npz --radio radio.npz --scale smoke"
 
@@ -62,10 +64,26 @@ def test_every_experiment_runs_on_shared_networks_and_resumes(run, data, monkeyp
     status, _, progress = run(f"{COMMAND} --only sensitivity --only ablation")
     assert (status, progress) == (0, "") and tables() == found
 
+    assert run(f"{COMMAND} --only figure-3 --seed 1")[0] == 0
+    assert set(tables()) == {"figure-3"} and not list(Path("paper-smoke").glob("figures/figure-4a.*"))
+
+
+def test_other_snr_labels_are_other_work(draw, tmp_path):
+    scale, frames = SCALES["smoke"], draw(0, ["BPSK", "WBFM"], frames=10, length=32)
+    job = bench.Job(scale, tmp_path, 0, "cpu", silent)
+    sets = frames, frames, replace(frames, snr_db=frames.snr_db + 2)
+    first, same, other = (bench.Bench("Radio", data, scale.radio, 100, job).store.key for data in sets)
+    assert first == same != other
+
 
 @pytest.mark.parametrize(
     ("paths", "cause"),
-    [("hundred ten radio", "swap"), ("ten radio radio", "holds frames"), ("ten hundred ten", "holds images")],
+    [
+        ("hundred ten radio", "swap"),
+        ("ten ten radio", "no fewer classes"),
+        ("ten radio radio", "holds frames"),
+        ("ten hundred ten", "holds images"),
+    ],
 )
 def test_paths_in_the_wrong_places_are_refused(run, data, paths, cause):
     status, _, error = run("paper --cifar10 {}.npz --cifar100 {}.npz --radio {}.npz".format(*paths.split()))
