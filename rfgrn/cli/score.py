@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rfgrn.cli.score_outputs import Outputs
     from rfgrn.score.namer import Namer
 
+_USUAL_INTERVAL_S = sys.getswitchinterval()
 _SWITCH_INTERVAL_S = 0.0002  # at Python's 5 ms, a thread that reads or scans starves while torch is imported
 
 
@@ -60,7 +61,7 @@ def score(
     if duration_s is not None and not live:
         raise InputError("--duration is for streams; leave it out")
     inputs = [*map(Path, paths)]
-    click.get_current_context().call_on_close(partial(sys.setswitchinterval, sys.getswitchinterval()))
+    click.get_current_context().call_on_close(partial(sys.setswitchinterval, _USUAL_INTERVAL_S))
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     with open_outputs(as_json=as_json, csv=csv, html=html, inputs=inputs) as outputs:
         if live:
@@ -84,6 +85,7 @@ def _score_files(
         parse_format(opening["format"])  # one message for a mistake, and not one for each file
     with ThreadPoolExecutor(1) as pool:
         loading = pool.submit(_load, model, device)  # while the first capture is scanned
+        loading.add_done_callback(lambda _: sys.setswitchinterval(_USUAL_INTERVAL_S))
         apart = partial(_failing_alone, outputs, loading.result)
 
         def score_file(file: str) -> None:

@@ -18,6 +18,7 @@ Namer = Callable[[Samples, Sequence[Box]], "list[Naming]"]
 
 def load_namer(model: Any, device: str | None) -> Namer:
     """`name_signals` with its model: a fitted `rfgrn.GRN`, a model file, or the shipped one for None."""
+    from rfgrn.data.kinds import FRAMES
     from rfgrn.grn.model_file import read_model
     from rfgrn.score.naming import name_signals
 
@@ -31,6 +32,7 @@ def load_namer(model: Any, device: str | None) -> Namer:
         raise InputError(
             f"model is a {type(model).__name__} that names nothing; give a fitted GRN or its file"
         )
+    loaded.classifier.require(FRAMES, "the capture")
     return partial(name_signals, model=loaded)
 
 

@@ -1,7 +1,9 @@
 """Naming the transmissions that were found, and measuring their symbols."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from rfgrn.radio.blind.clocks import linear_beats, strongest_clock
 from rfgrn.radio.blind.symbols import equalised, steadied
 from rfgrn.radio.box import Box
 from rfgrn.radio.samples import Samples
+from rfgrn.radio.threads import thread_map
 from rfgrn.radio.tuning import FRAME_LENGTH, usual_step
 from rfgrn.score.framing import KEYED, as_expected, frames_of, padded_series, symbol_rate
 from rfgrn.score.pooling import Naming, Pool
@@ -19,14 +22,13 @@ from rfgrn.score.pooling import Naming, Pool
 # A burst gets a quick look, and a close one only if that leaves doubt. A long transmission may change.
 _QUICK_FRAMES, _CLOSE_FRAMES, _LONG_FRAMES = 2, 8, 16
 _NO_DOUBT = 0.97
-_BOXES_A_BATCH = 32
+_BOXES_A_BATCH = 24
 
 
-@torch.no_grad()
 def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Naming]:
     """A verdict and a symbol rate for each box."""
     pool, bursts = Pool(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
-    namings = dict(_look(samples, bursts, pool, _QUICK_FRAMES))
+    namings = _look(samples, bursts, pool, _QUICK_FRAMES)
     again = [
         box
         for box in boxes
@@ -43,18 +45,31 @@ def constellation(samples: Samples, box: Box) -> np.ndarray:
     return steadied(equalised(series, strongest_clock(linear_beats(series)).rate)).numpy()
 
 
-def _look(samples: Samples, boxes: Sequence[Box], pool: Pool, most: int) -> Iterator[tuple[Box, Naming]]:
-    model, classifier = pool.model, pool.model.classifier
-    for first in range(0, len(boxes), _BOXES_A_BATCH):
-        usual = {box: frames_of(samples, box, most) for box in boxes[first : first + _BOXES_A_BATCH]}
-        judged = [as_expected(samples, box, frames, model) for box, frames in usual.items()]
-        windows = torch.cat([classifier.windows(frames)[:, 0] for frames in judged]).numpy()
-        evidence = map_frames(pool.evidence, windows, model.device).split(list(map(len, judged)))
-        for box, frames, said in zip(usual, judged, evidence, strict=True):
-            naming = pool.verdict(said, frames.square().sum((1, 2)) + 1e-12)
-            kind = naming.label if naming.label in KEYED else naming.family
-            rate = symbol_rate(samples, box, usual[box], kind) if kind in KEYED else None
-            yield box, replace(naming, symbol_rate=rate)
+def _look(samples: Samples, boxes: Sequence[Box], pool: Pool, most: int) -> dict[Box, Naming]:
+    batches = [boxes[first : first + _BOXES_A_BATCH] for first in range(0, len(boxes), _BOXES_A_BATCH)]
+    threads, threaded = torch.get_num_threads(), len(batches) > 2
+    if threaded:  # torch's own threads gain little on such small tensors
+        torch.set_num_threads(1)
+    try:
+        with thread_map(threaded=threaded) as each:
+            return dict(chain.from_iterable(each(partial(_name_batch, samples, pool, most), batches)))
+    finally:
+        torch.set_num_threads(threads)
+
+
+@torch.no_grad()
+def _name_batch(samples: Samples, pool: Pool, most: int, boxes: Sequence[Box]) -> list[tuple[Box, Naming]]:
+    model, named = pool.model, []
+    usual = {box: frames_of(samples, box, most) for box in boxes}
+    judged = [as_expected(samples, box, frames, model) for box, frames in usual.items()]
+    windows = torch.cat([model.classifier.windows(frames)[:, 0] for frames in judged]).numpy()
+    evidence = map_frames(pool.evidence, windows, model.device).split(list(map(len, judged)))
+    for box, frames, said in zip(usual, judged, evidence, strict=True):
+        naming = pool.verdict(said, frames.square().sum((1, 2)) + 1e-12)
+        kind = naming.label if naming.label in KEYED else naming.family
+        rate = symbol_rate(samples, box, usual[box], kind) if kind in KEYED else None
+        named.append((box, replace(naming, symbol_rate=rate)))
+    return named
 
 
 def _frames_in(box: Box) -> float:

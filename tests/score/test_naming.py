@@ -1,9 +1,11 @@
 """The shipped model, on signals from the RadioML-style generator, which it was not trained on."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import rfgrn
 from rfgrn.data.captures.sample_format import find_format
@@ -13,7 +15,7 @@ from rfgrn.radio.link import Link
 from rfgrn.radio.modulations import MODULATIONS
 from rfgrn.radio.pulses import root_raised_cosine
 from rfgrn.radio.wild.emitters import EMITTERS
-from rfgrn.score.naming import constellation
+from rfgrn.score.naming import constellation, name_signals
 
 SAMPLES_PER_SYMBOL = 11.3
 
@@ -91,3 +93,12 @@ def test_nine_in_ten_public_captures_get_their_family(shared_data):
                 strongest = max(signals, key=lambda signal: signal.snr_db, default=None)
                 right.append(row["family"] == (strongest.family if strongest else "noise"))
     assert np.mean(right) >= 0.9
+
+
+def test_many_boxes_on_threads_get_the_names_that_each_gets_alone():
+    iq, model = burst("QPSK"), rfgrn.load_model().model_
+    boxes = [replace(rfgrn.score_capture(iq).signals[0].box, stop=20_000)]
+    boxes += [replace(boxes[0], stop=20_001 + extra) for extra in range(60)]
+    threads, names = torch.get_num_threads(), name_signals(iq, boxes, model)
+    assert [naming.label for naming in names] == [name_signals(iq, boxes[:1], model)[0].label] * len(boxes)
+    assert torch.get_num_threads() == threads

@@ -5,14 +5,9 @@ The bursts of the whole capture are then joined into signals, measured, cut into
 ghosts.
 """
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -29,13 +24,13 @@ from rfgrn.radio.detection.overlays import find_layered_patches
 from rfgrn.radio.detection.spectra import make_waterfall, read
 from rfgrn.radio.detection.spurs import is_dc_residue, is_hum
 from rfgrn.radio.samples import Samples
+from rfgrn.radio.threads import thread_map
 
 MAX_SIGNALS = 20_000
 MAX_BURSTS = 300_000  # each pulse of a message counts
 SHORTEST = 64  # samples; fewer hold no evidence
 _BLOCK = 1 << 23  # samples that share one noise floor
 _CONTEXT = 1 << 20  # samples, at most, searched around a marked span
-_MOST_THREADS = 4  # more only queue for the interpreter
 
 
 def find_signals(samples: Samples) -> list[Box]:
@@ -96,7 +91,7 @@ def _signals(samples: Samples) -> list[Signal]:
         return []
     edges = np.linspace(0, len(samples), -(-len(samples) // _BLOCK) + 1).astype(int).tolist()
     bursts: list[Burst] = []
-    with _mapper(threaded=len(edges) > 2) as each:
+    with thread_map(threaded=len(edges) > 2) as each:
         for block in each(partial(_survey, samples), list(pairwise(edges))):
             bursts += block
             _check_count(len(bursts), MAX_BURSTS, "bursts and pulses")
@@ -126,16 +121,6 @@ def _survey(samples: Samples, span: tuple[int, int]) -> list[Burst]:
     waterfall = make_waterfall(samples, *span)
     patches = find_layered_patches(waterfall, estimate_floor(samples, waterfall))
     return [burst for patch in patches for burst in find_bursts(samples, patch)]
-
-
-@contextmanager
-def _mapper(*, threaded: bool) -> Iterator[Callable[[Callable, Sequence], Iterator[Any]]]:
-    """`map`, on threads if asked. An error or an interrupt drops the work that has not begun."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
-    try:
-        yield pool.map if threaded else map
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _check_count(count: int, limit: int, what: str) -> None:

@@ -13,6 +13,8 @@ from rfgrn.radio.samples import Samples
 MAX_BINS = 1024
 MAX_ROWS = 1024
 _CHUNK = 1 << 17  # samples transformed at once, to stay in the cache
+_THINNED = 1 << 26  # samples; a longer capture gives up 1.5 dB on short bursts, for speed
+_LOUDER = 1.35  # five deviations of noise, between the middles of two frames
 _PIECE = 1 << 13  # samples in a row, where a long span is only sampled
 
 
@@ -54,10 +56,34 @@ def frame_powers(iq: np.ndarray, peak: float, size: int, per_row: int, order: in
 
     White noise gives its power in every bin.
     """
+    window = _window(size, order) * np.float32(per_row**-0.5 / peak)
+    return _row_powers(_frames(iq, size, per_row) * window, per_row)
+
+
+def thinned_powers(iq: np.ndarray, peak: float, size: int, per_row: int) -> np.ndarray:
+    """`frame_powers` at half the cost, from one frame of each pair.
+
+    That is the first, unless the second is clearly stronger: a brief pulse may lie between two firsts.
+    """
+    frames, window = _frames(iq, size, per_row), _window(size, 2) * np.float32((per_row / 2) ** -0.5 / peak)
+    middles = frames[:, size // 2 : -size // 2]
+    with np.errstate(over="ignore"):
+        energy = np.vecdot(middles, middles)
+        louder = np.flatnonzero(energy[1::2] > _LOUDER * energy[::2])
+    windowed = frames[::2] * window
+    windowed[louder] = frames[2 * louder + 1] * window
+    return _row_powers(windowed, per_row // 2)
+
+
+def _frames(iq: np.ndarray, size: int, per_row: int) -> np.ndarray:
+    """A view of whole rows of half-overlapping frames, as I and Q: (n_frames, 2 * size)."""
     rows = (2 * len(iq) // size - 1) // per_row
-    frames = as_strided(iq.view(np.float32), (rows * per_row, 2 * size), (4 * size, 4))
-    windowed = (frames * (_window(size, order) * np.float32(per_row**-0.5 / peak))).view(np.complex64)
-    parts = fft.fft(windowed, overwrite_x=True).view(np.float32).reshape(rows, per_row, 2 * size)
+    return as_strided(iq.view(np.float32), (rows * per_row, 2 * size), (4 * size, 4))
+
+
+def _row_powers(windowed: np.ndarray, per_row: int) -> np.ndarray:
+    parts = fft.fft(windowed.view(np.complex64), overwrite_x=True).view(np.float32)
+    parts = parts.reshape(-1, per_row, parts.shape[1])
     squares = np.einsum("rfk,rfk->rk", parts, parts)
     return squares[:, ::2] + squares[:, 1::2]
 
@@ -72,8 +98,8 @@ class Waterfall:
         In FFT order, and in multiples of `unit`.
     start, stop : int
         The block's span in the capture.
-    per_row : int
-        Frames averaged in each row.
+    per_row, row_length : int
+        The frames averaged in each row, and the samples from one row to the next.
     """
 
     power: np.ndarray
@@ -81,10 +107,7 @@ class Waterfall:
     start: int
     stop: int
     per_row: int
-
-    @property
-    def row_length(self) -> int:
-        return self.per_row * self.power.shape[1] // 2
+    row_length: int
 
     def span(self, first: int, last: int) -> tuple[int, int]:
         """The samples of the rows from `first` up to `last`. The end rows reach the block's ends."""
@@ -115,6 +138,8 @@ def make_waterfall(samples: Samples, start: int, stop: int) -> Waterfall:
     size = int(np.clip(2 ** int(np.log2(length) / 2 + 0.5), 16, MAX_BINS))
     hop = size // 2
     per_row = max(2, -(-length // (hop * MAX_ROWS)))
+    thinned = len(samples) > _THINNED and per_row >= 8
+    per_row += thinned * (per_row % 2)
     row_length = per_row * hop
     end = start + (min(stop + hop, len(samples)) - start - hop) // row_length * row_length
     stride = _CHUNK // row_length * row_length
@@ -123,12 +148,12 @@ def make_waterfall(samples: Samples, start: int, stop: int) -> Waterfall:
     for at in range(start, end, stride):
         iq, peak = read(samples, at, min(at + stride, end) + hop)
         rows = power[(at - start) // row_length :][: stride // row_length]
-        rows[:] = frame_powers(iq, peak, size, per_row)
+        rows[:] = (thinned_powers if thinned else frame_powers)(iq, peak, size, per_row)
         pieces.append((rows, peak**2))
     unit = max(scale for _, scale in pieces)
     for rows, scale in pieces:
         rows *= np.float32(scale / unit)
-    return Waterfall(power, unit, start, stop, per_row)
+    return Waterfall(power, unit, start, stop, per_row // (1 + thinned), row_length)
 
 
 def mean_spectrum(samples: Samples, start: int, stop: int, size: int, budget: int) -> tuple[np.ndarray, int]:
