@@ -63,10 +63,12 @@ def _white(x: np.ndarray) -> int | None:
     low, high = np.fmin.reduce(x, axis=None, initial=0), np.fmax.reduce(x, axis=None, initial=0)
     if x.dtype.kind == "f" and low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
         return None
+    if x.dtype.kind == "u" and x.itemsize == 2:
+        if 0 < high <= 255:
+            raise InputError("pixels are uint16 but none is over 255; give uint8, or divide them by 65,535")
+        return 65_535
     if low >= 0 and high <= 255 and np.array_equal(x, np.rint(x), equal_nan=True):
         return 255
-    if x.dtype.kind == "u" and x.itemsize == 2:
-        return 65_535
     raise InputError(
         f"pixels run from {low:g} to {high:g}; give whole numbers from 0 to 255 or floats from 0 to 1, "
         "not standardised"

@@ -17,7 +17,6 @@ from rfgrn.errors import InputError
 from rfgrn.radio.names import canonical_name
 from rfgrn.radio.tuning import FRAME_LENGTH, OVERSAMPLING, cut_frames
 
-
 _FRAMES_A_RECORDING = 48  # of one class, at most
 _MOST_FRAMES = 16_384  # 512 MiB; with more recordings, each gives fewer
 _STRETCHES = 5  # that a class's only recording is cut into

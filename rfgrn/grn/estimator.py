@@ -85,7 +85,7 @@ class GRN(ClassifierMixin, BaseEstimator):
     def fit(
         self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Train on frames and labels, or on a `Dataset`.
+        """Train on frames and labels, or on a `Dataset` without any test set that it marks.
 
         `groups` names each frame's recording, so that validation uses other recordings than training.
         Frames that hold NaN or infinity or are all zero are left out.
@@ -251,7 +251,8 @@ def _dataset(X: ArrayLike | Dataset, y: ArrayLike | None, groups: ArrayLike | No
             raise InputError(
                 "a Dataset has its own labels and groups; leave out y and groups, or give frames"
             )
-        return X
+        marked = X.given_test
+        return X if marked is None or marked.all() or not marked.any() else X.subset(np.flatnonzero(~marked))
     frames, labels = as_examples(X), np.asarray(y)
     for name, values in (("y", labels), ("groups", labels if groups is None else np.asarray(groups))):
         if values.shape != (len(frames),):

@@ -22,7 +22,7 @@ def joined(parts: Sequence[Part]) -> tuple[np.ndarray, np.ndarray, np.ndarray | 
     for part in parts:
         if len(part.x) != len(part.y):
             raise InputError(f"has {len(part.y):,} labels for {len(part.x):,} examples; give one for each")
-    if len({(part.x.shape[1:], part.x.dtype.kind) for part in parts}) > 1:
+    if len({(part.x.shape[1:], part.x.dtype.kind, part.x.dtype == np.uint16) for part in parts}) > 1:
         raise InputError("has parts that differ in the size or type of their examples; make them alike")
     given_test = np.concatenate([np.full(len(part.y), part.is_test) for part in parts])
     return (

@@ -20,7 +20,7 @@ def speech(rng: Generator, n: int) -> np.ndarray:
     skipped, brightness_hz = rng.integers(2000), log_uniform(rng, 200, 2000)
     lilt, breath = log_uniform(rng, 0.015, 0.15), log_uniform(rng, 5e-4, 0.02)
     while sum(len(piece) for piece in pieces) < n + skipped:
-        size = 512 * rng.integers(3, 13)
+        size = 512 * int(rng.integers(3, 13))
         hz = fft.rfftfreq(size, 1 / _RATE_HZ).astype(np.float32)
         if rng.random() < 0.8:
             cycles = np.cumsum(pitch_hz / _RATE_HZ * np.exp(lilt * wander(rng, size, 1.5)))
