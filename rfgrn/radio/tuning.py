@@ -5,7 +5,6 @@ import soxr
 from scipy import fft
 
 from rfgrn.radio.box import Box
-from rfgrn.radio.iq import phasor
 from rfgrn.radio.samples import Samples
 
 FRAME_LENGTH = 4096  # tuned samples, in what the shipped model and the blind receiver take
@@ -24,7 +23,7 @@ def tune(samples: Samples, box: Box, *, step: float, start: int, count: int) -> 
     margin = min(_SETTLING, int(start / step))
     first = round(start - margin * step)
     last = min(len(samples), round(start + (count + _SETTLING) * step))
-    turn = phasor(-2 * np.pi * (box.offset * np.arange(min(_CHUNK, last - first)) % 1))
+    turn = _oscillator(-box.offset, min(_CHUNK, last - first))
     resampler = soxr.ResampleStream(step, 1, 2, quality="MQ")
     pieces = []
     for at in range(first, last, _CHUNK):
@@ -36,6 +35,15 @@ def tune(samples: Samples, box: Box, *, step: float, start: int, count: int) -> 
     size = fft.next_fast_len(margin + count + 2 * _SETTLING)
     spectrum = fft.fft(tuned, size) * passband(size, PASSBAND * box.bandwidth * step)
     return fft.ifft(spectrum, overwrite_x=True)[margin : margin + count]
+
+
+def _oscillator(cycles: float, count: int) -> np.ndarray:
+    """At least `count` samples of a tone, as the product of a coarse and a fine one."""
+    coarse, fine = (
+        np.exp(2j * np.pi * cycles * time).astype(np.complex64)
+        for time in (np.arange(0, count, 256), np.arange(256))
+    )
+    return np.outer(coarse, fine).ravel()
 
 
 def passband(size: int, width: float) -> np.ndarray:
