@@ -68,6 +68,12 @@ class Dataset:
         """The class name of each example."""
         return np.asarray(self.classes)[self.y]
 
+    @property
+    def marked_test(self) -> np.ndarray | None:
+        """`given_test`, if it leaves examples on both sides."""
+        given = self.given_test
+        return given if given is not None and given.any() and not given.all() else None
+
     def subset(self, rows: np.ndarray) -> Self:
         """The given rows, with the same class list. Frames that are on disk stay there."""
         return replace(

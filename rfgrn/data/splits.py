@@ -34,10 +34,8 @@ def split(dataset: Dataset, *, test_fraction: float = 0.2, seed: int = 0) -> tup
         raise InputError(f"{dataset.name}: holds no frames to split")
     overlaps = half_overlaps(dataset.x)
     units = _units(dataset, overlaps)
-    given = dataset.given_test
-    if given is not None and given.any() and not given.all():
-        test = given
-    else:
+    test = dataset.marked_test
+    if test is None:
         test = _choose_test_units(dataset, units, test_fraction, seed)[units]
     train = ~np.isin(units, units[test])
 

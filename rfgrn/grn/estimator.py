@@ -29,9 +29,7 @@ from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Printer, silent
-from rfgrn.radio.names import canonical_name
-
-UNKNOWN = "unknown"
+from rfgrn.radio.names import UNKNOWN, canonical_name
 
 
 class GRN(ClassifierMixin, BaseEstimator):
@@ -251,8 +249,7 @@ def _dataset(X: ArrayLike | Dataset, y: ArrayLike | None, groups: ArrayLike | No
             raise InputError(
                 "a Dataset has its own labels and groups; leave out y and groups, or give frames"
             )
-        marked = X.given_test
-        return X if marked is None or marked.all() or not marked.any() else X.subset(np.flatnonzero(~marked))
+        return X if (marked := X.marked_test) is None else X.subset(np.flatnonzero(~marked))
     frames, labels = as_examples(X), np.asarray(y)
     for name, values in (("y", labels), ("groups", labels if groups is None else np.asarray(groups))):
         if values.shape != (len(frames),):

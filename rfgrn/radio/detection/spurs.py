@@ -1,5 +1,7 @@
 """A receiver's own lines: the spike at 0 Hz with its skirt, and weak steady spurs."""
 
+from functools import cache, partial
+
 import numpy as np
 from scipy import ndimage
 
@@ -31,6 +33,7 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
         start, stop = waterfall.calm_span(quiet, np.concatenate(weak), _TESTED)
         zoom = int(np.clip((stop - start) // (2 * size), 1, 32))
         fine = mean_spectrum(samples, start, stop, min(size * zoom, (stop - start) // 2 * 2), _TESTED)[0]
+        steady_gain = cache(partial(_has_steady_gain, waterfall, noise))  # few blocks need it at all
         for bins in weak:
             inside = fine[Band.of_bins(bins, size).bins(len(fine))] / waterfall.unit - noise[bins].mean()
             # A line keeps its power in a few bins however fine they are. A modulated signal does not.
@@ -38,7 +41,7 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
             # A faint one may wander, most of all near 0 Hz.
             faint = excess[bins].max() < noise[bins].mean() * (10 if 0 in bins else 2)
             strong = excess[bins].sum() > _WEAKEST_STATION * noise.sum()
-            if is_line and strong and 0 not in bins and _has_steady_gain(waterfall, noise):
+            if is_line and strong and 0 not in bins and steady_gain():
                 span = middle(waterfall.start, waterfall.stop, 4 * _TESTED)
                 floor = noise[bins].sum() / size * waterfall.unit
                 is_line = not is_transmitter(samples, *span, Band.of_bins(bins, size), floor)
@@ -90,9 +93,7 @@ def _dc_spike(
         return bins[:0]
     if has_structure(samples, start, stop, Band.around(0, (2 * min(reach, 8) + 1) / size), flat=False):
         return bins[:0]
-    if (
-        waterfall.power[:, 0].mean() > 1.3 * (excess + noise)[0]
-    ):  # a burst lies on it, and AM adds nothing there
+    if waterfall.power[:, 0].mean() > 1.3 * (excess + noise)[0]:  # a burst on it; AM adds nothing there
         return bins
     # The calm span of AM is a pause, so its sidebands are looked for in all of the block.
     stop = min(waterfall.stop, waterfall.start + _TESTED)
@@ -115,7 +116,7 @@ def is_dc_residue(samples: Samples, signal: Signal) -> bool:
     if not _is_steady_at_zero(samples, signal) or signal.in_lines < 0.5:
         return False
     stop = min(signal.stop, signal.start + 4 * _TESTED)
-    if _outweighs_offset(samples, signal.start, stop, signal.power, signal.noise.mean()) and not signal.bare:
+    if not signal.bare and _outweighs_offset(samples, signal.start, stop, signal.power, signal.noise.mean()):
         return False
     if _circles(samples, signal) or has_sidebands_at_zero(samples, signal.start, stop):
         return False
