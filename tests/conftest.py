@@ -21,6 +21,15 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback. A killed one is replaced."""
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
 def draw():
     """Short frames of four classes that a few dozen steps can learn."""
 

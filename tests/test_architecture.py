@@ -4,8 +4,8 @@ from pathlib import Path
 import rfgrn
 
 ORDER = [
-    "errors", "files", "devices", "progress", "mixture", "radio", "data", "nets", "attacks", "grn", "export",
-    "sweep", "score", "report", "paper", "cli",
+    "errors", "extras", "files", "devices", "progress", "threads", "workers", "mixture", "radio", "data",
+    "nets", "attacks", "grn", "export", "rivals", "sweep", "score", "report", "paper", "cli",
 ]  # fmt: skip
 
 

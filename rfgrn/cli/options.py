@@ -24,6 +24,10 @@ split_seed = click.option(
     "--split-seed", help="Chooses the test frames. Models to compare must share it.", **_SEED
 )
 device = click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Share the work out on this Dask cluster.")
+jobs = click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Local processes.  [default: up to one a core]"
+)
 epochs = click.option("--epochs", type=float, help="Replaces the recipe's number of epochs.")
 start = click.option(
     "--from", "start", type=PATH, metavar="MODEL",

@@ -2,7 +2,6 @@
 
 import copy
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import numpy as np
 from rfgrn.data.kinds import FRAMES
 from rfgrn.data.synthetic import generate_dataset
 from rfgrn.errors import InputError
+from rfgrn.extras import require
 from rfgrn.files import atomic_write
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
@@ -39,8 +39,7 @@ def export_onnx(model: "GRN | str | os.PathLike[str]", out: str | os.PathLike[st
     InputError
         If the `onnx` extra is missing, `out` is the model's own file, or ONNX Runtime gives other answers.
     """
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise InputError("exporting needs ONNX; install it with `pip install onnx onnxruntime`")
+    require("onnx", "exporting")
     out = Path(out).expanduser()
     if isinstance(model, str | os.PathLike):
         source = read_model(model, "cpu")

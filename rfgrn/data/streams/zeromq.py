@@ -13,6 +13,7 @@ from typing import Any
 from rfgrn.data.captures.pmt import read_value
 from rfgrn.data.streams.blocks import POLL_S, Block, Blocks
 from rfgrn.errors import InputError
+from rfgrn.extras import require
 
 _MAGIC = b"\xf0\x5f\x01"
 _HEADER = struct.Struct("<3xQQ")  # the first sample's offset, and the number of tags
@@ -22,10 +23,8 @@ _QUEUED_MESSAGES = 2000  # of up to 64 KiB from GNU Radio
 
 def read_zmq(endpoint: str, sample_bytes: int) -> Blocks:
     """Connect to a sink of either kind, which may start later."""
-    try:
-        import zmq
-    except ImportError as error:
-        raise InputError("needs pyzmq; install it with `pip install pyzmq`") from error
+    require("zmq", "reading it")
+    import zmq
 
     # A sink completes the handshake only with its own counterpart, so the user need not say which it is.
     context = zmq.Context()
