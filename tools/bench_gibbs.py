@@ -17,7 +17,7 @@ from rfgrn.mixture.gibbs.clusters import ClusterFitter
 from rfgrn.mixture.gibbs.fit import state_from
 from rfgrn.mixture.gibbs.state import Hyper
 from rfgrn.mixture.prior import Prior
-from rfgrn.mixture.threads import task_map
+from rfgrn.threads import MIN_THREADED_VALUES, thread_map
 
 N_POINTS = 20_000
 N_ROUNDS = 7  # of both in turn, so that a change in the machine's load meets both
@@ -48,7 +48,7 @@ def compare(x: np.ndarray, labels: np.ndarray, max_components: int, max_rank: in
     product = np.empty((len(x), loadings.shape[1]), x.dtype)
     rounds = []
     for _ in range(N_ROUNDS):
-        with task_map(x.size) as map_tasks:
+        with thread_map(threaded=x.size >= MIN_THREADED_VALUES) as map_tasks:
             sweep_ms = median_ms(Chain(x, state, hyper, rng, map_tasks).sweep)
         rounds.append((sweep_ms, median_ms(lambda: np.matmul(x, loadings, out=product))))
     sweep_ms, product_ms = np.median(rounds, axis=0)

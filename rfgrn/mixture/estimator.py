@@ -18,13 +18,13 @@ from rfgrn.errors import InputError
 from rfgrn.mixture.density import Mixture, log_joint, squared_distances
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.subspaces import latent_coordinates, project
-from rfgrn.mixture.threads import task_map
 from rfgrn.mixture.units import Units
 from rfgrn.mixture.variational.points import gpu_for
 from rfgrn.mixture.variational.predictive import as_mixture
 from rfgrn.mixture.variational.search import Fit, Schedule
 from rfgrn.mixture.variational.state import Model
 from rfgrn.mixture.variational.stream import Memory, learn, learn_more
+from rfgrn.threads import MIN_THREADED_VALUES, thread_map
 
 _MAX_VALUE = 1e150  # squares must not overflow
 
@@ -223,7 +223,7 @@ class BNPMFA(DensityMixin, BaseEstimator):
 
     def _ascend(self, learner: Callable[..., tuple[Fit, Memory]], x: np.ndarray) -> Self:
         model, device = self._model(), gpu_for(self.device, x.size)
-        with task_map(x.size) as map_tasks:
+        with thread_map(threaded=x.size >= MIN_THREADED_VALUES) as map_tasks:
             (bounds, refinement), memory = learner(
                 x, model, Schedule(self.max_iter, self.tol, device, map_tasks)
             )

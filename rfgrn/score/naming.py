@@ -14,10 +14,10 @@ from rfgrn.radio.blind.clocks import linear_beats, strongest_clock
 from rfgrn.radio.blind.symbols import equalised, steadied
 from rfgrn.radio.box import Box
 from rfgrn.radio.samples import Samples
-from rfgrn.radio.threads import thread_map
 from rfgrn.radio.tuning import FRAME_LENGTH, usual_step
 from rfgrn.score.framing import KEYED, as_expected, frames_of, padded_series, symbol_rate
 from rfgrn.score.pooling import Naming, Pool
+from rfgrn.threads import thread_map
 
 # A burst gets a quick look, and a close one only if that leaves doubt. A long transmission may change.
 _QUICK_FRAMES, _CLOSE_FRAMES, _LONG_FRAMES = 2, 8, 16

@@ -7,7 +7,7 @@ import numpy as np
 from rfgrn.mixture.gibbs.labels import Assignment, draw_labels, project
 from rfgrn.mixture.gibbs.parameters import draw_component, draw_weights
 from rfgrn.mixture.gibbs.state import Hyper, State, Statistics
-from rfgrn.mixture.threads import Map
+from rfgrn.threads import Map
 
 _BLOCK_POINTS = 1000  # keeps a block's products in cache; not a power of two, whose strides collide there
 _FACTORS_PER_PROBE = 8  # a sweep redraws z for one factor in this many

@@ -11,7 +11,7 @@ from rfgrn.mixture.gibbs.predictive import Predictive
 from rfgrn.mixture.gibbs.state import Hyper, State
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.start import partition
-from rfgrn.mixture.threads import task_map
+from rfgrn.threads import MIN_THREADED_VALUES, thread_map
 
 _POINTS_PER_START_CLUSTER = 20
 _REGROUP_AT = (0.05, 0.15, 0.3, 0.5)  # shares of burn-in; the rest lets the chain forget the moves
@@ -79,7 +79,7 @@ def fit_gibbs(
     n_burn_in = 2 * n_sweeps // 3
     regroupings = {0, *(int(share * n_burn_in) for share in _REGROUP_AT)}
     log_likelihoods = np.empty(n_sweeps)
-    with task_map(x.size) as map_tasks:
+    with thread_map(threaded=x.size >= MIN_THREADED_VALUES) as map_tasks:
         labels = partition(x, min(max_components, 1 + len(x) // _POINTS_PER_START_CLUSTER), rng)
         for sweep in range(n_sweeps):
             if sweep in regroupings:

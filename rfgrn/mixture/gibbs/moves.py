@@ -10,7 +10,7 @@ import numpy as np
 from rfgrn.mixture.density import log_joint
 from rfgrn.mixture.gibbs.clusters import Cluster, ClusterFitter, as_mixture
 from rfgrn.mixture.start import partition, principal_axes
-from rfgrn.mixture.threads import Map
+from rfgrn.threads import Map
 
 _MIN_POINTS = 3  # smaller clusters only memorise their points; those rejoin the others at the next sweep
 _NEIGHBOURS = 2  # merges tried for each cluster

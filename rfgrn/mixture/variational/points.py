@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rfgrn.mixture.threads import Map
+from rfgrn.threads import Map
 
 _CPU_BLOCK = 1 << 18  # elements of a temporary that still fits in cache
 _GPU_BLOCK = 1 << 26

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.mixture.start import partition
-from rfgrn.mixture.threads import Map
 from rfgrn.mixture.variational.e_step import contest, prune, share_out, shortlist
 from rfgrn.mixture.variational.m_step import fit_components
 from rfgrn.mixture.variational.moves import rearrange
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.state import Draft, Model, State
+from rfgrn.threads import Map
 
 _FIRST_SAMPLE = 4000
 _SAMPLE_GROWTH = 4

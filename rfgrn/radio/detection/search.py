@@ -24,7 +24,7 @@ from rfgrn.radio.detection.overlays import find_layered_patches
 from rfgrn.radio.detection.spectra import make_waterfall, read
 from rfgrn.radio.detection.spurs import is_dc_residue, is_hum
 from rfgrn.radio.samples import Samples
-from rfgrn.radio.threads import thread_map
+from rfgrn.threads import thread_map
 
 MAX_SIGNALS = 20_000
 MAX_BURSTS = 300_000  # each pulse of a message counts

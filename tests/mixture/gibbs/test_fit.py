@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from rfgrn.mixture import threads
 from rfgrn.mixture.gibbs import fit, fit_gibbs
 from rfgrn.mixture.prior import Prior
 
@@ -95,7 +94,7 @@ def test_limits_are_kept(rng, planted_mixture):
 
 
 def test_result_is_the_same_at_any_thread_count(rng, planted_mixture, monkeypatch):
-    monkeypatch.setattr(threads, "_MIN_THREADED_VALUES", 0)
+    monkeypatch.setattr(fit, "MIN_THREADED_VALUES", 0)
     x, _ = standardised(planted_mixture(rng, n_dims=32, n_components=4, ranks=(1, 4)).sample(2500, rng)[0])
     fits = []
     for n_threads in 1, 3:
