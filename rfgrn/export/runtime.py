@@ -4,6 +4,6 @@ import os
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as the library loads
 
-from onnxruntime import InferenceSession, SessionOptions
+from onnxruntime import InferenceSession, RunOptions, SessionOptions
 
-__all__ = ["InferenceSession", "SessionOptions"]
+__all__ = ["InferenceSession", "RunOptions", "SessionOptions"]

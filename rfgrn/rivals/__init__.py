@@ -1,0 +1,1 @@
+"""Other people's classifiers, as torch modules that a sweep can attack."""

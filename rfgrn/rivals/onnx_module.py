@@ -1,0 +1,73 @@
+"""Someone else's ONNX classifier as a torch module."""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from rfgrn.errors import InputError
+from rfgrn.extras import require
+
+
+class OnnxModule(nn.Module):
+    """Class scores, of shape (batch, classes), for a batch of any size in the graph's own layout.
+
+    The scores are the graph's own, except that a final softmax is given as its logarithm.
+
+    Attributes
+    ----------
+    input_shape : tuple
+        Of one example. A free axis is None.
+    classes : list of str or None
+        The label of each column, if the file's metadata has them.
+    without_gradients : str or None
+        Why the scores cannot be differentiated, if they cannot.
+    """
+
+    def __init__(
+        self,
+        graph: nn.Module,
+        dtype: torch.dtype,
+        batch_size: int | None,
+        input_shape: tuple[int | None, ...],
+        classes: list[str] | None,
+        without_gradients: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.graph, self.dtype, self.batch_size = graph, dtype, batch_size
+        self.input_shape, self.classes, self.without_gradients = input_shape, classes, without_gradients
+
+    def forward(self, x: Tensor) -> Tensor:
+        """float32 scores for `x`, of shape (batch, *input_shape)."""
+        count, x = len(x), x.to(self.dtype)
+        if self.batch_size is None:
+            return self._scores(x)
+        filler = x[-1:].expand(-count % self.batch_size, *x.shape[1:])
+        batches = torch.cat([x, filler]).unflatten(0, (-1, self.batch_size))
+        if self.without_gradients:
+            return torch.cat([self._scores(batch) for batch in batches])[:count]
+        # The graph sees the batch size that it was exported with, while each kernel runs once for all.
+        return torch.vmap(self._scores)(batches).flatten(0, 1)[:count]
+
+    def _scores(self, batch: Tensor) -> Tensor:
+        return self.graph(batch)[0].reshape(len(batch), -1).float()
+
+
+def load_onnx(path: str | os.PathLike[str]) -> OnnxModule:
+    """Load a classifier, with gradients if torch can be made to give what ONNX Runtime does.
+
+    Raises
+    ------
+    InputError
+        If the `onnx` extra is missing, or the file is damaged, too large or not a classifier.
+    """
+    require("onnx", "an ONNX model")
+    from rfgrn.rivals.onnx_reading import read_onnx
+    from rfgrn.rivals.onnx_trials import checked_module
+
+    path = Path(path).expanduser()
+    try:
+        return checked_module(read_onnx(path))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
