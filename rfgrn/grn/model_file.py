@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 
+from rfgrn.data.formats.json_text import parse_json
 from rfgrn.data.kinds import kind_of
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
@@ -20,12 +21,29 @@ from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.joint import JointDensities
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin
+from rfgrn.grn.model_checks import (
+    NoLargerThan,
+    check_familiarity,
+    check_mixtures,
+    conforms,
+    expect,
+    from_fields,
+)
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.shipped import model_path
 from rfgrn.mixture.density import Mixture
 
 FORMAT = 1
 _KEY = "rfgrn"
+_DESCRIPTION = {
+    "classes": list[str | float],
+    "length": int,
+    "leading_axes": list[int] | None,
+    "bounds": tuple[float, float] | None,
+    "feature_scale": float | None,
+}
+_SAMPLES_PER_SYMBOL = (1, 1000)
+_MAY_BE_INFINITE = ("classifier.log_prior", "validation.log_density")
 
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -75,42 +93,42 @@ def read_model(path: str | os.PathLike[str] | None = None, device: str | None = 
                 raise InputError(f"holds weights, but no rfgrn model; {remedy}")
             # Copied, or they would change with the file.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        description = json.loads(text)
+        description = parse_json(text.encode())
         if description["format"] > FORMAT:
             raise InputError(f"is in model format {description['format']}; upgrade rfgrn to read it")
-        model = _assembled(description, tensors)
+        model = _assembled(description, tensors, path.stat().st_size)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except SafetensorError as error:
         raise InputError(f"{path}: is not a model file, or is cut short; {remedy}") from error
-    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: is a damaged model file; copy or train it again") from error
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        detail = " ".join(str(error).split())[:120]
+        raise InputError(f"{path}: is a damaged model file ({detail}); copy or train it again") from error
     model.classifier.to(choose_device(device))
     return model
 
 
-def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
-    settings: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in description["recipe"].items()
-    }
-    recipe = Recipe(**settings)
-    classes, bounds = list(description["classes"]), description["bounds"]
+def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int) -> Model:
+    recipe, origin = from_fields(Recipe, description["recipe"]), from_fields(Origin, description["origin"])
+    _check(description, origin, tensors)
+    classes, bounds = description["classes"], description["bounds"]
     shape = (*description.get("leading_axes", [2]), description["length"])
     kind_of(shape).check_shape(shape, "its description")
-    if len(classes) > MAX_CLASSES or any(values.isnan().any() for values in tensors.values()):
-        raise ValueError("too many classes, or NaN")
 
     def mixtures(name: str, count: int) -> list[Mixture]:
-        return [from_tensors(within(f"{name}.{label}", tensors)) for label in range(count)]
+        found = [from_tensors(within(f"{name}.{label}", tensors)) for label in range(count)]
+        check_mixtures(found, stored_bytes)
+        return found
 
-    origin = Origin(**description["origin"])
-    n_trained = len(classes) - len(origin.added)
-    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not move the caller's seed
+    n_trained, n_values = len(classes) - len(origin.added), sum(map(torch.numel, tensors.values()))
+    # Building draws weights, which must not move the caller's seed.
+    with torch.random.fork_rng(devices=[]), NoLargerThan(n_values):
         classifier = Classifier(recipe, n_trained, shape, bounds and tuple(bounds), tuned=origin.tuned)
     classifier.log_prior = torch.zeros(len(classes))
     familiarity = None
     if recipe.head == "map":
         familiarity = Familiarity(**{k: v.numpy() for k, v in within("validation", tensors).items()})
+        check_familiarity(familiarity, len(classes))
         classifier.head = ClassDensities(mixtures("feature_densities", n_trained))
         classifier.joint = JointDensities(
             float(description["feature_scale"]), mixtures("joint_densities", len(classes))
@@ -119,6 +137,24 @@ def _assembled(description: dict[str, Any], tensors: Tensors) -> Model:
     classifier.eval().requires_grad_(False)
     log_likelihood, log_density = classifier.assess(torch.ones(1, *shape))
     log_posterior = (log_likelihood + classifier.log_prior).log_softmax(1)
-    if log_posterior.isnan().any() or (log_density is not None and log_density.isnan()):
-        raise ValueError("it computes no probabilities")
+    is_nan = log_posterior.isnan().any() or (log_density is not None and log_density.isnan())
+    expect(not is_nan, "it computes no probabilities")
     return Model(classes, recipe, classifier, familiarity, tensors["seen"].numpy().view(np.uint64), origin)
+
+
+def _check(description: dict[str, Any], origin: Origin, tensors: Tensors) -> None:
+    for name, annotation in _DESCRIPTION.items():
+        expect(conforms(description.get(name), annotation), f"{name} is {description.get(name)!r:.40}")
+    classes, bounds = description["classes"], description["bounds"]
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"has over {MAX_CLASSES:,} classes, which is the limit; train it on fewer")
+    expect(len(origin.added) < len(set(classes)) == len(classes), "its classes are missing or repeated")
+    expect(bounds is None or -np.inf < bounds[0] < bounds[1] < np.inf, f"bounds is {bounds}")
+    expect(origin.snr_db is None or len(origin.snr_db) == 2, "snr_db is not a range")
+    low, high = _SAMPLES_PER_SYMBOL
+    symbol = origin.samples_per_symbol
+    expect(symbol is None or low <= symbol <= high, f"samples_per_symbol is {symbol}")
+    expect(tensors["seen"].dtype == torch.int64 and tensors["seen"].ndim == 1, "its digests are not a list")
+    for name, values in tensors.items():
+        is_bad = values.isnan() if name in _MAY_BE_INFINITE else ~values.isfinite()
+        expect(not values.is_complex() and not is_bad.any(), f"{name:.60} holds NaN or infinity")

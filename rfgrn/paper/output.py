@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rfgrn import __version__
 from rfgrn.data.dataset import Dataset
+from rfgrn.files import write_files
 from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.paper.bench import Job, identity
 from rfgrn.paper.figures import figures
@@ -12,7 +13,6 @@ from rfgrn.paper.results import Finding
 from rfgrn.paper.scales import EXPERIMENTS
 from rfgrn.report.csv_text import csv_text
 from rfgrn.report.drawing import inline, picture_files, rendered
-from rfgrn.report.output import write_files
 from rfgrn.report.templates import TEMPLATES
 
 _STAMP = "work/run.txt"

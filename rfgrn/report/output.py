@@ -1,11 +1,10 @@
 """Writing a sweep's report."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from rfgrn import __version__
-from rfgrn.files import atomic_write
+from rfgrn.files import write_files
 from rfgrn.report.drawing import Picture, inline, picture_files
 from rfgrn.report.figures import OPTIONAL_FIGURE, paper_attack, pictures
 from rfgrn.report.tables import csv_files
@@ -30,13 +29,6 @@ def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command
         if OPTIONAL_FIGURE.fullmatch(path.name) and path.stem not in figures:
             path.unlink()  # an earlier report's, which would pass for this one's
     return folder / "report.html"
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write each atomically, in order: a page that comes last marks a finished report."""
-    for name, content in files.items():
-        with atomic_write(folder / name) as file:
-            file.write(content)
 
 
 def _page(result: SweepResult, figures: dict[str, Picture], command: str) -> str:

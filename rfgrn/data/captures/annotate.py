@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import stat
+import os
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,15 +18,15 @@ from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.data.captures.sigmf_meta import (
     MAX_ANNOTATIONS,
-    MAX_METADATA_BYTES,
     Fields,
     Metadata,
     count,
     number,
 )
 from rfgrn.data.formats.checks import naming
+from rfgrn.data.formats.json_text import check_json
 from rfgrn.errors import InputError
-from rfgrn.files import atomic_write
+from rfgrn.files import write_files
 from rfgrn.radio.box import Box
 
 _WRITING = threading.Lock()  # two files that share a stem must not both find its metadata's name free
@@ -122,14 +122,21 @@ def _annotation(signal: Found, metadata: Metadata, origin: int) -> Fields:
 
 def _save(document: Fields, path: Path) -> None:
     """Write the metadata, and bring its hash up to date in the collections that list it."""
-    text = _json_bytes(document)
-    if len(text) > MAX_METADATA_BYTES:
-        raise InputError(f"would have metadata over the limit of {MAX_METADATA_BYTES >> 20} MiB; split it")
-    collections = list(path.parent.glob("*.sigmf-collection")) if path.exists() else []
-    _replace(path, text)
-    for collection in collections:
-        if updated := sigmf_collection.with_hash(collection, path.stem, hashlib.sha512(text).hexdigest()):
-            _replace(collection, _json_bytes(updated))
+    files = {path.name: _json_bytes(document)}
+    check_json(files[path.name])
+    digest = hashlib.sha512(files[path.name]).hexdigest()
+    for collection in filter(Path.is_file, path.parent.glob("*.sigmf-collection") if path.exists() else ()):
+        if updated := sigmf_collection.with_hash(collection, path.stem, digest):
+            files[collection.name] = _json_bytes(updated)
+    for name in files:
+        _check_writable(path.with_name(name))
+    try:
+        write_files(path.parent, files)
+    except OSError as error:
+        raise InputError(
+            f"{Path(error.filename or path).name} cannot be written ({error.strerror}); "
+            "check permissions and space"
+        ) from error
 
 
 def _json_bytes(document: Fields) -> bytes:
@@ -137,17 +144,9 @@ def _json_bytes(document: Fields) -> bytes:
     return json.dumps(document, indent=4, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
-def _replace(path: Path, contents: bytes) -> None:
-    """Keep the file's permissions. One that is read-only is meant to stay as it is."""
-    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
-    if mode is not None and not mode & 0o222:
+def _check_writable(path: Path) -> None:
+    """A read-only file is meant to stay as it is. A link that came with a download could lead anywhere."""
+    if os.path.lexists(path) and not path.is_file():
+        raise InputError(f"{path.name} is a broken link or not a file; remove it, or use --json")
+    if path.exists() and not path.stat().st_mode & 0o222:
         raise InputError(f"{path.name} is read-only; allow writing to it, or use --json")
-    try:
-        with atomic_write(path) as file:
-            if mode is not None:
-                Path(file.name).chmod(mode)
-            file.write(contents)
-    except OSError as error:
-        raise InputError(
-            f"{path.name} cannot be written ({error.strerror}); check permissions and space"
-        ) from error

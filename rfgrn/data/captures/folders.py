@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rfgrn.data.captures import gnuradio, kinds, raw, sigmf_archive, sigmf_collection, sigmf_pair
 from rfgrn.data.captures.beside import with_ending
+from rfgrn.data.formats.walking import visible_files
 from rfgrn.errors import InputError
 
 
@@ -41,17 +42,8 @@ def capture_files(folder: str | os.PathLike[str]) -> list[Path]:
     A SigMF pair is listed by its metadata, and an annotated raw or WAV file by itself. Hidden files, side
     files and whatever `is_capture` denies are left out. A folder that is linked twice is entered once.
     """
-    found: set[Path] = set()
-    entered: set[str] = set()
-    for parent, folders, names in os.walk(Path(folder).expanduser(), onerror=_refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in entered:
-            folders.clear()
-            continue
-        entered.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        paths = [Path(parent, name) for name in names if not name.startswith(".")]
-        found |= {path for path in paths if is_capture(path)} - {_redundant(path) for path in paths}
-    return sorted(found)
+    paths = list(visible_files(Path(folder).expanduser()))
+    return sorted(set(filter(is_capture, paths)).difference(map(_redundant, paths)))
 
 
 def stored_bytes(path: Path) -> int:
@@ -76,7 +68,3 @@ def _redundant(path: Path) -> Path | None:
             data_path = sigmf_pair.data_path(path, sigmf_pair.read_metadata(path))
             return path if sigmf_pair.metadata_path(data_path) == path else data_path
     return None
-
-
-def _refuse(error: OSError) -> None:
-    raise InputError(f"{error.filename}: {error.strerror}; check the path and its permissions")

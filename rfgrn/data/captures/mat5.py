@@ -60,8 +60,8 @@ def variables(path: Path) -> list[Variable]:
     found, count = [], 0
     for element in _Element(0, data.source, 128, len(data) - 128, order).children():
         if element.kind == _COMPRESSED:
-            source = unpacker.unpack(_inflated(element.data))
-            element = next(_Element(0, source, 0, source.path.stat().st_size, order).children())
+            inflated = unpacker.unpack(_inflated(element.data))
+            element = next(_Element(0, inflated.source, 0, len(inflated), order).children())
         for variable in _arrays(element, ()):
             if variable:
                 found.append(variable)

@@ -11,9 +11,10 @@ import numpy as np
 
 from rfgrn.data.captures.mat_variable import MAX_DEPTH, MAX_VARIABLES, Variable, check_variables
 from rfgrn.data.captures.stored import Rows
-from rfgrn.data.captures.unpack import expansion_limit
-from rfgrn.data.formats.checks import naming
-from rfgrn.errors import InputError
+from rfgrn.data.formats.checks import check_expansion, naming
+from rfgrn.data.formats.hdf5 import checked_bytes
+
+MAX_CHUNK_BYTES = 2**24  # each slice of samples unpacks its chunks again; MATLAB's take 64 KiB
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,15 @@ class _Column:
 
 def variables(path: Path) -> list[Variable]:
     """The numeric arrays, with those in structs."""
-    found = []
+    found, n_bytes = [], 0
     with h5py.File(path, "r", locking=False) as file:
         members = list(islice(_members(file, ()), MAX_VARIABLES + 1))
         check_variables(len(members))
         for fields, member in members:
             if isinstance(member, h5py.Dataset) and (variable := _variable(path.absolute(), fields, member)):
                 found.append(variable)
+                n_bytes += checked_bytes(member, MAX_CHUNK_BYTES)
+    check_expansion(n_bytes, path.stat().st_size)
     return found
 
 
@@ -69,11 +72,6 @@ def _variable(path: Path, fields: tuple[str, ...], dataset: h5py.Dataset) -> Var
         return None
     if not dataset.shape or dataset.external or dataset.is_virtual:
         return None
-    stated_bytes = max(math.prod(dataset.shape), math.prod(dataset.chunks or ())) * dataset.dtype.itemsize
-    if stated_bytes > expansion_limit(path):
-        raise InputError(
-            f"states {stated_bytes:,} bytes in one variable, over the limit for its size; save it again"
-        )
     parts = ("real", "imag") if is_complex else (None,)
     columns: list[Rows] = [_Column(path, dataset.name, dataset.shape, part) for part in parts]
     return Variable(".".join(fields), dataset.shape, dtype, is_complex, columns)

@@ -1,6 +1,5 @@
 """The small files of settings that some recorders write beside raw samples."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from typing import TypeVar
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
-from rfgrn.errors import InputError
+from rfgrn.data.formats.checks import naming
+from rfgrn.data.formats.json_text import parse_json
 
 MAX_SIDECAR_BYTES = 2**20
 
@@ -51,12 +51,10 @@ def _fields(path: Path) -> dict[str, object]:
     else:
         text = path.read_bytes()
         # Decoders, and `rfgrn score --json`, leave their results under such names too.
-        if b'"signals"' in text or not re.search(rb'(?i)samp\w*[-_ ]?(rate|format)|"fs"', text):
+        if b'"signals"' in text or not re.search(rb'(?i)samp\w{0,9}[-_ ]?(rate|format)|"fs"', text):
             return {}
-        try:
-            fields = json.loads(text)
-        except ValueError as error:
-            raise InputError(f"{path.name} beside it is not JSON ({error}); mend or remove that") from error
+        with naming(f"{path.name} beside it"):
+            fields = parse_json(text)
     items = fields.items() if isinstance(fields, dict) else ()
     return {re.sub(r"[-_ ]", "", key).lower(): value for key, value in items}
 

@@ -1,6 +1,7 @@
 """SigMF archives of one or more recordings: .sigmf, .sigmf.gz, .sigmf.xz and .sigmf.zip."""
 
 import posixpath
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.sigmf_layout import sigmf_recording
 from rfgrn.data.captures.sigmf_meta import Metadata, read_json
 from rfgrn.data.captures.sigmf_pair import DATA, META, dataset_name
-from rfgrn.data.formats.checks import naming
+from rfgrn.data.captures.stretches import gathered
+from rfgrn.data.formats.checks import check_expansion, naming
 from rfgrn.errors import InputError
 
 SUFFIXES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.bz2", ".sigmf.zip", ".sigmf.tar", ".sigmf.tar.gz")
@@ -21,13 +23,17 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
+    return gathered(_recordings(path, given))
+
+
+def _recordings(path: Path, given: SampleFormat | None) -> Iterator[Recording]:
     members = archives.members(path)
     by_lower_name = {name.lower(): data for name, data in members.items()}
     # macOS adds a hidden twin of each member, with the same suffix.
     names = sorted(name for name in members if name.lower().endswith(META) and "/._" not in f"/{name}")
     if not names:
         raise InputError(f"is an archive without a {META} file; unpack it and give its contents")
-    recordings = []
+    n_bytes = 0  # many recordings may name one data file
     for name in names:
         base = name[: -len(META)]
         with naming(repr(base)) if len(names) > 1 else nullcontext():
@@ -37,7 +43,8 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
             choices = members.get(data_name), members.get(base + DATA), by_lower_name.get(data_name.lower())
             data = next((choice for choice in choices if choice is not None), None)
             if data is None:
-                raise InputError(f"lacks the data file {data_name!r}; pack it with its metadata")
+                raise InputError(f"lacks the data file {data_name!r:.200}; pack it with its metadata")
+            check_expansion(n_bytes := n_bytes + len(data), path.stat().st_size)
             label = f"{path}:{base}" if len(names) > 1 else str(path)
-            recordings.append(sigmf_recording(label, path, metadata, data, given))
-    return recordings
+            recording = sigmf_recording(label, path, metadata, data, given)
+        yield recording

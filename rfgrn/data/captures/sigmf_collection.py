@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rfgrn.data.captures import sigmf_pair
 from rfgrn.data.captures.beside import with_ending
@@ -9,7 +10,9 @@ from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.sigmf_meta import Fields, field, read_json
 from rfgrn.data.captures.stored import whole_file
+from rfgrn.data.captures.stretches import gathered
 from rfgrn.data.formats.checks import naming
+from rfgrn.data.formats.packed import MAX_MEMBERS
 from rfgrn.errors import InputError
 
 SUFFIXES = (".sigmf-collection",)
@@ -20,21 +23,41 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
-    streams = field(read_json(whole_file(path))["collection"], "streams")
+    names = {_metadata_path(path, name): name for name in _names(read_json(whole_file(path)))}
+    return gathered(_recording(meta_path, name, given) for meta_path, name in names.items())
+
+
+def _names(document: Any) -> list[str]:
+    """A stream is an object with a name, or a pair of a name and a hash."""
+    collection = document.get("collection") if isinstance(document, dict) else None
+    streams = field(collection, "streams") if isinstance(collection, dict) else None
     if not streams or not isinstance(streams, list):
         raise InputError("lists no recordings in core:streams; give their folder")
-    recordings = []
-    for name in dict.fromkeys(
-        stream["name"] if isinstance(stream, dict) else stream[0] for stream in streams
-    ):
-        if Path(name).anchor or ".." in Path(name).parts:
-            raise InputError(f"lists {name!r:.80}, which is outside its folder; give that recording itself")
-        meta_path = with_ending(path.parent / name.removesuffix(sigmf_pair.META), sigmf_pair.META)
-        if meta_path is None:
-            raise InputError(f"lists {name!r:.80}, which is missing; put its two files beside the collection")
-        with naming(repr(name)):
-            recordings += sigmf_pair.read(meta_path, given)
-    return recordings
+    if len(streams) > MAX_MEMBERS:
+        raise InputError(f"lists over {MAX_MEMBERS:,} recordings, which is the limit; give their folder")
+    names = []
+    for stream in streams:
+        match stream:
+            case {"name": str(name)} | [str(name), *_]:
+                names.append(name)
+            case _:
+                raise InputError(f"has {stream!r:.80} in core:streams, which names no recording; mend it")
+    return names
+
+
+def _metadata_path(collection: Path, name: str) -> Path:
+    base = Path(name.removesuffix(sigmf_pair.META))
+    if base.anchor or ".." in base.parts or not base.name:  # no name at all would be the folder's own
+        raise InputError(f"lists {name!r:.80}, which is outside its folder; give that recording itself")
+    meta_path = with_ending(collection.parent / base, sigmf_pair.META)
+    if meta_path is None:
+        raise InputError(f"lists {name!r:.80}, which is missing; put its two files beside the collection")
+    return meta_path
+
+
+def _recording(meta_path: Path, name: str, given: SampleFormat | None) -> Recording:
+    with naming(repr(name)):
+        return sigmf_pair.read(meta_path, given)[0]
 
 
 def with_hash(path: Path, name: str, digest: str) -> Fields | None:

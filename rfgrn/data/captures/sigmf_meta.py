@@ -1,6 +1,5 @@
 """SigMF metadata: reading it as it is found in the wild, and checking it against the specification."""
 
-import json
 import math
 from bisect import bisect_right
 from functools import cache
@@ -8,9 +7,9 @@ from operator import itemgetter
 from typing import Any
 
 from rfgrn.data.captures.stored import ByteRuns
+from rfgrn.data.formats.json_text import check_json_bytes, parse_json
 from rfgrn.errors import InputError
 
-MAX_METADATA_BYTES = 2**27
 MAX_ANNOTATIONS = 250_000
 _VALIDATED = 100  # of the captures and of the annotations: the schema takes 0.1 ms for each
 _START = itemgetter(0)
@@ -79,11 +78,13 @@ class Metadata:
         """The first way in which it breaks the `sigmf` package's schema, if any."""
         if self.body is not self.document:
             return "it is nested in another object"
-        shortened = {
-            key: value[:_VALIDATED] if isinstance(value, list) else value for key, value in self.body.items()
-        }
+        shortened = _shortened(self.body) | {"global": _shortened(self.header)}
         error = next(_validator().iter_errors(shortened), None)
         return f"{error.json_path}: {error.message}"[:120] if error else None
+
+
+def _shortened(fields: Fields) -> Fields:
+    return {key: value[:_VALIDATED] if isinstance(value, list) else value for key, value in fields.items()}
 
 
 @cache
@@ -97,14 +98,8 @@ def _validator() -> Any:
 
 
 def read_json(data: ByteRuns) -> Any:
-    if len(data) > MAX_METADATA_BYTES:
-        raise InputError(
-            f"has metadata over the limit of {MAX_METADATA_BYTES >> 20} MiB; split the recording"
-        )
-    try:
-        return json.loads(data.read(0, len(data)).tobytes())
-    except ValueError as error:
-        raise InputError(f"has metadata that is not JSON in UTF-8 ({error}); mend the metadata") from error
+    check_json_bytes(len(data))
+    return parse_json(data.read(0, len(data)).tobytes())
 
 
 def field(fields: Fields, name: str) -> Any:

@@ -1,14 +1,15 @@
 """From the stretches of bytes that a file's headers describe to its segments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rfgrn.data.captures.recording import Segment
+from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import ByteRuns, FileRows, Source, StoredSamples
 from rfgrn.errors import InputError
 
 MAX_SEGMENTS = 100_000
+MAX_CHANNELS = 256  # they alternate, so reading one reads them all
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +31,9 @@ def join_stretches(
         if not groups or stretch.after_gap or stretch.centre_hz != groups[-1][0].centre_hz:
             groups.append([])
         groups[-1].append(stretch)
-    if len(groups) * channels > MAX_SEGMENTS:
-        raise InputError(
-            f"has {len(groups):,} runs of {channels:,} channels, over the limit of {MAX_SEGMENTS:,} "
-            "segments; split the recording"
-        )
+    if channels > MAX_CHANNELS:
+        raise InputError(f"has over {MAX_CHANNELS} channels, which is the limit; split the recording")
+    _check_segments(len(groups) * channels)
     row_bytes = channels * sample_format.sample_bytes
     segments, first_sample = [], 0
     for group in groups:
@@ -46,6 +45,22 @@ def join_stretches(
             )
         first_sample += len(data) // row_bytes
     return tuple(segments)
+
+
+def gathered(recordings: Iterable[Recording]) -> list[Recording]:
+    """The recordings of one file, which share its limit on segments."""
+    found, count = [], 0
+    for recording in recordings:
+        _check_segments(count := count + len(recording.segments))
+        found.append(recording)
+    return found
+
+
+def _check_segments(count: int) -> None:
+    if count > MAX_SEGMENTS:
+        raise InputError(
+            f"has over {MAX_SEGMENTS:,} segments (runs times channels), which is the limit; split it"
+        )
 
 
 def check_headers(count: int, limit: int) -> None:

@@ -1,6 +1,8 @@
 """Limits and checks that every format shares. Messages leave the file's name to `naming`."""
 
+import errno
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,6 +15,10 @@ MAX_FRAMES = 50_000_000
 MAX_FRAME_LENGTH = 2**24
 MAX_MEMORY_BYTES = 32 * 2**30
 MAX_CLASSES = 10_000
+MAX_EXPANSION = 1000  # times the file's size; noise-free signals reach a few hundred
+FREE_BYTES = 2**28  # so much may come of a file of any size
+
+_NOT_THE_SYSTEMS = (None, 0, errno.EINVAL, errno.EOVERFLOW)  # a decoder's error, or a seek to a bad offset
 
 
 @contextmanager
@@ -22,13 +28,21 @@ def naming(name: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(" ".join(f"{name}: {error}".splitlines())) from error
-    except MemoryError as error:
-        raise InputError(f"{name}: does not fit in memory; use a part of it, or a larger machine") from error
-    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"{name}: {error.strerror}; check the path and its permissions") from error
     except Exception as error:  # pickle, zip, tar and HDF5 raise a dozen types between them on bad bytes
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"{name}: is cut short or damaged ({detail}); download or write it again") from error
+        raise InputError(f"{name}: {_explained(error)}") from error
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "does not fit in memory; use a part of it, or a larger machine"
+    if isinstance(error, OSError) and error.errno not in _NOT_THE_SYSTEMS:
+        return f"{os.strerror(error.errno or 0)}; check the path, its permissions and the disk"
+    detail = " ".join(str(error).split())[:120] or type(error).__name__
+    if isinstance(error, KeyError) and len(detail.split()) == 1:
+        detail = f"it lacks {detail}"
+    elif isinstance(error, RecursionError):
+        detail = "it is nested too deeply"
+    return f"is cut short or damaged ({detail}); download or write it again"
 
 
 def check_memory(n_bytes: int) -> None:
@@ -37,6 +51,15 @@ def check_memory(n_bytes: int) -> None:
         raise InputError(
             f"would take {n_bytes / 2**30:,.0f} GiB of memory, over the limit of "
             f"{MAX_MEMORY_BYTES // 2**30} GiB; store it in RadioML 2018's HDF5 layout, which stays on disk"
+        )
+
+
+def check_expansion(n_bytes: int, stored_bytes: int) -> None:
+    """Refuse, before unpacking it, more than a file of `stored_bytes` may hold."""
+    if n_bytes > max(FREE_BYTES, MAX_EXPANSION * stored_bytes):
+        raise InputError(
+            f"expands from {stored_bytes:,} bytes to {n_bytes:,} or more, over the limit of "
+            f"{MAX_EXPANSION:,} times its size; if it is whole, store it uncompressed"
         )
 
 

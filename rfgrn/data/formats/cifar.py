@@ -2,14 +2,15 @@
 
 import io
 import re
-import tarfile
+from contextlib import closing
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks, tar, unpickle
+from rfgrn.data.formats import checks, packed, unpickle
 from rfgrn.data.formats.parts import Part, joined
 from rfgrn.data.images import as_images
 from rfgrn.errors import InputError
@@ -24,17 +25,16 @@ _NAMES = ("batches.meta", "meta", "batches.meta.txt", "fine_label_names.txt")
 def recognises(path: Path, head: bytes) -> bool:
     if path.is_dir():
         return any(_is_batch(file) for file in path.iterdir())
-    if tar.recognises(path, head) and tarfile.is_tarfile(path):
-        with tarfile.open(path) as archive:
-            first = archive.next()
-            return first is not None and "cifar-10" in first.name.lower()
+    if packed.is_plain_tar(head) or packed.is_compressed(head):
+        with closing(packed.tar_members(path)) as members:
+            return any("cifar-10" in member.name.lower() for member, _ in islice(members, 1))
     return _is_batch(path)
 
 
 def read(path: Path) -> Dataset:
     files = _archived(path) if path.is_file() and not _is_batch(path) else _unpacked(path)
     parts = []
-    for name in sorted(filter(_BATCH.fullmatch, files)):
+    for name in _batches(files):
         with checks.naming(name):
             pixels, labels = _records(name, files[name]) if name.endswith(".bin") else _arrays(files[name])
             parts.append(Part(pixels.reshape(-1, *_SHAPE), labels.astype(np.int64), name.startswith("test")))
@@ -44,6 +44,14 @@ def read(path: Path) -> Dataset:
     y, classes = checks.named_classes(labels, _class_names(files) or [str(k) for k in range(100)])
     notes = () if _is_batch(path) else _missing_batches(files)
     return Dataset(as_images(x), y, classes, given_test=given_test, description="CIFAR layout", notes=notes)
+
+
+def _batches(files: dict[str, bytes]) -> list[str]:
+    """The name of each batch once. The two layouts hold the same images."""
+    names = {name.removesuffix(".bin"): name for name in sorted(filter(_BATCH.fullmatch, files))}
+    if len({name in _HUNDRED_BATCHES for name in names}) > 1:
+        raise InputError("holds batches of both CIFAR-10 and CIFAR-100; keep one set in a folder")
+    return list(names.values())
 
 
 def _missing_batches(files: dict[str, bytes]) -> tuple[str, ...]:
@@ -67,7 +75,7 @@ def _unpacked(path: Path) -> dict[str, bytes]:
     files = [
         file
         for file in folder.iterdir()
-        if file.name.lower() in _NAMES or (path in (folder, file) and _is_batch(file))
+        if (file.name.lower() in _NAMES and file.is_file()) or (path in (folder, file) and _is_batch(file))
     ]
     checks.check_memory(4 * sum(file.stat().st_size for file in files))
     return {file.name.lower(): file.read_bytes() for file in files}
@@ -76,7 +84,7 @@ def _unpacked(path: Path) -> dict[str, bytes]:
 def _archived(path: Path) -> dict[str, bytes]:
     """As `_unpacked`, from the archive."""
     files = {}
-    for member, file in tar.members(path):
+    for member, file in packed.tar_members(path):
         name = PurePosixPath(member.name).name.lower()
         checks.check_memory(4 * (member.offset_data + member.size))
         if name in _NAMES or _BATCH.fullmatch(name):
@@ -112,5 +120,7 @@ def _class_names(files: dict[str, bytes]) -> list[str]:
 
 
 def _unpickled(content: bytes) -> dict[str, Any]:
-    fields = unpickle.load(io.BytesIO(content))
+    fields = unpickle.load(io.BytesIO(content), len(content))
+    if not isinstance(fields, dict):
+        raise InputError("is a pickle, but not CIFAR's dict; save its arrays as .npz")
     return {unpickle.text(key): unpickle.plain(value) for key, value in fields.items()}

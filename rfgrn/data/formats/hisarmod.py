@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.formats import checks
+from rfgrn.data.formats import checks, hdf5
 from rfgrn.data.formats.radioml2018 import stored_array
 from rfgrn.errors import InputError
 
@@ -41,7 +41,11 @@ def read(path: Path) -> Dataset:
 
     first = next(iter(files.values()))
     with checks.naming(first.name):
-        x = checks.empty_frames(sum(counts), _frame_length(first))
+        length = _frame_length(first)
+    for file, count in zip(files.values(), counts, strict=True):
+        with checks.naming(file.name):
+            checks.check_expansion(8 * count * length, file.stat().st_size)
+    x = checks.empty_frames(sum(counts), length)
     for file, out in zip(files.values(), np.split(x, np.cumsum(counts[:-1], dtype=int)), strict=True):
         with checks.naming(file.name):
             (_read_mat if h5py.is_hdf5(file) else _read_csv)(file, out)
@@ -62,12 +66,12 @@ def _frame_files(path: Path) -> dict[str, Path]:
         for side in ("train", "test")
         for name in (f"{side}_data.csv", f"{side}.mat")  # the later wins: MAT is much faster to read
         for file in candidates
-        if file.name.lower() == name
+        if file.name.lower() == name and file.is_file()
     }
 
 
 def _beside(file: Path, *names: str) -> Path:
-    siblings = {path.name.lower(): path for path in file.parent.iterdir()}
+    siblings = {path.name.lower(): path for path in file.parent.iterdir() if path.is_file()}
     for name in names:
         if name in siblings:
             return siblings[name]
@@ -156,6 +160,7 @@ def _read_mat(file: Path, out: np.ndarray) -> None:
     """Fill `out` from MATLAB's (n, 2, length), whose axes HDF5 shows reversed."""
     with h5py.File(file, "r") as mat:
         stored = stored_array(mat, "data_save")
+        hdf5.checked_bytes(stored)
         if stored.shape != out.shape[::-1]:
             raise InputError(
                 f"has data_save of size {stored.shape[::-1]} where the labels call for {out.shape}; "

@@ -52,5 +52,10 @@ def _array(path: Path, ndim: int) -> np.ndarray:
         if file.read(4) != _UNSIGNED_BYTES + bytes([ndim]):
             raise InputError(f"is not an idx file of bytes in {ndim} dimension(s); download it again")
         shape = np.frombuffer(file.read(4 * ndim), ">u4", ndim).tolist()
-        checks.check_memory(4 * math.prod(shape))
-        return np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
+        size = math.prod(shape)
+        checks.check_memory(4 * size)
+        checks.check_expansion(size, path.stat().st_size)
+        content = file.read(size + 1)  # one more reaches the end, where gzip tests its checksum
+        if len(content) != size:
+            raise InputError(f"does not hold the {size:,} values that its header states; download it again")
+        return np.frombuffer(content, np.uint8).reshape(shape)

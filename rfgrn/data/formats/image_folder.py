@@ -1,6 +1,7 @@
 """Image files in a folder for each class, perhaps under `train` and `test`."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,15 +12,17 @@ from PIL import ExifTags, Image, ImageOps
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.formats import checks
+from rfgrn.data.formats.walking import HIDDEN, visible_files
 from rfgrn.data.images import as_images
 from rfgrn.errors import InputError
+
+MAX_IMAGE_PIXELS = 80_000_000
 
 # Pillow reads more, but some of the rest, such as EPS, are programs.
 _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm"}
 _TRAINING, _TEST = {"train", "training"}, {"test", "testing"}
 _VALIDATION = {"val", "valid", "validation"}  # the test set, unless there is one
-_HIDDEN = (".", "__")  # what operating systems and editors leave behind
 _OUTNUMBER = 5
 _LONGEST_SIDE = 128  # photographs are shrunk to this, or a few thousand would fill the memory
 _TWELVE_BIT_WHITE = 16  # of 255, as a 16-bit file that holds 12 bits comes out
@@ -85,8 +88,10 @@ def _class_folders(root: Path) -> list[tuple[Path, bool]]:
 def _pixels(root: Path, files: list[Path]) -> tuple[np.ndarray, list[str]]:
     """All images at the commonest size, in colour unless all are grey, and notes on what that lost."""
     sizes, mode = Counter[tuple[int, int]](), "L"
+    n_pixels, stored_bytes = 0, sum(file.stat().st_size for file in files)
     for file in files:
         with _opened(root, file) as image:
+            checks.check_expansion(n_pixels := n_pixels + image.width * image.height, stored_bytes)
             if image.format == "TIFF":
                 image.load()  # Pillow turns these itself, and drops their orientation only on loading
             turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
@@ -122,8 +127,16 @@ def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
 
 @contextmanager
 def _opened(root: Path, file: Path) -> Iterator[Image.Image]:
-    with checks.naming(file.relative_to(root)), Image.open(file, formats=_DECODERS) as image:
-        yield image
+    too_large = InputError(f"has over {MAX_IMAGE_PIXELS:,} pixels, which is the limit; scale it down")
+    with checks.naming(file.relative_to(root)), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Pillow's, of large images and odd tags, do not name the file
+        try:
+            with Image.open(file, formats=_DECODERS) as image:
+                if image.width * image.height > MAX_IMAGE_PIXELS:
+                    raise too_large
+                yield image
+        except Image.DecompressionBombError as error:
+            raise too_large from error
 
 
 def _is_image(file: Path) -> bool:
@@ -131,11 +144,8 @@ def _is_image(file: Path) -> bool:
 
 
 def _folders(parent: Path) -> list[Path]:
-    return sorted(path for path in parent.iterdir() if path.is_dir() and not path.name.startswith(_HIDDEN))
+    return sorted(path for path in parent.iterdir() if path.is_dir() and not path.name.startswith(HIDDEN))
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    """The files in a folder and in those under it."""
-    for path in folder.rglob("*"):
-        if path.is_file() and not any(part.startswith(_HIDDEN) for part in path.relative_to(folder).parts):
-            yield path
+    return filter(Path.is_file, visible_files(folder))

@@ -26,21 +26,22 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(path: Path) -> Dataset:
     with path.open("rb", buffering=2**20) as file:
-        return read_stream(cast(BufferedReader, file))
+        return read_stream(cast(BufferedReader, file), path.stat().st_size)
 
 
-def read_stream(file: BufferedReader) -> Dataset:
-    """The data set in an open pickle, sorted by class and SNR, each cell in the file's order."""
+def read_stream(file: BufferedReader, size: int) -> Dataset:
+    """The data set in an open pickle of `size` bytes, by class, then SNR, then the file's order."""
     if re.match(rb"\(d[^\n]*\r\n", file.peek()):
         raise InputError("is a text pickle whose line endings were changed to CRLF; undo that with dos2unix")
-    try:
-        cells = unpickle.load(file)
-    except EOFError as error:
-        raise InputError("is cut short; download or write it again") from error
+    cells = unpickle.load(file, size)
     if not isinstance(cells, dict) or not cells:
         raise InputError(_NOT_CELLS)
     keys = [_class_and_snr(key) for key in cells]
-    shapes = [_frames(cell).shape for cell in cells.values()]
+    shapes, n_values = [], 0
+    for frames in map(_frames, cells.values()):
+        shapes.append(frames.shape)
+        if (n_values := n_values + frames.size) > max(size, checks.FREE_BYTES // 4):
+            raise InputError("gives the same frames under many labels; give each class and SNR its own")
     if len({shape[2] for shape in shapes}) > 1:
         raise InputError("has frames of several lengths; cut them to one length")
 

@@ -9,12 +9,17 @@ import pickle
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
 
 from rfgrn.errors import InputError
 
+MAX_OPCODES = 2_000_000  # CIFAR-100 has 250,000; one byte of them can take 80 in memory
+MAX_NAME_LENGTH = 1000
+
+_LONGEST_TUPLE = 64
 _ALLOWED = {
     "_codecs.encode",
     "numpy.dtype",
@@ -57,23 +62,47 @@ def _read_python2_string(unpickler: Any) -> None:
         unpickler.stack[-1].write(data)
 
 
-def _flat(load_tuple: Callable[[Any], None]) -> Callable[[Any], None]:
-    """Bound a tuple opcode's nesting: hashing tuples that share their parts can take for ever."""
+def _quick_to_hash(load_value: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Bound what an opcode builds: hashing huge numbers, or tuples that share their parts, takes for ever."""
 
-    def load_flat_tuple(unpickler: Any) -> None:
-        load_tuple(unpickler)
-        inner = (item for item in unpickler.stack[-1] if isinstance(item, tuple))
-        if any(len(items) > 64 or tuple in map(type, items) for items in inner):
-            raise InputError("is a pickle of nested tuples, not of arrays; save the frames as .npz")
+    def load_small_value(unpickler: Any) -> None:
+        load_value(unpickler)
+        if not _is_small(unpickler.stack[-1], depth=2):
+            raise InputError("is a pickle of long tuples or numbers, not of arrays; save the frames as .npz")
 
-    return load_flat_tuple
+    return load_small_value
+
+
+def _is_small(value: Any, depth: int) -> bool:
+    if isinstance(value, tuple):
+        return depth > 0 and len(value) <= _LONGEST_TUPLE and all(_is_small(v, depth - 1) for v in value)
+    return not isinstance(value, int) or value.bit_length() <= 64
 
 
 _OPCODES: dict[int, Callable[[Any], None]] = dict(pickle._Unpickler.dispatch)
 _OPCODES[ord(pickle.BYTEARRAY8)] = _read_bytearray
 _OPCODES[ord(pickle.STRING)] = _read_python2_string
 for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
-    _OPCODES[_code] = _flat(_OPCODES[_code])
+    _OPCODES[_code] = _quick_to_hash(_OPCODES[_code])
+for _code in pickle.INT + pickle.LONG + pickle.LONG1 + pickle.LONG4:
+    _OPCODES[_code] = _quick_to_hash(_OPCODES[_code])
+
+
+class _CountedOpcodes:
+    """The table of opcodes for one file."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def __getitem__(self, code: int) -> Callable[[Any], None]:
+        self._count += 1
+        if self._count > MAX_OPCODES:
+            raise InputError(
+                f"is a pickle of over {MAX_OPCODES:,} items, which is the limit; save its arrays as .npz"
+            )
+        if code not in _OPCODES:
+            raise pickle.UnpicklingError(f"{code:#04x} is no pickle opcode")
+        return _OPCODES[code]
 
 
 class _Recorder(pickle._Unpickler):
@@ -82,7 +111,12 @@ class _Recorder(pickle._Unpickler):
     It is as fast here: a data set is a few thousand opcodes round large blocks of bytes.
     """
 
-    dispatch = _OPCODES
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        # A read sets aside as many bytes as it is asked for, so it asks for no more than there can be.
+        bounded = SimpleNamespace(read=lambda n: file.read(min(n, size)), readline=file.readline)
+        # With "bytes", Python 2's strings are the arrays' buffers as they stand, and are not copied.
+        super().__init__(bounded, encoding="bytes")
+        self.dispatch = _CountedOpcodes()  # type: ignore[assignment, misc]
 
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{module}.{name}"
@@ -94,10 +128,12 @@ class _Recorder(pickle._Unpickler):
         return lambda *args: _Call(name, args)
 
 
-def load(file: IO[bytes]) -> Any:
-    """The pickled object, with a placeholder for each NumPy value; see `plain`."""
-    # With "bytes", Python 2's strings are the arrays' buffers as they stand, and are not copied.
-    return _Recorder(file, encoding="bytes").load()
+def load(file: IO[bytes], size: int) -> Any:
+    """The object in a pickle of `size` bytes, with a placeholder for each NumPy value; see `plain`."""
+    try:
+        return _Recorder(file, size).load()
+    except EOFError as error:
+        raise InputError("is cut short; download or write it again") from error
 
 
 def plain(value: Any) -> Any:
@@ -117,8 +153,10 @@ def plain(value: Any) -> Any:
 
 
 def text(value: Any) -> Any:
-    """Like `plain`, with bytes decoded."""
+    """Like `plain` for a name, with bytes decoded. A pickle can refer to one long text a million times."""
     value = plain(value)
+    if isinstance(value, bytes | str) and len(value) > MAX_NAME_LENGTH:
+        raise InputError(f"has a name over the limit of {MAX_NAME_LENGTH:,} characters; check its labels")
     return value.decode() if isinstance(value, bytes) else value
 
 

@@ -20,7 +20,7 @@ def read_rtl_tcp(host: str, port: int, *, rate_hz: float | None, centre_hz: floa
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot connect ({error}); start rtl_tcp, and check the host and port") from error
     try:
-        _expect_greeting(connection)
+        expect_greeting(connection)
         connection.sendall(commands)
     except BaseException:
         connection.close()
@@ -46,12 +46,13 @@ def _command(code: int, value_hz: float | None, name: str) -> bytes:
     return struct.pack(">BI", code, round(value_hz))
 
 
-def _expect_greeting(connection: socket.socket) -> None:
+def expect_greeting(connection: socket.socket) -> None:
+    """Take the greeting off a new connection."""
     try:
         greeting = b"".join(connection.recv(1) for _ in range(_GREETING_BYTES))
-    except TimeoutError as error:
+    except (TimeoutError, ConnectionError) as error:
         raise InputError("the server says nothing; check the port, and close its other client") from error
-    if not greeting.startswith(b"RTL0"):
+    if not greeting.startswith(b"RTL0") or len(greeting) < _GREETING_BYTES:
         raise InputError("the server does not greet as rtl_tcp does; check the host and port")
 
 

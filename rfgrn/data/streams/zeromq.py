@@ -17,6 +17,7 @@ from rfgrn.extras import require
 
 _MAGIC = b"\xf0\x5f\x01"
 _HEADER = struct.Struct("<3xQQ")  # the first sample's offset, and the number of tags
+_MOST_SAMPLES = 2**56  # a century at 20 MS/s, and well within int64
 _POLL_MS = round(1000 * POLL_S)
 _QUEUED_MESSAGES = 2000  # of up to 64 KiB from GNU Radio
 
@@ -37,7 +38,7 @@ def read_zmq(endpoint: str, sample_bytes: int) -> Blocks:
     except zmq.ZMQError as error:
         context.destroy(linger=0)
         raise InputError(f"cannot connect ({error.strerror}); check the address") from error
-    return _blocks(_messages(context, subscriber, puller), sample_bytes)
+    return sample_blocks(_messages(context, subscriber, puller), sample_bytes)
 
 
 def _messages(context: Any, subscriber: Any, puller: Any) -> Generator[Block, None, None]:
@@ -62,10 +63,9 @@ def _messages(context: Any, subscriber: Any, puller: Any) -> Generator[Block, No
         context.destroy(linger=0)
 
 
-def _blocks(messages: Blocks, sample_bytes: int) -> Blocks:
-    tagged: bool | None = (
-        None  # the first message decides: samples too may start with the magic, now and then
-    )
+def sample_blocks(messages: Blocks, sample_bytes: int) -> Blocks:
+    """The messages without their tag headers, and with the losses that those show."""
+    tagged: bool | None = None  # the first message decides, since samples too may start with the magic
     expected: int | None = None
     with closing(messages):
         for block in messages:
@@ -86,10 +86,14 @@ def _without_header(message: bytes) -> tuple[int, bytes]:
         if not message.startswith(_MAGIC):
             raise ValueError("no magic number")
         offset, n_tags = _HEADER.unpack(file.read(_HEADER.size))
+        if offset > _MOST_SAMPLES:
+            raise ValueError("an impossible offset")
         for _ in range(n_tags):
             file.read(8)  # its offset; then its key, value and source
             for _ in range(3):
                 read_value(file)
     except (ValueError, struct.error, RecursionError) as error:
-        raise InputError("a message has a damaged tag header") from error
+        raise InputError(
+            "a message has a damaged tag header; check that the sender is GNU Radio's ZMQ sink"
+        ) from error
     return offset, file.read()

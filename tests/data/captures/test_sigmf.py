@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import sigmf
 
-from rfgrn.data.captures import unpack
 from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.captures.recording import Annotation
+from rfgrn.data.formats import checks
 
 TYPES = {"i8": "i1", "u8": "u1"} | {
     f"{kind}{bits}_{name}": f"{order}{kind}{bits // 8}"
@@ -179,11 +179,11 @@ def test_a_link_in_an_archive_is_not_followed(iq, write_sigmf, refusal):
 
 
 def test_an_archive_that_expands_past_the_limit_is_refused(write_sigmf, refusal, monkeypatch):
-    monkeypatch.setattr(unpack, "FREE_BYTES", 2**20)
+    monkeypatch.setattr(checks, "FREE_BYTES", 2**20)
     write_sigmf("a", bytes(2**21))
     with tarfile.open("x.sigmf", "w:bz2") as archive:
         archive.add("a.sigmf-data")
-    assert "expands to over" in refusal("x.sigmf")
+    assert "expands from" in refusal("x.sigmf")
 
 
 def test_a_collection_opens_its_recordings(iq, write_sigmf):
