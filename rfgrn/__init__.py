@@ -18,7 +18,7 @@ _HOMES = {
     "load_model": "rfgrn.grn.estimator",
     "run_sweep": "rfgrn.sweep.run",
     "score_capture": "rfgrn.score.run",
-    "score_recordings": "rfgrn.score.run",
+    "score_recordings": "rfgrn.score.archive",
     "score_stream": "rfgrn.score.live",
     "write_report": "rfgrn.report.output",
 }

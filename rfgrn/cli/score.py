@@ -1,13 +1,12 @@
 """``rfgrn score``."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +14,10 @@ import click
 
 from rfgrn.cli import options
 from rfgrn.errors import InputError
+from rfgrn.score.startup import collector_paused, quick_switching
 
 if TYPE_CHECKING:
     from rfgrn.cli.score_outputs import Outputs
-    from rfgrn.score.namer import Namer
-
-_USUAL_INTERVAL_S = sys.getswitchinterval()
-_SWITCH_INTERVAL_S = 0.0002  # at Python's 5 ms, a thread that reads or scans starves while torch is imported
 
 
 @click.command()
@@ -38,19 +34,23 @@ _SWITCH_INTERVAL_S = 0.0002  # at Python's 5 ms, a thread that reads or scans st
     "--duration", "duration_s", type=float, metavar="SECONDS", help="Stop a stream after this long."
 )
 @options.device
+@options.scheduler
+@options.jobs
 def score(
     paths: tuple[str, ...], model: Path | None, centre: str | None, as_json: bool, csv: Path | None,
-    html: Path | None, annotate: bool, duration_s: float | None, device: str | None, **opening: Any,
+    html: Path | None, annotate: bool, duration_s: float | None, device: str | None, scheduler: str | None,
+    jobs: int | None, **opening: Any,
 ) -> int:  # fmt: skip
     """Find and name the signals in captures.
 
     A PATH is a capture, a folder of them, or a stream: - for standard input, rtl_tcp://HOST:PORT, or
     zmq://HOST:PORT for a GNU Radio PUB or PUSH sink.
     """
-    with _collector_paused():
+    with collector_paused():
         from rfgrn.cli.score_outputs import open_outputs
         from rfgrn.data.captures.quantities import parse_hz
         from rfgrn.data.streams.open import is_stream
+    atexit.register(gc.freeze)  # or the last search for garbage would be a tenth of a short run
 
     opening["centre_hz"] = None if centre is None else parse_hz(centre, signed=True)
     live = any(map(is_stream, paths))
@@ -58,73 +58,34 @@ def score(
         raise InputError("a stream is scored on its own; give the other paths in another command")
     if live and (html or annotate):
         raise InputError("--html and --annotate need the samples again; record the stream and score the file")
+    if live and (scheduler or jobs):
+        raise InputError("--scheduler and --jobs are for files; leave them out")
     if duration_s is not None and not live:
         raise InputError("--duration is for streams; leave it out")
-    inputs = [*map(Path, paths)]
-    click.get_current_context().call_on_close(partial(sys.setswitchinterval, _USUAL_INTERVAL_S))
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    with open_outputs(as_json=as_json, csv=csv, html=html, inputs=inputs) as outputs:
+    options.check_exclusive("a cluster has its own workers", {"--scheduler": scheduler}, {"--jobs": jobs})
+    # Finished results are kept until the outputs are in place.
+    with ExitStack() as kept, open_outputs(as_json, csv, html, inputs=[*map(Path, paths)]) as outputs:
         if live:
             _score_stream(paths[0], model, device, outputs, duration_s=duration_s, **opening)
         else:
-            _score_files(paths, model, device, outputs, annotate=annotate, **opening)
+            with collector_paused():
+                from rfgrn.score.archive import Archive
+                from rfgrn.score.portable import portable
+                from rfgrn.workers import Workers
+            archive = Archive(
+                paths, opening, portable(model, device), workers=Workers(scheduler, jobs),
+                checkpoint_dir=_cache_folder(), draw=outputs.draw, annotating=annotate, tell=outputs.tell,
+            )  # fmt: skip
+            for outcome in kept.enter_context(archive):
+                outputs.show(outcome)
     return int(outputs.failed)
 
 
-def _score_files(
-    paths: tuple[str, ...], model: Path | None, device: str | None, outputs: "Outputs", *, annotate: bool,
-    **opening: Any,
-) -> None:  # fmt: skip
-    with _collector_paused():
-        from rfgrn.data.captures.open import open_recordings
-        from rfgrn.data.captures.sample_format import parse_format
-        from rfgrn.score.annotations import annotate as write_annotations
-        from rfgrn.score.run import score_recording
-
-    if opening["format"] is not None:
-        parse_format(opening["format"])  # one message for a mistake, and not one for each file
-    with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(_load, model, device)  # while the first capture is scanned
-        loading.add_done_callback(lambda _: sys.setswitchinterval(_USUAL_INTERVAL_S))
-        apart = partial(_failing_alone, outputs, loading.result)
-
-        def score_file(file: str) -> None:
-            for recording in open_recordings(file, **opening):
-                with apart(recording.name):
-                    result = score_recording(recording, lambda *found: loading.result()(*found))
-                    outputs.show(recording, result)
-                    if annotate:
-                        outputs.tell(f"annotated {write_annotations(recording, result)}")
-
-        for path in paths:
-            with apart(path):
-                for file in _files(path):
-                    with apart(file):
-                        score_file(file)
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "rfgrn")  # noqa: PTH111
 
 
-@contextmanager
-def _failing_alone(outputs: "Outputs", check_model: Callable[[], object], name: str) -> Iterator[None]:
-    """Report what goes wrong with one capture, and let the batch go on."""
-    try:
-        yield
-    except OSError:  # an output's, such as a closed pipe: the readers raise InputError
-        raise
-    except Exception as error:
-        check_model()  # a bad model is not this capture's fault, and ends the batch
-        outputs.fail(name, error)
-
-
-def _files(path: str) -> list[str]:
-    from rfgrn.data.captures.open import capture_files
-
-    if not os.path.isdir(os.path.expanduser(path)):  # noqa: PTH111, PTH112 (no error for too long a name)
-        return [path]
-    if files := capture_files(path):
-        return list(map(str, files))
-    raise InputError(f"{path}: holds no captures; name a file in it to learn why that is not one")
-
-
+@quick_switching()
 def _score_stream(
     address: str, model: Path | None, device: str | None, outputs: "Outputs", **opening: Any
 ) -> None:
@@ -135,30 +96,14 @@ def _score_stream(
         with _stopping_on_signals(stream.feed.stop):
             if sys.stderr.isatty():
                 outputs.tell(f"reading {address}; Ctrl-C ends it")
-            namer = _load(model, device)
-            from rfgrn.score.live import results_of
+            with collector_paused():
+                from rfgrn.score.live import results_of
+                from rfgrn.score.namer import load_namer
 
+                namer = load_namer(model, device)
             outputs.follow(address, results_of(stream, namer))
     finally:
         stream.feed.stop()
-
-
-def _load(model: Path | None, device: str | None) -> "Namer":
-    with _collector_paused():
-        from rfgrn.score.namer import load_namer
-
-        return load_namer(model, device)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Modules live to the end. Searching them for garbage, now and at exit, is a quarter of a short run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager

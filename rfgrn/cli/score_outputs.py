@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 import click
 
 from rfgrn.cli import options, overwriting
-from rfgrn.data.captures.recording import Recording
-from rfgrn.data.streams.open import is_stream
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 from rfgrn.report import signal_csv, signal_table
 from rfgrn.report.readable import printable
+from rfgrn.score.outcomes import Failure, Outcome, failure
 from rfgrn.score.results import Result
 
 if TYPE_CHECKING:
     from rfgrn.report.capture_page import CapturePage
+    from rfgrn.score.task import Draw
 
 
 @dataclass
@@ -30,6 +30,8 @@ class Outputs:
 
     Attributes
     ----------
+    draw : callable or None
+        What the page needs done with each recording.
     latest : str or None
         The name of the last capture that had a result.
     """
@@ -38,17 +40,22 @@ class Outputs:
     as_table: bool
     write_csv: Callable[[bytes], object] | None = None
     page: "CapturePage | None" = None
+    draw: "Draw | None" = None
     failed: bool = False
     latest: str | None = None
 
-    def show(self, recording: Recording, result: Result) -> None:
-        """Put out one recording."""
+    def show(self, outcome: Outcome) -> None:
+        """Put out one recording, or why that cannot be done."""
+        if isinstance(outcome, Failure):
+            self._fail(outcome)
+            return
+        result = outcome.result
         self._record(result)
         warnings = signal_table.remarks("Warning", result.warnings)
         tally = signal_table.tally(result, len(result.signals))
         self._print([*signal_table.heading(result), *warnings, *signal_table.rows(result), f"  {tally}", ""])
         if self.page:
-            self.page.add(recording, result)
+            self.page.add(result, outcome.drawing)
 
     def follow(self, name: str, results: Iterable[Result]) -> None:
         """Put out a stream as one growing table."""
@@ -68,7 +75,7 @@ class Outputs:
         except OSError:  # an output's, such as a closed pipe
             raise
         except Exception as error:
-            self.fail(name, error)  # what was found until then is kept
+            self._fail(failure(name, error, "record it and score the file"))  # what was found is kept
         if last:
             self._print([f"  {signal_table.tally(last, count)}; {last.dropped_samples:,} samples dropped"])
 
@@ -76,18 +83,13 @@ class Outputs:
         """Say something on standard error."""
         click.echo(f"rfgrn: {printable(message)}", err=True)
 
-    def fail(self, name: str, error: Exception) -> None:
-        """Say in one line why a capture could not be scored."""
-        cause = str(error)
-        if not isinstance(error, InputError):
-            remedy = "record it and score the file" if is_stream(name) else "check it with `rfgrn info`"
-            cause = f"{name}: failed ({type(error).__name__}: {error}); {remedy}"
+    def _fail(self, failed: Failure) -> None:
         self.failed = True
-        self.tell(cause)
-        if self.as_json and name != self.latest:  # a capture that has its line gets no second one
-            click.echo(json.dumps({"file": name, "error": cause}))
+        self.tell(failed.cause)
+        if self.as_json and failed.file != self.latest:  # a capture that has its line gets no second one
+            click.echo(json.dumps({"file": failed.file, "error": failed.cause}))
         if self.page:
-            self.page.failures.append(cause)
+            self.page.failures.append(failed.cause)
 
     def _record(self, result: Result) -> None:
         self.latest = result.file
@@ -103,7 +105,7 @@ class Outputs:
 
 @contextmanager
 def open_outputs(
-    *, as_json: bool, csv: Path | None, html: Path | None, inputs: list[Path]
+    as_json: bool, csv: Path | None, html: Path | None, *, inputs: list[Path]
 ) -> Iterator[Outputs]:
     """The outputs, whose files are checked now and put in place at the end."""
     prints_csv = csv == Path("-")
@@ -130,9 +132,9 @@ def open_outputs(
             outputs.write_csv = write
         if html:
             write_page = writer(html, overwriting.PAGE, "--html")
-            from rfgrn.report.capture_page import CapturePage
+            from rfgrn.report.capture_page import CapturePage, draw
 
-            outputs.page = CapturePage()
+            outputs.page, outputs.draw = CapturePage(), draw
         yield outputs
         if outputs.latest is None:
             raise click.exceptions.Exit(1)  # nothing was scored, so earlier reports stay as they are

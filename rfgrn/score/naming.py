@@ -1,6 +1,7 @@
 """Naming the transmissions that were found, and measuring their symbols."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -25,19 +26,27 @@ _NO_DOUBT = 0.97
 _BOXES_A_BATCH = 24
 
 
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """Its own threads gain little on such small tensors, and their number would show in the last digits."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_torch_thread()
 def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Naming]:
     """A verdict and a symbol rate for each box."""
     pool, bursts = Pool(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
     namings = _look(samples, bursts, pool, _QUICK_FRAMES)
-    again = [
-        box
-        for box in boxes
-        if box not in namings or (_frames_in(box) > _QUICK_FRAMES and _in_doubt(namings[box]))
-    ]
-    namings.update(_look(samples, again, pool, _CLOSE_FRAMES))
+    namings |= _look(samples, [box for box in boxes if box not in namings], pool, _CLOSE_FRAMES)
     return [namings[box] for box in boxes]
 
 
+@_one_torch_thread()
 @torch.no_grad()
 def constellation(samples: Samples, box: Box) -> np.ndarray:
     """Up to 1,280 symbols from the middle of a linear modulation, equalised and held still."""
@@ -46,15 +55,10 @@ def constellation(samples: Samples, box: Box) -> np.ndarray:
 
 
 def _look(samples: Samples, boxes: Sequence[Box], pool: Pool, most: int) -> dict[Box, Naming]:
+    """The boxes that `most` frames settle, which is all of them at the closest look."""
     batches = [boxes[first : first + _BOXES_A_BATCH] for first in range(0, len(boxes), _BOXES_A_BATCH)]
-    threads, threaded = torch.get_num_threads(), len(batches) > 2
-    if threaded:  # torch's own threads gain little on such small tensors
-        torch.set_num_threads(1)
-    try:
-        with thread_map(threaded=threaded) as each:
-            return dict(chain.from_iterable(each(partial(_name_batch, samples, pool, most), batches)))
-    finally:
-        torch.set_num_threads(threads)
+    with thread_map(threaded=len(batches) > 1) as each:
+        return dict(chain.from_iterable(each(partial(_name_batch, samples, pool, most), batches)))
 
 
 @torch.no_grad()
@@ -66,15 +70,14 @@ def _name_batch(samples: Samples, pool: Pool, most: int, boxes: Sequence[Box]) -
     evidence = map_frames(pool.evidence, windows, model.device).split(list(map(len, judged)))
     for box, frames, said in zip(usual, judged, evidence, strict=True):
         naming = pool.verdict(said, frames.square().sum((1, 2)) + 1e-12)
-        kind = naming.label if naming.label in KEYED else naming.family
-        rate = symbol_rate(samples, box, usual[box], kind) if kind in KEYED else None
-        named.append((box, replace(naming, symbol_rate=rate)))
+        is_final = most == _CLOSE_FRAMES or _frames_in(box) <= most
+        if is_final or naming.confidence >= _NO_DOUBT:
+            kind = naming.label if naming.label in KEYED else naming.family
+            rate = symbol_rate(samples, box, usual[box], kind) if kind in KEYED else None
+            if is_final or rate or naming.family not in KEYED:
+                named.append((box, replace(naming, symbol_rate=rate)))
     return named
 
 
 def _frames_in(box: Box) -> float:
     return (box.stop - box.start) / (usual_step(box) * FRAME_LENGTH)
-
-
-def _in_doubt(naming: Naming) -> bool:
-    return naming.confidence < _NO_DOUBT or (naming.family in KEYED and not naming.symbol_rate)

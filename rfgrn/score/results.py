@@ -138,6 +138,17 @@ def described(
     )
 
 
+def from_fields(fields: dict[str, Any]) -> Result:
+    """The result whose `dataclasses.asdict` has been through JSON."""
+    signals = tuple(
+        Signal(**signal | {"runners_up": tuple(Candidate(**other) for other in signal["runners_up"])})
+        for signal in fields["signals"]
+    )
+    health = tuple(Health(**figures) for figures in fields["health"])
+    texts = {key: tuple(fields[key]) for key in ("warnings", "notes")}
+    return Result(**fields | texts | {"signals": signals, "health": health})
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}

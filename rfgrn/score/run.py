@@ -57,17 +57,6 @@ def score_capture(
     return score_recording(recordings[0], load_namer(model, device))
 
 
-def score_recordings(
-    path: str | os.PathLike[str], *, model: Any = None, device: str | None = None, **opening: Any
-) -> list[Result]:
-    """A result for each recording in an archive, a collection or any other capture file.
-
-    The arguments are those of `score_capture`.
-    """
-    recordings, namer = open_recordings(path, **opening), load_namer(model, device)
-    return [score_recording(recording, namer) for recording in recordings]
-
-
 def score_recording(recording: Recording, namer: Namer) -> Result:
     """The result for an open recording. `namer` is called last, so its model may still be loading."""
     rate_hz, runs = recording.sample_rate_hz, channels(recording)

@@ -55,7 +55,15 @@ def two_bursts():
 
 
 @pytest.fixture
-def score(capsys, tmp_path, monkeypatch):
+def cache(tmp_path_factory, monkeypatch):
+    """The folder in which the command keeps finished results."""
+    home = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    return home / "rfgrn"
+
+
+@pytest.fixture
+def score(capsys, tmp_path, monkeypatch, cache):
     """Run `rfgrn score` in an empty folder, for its status, output and errors."""
     monkeypatch.chdir(tmp_path)
 

@@ -7,7 +7,7 @@ import pytest
 from rfgrn.data.captures.open import from_array
 from rfgrn.radio.box import Box
 from rfgrn.report import capture_page
-from rfgrn.report.capture_page import CapturePage
+from rfgrn.report.capture_page import CapturePage, draw
 from rfgrn.report.plots import waterfall_plot
 from rfgrn.report.readable import hertz, seconds
 from rfgrn.score.results import Candidate
@@ -24,7 +24,7 @@ def scored(make, two_bursts):
 def html(recording, *results):
     page = CapturePage()
     for result in results:
-        page.add(recording, result)
+        page.add(result, draw(recording, result))
     return page.html()
 
 
@@ -100,7 +100,7 @@ def test_the_shortest_captures_can_be_drawn(make, length):
 
 def test_the_page_stays_small_and_keeps_the_strongest(scored, monkeypatch):
     recording, result = scored
-    monkeypatch.setattr(capture_page, "_MOST_PLOTS", 30)
+    monkeypatch.setattr(capture_page, "MOST_DRAWN", 1)
     crowd = replace(result, signals=tuple(replace(result.signals[0], snr_db=n / 100) for n in range(3000)))
     page = html(recording, crowd, crowd)
     assert len(page) < 1e6 and page.count("Runners-up") == 12 and 'id="c1-3000-plots"' in page

@@ -1,0 +1,155 @@
+"""Scoring any number of captures, here or on a cluster, without doing one twice."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+from typing import Any, cast
+
+from rfgrn import __version__
+from rfgrn.data.captures.sample_format import parse_format
+from rfgrn.errors import InputError
+from rfgrn.score.annotations import annotate
+from rfgrn.score.captures import Capture, absolute, list_captures
+from rfgrn.score.journal import Journal
+from rfgrn.score.outcomes import Failure, Outcome, Scored, failure
+from rfgrn.score.portable import PortableModel, portable
+from rfgrn.score.results import Result
+from rfgrn.score.task import MOST_DRAWN, Draw, Task, glance
+from rfgrn.workers import LOCAL, Workers
+
+PathLike = str | os.PathLike[str]
+_LOG = logging.getLogger(__name__)
+
+# Roughly, on one core. They only decide how many processes are worth starting.
+_SECONDS_A_CAPTURE, _SECONDS_A_DRAWING, _BYTES_A_SECOND = 0.05, 0.15, 8e7
+
+
+def score_recordings(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    model: Any = None,
+    device: str | None = None,
+    workers: Workers = LOCAL,
+    checkpoint_dir: PathLike | None = None,
+    on_error: Callable[[InputError], object] | None = None,
+    **opening: Any,
+) -> list[Result]:
+    """A result for each recording in captures, archives, collections and folders of them, in order.
+
+    Parameters
+    ----------
+    model, device, format, rate_hz, centre_hz
+        As for `score_capture`.
+    workers : Workers
+        Those of a cluster must see the captures at the same absolute paths.
+    checkpoint_dir : path, optional
+        Where finished results are kept until all are done, so that the same call resumes after a stop.
+    on_error : callable, optional
+        It is given the error of each capture that cannot be scored, and the batch goes on. By default the
+        first such error is raised.
+    """
+    names = list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
+    results = []
+    with Archive(names, opening, portable(model, device), workers=workers, checkpoint_dir=folder) as outcomes:
+        for outcome in outcomes:
+            if isinstance(outcome, Scored):
+                results.append(outcome.result)
+            elif on_error is None:
+                raise InputError(outcome.cause)
+            else:
+                on_error(InputError(outcome.cause))
+    return results
+
+
+class Archive:
+    """A context that gives the outcomes of captures in order, and keeps them until it ends without error.
+
+    Parameters
+    ----------
+    opening : mapping
+        The options of `open_recordings`.
+    draw : callable, optional
+        Workers call it on each of the first `MOST_DRAWN` captures, with its result.
+    annotating : bool
+        Whether to write each result into its capture's SigMF metadata, which this process does.
+    tell : callable
+        Takes a line for the user.
+    """
+
+    def __init__(
+        self, paths: Sequence[str], opening: Mapping[str, Any], model: PortableModel, *, workers: Workers,
+        checkpoint_dir: Path | None, draw: Draw | None = None, annotating: bool = False,
+        tell: Callable[[str], object] = _LOG.warning,
+    ) -> None:  # fmt: skip
+        if opening.get("format") is not None:
+            parse_format(opening["format"])  # one message for a mistake, and not one for each file
+        self._model, self._workers, self._draw = model, workers, draw
+        self._annotating, self._tell = annotating, tell
+        self._entries = [entry for path in paths for entry in list_captures(path, opening)]
+        captures = [entry for entry in self._entries if isinstance(entry, Capture)]
+        self._drawn = set(captures[:MOST_DRAWN] if draw else ())
+        self._settings = (__version__, model.digest, model.device, sorted(opening.items()), annotating)
+        self._keys = {capture: self._key(capture) for capture in captures}
+        run = _digest(self._settings, bool(draw), list(map(absolute, paths)))
+        self._journal = Journal(checkpoint_dir if len(captures) > 1 else None, run, tell)
+        self._running = self._outcomes()
+
+    def __enter__(self) -> Iterator[Outcome]:
+        return self._running
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self._running.close()
+        if error_type is None:
+            self._journal.discard()
+
+    def _outcomes(self) -> Generator[Outcome, None, None]:
+        keys, captures = list(self._keys.values()), {key: capture for capture, key in self._keys.items()}
+        if done := sum(self._journal.load(key) is not None for key in keys):
+            self._tell(f"resuming: {done:,} of {len(keys):,} captures are already scored")
+        seconds = fmean([self._seconds(capture) for capture in self._keys] or [0])
+        arrivals = self._workers.run(
+            keys, lambda key: self._task(captures[key]), self._journal, seconds=seconds
+        )
+        with closing(cast(Generator, arrivals)):
+            for entry in self._entries:
+                if isinstance(entry, Failure):
+                    yield entry
+                else:
+                    yield from (outcomes := next(arrivals))
+                    if self._annotating:
+                        yield from self._annotate(entry, outcomes)
+
+    def _task(self, capture: Capture) -> Task:
+        seen = None if self._workers.scheduler is None else glance(capture)
+        return Task(capture, self._model, self._draw if capture in self._drawn else None, seen)
+
+    def _annotate(self, capture: Capture, outcomes: list[Outcome]) -> Iterator[Failure]:
+        """That changes the capture's key, so its outcomes are saved again under the new one."""
+        results = {one.result.file: one.result for one in outcomes if isinstance(one, Scored)}
+        is_current = self._key(capture) == self._keys[capture]
+        try:
+            for recording in capture.open() if results else ():
+                if recording.name in results:
+                    path = annotate(recording, results[recording.name])
+                    if is_current:
+                        self._journal.save(self._key(capture), outcomes)
+                    self._tell(f"annotated {Path(capture.name).with_name(path.name)}")
+        except Exception as error:
+            yield failure(capture.name, error)
+
+    def _key(self, capture: Capture) -> str:
+        """Of all that decides its outcomes."""
+        return _digest(self._settings, capture.name, capture in self._drawn, capture.stamps())
+
+    def _seconds(self, capture: Capture) -> float:
+        drawing = _SECONDS_A_DRAWING * (capture in self._drawn)
+        return _SECONDS_A_CAPTURE + drawing + capture.n_bytes() / _BYTES_A_SECOND
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]

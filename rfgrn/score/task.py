@@ -1,0 +1,77 @@
+"""What a worker does with one capture."""
+
+import hashlib
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from rfgrn.data.captures.recording import Recording
+from rfgrn.errors import InputError
+from rfgrn.score.captures import Capture
+from rfgrn.score.outcomes import Outcome, Scored, failure
+from rfgrn.score.portable import PortableModel
+from rfgrn.score.results import Result
+from rfgrn.score.run import score_recording
+
+Draw = Callable[[Recording, Result], str]
+
+MOST_DRAWN = 100  # captures in a batch
+_GLANCE_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Task:
+    """A call that gives the outcomes of a capture. Only a fault of the model is raised.
+
+    Attributes
+    ----------
+    seen : str or None
+        For a worker on another machine, the `glance` that the capture must give there too.
+    """
+
+    capture: Capture
+    model: PortableModel
+    draw: Draw | None
+    seen: str | None
+
+    def __call__(self) -> list[Outcome]:
+        loading = self.model.loading()
+        outcomes = list(self._outcomes())
+        loading.result()  # a bad model is not this capture's fault, and ends the batch
+        return outcomes
+
+    def _outcomes(self) -> Iterator[Outcome]:
+        try:
+            self._check_view()
+            recordings = self.capture.open()
+        except Exception as error:
+            yield failure(self.capture.name, error)
+            return
+        for place, recording in enumerate(recordings):
+            result = None
+            try:
+                result = score_recording(recording, lambda *found: self.model.loading().result()(*found))
+                yield Scored(
+                    result, self.draw(recording, result) if self.draw and place < MOST_DRAWN else None
+                )
+            except Exception as error:
+                if result:  # only its drawing failed
+                    yield Scored(result)
+                yield failure(recording.name, error)
+
+    def _check_view(self) -> None:
+        if self.seen is not None and self.seen != glance(self.capture):
+            raise InputError(
+                f"{self.capture.name}: the worker on {socket.gethostname()} does not see the same file at "
+                f"{self.capture.path}; give every worker the finished captures at the same absolute paths"
+            )
+
+
+def glance(capture: Capture) -> str:
+    """A digest of the size and the start of each of its files, which a copy on another machine shares."""
+    digest = hashlib.sha256()
+    for path in capture.files():
+        with suppress(OSError), path.open("rb") as file:
+            digest.update(b"%d " % path.stat().st_size + file.read(_GLANCE_BYTES))
+    return digest.hexdigest()
