@@ -1,26 +1,21 @@
 """Score model files on the frames of a data set that they have not seen, one table row each.
 
-python tools/bench_model.py DATA MODEL...
+python -m tools.quality.models DATA MODEL...
 """
 
-import time
 from pathlib import Path
 
 import click
 import numpy as np
-import torch
 from sklearn.metrics import roc_auc_score
-from unknown_signals import SIGNALS, unknown_frames
 
 import rfgrn
-from rfgrn.nets.paper import paper_cnn
 from rfgrn.sweep.selection import select_test_frames
 from rfgrn.sweep.settings import WORST, Settings
 from rfgrn.sweep.statistics import calibration_error
+from tools.quality.unknown_signals import SIGNALS, unknown_frames
 
-TIMED_FRAMES = 8192
 UNKNOWN_FRAMES = 1000
-ROUNDS = 5
 
 
 def accuracy_and_calibration(model, test, attack_frames):
@@ -52,43 +47,16 @@ def unknown_auroc(model, test):
     return row
 
 
-def speed(model, test):
-    """predict_proba over the paper's network in plain torch, at that network's best batch size."""
-    x = test.x[:TIMED_FRAMES]
-    peer = torch.nn.Sequential(paper_cnn(x.shape[2]), torch.nn.Linear(32, len(model.classes_))).eval()
-    few = torch.tensor(x[:1024])
-
-    @torch.inference_mode()
-    def rate(work, frames):
-        start = time.perf_counter()
-        work()
-        return len(frames) / (time.perf_counter() - start)
-
-    def peer_rate(size):
-        return rate(lambda: [peer(batch).softmax(1) for batch in few.split(size)], few)
-
-    size = max((32, 64, 128, 256), key=peer_rate)
-    ours, theirs = np.median(
-        [(rate(lambda: model.predict_proba(x), x), peer_rate(size)) for _ in range(ROUNDS)], 0
-    )
-    return {"frames/s": f"{ours:,.0f} = {ours / theirs:.1f} x {theirs:,.0f}"}
-
-
 @click.command(help=__doc__)
 @click.argument("data", type=Path)
 @click.argument("models", type=Path, nargs=-1, required=True)
 @click.option("--attack-frames", default=2200, help="Frames from 10 dB up for FGSM and PGD.")
-@click.option("--timed", is_flag=True, help="Time predict_proba instead.")
-def main(data, models, attack_frames, timed):
+def main(data, models, attack_frames):
     dataset = rfgrn.load_dataset(data)
     for number, path in enumerate(models):
         model = rfgrn.load_model(path, device="cpu")
         test = dataset.subset(select_test_frames(dataset, {path.stem: model.model_}).test)
-        row = (
-            speed(model, test)
-            if timed
-            else accuracy_and_calibration(model, test, attack_frames) | unknown_auroc(model, test)
-        )
+        row = accuracy_and_calibration(model, test, attack_frames) | unknown_auroc(model, test)
         if not number:
             print(" | ".join(["model", *row]))
         print(" | ".join([path.stem, *row.values()]), flush=True)

@@ -1,14 +1,12 @@
-"""Attack strength and CPU time beside Foolbox and, where it is installed, ART.
+"""The share of frames that our attacks fool at their defaults, beside Foolbox's and, if installed, ART's.
 
-    python tools/bench_attacks.py --model FILE --data FILE
+    python -m tools.quality.attacks --model FILE --data FILE
 
-Each row runs a peer, then our attack at its defaults, then our attack at rising effort until it is as
-strong as the peer. Frames are the correctly classified ones from 10 dB up in the data set's test part.
+Frames are the correctly classified ones from 10 dB up in the data set's test part.
 """
 
 import importlib.util
 import random
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,19 +24,15 @@ from rfgrn.attacks import Budget
 from rfgrn.attacks.model import batch_size, outputs
 from rfgrn.data.splits import split
 
-PGD_EFFORTS = [{"steps": s, "restarts": r} for s, r in [(3, 0), (6, 0), (10, 0), (10, 1), (20, 2), (50, 4)]]
-CW_EFFORTS = [{"steps": s, "searches": n} for s, n in [(10, 1), (25, 1), (25, 2), (50, 4)]]
-STEP_EFFORTS = [{"steps": s} for s in (3, 6, 12, 25, 50, 100)]
-
 
 @dataclass(frozen=True)
 class Contest:
     """A peer and our counterpart on the same frames. `score` is higher for a stronger attack."""
 
-    name: str
+    library: str
+    attack: str
     peer: Callable[[], Tensor]
-    ours: Callable[..., Tensor]
-    efforts: list[dict[str, int]]
+    ours: Callable[[], Tensor]
     score: Callable[[Tensor], float]
 
 
@@ -51,21 +45,22 @@ def success(
 
 
 def foolbox_contests(model: nn.Module, x: Tensor, y: Tensor, psr_db: float) -> Iterator[Contest]:
+    """For frames of equal power, since Foolbox takes one radius for all."""
     l2, linf = Budget.psr(x, psr_db), Budget.psr(x, psr_db, norm="linf")
     limit = 1.2 * x.abs().max().item()  # Foolbox needs bounds, and IQ has none
     wrapped = foolbox.PyTorchModel(model, (-limit, limit), device="cpu")
     runner_up = outputs(model, x).topk(2).indices[:, 1]
 
-    def contest(name, peer, ours, efforts, budget, target=None):
+    def contest(name, peer, ours, budget, target=None):
         def run(rows):
             goal = y[rows] if target is None else foolbox.TargetedMisclassification(target[rows])
             return peer(wrapped, x[rows], goal, epsilons=budget.radius[0].item())[1]
 
         return Contest(
-            f"Foolbox {name}",
+            "Foolbox",
+            name,
             lambda: torch.cat([run(rows) for rows in torch.arange(len(x)).split(batch_size(x))]),
             partial(ours, model, x, y, budget, target=target),
-            efforts,
             partial(success, model, x, y, budget, target),
         )
 
@@ -73,12 +68,12 @@ def foolbox_contests(model: nn.Module, x: Tensor, y: Tensor, psr_db: float) -> I
     # Foolbox's default steps barely reach the edge of the ball; these make it a stronger peer.
     l2_pgd, linf_pgd = peers.L2PGD(rel_stepsize=0.1), peers.LinfPGD(rel_stepsize=0.1)
     cw = peers.L2CarliniWagnerAttack(binary_search_steps=5, steps=100, initial_const=0.1, stepsize=0.003)
-    yield contest("FGM, L2", peers.FGM(), attacks.fgsm, [{}], l2)
-    yield contest("FGSM, L-inf", peers.FGSM(), attacks.fgsm, [{}], linf)
-    yield contest("PGD, L2", l2_pgd, attacks.pgd, PGD_EFFORTS, l2)
-    yield contest("PGD, L-inf", linf_pgd, attacks.pgd, PGD_EFFORTS, linf)
-    yield contest("PGD, L2, targeted", l2_pgd, attacks.pgd, PGD_EFFORTS, l2, runner_up)
-    yield contest("Carlini-Wagner", cw, attacks.carlini_wagner, CW_EFFORTS, l2)
+    yield contest("FGM, L2", peers.FGM(), attacks.fgsm, l2)
+    yield contest("FGSM, L-inf", peers.FGSM(), attacks.fgsm, linf)
+    yield contest("PGD, L2", l2_pgd, attacks.pgd, l2)
+    yield contest("PGD, L-inf", linf_pgd, attacks.pgd, linf)
+    yield contest("PGD, L2, targeted", l2_pgd, attacks.pgd, l2, runner_up)
+    yield contest("Carlini-Wagner", cw, attacks.carlini_wagner, l2)
 
 
 class Call(nn.Module):
@@ -106,24 +101,24 @@ def art_contests(model: nn.Module, x: Tensor, y: Tensor, psr_db: float) -> Itera
             module, loss, inputs.shape[1:], n_classes, clip_values=(-limit, limit), device_type="cpu"
         )
 
-    def contest(name, peer, inputs, wanted, ours, efforts, budget):
+    def contest(name, peer, inputs, wanted, ours, budget):
         return Contest(
-            f"ART {name}",
+            "ART",
+            name,
             lambda: torch.as_tensor(peer.generate(inputs.numpy(), wanted.numpy())).reshape(x.shape),
             partial(ours, model, x, y, budget),
-            efforts,
             partial(success, model, x, y, budget, None),
         )
 
     apgd = evasion.AutoProjectedGradientDescent(
         wrap(model, x), 2, l2_eps, 2 * l2_eps, max_iter=50, nb_random_init=1, **quiet
     )
-    yield contest("Auto-PGD, L2", apgd, x, y, attacks.pgd, PGD_EFFORTS, l2)
+    yield contest("Auto-PGD, L2", apgd, x, y, attacks.pgd, l2)
 
     tiles = x.reshape(len(x), 2, 8, -1)  # the Square attack takes only images
     on_tiles = wrap(lambda v: model(v.flatten(2)), tiles)
     square = evasion.SquareAttack(on_tiles, max_iter=500, eps=linf_eps, p_init=0.1, **quiet)
-    yield contest("Square, L-inf", square, tiles, y, attacks.score_based, STEP_EFFORTS, linf)
+    yield contest("Square, L-inf", square, tiles, y, attacks.score_based, linf)
 
     features = outputs(model.features, x)
     guides = x[torch.cdist(features, features).masked_fill(y[:, None] == y, torch.inf).argmin(1)]
@@ -131,7 +126,7 @@ def art_contests(model: nn.Module, x: Tensor, y: Tensor, psr_db: float) -> Itera
         wrap(model.features, x), linf_eps, layer=0, max_iter=50, step_size=linf_eps / 10, **quiet
     )
     ours = partial(attacks.feature_match, features=model.features)
-    yield contest("feature adversaries, L-inf", mimic, x, guides, ours, STEP_EFFORTS, linf)
+    yield contest("feature adversaries, L-inf", mimic, x, guides, ours, linf)
 
     # A universal waveform needs more power. Both are fitted on one half and sent against the other.
     fit, held, loud = slice(0, None, 2), slice(1, None, 2), Budget.psr(x, psr_db + 5)
@@ -146,31 +141,11 @@ def art_contests(model: nn.Module, x: Tensor, y: Tensor, psr_db: float) -> Itera
         peer.generate(x[fit].numpy())
         return send(waveform=torch.as_tensor(peer.noise[0]))
 
-    def our_waveform(**effort):
-        return send(waveform=attacks.fit_universal(model, x[fit], y[fit], loud[fit], **effort))
+    def our_waveform():
+        return send(waveform=attacks.fit_universal(model, x[fit], y[fit], loud[fit]))
 
     score = partial(success, model, x[held], y[held], loud[held], None)
-    yield Contest("ART universal, L2, 5 dB more", their_waveform, our_waveform, STEP_EFFORTS, score)
-
-
-def timed(contest: Contest, attack: Callable[[], Tensor]) -> tuple[float, float]:
-    """An attack's score and CPU seconds."""
-    start = time.process_time()
-    result = attack()
-    seconds = time.process_time() - start
-    return contest.score(result), seconds
-
-
-def table_row(contest: Contest) -> str:
-    peer_score, peer_s = timed(contest, contest.peer)
-    score, seconds = timed(contest, contest.ours)
-    match = "not reached"
-    for effort in contest.efforts:
-        reached, spent_s = timed(contest, partial(contest.ours, **effort))
-        if reached >= peer_score:
-            match = f"{spent_s / peer_s:.2f}"
-            break
-    return f"| {contest.name} | {peer_score:.3f} | {peer_s:.2f} | {score:.3f} | {seconds:.2f} | {match} |"
+    yield Contest("ART", "universal, L2, 5 dB more", their_waveform, our_waveform, score)
 
 
 def compare(model: nn.Module, x: Tensor, y: Tensor, psr_db: float) -> None:
@@ -183,13 +158,10 @@ def compare(model: nn.Module, x: Tensor, y: Tensor, psr_db: float) -> None:
         contests += art_contests(model, x, y, psr_db)
     else:
         print("For four more rows: pip install adversarial-robustness-toolbox")
-    for warm_up in (contests[0].peer, contests[0].ours):
-        warm_up()
-    print(f"{len(x)} frames at {psr_db:g} dB PSR, {torch.get_num_threads()} thread(s)")
-    print("| Peer | Its success | Its seconds | Our success | Our seconds | Share of its time to match it |")
-    print("|---|---|---|---|---|---|")
+    print(f"{len(x)} frames at {psr_db:g} dB PSR\n| Peer | Its success | Ours |\n|---|---|---|")
     for contest in contests:
-        print(table_row(contest), flush=True)
+        peer, ours = contest.score(contest.peer()), contest.score(contest.ours())
+        print(f"| {contest.library} {contest.attack} | {peer:.3f} | {ours:.3f} |", flush=True)
 
 
 @click.command(help=__doc__)

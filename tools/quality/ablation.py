@@ -1,6 +1,6 @@
-"""Train the default recipe with parts taken away, for bench_model.py to score.
+"""Train the default recipe with parts taken away, for tools.quality.models to score.
 
-python tools/ablation.py DATA FOLDER
+python -m tools.quality.ablation DATA FOLDER
 """
 
 from dataclasses import replace

@@ -1,14 +1,13 @@
-"""Measure the signal finder: false alarms on noise, the chance of finding a burst, and speed.
+"""Measure the signal finder: false alarms on noise, and the chance of finding a burst.
 
-Run as ``python tools/bench_finder.py [false-alarms|detection|speed] [--samples N]``. Times are CPU times.
+Run as ``python -m tools.quality.finder [false-alarms|detection] [--samples N]``.
 """
 
 import argparse
-import time
 from collections.abc import Callable
 
 import numpy as np
-from scipy import fft, signal
+from scipy import fft
 
 from rfgrn.radio.detection import find_signals
 from rfgrn.radio.iq import complex_normal, phasor
@@ -101,28 +100,8 @@ def detection(_: int, trials: int = 40, length: int = 1 << 16, rate: float = 0.1
         print(f"| {symbols} |", " | ".join(f"{hit / trials:.2f}" for hit in hits), "|", flush=True)
 
 
-def speed(samples: int) -> None:
-    """Noise with a burst of 20,000 samples in every 2 million, the density of 256 bursts in 1 GiB."""
-    iq = np.concatenate([white(1 << 21) for _ in range(min(samples, 1 << 25) >> 21)])
-    starts = range(1 << 20, len(iq), 1 << 21)
-    for start in starts:
-        add_burst(iq, start, 20_000, 0.05, 20)
-    jobs = {
-        "find_signals": lambda: find_signals(iq),
-        "spectrogram": lambda: [
-            signal.spectrogram(piece, nperseg=1024, return_onesided=False)[0]
-            for piece in np.split(iq, len(starts))
-        ],
-    }
-    for name, job in jobs.items():
-        began = time.process_time()
-        job()
-        print(f"{name}: {(time.process_time() - began) / len(iq) * 1e9:.1f} ns a sample")
-    print(f"{len(find_signals(iq))} boxes for {len(starts)} bursts")
-
-
 if __name__ == "__main__":
-    parts = {"false-alarms": false_alarms, "detection": detection, "speed": speed}
+    parts = {"false-alarms": false_alarms, "detection": detection}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=list(parts))
     parser.add_argument("--samples", type=float, default=1e9)

@@ -1,13 +1,13 @@
 """Fine-tune the shipped model on three recordings of each made-up device, and add a device from one.
 
-Run as ``python tools/bench_teach.py [--seed N]``. Times are CPU time. The test captures have other
+Run as ``python -m tools.quality.teaching [--seed N]``. The test captures have other
 offsets, clocks and SNRs, and half of them an echo and clipping, which no training capture has.
 """
 
 import argparse
 import runpy
 import tempfile
-import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from rfgrn.data.wild import wild_frames
 from rfgrn.radio.wild.emitters import EMITTERS
 from rfgrn.score.pooling import FALSE_ALARM
 
-_MADE_UP = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "teach" / "conftest.py"))
+_MADE_UP = runpy.run_path(str(Path(__file__).parents[2] / "tests" / "teach" / "conftest.py"))
 capture, write_capture = _MADE_UP["capture"], _MADE_UP["write_capture"]
 
 KIN = {
@@ -28,6 +28,13 @@ KIN = {
     "pager": ["4FSK"],
     "modem": ["QPSK"],
 }
+
+
+def write_lessons(folder: Path, devices: Iterable[str], seed: int) -> None:
+    """A folder of three recordings for each device."""
+    for device in devices:
+        for take, snr_db in enumerate((20, 25, 30)):
+            write_capture(folder / device / f"{take}.cf32", device, seed + take, snr_db=snr_db)
 
 
 def write_exam(folder: Path, seed: int) -> None:
@@ -49,11 +56,7 @@ def main() -> None:
     seed = parser.parse_args().seed
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for device in KIN:
-            for take, snr_db in enumerate((20, 25, 30)):
-                write_capture(
-                    folder / "lessons" / device / f"{take}.cf32", device, seed + take, snr_db=snr_db
-                )
+        write_lessons(folder / "lessons", KIN, seed)
         write_exam(folder / "exam", seed)
         lessons, exam = rfgrn.load_dataset(folder / "lessons"), rfgrn.load_dataset(folder / "exam")
     drawn = [wild_frames(name, 100 if name in ("OOK", "CPFSK") else 20, seed + 1000) for name in EMITTERS]
@@ -61,9 +64,8 @@ def main() -> None:
     others = np.concatenate([x for x, _ in drawn])[strong]
     names = np.repeat(list(EMITTERS), [len(x) for x, _ in drawn])[strong]
 
-    began = time.process_time()
     model = rfgrn.load_model(device="cpu").fine_tune(lessons)
-    print(f"Fine-tuning on {len(lessons)} frames: {time.process_time() - began:.0f} s")
+    print(f"Fine-tuning on {len(lessons)} frames")
     answers = model.predict(exam.x, false_alarm=FALSE_ALARM)
     right, doubted = np.mean(answers == exam.labels), np.mean(answers == "unknown")
     print(f"  of {len(exam)} frames: {right:.0%} right, {doubted:.0%} unknown")
@@ -72,10 +74,10 @@ def main() -> None:
     print(f"  of {len(strangers)} frames of other modulations: {unknown.mean():.0%} unknown", flush=True)
 
     for device in ("remote", "sensor"):
-        began, own = time.process_time(), lessons.labels == device
+        own = lessons.labels == device
         one = lessons.subset(np.flatnonzero(lessons.groups == np.median(lessons.groups[own]).round()))
         model = rfgrn.load_model(device="cpu").add_classes(one)
-        print(f"Adding the {device} from {len(one)} frames: {time.process_time() - began:.0f} s")
+        print(f"Adding the {device} from {len(one)} frames")
         claimed, taken = model.predict(exam.x) == device, model.predict(others) == device
         kin = np.isin(names, KIN[device])
         shares = {name: claimed[exam.labels == name] for name in KIN}

@@ -1,12 +1,11 @@
-"""Race BNPMFA against other mixture models on one thread, by CPU time.
+"""Held-out likelihood of BNPMFA beside other mixture models.
 
-Run as `python tools/bench_density.py [CASE]...`; all cases take about half an hour. Each peer is fitted at
-every setting in its grid, the best is chosen on validation points, and all figures are from test points.
-BNPMFA runs with its defaults. cplx-mfa joins the IQ case if it is installed.
+Run as `python -m tools.quality.density [CASE]...`. Each peer is fitted at every setting in its grid, the best
+is chosen on validation points, and all figures are from test points. BNPMFA runs with its defaults. cplx-mfa
+joins the IQ case if it is installed.
 """
 
 import gzip
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,22 +13,20 @@ from functools import cache, partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import click
 import numpy as np
-from planted import planted_mixture
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
-from threadpoolctl import threadpool_limits
 
 import rfgrn
+from tools.planted import planted_mixture
 
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")  # dataset-fashion-mnist
 N_HELD_OUT = 4000  # for validation, and as many for the test
-MIN_TIMED_S = 0.2  # quicker fits are repeated
 STREAM_BATCH = 2000
 
 Models = dict[str, Any]
@@ -38,13 +35,12 @@ Variational = partial(rfgrn.BNPMFA, device="cpu", random_state=0)
 
 class Result(NamedTuple):
     name: str
-    time_s: float
     validation: float
     test: float
 
 
 @dataclass
-class Race:
+class Case:
     """Rows to train on, followed by those for validation and test."""
 
     x: np.ndarray
@@ -56,43 +52,32 @@ class Race:
         )
         print(f"{self.n_train:,} points in {self.x.shape[1]} dimensions")
 
-    def enter(self, name: str, model: Any) -> Result:
-        start, n_fits = time.process_time(), 0
-        while (elapsed_s := time.process_time() - start) < MIN_TIMED_S:
-            model.fit(self.train)
-            n_fits += 1
-        result = Result(name, elapsed_s / n_fits, model.score(self.validation), model.score(self.test))
-        found = f"{model.n_components_} components" if hasattr(model, "n_components_") else ""
-        print(f"  {name:48}{result.time_s:9.4f} s{result.test:10.2f} nats  {found}", flush=True)
+    def enter(self, name: str, fitted: Any) -> Result:
+        result = Result(name, fitted.score(self.validation), fitted.score(self.test))
+        found = f"ranks {sorted(fitted.ranks_.tolist())}" if hasattr(fitted, "ranks_") else ""
+        print(f"  {name:48}{result.test:10.2f} nats  {found}", flush=True)
         return result
 
-    def run(self, peers: Models, *, gibbs: bool = False, stream: bool = False) -> Result:
-        """Print every fit and BNPMFA's standing, and return the best peer."""
-        ours = self.enter("BNPMFA", Variational())
+    def run(self, peers: Models, *, gibbs: bool = False, stream: bool = False) -> None:
+        """Print every fit's score, and BNPMFA's lead over the best peer."""
+        ours = self.enter("BNPMFA", Variational().fit(self.train))
         if stream:
-            self.enter(f"BNPMFA, streamed {STREAM_BATCH:,} at a time", Streamed())
+            self.enter(f"BNPMFA, streamed {STREAM_BATCH:,} at a time", streamed(self.train, STREAM_BATCH))
         if gibbs:
-            sampler = rfgrn.BNPMFA("gibbs", max_rank=50, random_state=0)  # the paper's K
-            rfgrn.BNPMFA("gibbs", max_iter=3).fit(self.train[:500])  # compile outside the clock
-            compare(ours, self.enter("Gibbs", sampler))
-        results = [self.enter(name, peer) for name, peer in peers.items()]
+            self.enter(
+                "Gibbs", rfgrn.BNPMFA("gibbs", max_rank=50, random_state=0).fit(self.train)
+            )  # the paper's K
+        results = [self.enter(name, peer.fit(self.train)) for name, peer in peers.items()]
         best = max(results, key=lambda result: result.validation)
-        compare(ours, best)
-        print(f"  The peers' whole grid took {sum(result.time_s for result in results):.1f} s")
-        return best
+        print(f"  => BNPMFA against {best.name}: {ours.test - best.test:+.2f} nats")
 
 
-def compare(ours: Result, other: Result) -> None:
-    speed, lead = other.time_s / ours.time_s, ours.test - other.test
-    print(f"  => {ours.name} against {other.name}: {speed:.2f} times as fast, {lead:+.2f} nats")
-
-
-class Streamed:
-    def fit(self, x: np.ndarray) -> None:
-        density = Variational()
-        for start in range(0, len(x), STREAM_BATCH):
-            density.partial_fit(x[start : start + STREAM_BATCH])
-        self.score, self.n_components_ = density.score, density.n_components_
+def streamed(x: np.ndarray, batch_size: int) -> "rfgrn.BNPMFA":
+    """A density that has been given `x` a batch at a time."""
+    density = Variational()
+    for start in range(0, len(x), batch_size):
+        density.partial_fit(x[start : start + batch_size])
+    return density
 
 
 @dataclass
@@ -102,7 +87,7 @@ class ComplexMFA:
     n_components: int
     rank: int
 
-    def fit(self, x: np.ndarray) -> None:
+    def fit(self, x: np.ndarray) -> Self:
         import cplx_mfa
 
         i, q = np.hsplit(x.astype(float), 2)
@@ -110,6 +95,7 @@ class ComplexMFA:
             self.n_components, self.rank, max_iter=30, random_state=0, verbose=False
         )
         self.model.fit(i + 1j * q)
+        return self
 
     def score(self, x: np.ndarray) -> float:
         joint = [
@@ -150,26 +136,22 @@ def network_features(path: Path | None) -> np.ndarray:
 def planted(_: Path | None) -> None:
     rng = np.random.default_rng(0)
     truth = planted_mixture(rng)
-    race = Race(truth.sample(20_000 + 2 * N_HELD_OUT, rng)[0], 20_000)
-    print(f"  The true density scores {truth.log_density(race.test).mean():.2f} nats")
-    race.run(grid("full", [30], [1e-6], BayesianGaussianMixture), gibbs=True, stream=True)
+    case = Case(truth.sample(20_000 + 2 * N_HELD_OUT, rng)[0], 20_000)
+    true_score = truth.log_density(case.test).mean()
+    print(f"  The true density scores {true_score:.2f} nats, with ranks {sorted(truth.ranks.tolist())}")
+    case.run(grid("full", [30], [1e-6], BayesianGaussianMixture), gibbs=True, stream=True)
 
 
 def features(path: Path | None) -> None:
     peers = grid("full", [16, 50], [1e-6, 1e-4]) | grid("tied diag", [50], [1e-6])
     peers |= grid("full", [50], [1e-6], BayesianGaussianMixture)
-    Race(network_features(path), 20_000).run(peers, gibbs=True, stream=True)
+    Case(network_features(path), 20_000).run(peers, gibbs=True, stream=True)
 
 
 def small(path: Path | None) -> None:
-    race = Race(network_features(path).astype(float), 500)
+    case = Case(network_features(path).astype(float), 500)
     peers = grid("full", [1, 2, 4, 8], [1e-4, 1e-3, 1e-2]) | grid("tied diag", [4, 16, 50], [1e-6])
-    best = race.run(peers | grid("full", [8], [1e-6], BayesianGaussianMixture), gibbs=True)
-    for max_iter in range(1, 9):  # the shortest fit that is as good on the validation points
-        ours = race.enter(f"BNPMFA(max_iter={max_iter})", Variational(max_iter=max_iter))
-        if ours.validation >= best.validation:
-            compare(ours, best)
-            break
+    case.run(peers | grid("full", [8], [1e-6], BayesianGaussianMixture), gibbs=True)
 
 
 def iq(_: Path | None) -> None:
@@ -177,32 +159,25 @@ def iq(_: Path | None) -> None:
     peers |= grid("diag", [50], [1e-6])
     if find_spec("cplx_mfa"):
         peers["cplx-mfa 8, rank 24"] = ComplexMFA(8, 24)
-    Race(frames().reshape(-1, 256), 20_000).run(peers, gibbs=True, stream=True)
+    Case(frames().reshape(-1, 256), 20_000).run(peers, gibbs=True, stream=True)
 
 
 def fashion(_: Path | None) -> None:
     pixels = np.frombuffer(gzip.decompress(FASHION.read_bytes()), np.uint8, offset=16).reshape(-1, 784)
     # Without noise across each grey level, any density can score without limit on the exact zeros.
     x = (pixels + np.random.default_rng(0).random(pixels.shape, np.float32)) / 256
-    Race(x, 10_000).run(
+    Case(x, 10_000).run(
         grid("full", [4], [1e-4, 1e-3]) | grid("full", [10], [1e-3]) | grid("diag", [50], [1e-6, 1e-5])
     )
 
 
 def million(_: Path | None) -> None:
     windows = frames().reshape(-1, 2, 16, 8).swapaxes(1, 2).reshape(-1, 16)  # 8 IQ samples each
-    Race(windows, 1_000_000).run(grid("full", [8, 32], [1e-6]))
-
-
-def scaling(_: Path | None) -> None:
-    for n, n_dims in (20_000, 256), (80_000, 256), (320_000, 256), (20_000, 1024), (20_000, 3072):
-        rng = np.random.default_rng(0)
-        x, _labels = planted_mixture(rng, n_dims=n_dims).sample(n + 2 * N_HELD_OUT, rng)
-        Race(x, n).enter("BNPMFA", Variational())
+    Case(windows, 1_000_000).run(grid("full", [8, 32], [1e-6]))
 
 
 CASES: dict[str, Callable[[Path | None], None]] = {
-    case.__name__: case for case in (planted, features, small, iq, fashion, million, scaling)
+    case.__name__: case for case in (planted, features, small, iq, fashion, million)
 }
 
 
@@ -216,10 +191,9 @@ CASES: dict[str, Callable[[Path | None], None]] = {
 )
 def main(cases: tuple[str, ...], features_path: Path | None) -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
-    with threadpool_limits(1):
-        for name in cases or CASES:
-            print(f"\n{name}")
-            CASES[name](features_path)
+    for name in cases or CASES:
+        print(f"\n{name}")
+        CASES[name](features_path)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""Write labelled captures from GNU Radio's modulators, for `tools/bench_naming.py`.
+"""Write labelled captures from GNU Radio's modulators, for `tools.quality.naming`.
 
-Run as ``python3 tools/gnuradio_captures.py SOURCE FOLDER`` under a Python that has GNU Radio. SOURCE is the
-folder of gnuradio11's generator, whose ``radio.py`` shares no code with rfgrn.
+Run as ``python3 -m tools.quality.gnuradio_captures SOURCE FOLDER`` under a Python that has GNU Radio. SOURCE
+is the folder of gnuradio11's generator, whose ``radio.py`` shares no code with rfgrn.
 """
 
 import argparse
