@@ -129,3 +129,9 @@ def test_real_radioml_frames_train_and_sweep(run, shared_data):
     assert run("train --out m --epochs 1", data / "radioml_2018_slice.hdf5")[0] == 0
     assert run(f"sweep --model m --out parts {LIGHT}", data / "2018_parts")[0] == 0
     assert clean_frames("parts") > 200
+
+
+def test_only_training_runs_under_torchrun(run, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
+    status, _, message = run("generate", "--out", "set.npz")
+    assert status == 1 and "torchrun is for `rfgrn train`" in message

@@ -1,5 +1,7 @@
 """The command line. Commands import what they compute with only when they run, so that help is quick."""
 
+import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -23,8 +25,13 @@ from rfgrn.report.readable import printable
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="rfgrn")
-def rfgrn() -> None:
+@click.pass_context
+def rfgrn(context: click.Context) -> None:
     """Find and name radio modulations, and measure how the answer holds up in noise and under attack."""
+    if "TORCHELASTIC_RUN_ID" in os.environ and context.invoked_subcommand != "train":
+        raise InputError(
+            "torchrun is for `rfgrn train`; run this without it, and use --scheduler for a cluster"
+        )
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -35,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except click.ClickException as error:
         _fail(f"{error.format_message()} See --help.", 2)
     except click.Abort:
-        _fail("interrupted" + "; the same command resumes any training" * (arguments[:1] != ["score"]), 130)
+        _fail("interrupted; the same command resumes from what was finished", 130)
     except InputError as error:
         _fail(str(error), 1)
     except OSError as error:
@@ -43,8 +50,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             f"{error.filename or 'a file'}: {error.strerror or error}; check the path, permissions and space",
             1,
         )
-    except MemoryError:
-        _fail("out of memory; use less data or a larger machine", 1)
+    except (MemoryError, RuntimeError) as error:  # torch's allocators raise the second
+        if isinstance(error, RuntimeError) and not re.search("out of memory|allocate memory", str(error)):
+            raise
+        _fail("out of memory; use less data, fewer --jobs, another --device or a larger machine", 1)
 
 
 def _fail(message: str, status: int) -> NoReturn:

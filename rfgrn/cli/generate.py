@@ -8,7 +8,9 @@ from rfgrn.cli import options
 
 
 @click.command()
-@click.option("--out", type=options.OUT_FILE, required=True, help="The .npz file to write.")
+@click.option(
+    "--out", type=options.OUT_FILE, required=True, help="An .npz file, or .h5 for RadioML 2018's layout."
+)
 @click.option("--classes", default="2016", help="2016, 2018, or modulation names with commas between them.")
 @click.option("--frames", default=200, help="Frames for each class at each SNR.")
 @click.option("--snr", "snr_db", type=options.Numbers(), help="True SNRs in dB.  [default: as in RadioML]")
@@ -24,6 +26,7 @@ def generate(
     options.check_output(out)
     names = classes if classes in PRESETS else classes.replace(",", " ").split()
     save_dataset(
-        generate_dataset(names, frames_per_cell=frames, snr_db=snr_db, length=length, seed=seed), out
+        generate_dataset(names, frames_per_cell=frames, snr_db=snr_db, length=length, seed=seed, lazy=True),
+        out,
     )
     click.echo(out)

@@ -1,11 +1,13 @@
 """``rfgrn train``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from rfgrn.cli import options
+from rfgrn.errors import InputError
 from rfgrn.grn.shipped import model_path
 
 if TYPE_CHECKING:
@@ -33,29 +35,39 @@ _TEST_FRACTION = 0.2
 @options.seed
 @options.split_seed
 @options.device
+@options.scheduler
+@options.jobs
 def train(
     data: Path, out: Path, recipe: str | None, start: Path | None, add: bool, baseline: bool,
     test_fraction: float | None, epochs: float | None, format: str | None, rate_hz: float | None, seed: int,
-    split_seed: int, device: str | None,
+    split_seed: int, device: str | None, scheduler: str | None, jobs: int | None,
 ) -> None:  # fmt: skip
     """Train one model on DATA: a data set, annotated SigMF recordings, or one folder of captures a class.
 
     On recordings it fine-tunes the shipped model. If it is interrupted, the same command resumes.
+    For several GPUs or machines: torchrun ... -m rfgrn train DATA --out FILE.
     """
     from rfgrn.data.load import load_dataset
     from rfgrn.data.screening import usable
+    from rfgrn.grn.team import join_team
+    from rfgrn.workers import Workers
 
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
     training = {"--recipe": recipe, "--epochs": epochs, "--baseline": baseline or None}
     options.check_exclusive("adding a class trains no network", {"--add": add or None}, training)
     options.check_output(out, data, *([] if recipe else [model_path(start)]))
+    workers, team = Workers(scheduler, jobs), join_team()
+    if add and team.size > 1:
+        raise InputError("adding a class takes seconds, and trains no network; run it without torchrun")
+    workers.check()
+    echo = click.echo if team.leads else lambda *_, **__: None
     dataset = usable(load_dataset(data, format=format, rate_hz=rate_hz))
-    for note in dataset.notes:
-        click.echo(note, err=True)
     if test_fraction is None:
         test_fraction = 0.0 if add else _TEST_FRACTION
     if test_fraction:
         dataset = _without_test_set(dataset, test_fraction, split_seed)
+    for note in dataset.notes:
+        echo(note, err=True)
     if add:
         _add(dataset, start, out, seed, device)
         return
@@ -63,8 +75,9 @@ def train(
     from rfgrn.cli.training import plan, trained
 
     chosen, model = plan(dataset, recipe, start, epochs=epochs, device=device)
-    with trained(dataset, {out: chosen.baseline() if baseline else chosen}, model, seed=seed, device=device):
-        click.echo(out)
+    recipes = {out: chosen.baseline() if baseline else chosen}
+    with trained(dataset, recipes, model, seed=seed, device=device, workers=workers):
+        echo(out)
 
 
 def _without_test_set(data: "Dataset", fraction: float, seed: int) -> "Dataset":
@@ -72,11 +85,11 @@ def _without_test_set(data: "Dataset", fraction: float, seed: int) -> "Dataset":
 
     rows, test = split(data, test_fraction=fraction, seed=seed)
     if data.tuned and len(test):
-        click.echo(
+        note = (
             f"{len(test):,} of {len(data):,} frames are kept back for `rfgrn sweep`; "
-            "--test-fraction 0 learns from all of them.",
-            err=True,
+            "--test-fraction 0 learns from all of them."
         )
+        data = replace(data, notes=(*data.notes, note))
     return data.subset(rows)
 
 

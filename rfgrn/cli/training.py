@@ -12,7 +12,9 @@ from rfgrn.grn.fine_tuning import fine_tune, tuning_recipe
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.recipe import Recipe, choose_recipe
+from rfgrn.grn.team import join_team
 from rfgrn.progress import Printer, prefixed
+from rfgrn.workers import LOCAL, Workers
 
 
 def plan(
@@ -27,7 +29,13 @@ def plan(
 
 @contextmanager
 def trained(
-    data: Dataset, recipes: Mapping[Path, Recipe], start: Model | None, *, seed: int, device: str | None
+    data: Dataset,
+    recipes: Mapping[Path, Recipe],
+    start: Model | None,
+    *,
+    seed: int,
+    device: str | None,
+    workers: Workers = LOCAL,
 ) -> Iterator[dict[str, Model]]:
     """Train and save a model for each path, and yield them by name.
 
@@ -35,11 +43,16 @@ def trained(
     stay until the block has finished, so a command that is interrupted later does not train again either.
     """
     folder, models = Path(f"{next(iter(recipes))}.resume"), {}
+    team = join_team()
     learn = partial(fine_tune, start=start) if start else train
     for path, recipe in recipes.items():
         progress = prefixed(Printer(), path.stem)
-        model = learn(data, recipe, seed=seed, device=device, checkpoint_dir=folder, progress=progress)
-        write_model(model, path)
+        model = learn(
+            data, recipe, seed=seed, device=device, checkpoint_dir=folder, progress=progress, workers=workers
+        )
+        if team.leads:
+            write_model(model, path)
         models[path.stem] = model
     yield models
+    team.gathered(None)  # the leader has written the models
     discard_checkpoints(folder)

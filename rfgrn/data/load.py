@@ -1,6 +1,5 @@
-"""Opening a data set of any known format."""
+"""Opening a data set of any known format, and saving one."""
 
-import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +8,13 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.formats import checks, cifar, hisarmod, idx, image_folder, npz, radioml2016, radioml2018, tar
-from rfgrn.data.formats.npz import save_dataset
+from rfgrn.data.formats.on_disk import stays_on_disk
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
-
-__all__ = ["load_dataset", "save_dataset"]
+from rfgrn.files import atomic_write
 
 # The first that recognises a path reads it.
 FORMATS = (npz, hisarmod, radioml2018, idx, cifar, tar, radioml2016, image_folder)
-SMALL_BYTES = 2**28  # frames up to this size are read at once even where they could stay on disk
 
 
 def load_dataset(
@@ -29,7 +26,7 @@ def load_dataset(
     tuned frames from them. `format` and `rate_hz` are for captures that do not state their own.
 
     Frames that hold NaN or infinity or are all zero are left out, with a note. The exception is a large
-    HDF5 set, whose frames stay on disk unread: `rfgrn.data.screening.usable` screens those.
+    HDF5 or .npz set, whose frames stay on disk unread: `rfgrn.data.screening.usable` screens those.
 
     Raises
     ------
@@ -40,10 +37,20 @@ def load_dataset(
     with checks.naming(path):
         dataset = replace(_read(path, format, rate_hz), name=Path(os.path.normpath(path.absolute())).name)
         if not isinstance(dataset.x, np.ndarray):
-            if 4 * math.prod(dataset.x.shape) > SMALL_BYTES:
+            if stays_on_disk(dataset.x.shape):
                 return dataset
             dataset = replace(dataset, x=dataset.x[:])
     return usable(dataset)
+
+
+def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
+    """Write a data set atomically, a chunk of frames at a time.
+
+    A name ending in .h5 or .hdf5 gives RadioML 2018's layout, and any other an .npz file.
+    """
+    file_format = radioml2018 if Path(path).suffix.lower() in radioml2018.SUFFIXES else npz
+    with atomic_write(path) as file:
+        file_format.write(dataset, file)
 
 
 def _read(path: Path, format: str | None, rate_hz: float | None) -> Dataset:

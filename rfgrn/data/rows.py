@@ -1,13 +1,16 @@
 """Arrays of examples that may be too large for memory."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 _CHUNK_BYTES = 2**21  # stays in the processor's cache
+_BATCHES_AHEAD = 8
 
 
 class Rows(Protocol):
@@ -25,6 +28,17 @@ def chunks(x: Rows) -> Iterator[np.ndarray]:
     step = max(1, _CHUNK_BYTES // max(1, 4 * math.prod(x.shape[1:])))
     for start in range(0, x.shape[0], step):
         yield np.ascontiguousarray(x[start : start + step], dtype="<f4")
+
+
+def read_ahead(x: Rows, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """``x[rows]`` for each batch of rows. A thread reads the next few meanwhile."""
+    with ThreadPoolExecutor(1) as reader:
+        ahead: deque[Future[np.ndarray]] = deque()
+        for rows in batches:
+            ahead.append(reader.submit(x.__getitem__, rows))
+            if len(ahead) > _BATCHES_AHEAD:
+                yield ahead.popleft().result()
+        yield from (batch.result() for batch in ahead)
 
 
 def row_numbers(rows: np.ndarray | slice, n_rows: int) -> np.ndarray:

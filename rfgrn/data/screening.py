@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Selection, chunks
 from rfgrn.errors import InputError
 
@@ -28,22 +29,21 @@ def usable(dataset: Dataset) -> Dataset:
         return _without_empty_classes(dataset)
 
     on_disk = not isinstance(dataset.x, np.ndarray)
-    peaks, hashes = [], []
+    found, hashes = [], []
     for chunk in chunks(dataset.x):
-        peaks.append(np.abs(chunk).reshape(len(chunk), -1).max(axis=1))
+        found.append(faults(chunk))
         if on_disk:
             hashes.append(digests(chunk))
     if on_disk:
         dataset = replace(dataset, x=Selection(dataset.x, np.arange(len(dataset)), np.concatenate(hashes)))
 
-    peak, kind = np.concatenate(peaks), dataset.kind
-    faults = {
-        "with NaN or infinite values": ~np.isfinite(peak),
-        "all zero": (peak == 0) & (not kind.may_be_zero),
-    }
-    keep = ~np.logical_or(*faults.values())
+    kind, faulty = (
+        dataset.kind,
+        {fault: np.concatenate([part[fault] for part in found]) for fault in found[0]},
+    )
+    keep = ~np.logical_or(*faulty.values())
     if not keep.all():
-        counts = " and ".join(f"{rows.sum():,} {fault}" for fault, rows in faults.items() if rows.any())
+        counts = " and ".join(f"{rows.sum():,} {fault}" for fault, rows in faulty.items() if rows.any())
         if not keep.any():
             raise InputError(
                 f"{dataset.name}: has no usable {kind.noun} ({counts}); check how it was written"
@@ -51,6 +51,15 @@ def usable(dataset: Dataset) -> Dataset:
         note = f"Left out {(~keep).sum():,} of {len(keep):,} {kind.name}: {counts}."
         dataset = replace(dataset.subset(np.flatnonzero(keep)), notes=(*dataset.notes, note))
     return _without_empty_classes(dataset)
+
+
+def faults(x: np.ndarray) -> dict[str, np.ndarray]:
+    """For each way of holding no signal, which examples do."""
+    low, high = (extreme(x.reshape(len(x), -1), axis=1) for extreme in (np.min, np.max))
+    return {
+        "with NaN or infinite values": ~(np.isfinite(low) & np.isfinite(high)),
+        "all zero": (low == 0) & (high == 0) & (not kind_of(x.shape[1:]).may_be_zero),
+    }
 
 
 def _without_empty_classes(dataset: Dataset) -> Dataset:

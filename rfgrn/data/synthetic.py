@@ -1,26 +1,28 @@
 """Generated data sets in the manner of RadioML 2016 and 2018."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.data.rows import row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.link import Link
 from rfgrn.radio.modulations import MODULATIONS
 from rfgrn.radio.names import CLASSES_2016, CLASSES_2018, canonical_name
 from rfgrn.radio.pulses import raised_cosine, root_raised_cosine
+from rfgrn.threads import one_blas_thread
 
 MIN_LENGTH = 16
 MAX_LENGTH = 2**16
 MAX_SAMPLES = 2**32  # RadioML 2018, the largest public set, has 2.6e9
 MAX_SNR_DB = 100
 _BATCH_SAMPLES = 2**15  # keeps a batch's arrays in the processor's cache
+_FEWER = "lower frames_per_cell or length, or give fewer classes or SNRs"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def generate_dataset(
     snr_db: ArrayLike | None = None,
     length: int | None = None,
     seed: int = 0,
+    lazy: bool = False,
 ) -> Dataset:
     """Independent frames at unit power, ordered by class and then by SNR.
 
@@ -79,6 +82,8 @@ def generate_dataset(
     length : int, optional
         Samples a frame. Default: the preset's.
     seed : int
+    lazy : bool
+        Make the frames only as they are read, so that `save_dataset` can write more than memory holds.
 
     Returns
     -------
@@ -93,29 +98,61 @@ def generate_dataset(
     levels_db = _checked_snrs(preset.snr_db if snr_db is None else snr_db)
     length = _checked_integer("length", preset.length if length is None else length, MIN_LENGTH, MAX_LENGTH)
     frames_per_cell = _checked_integer("frames_per_cell", frames_per_cell, 1, MAX_SAMPLES)
-    rng = np.random.default_rng(_checked_integer("seed", seed, 0, 2**64 - 1))
-
+    seed = _checked_integer("seed", seed, 0, 2**64 - 1)
     frames_per_class = len(levels_db) * frames_per_cell
-    x = _allocate(len(names) * frames_per_class, length)
+    if (n := len(names) * frames_per_class) * length > MAX_SAMPLES:
+        raise InputError(
+            f"{n:,} frames of {length} samples are past the limit of {MAX_SAMPLES:,} samples; {_FEWER}"
+        )
     class_snr_db = np.repeat(levels_db, frames_per_cell)
-    batch_size = max(_BATCH_SAMPLES // length, 1)
-    # BLAS rounds differently when it splits a product, and these are too small to gain from it.
-    with threadpool_limits(1, "blas"):
-        for name, class_x in zip(names, np.split(x, len(names)), strict=True):
-            for start in range(0, frames_per_class, batch_size):
-                rows = slice(start, start + batch_size)
-                frames = preset.link.receive(rng, MODULATIONS[name], snr_db=class_snr_db[rows], length=length)
-                class_x[rows, 0], class_x[rows, 1] = frames.real, frames.imag
 
+    def batches() -> Iterator[np.ndarray]:
+        rng, size = np.random.default_rng(seed), max(_BATCH_SAMPLES // length, 1)
+        for name, start in product(names, range(0, frames_per_class, size)):
+            yield preset.link.receive(
+                rng, MODULATIONS[name], snr_db=class_snr_db[start : start + size], length=length
+            )
+
+    x = _Drawn(batches, (n, 2, length))
     return Dataset(
-        x=x,
+        x=x if lazy else x[:],
         y=np.repeat(np.arange(len(names)), frames_per_class),
         classes=names,
         snr_db=np.tile(class_snr_db, len(names)),
-        groups=np.arange(len(x)),
+        groups=np.arange(n),
         name=f"generated-{style}",
         description=f"Generated in the manner of RadioML {style}, with true SNR labels (seed {seed})",
     )
+
+
+class _Drawn:
+    """Frames that are made as they are read. They come from one random stream, so going back starts anew."""
+
+    def __init__(self, batches: Callable[[], Iterator[np.ndarray]], shape: tuple[int, int, int]) -> None:
+        self.shape, self._batches = shape, batches
+        self._rewind()
+
+    def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
+        rows = row_numbers(rows, self.shape[0])
+        try:
+            x = np.empty((len(rows), *self.shape[1:]), np.float32)
+        except MemoryError:
+            raise InputError(f"{len(rows):,} frames do not fit in memory; {_FEWER}") from None
+        order = np.argsort(rows, kind="stable")
+        rows, done = rows[order], 0
+        if len(rows) and rows[0] < self._first:
+            self._rewind()
+        with one_blas_thread:  # BLAS rounds differently when it splits a product, and these are small
+            while done < len(rows):
+                while rows[done] >= self._first + len(self._batch):
+                    self._first, self._batch = self._first + len(self._batch), next(self._stream)
+                part = slice(done, done := int(rows.searchsorted(self._first + len(self._batch))))
+                frames = self._batch[rows[part] - self._first]
+                x[order[part], 0], x[order[part], 1] = frames.real, frames.imag
+        return x
+
+    def _rewind(self) -> None:
+        self._stream, self._first, self._batch = self._batches(), 0, np.empty(0)
 
 
 def _checked_names(spellings: Sequence[str]) -> tuple[str, ...]:
@@ -149,14 +186,3 @@ def _checked_integer(argument: str, value: object, lowest: int, highest: int) ->
     if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
         raise InputError(f"{argument} is {value!r}; give a whole number from {lowest} to {highest:,}")
     return int(value)
-
-
-def _allocate(n_frames: int, length: int) -> np.ndarray:
-    size = f"{n_frames:,} frames of {length} samples"
-    remedy = "lower frames_per_cell or length, or give fewer classes or SNRs"
-    if n_frames * length > MAX_SAMPLES:
-        raise InputError(f"{size} are past the limit of {MAX_SAMPLES:,} samples; {remedy}")
-    try:
-        return np.empty((n_frames, 2, length), np.float32)
-    except MemoryError:
-        raise InputError(f"{size} do not fit in memory; {remedy}") from None

@@ -12,36 +12,37 @@ from torch import Tensor
 from rfgrn import __version__
 from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.kinds import checked_kind
-from rfgrn.data.rows import Selection, select
+from rfgrn.data.rows import Selection
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import map_frames, unit_power_bounds
+from rfgrn.grn.batches import unit_power_bounds
 from rfgrn.grn.calibration import Temperature
-from rfgrn.grn.checkpoint import Checkpoint, Tensors
+from rfgrn.grn.checkpoint import Checkpoint
+from rfgrn.grn.class_mixtures import class_mixtures
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import (
     at_least_noise,
     compact,
-    fit_mixture,
-    from_tensors,
     mean_variance,
-    to_tensors,
 )
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.inputs import INPUTS
 from rfgrn.grn.joint import JOINT_FIT, JointDensities
-from rfgrn.grn.measuring import measure
+from rfgrn.grn.measuring import MOST_MEASURED, measure
 from rfgrn.grn.model import MAX_CLASSES, Model, Origin
 from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.run import Run
 from rfgrn.grn.soft_labels import soft_labels
-from rfgrn.grn.training import Run, descend, torch_rng
+from rfgrn.grn.team import join_team
+from rfgrn.grn.training import Labels, descend
 from rfgrn.grn.transfer import inherit
 from rfgrn.mixture.density import Mixture
 from rfgrn.nets.staged import Staged
 from rfgrn.progress import Progress, silent
+from rfgrn.workers import LOCAL, Workers
 
 _VALIDATION_SHARE = (0.05, 0.2)  # as near to `_VALIDATION_FRAMES` as these limits allow
 _VALIDATION_FRAMES = 4000
@@ -57,11 +58,13 @@ def train(
     device: str | None = None,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
+    workers: Workers = LOCAL,
 ) -> Model:
     """Train a model on all of `data`, part of which it sets aside for validation.
 
     With `checkpoint_dir`, a second call with the same data, recipe and seed takes up where the first
-    stopped. On a CPU it gives the model that an unbroken run would have.
+    stopped. On a CPU it gives the model that an unbroken run would have. `workers` fit the densities.
+    Under `torchrun`, every rank makes this call, and they train one model together.
     """
     data = trainable(data)
     rows, held_out = validation_split(data, seed)
@@ -74,6 +77,7 @@ def train(
         device=device,
         checkpoint_dir=checkpoint_dir,
         progress=progress,
+        workers=workers,
     )
 
 
@@ -91,18 +95,20 @@ def trainable(data: Dataset) -> Dataset:
 def fit(
     data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, *, start: Classifier | None = None,
     seed: int, device: str | None, checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
+    workers: Workers,
 ) -> Model:  # fmt: skip
     """Train on some rows of `trainable` data and validate on others, from `start`'s network if given."""
     seen = digests(data)
     of_frames = Checkpoint(checkpoint_dir, None, seen)
     run = begin(
-        data, rows, held_out, recipe, start, seed=seed, device=device, of_frames=of_frames, progress=progress
-    )
+        data, rows, held_out, recipe, start, seed=seed, device=device, of_frames=of_frames, progress=progress,
+        workers=workers,
+    )  # fmt: skip
 
     with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
         classifier = _untrained(run, start)
-        if isinstance(classifier.network, Staged) and not recipe.attack_weight:
-            readings = replace(data, x=measure(classifier, data.x, of_frames, progress))
+        if isinstance(classifier.network, Staged) and not recipe.attack_weight and len(data) <= MOST_MEASURED:
+            readings = replace(data, x=measure(run, classifier, data.x, of_frames))
             training, validation = _parts(readings, rows, held_out)
             run = replace(run, training=training, validation=validation, measured=True)
         if start:
@@ -115,12 +121,26 @@ def fit(
 
 def begin(
     data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, start: Classifier | None, *,
-    seed: int, device: str | None, of_frames: Checkpoint, progress: Progress,
+    seed: int, device: str | None, of_frames: Checkpoint, progress: Progress, workers: Workers = LOCAL,
 ) -> Run:  # fmt: skip
     """The state that the stages share. `of_frames` is a checkpoint for any work on these examples."""
     inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
-    checkpoint = of_frames.narrowed((recipe, seed), data.y, held_out, *inherited)
-    return Run(recipe, *_parts(data, rows, held_out), seed, choose_device(device), checkpoint, progress)
+    team = join_team()
+    checkpoint = of_frames.narrowed((recipe, seed, team.size), data.y, held_out, *inherited)
+    if len(set(team.gathered(checkpoint.key))) > 1:
+        raise InputError("torchrun's ranks train one model together; give all the same data, recipe and seed")
+    workers.check()
+    progress = progress if team.leads else silent
+    return Run(
+        recipe,
+        *_parts(data, rows, held_out),
+        seed,
+        choose_device(device),
+        checkpoint,
+        progress,
+        workers,
+        team,
+    )
 
 
 def finish(run: Run, model: Model) -> Model:
@@ -155,12 +175,12 @@ def _algorithm_1(run: Run, classifier: Classifier) -> None:
 
 def input_densities(run: Run, classifier: Classifier) -> list[Mixture]:
     """Algorithm 1, line 2."""
-    return _class_mixtures(run, "input densities", classifier, _input_vectors(run, classifier), run.recipe)
+    return class_mixtures(run, "input densities", classifier, _input_vectors(run, classifier), run.recipe)
 
 
 def plug_in_densities(run: Run, classifier: Classifier) -> None:
     """Algorithm 1, lines 5 and 6: densities of the features replace the head."""
-    mixtures = _class_mixtures(run, "feature densities", classifier, classifier.reader.features, run.recipe)
+    mixtures = class_mixtures(run, "feature densities", classifier, classifier.reader.features, run.recipe)
     floor = run.recipe.noise_floor * mean_variance(mixtures)
     classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
 
@@ -205,36 +225,12 @@ def _untrained(run: Run, start: Classifier | None) -> Classifier:
     return classifier.to(run.device)
 
 
-def _class_mixtures(
-    run: Run, stage: str, classifier: Classifier, to_vectors: Callable[[Tensor], Tensor], settings: Recipe
-) -> list[Mixture]:
-    """One density a class, fitted with the density settings of `settings`."""
-    if not run.recipe.augment_densities:
-        run = replace(run, recipe=replace(run.recipe, augment=False))
-
-    def fit(label: int) -> Tensors:
-        rng = run.rng(stage, label)
-        rows = rng.permutation(np.flatnonzero(run.training.y == label))[: settings.density_examples]
-        frames, generator = select(run.training.x, rows), torch_rng(rng)
-        vectors = map_frames(
-            lambda x: to_vectors(run.read(classifier, run.varied(x, generator))), frames, run.device
-        )
-        return to_tensors(fit_mixture(vectors, settings, rng))
-
-    mixtures, n_classes = [], len(run.training.classes)
-    for label in range(n_classes):
-        run.progress(stage, label, n_classes, "")
-        mixtures.append(from_tensors(run.checkpoint.once(f"{stage} {label}", partial(fit, label))))
-    run.progress(stage, n_classes, n_classes, f"{sum(len(m.weights) for m in mixtures)} components")
-    return mixtures
-
-
 def _joint_densities(run: Run, classifier: Classifier) -> JointDensities:
     assert isinstance(classifier.head, ClassDensities)
     # A component's noise is isotropic, so the features' scale beside the profile's is their weight.
     variance = mean_variance(classifier.head.mixtures) / (1 + run.recipe.noise_floor)
     scale = run.inputs.feature_spread / variance**0.5
-    mixtures = _class_mixtures(
+    mixtures = class_mixtures(
         run, "joint densities", classifier, partial(classifier.joint_vectors, feature_scale=scale), JOINT_FIT
     )
     # A joint vector's variance is about 1, so the mean of n examples is uncertain by 1 / n.
@@ -244,11 +240,24 @@ def _joint_densities(run: Run, classifier: Classifier) -> JointDensities:
     return JointDensities(scale, mixtures).to(run.device)
 
 
-def _labels(run: Run, classifier: Classifier) -> Tensor:
+def _labels(run: Run, classifier: Classifier) -> Labels:
     """Algorithm 1, lines 2 and 3: a label vector for each training frame."""
-    y, log_prior = torch.tensor(run.training.y, dtype=torch.long), classifier.log_prior
-    if not run.recipe.soft_label_share:
-        return torch.eye(len(log_prior))[y]
+    y, share = torch.tensor(run.training.y, dtype=torch.long), run.recipe.soft_label_share
+    if not share:
+        hard = torch.eye(len(classifier.log_prior), device=run.device)
+        return lambda rows, x: hard[y[rows]]
+    log_posterior = _input_posterior(run, classifier)
+    if run.steps * run.batch_size < len(y):  # a table would cost more than it saves
+        return lambda rows, x: soft_labels(
+            log_posterior(run.read(classifier, x)), y[rows].to(run.device), share=share
+        )
+    if not (table := run.saved("soft labels")):
+        run.save("soft labels", table := {"all": run.map(classifier, log_posterior, run.training.x)})
+    return lambda rows, x: soft_labels(table["all"][rows], y[rows], share=share).to(run.device)
+
+
+def _input_posterior(run: Run, classifier: Classifier) -> Callable[[Tensor], Tensor]:
+    """From readings to the log posterior of the input densities, up to a constant."""
     to_vectors = _input_vectors(run, classifier)
     densities = ClassDensities(input_densities(run, classifier)).to(run.device)
 
@@ -256,8 +265,7 @@ def _labels(run: Run, classifier: Classifier) -> Tensor:
         return densities(to_vectors(readings))
 
     temper = _temperature(run, classifier, log_likelihood) if run.recipe.calibrate else torch.nn.Identity()
-    log_posterior = run.map(classifier, lambda x: temper(log_likelihood(x)) + log_prior, run.training.x)
-    return soft_labels(log_posterior, y, share=run.recipe.soft_label_share)
+    return lambda readings: temper(log_likelihood(readings)) + classifier.log_prior
 
 
 def _temperature(run: Run, classifier: Classifier, log_likelihood: Callable[[Tensor], Tensor]) -> Temperature:

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
@@ -70,10 +71,13 @@ def _digest(settings: object, *arrays: np.ndarray) -> str:
 
 
 def discard_checkpoints(folder: Path) -> None:
-    """Delete the checkpoints in `folder`, and the folder too if it holds nothing else."""
-    for path in folder.glob("*.checkpoint"):
-        path.unlink()
-    if folder.is_dir() and not any(folder.iterdir()):
+    """Delete the checkpoints in `folder`, and the folder too if it holds nothing else.
+
+    Other ranks may be doing the same.
+    """
+    with suppress(OSError):
+        for path in folder.glob("*.checkpoint"):
+            path.unlink(missing_ok=True)
         folder.rmdir()
 
 

@@ -1,6 +1,6 @@
 """Fitting one class's density, and storing it as tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 
 import numpy as np
@@ -14,10 +14,16 @@ from rfgrn.mixture.density import Mixture
 from rfgrn.mixture.prior import Prior
 
 _FIXED = 1e6  # the shape of a gamma prior so tight that no data move it
+_SECONDS_A_PRODUCT = 5e-11
 
 
 def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mixture:
     """A BNP-MFA density of `vectors`, of shape (n, n_dims)."""
+    return mixture_task(vectors, recipe, rng)()
+
+
+def mixture_task(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Callable[[], Mixture]:
+    """`fit_mixture`, as a call that another process can make without importing torch."""
     from rfgrn.mixture.estimator import BNPMFA  # scikit-learn is slow to import, and scoring needs none of it
 
     density = BNPMFA(
@@ -29,7 +35,15 @@ def fit_mixture(vectors: Tensor, recipe: Recipe, rng: np.random.Generator) -> Mi
         device="cpu",  # one class's sample is too small to gain from a GPU
         random_state=int(rng.integers(2**32)),
     )
-    return density.fit(vectors.numpy()).mixture_
+    points = vectors.numpy()
+    return lambda: density.fit(points).mixture_
+
+
+def fit_seconds(n: int, n_dims: int, recipe: Recipe) -> float:
+    """Roughly what a fit takes on one core."""
+    return (
+        _SECONDS_A_PRODUCT * n * n_dims * recipe.max_components * recipe.max_rank * recipe.density_iterations
+    )
 
 
 def _prior(recipe: Recipe) -> Prior:

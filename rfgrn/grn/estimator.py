@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rfgrn.data.dataset import Dataset, as_examples
 from rfgrn.data.kinds import FRAMES, checked_kind
+from rfgrn.data.screening import faults
 from rfgrn.errors import InputError
 from rfgrn.grn.adding import with_classes
 from rfgrn.grn.algorithm import train
@@ -30,6 +31,7 @@ from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Printer, silent
 from rfgrn.radio.names import UNKNOWN, canonical_name
+from rfgrn.workers import LOCAL, Workers
 
 
 class GRN(ClassifierMixin, BaseEstimator):
@@ -53,6 +55,8 @@ class GRN(ClassifierMixin, BaseEstimator):
         Show progress on standard error.
     device : str, optional
         By default a GPU if there is one.
+    workers : Workers
+        Where the densities of the classes are fitted: by default, on this machine's cores.
     random_state : int, RandomState or None
 
     Attributes
@@ -70,6 +74,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         checkpoint_dir: str | os.PathLike[str] | None = None,
         verbose: bool = False,
         device: str | None = None,
+        workers: Workers = LOCAL,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.recipe = recipe
@@ -78,6 +83,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
         self.device = device
+        self.workers = workers
         self.random_state = random_state
 
     def fit(
@@ -109,6 +115,7 @@ class GRN(ClassifierMixin, BaseEstimator):
             device=self.device,
             checkpoint_dir=self.checkpoint_dir,
             progress=Printer() if self.verbose else silent,
+            workers=self.workers,
         )
         return self
 
@@ -222,9 +229,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         self.model_.classifier.require(kind, "X")
         if not len(x):
             raise InputError(f"X holds no {kind.name}; give one or more")
-        low, high = (extreme(x.reshape(len(x), -1), axis=1) for extreme in (np.min, np.max))
-        silent = (low == 0) & (high == 0) & (not kind.may_be_zero)
-        if len(bad := np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)) | silent)):
+        if len(bad := np.flatnonzero(np.logical_or(*faults(x).values()))):
             fault = "hold NaN or inf" if kind.may_be_zero else "are all zero or hold NaN or inf"
             raise InputError(f"X: {len(bad):,} {kind.noun}(s), from row {bad[0]}, {fault}; leave them out")
         return x

@@ -16,6 +16,7 @@ from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.model import Model
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Progress, silent
+from rfgrn.workers import LOCAL, Workers
 
 # A faster rate fits no better, and squeezes out of the features what marks a stranger.
 _RECIPE = Recipe("fine-tuned", learning_rate=1e-3, epochs=4, min_steps=60)
@@ -44,6 +45,7 @@ def tuning_recipe(start: Model, *, epochs: float | None = None) -> Recipe:
 def fine_tune(
     data: Dataset, recipe: Recipe, *, start: Model, seed: int = 0, device: str | None = None,
     checkpoint_dir: str | os.PathLike[str] | None = None, progress: Progress = silent,
+    workers: Workers = LOCAL,
 ) -> Model:  # fmt: skip
     """Like `rfgrn.grn.algorithm.train`, but from `start`'s network. Only the classes of `data` remain."""
     data = trainable(data)
@@ -55,7 +57,7 @@ def fine_tune(
         lessons = replace(lessons, x=_Windows(lessons.x, start.classifier))
     model = fit(
         lessons, rows, held_out, recipe, start=start.classifier, seed=seed, device=device,
-        checkpoint_dir=checkpoint_dir, progress=progress,
+        checkpoint_dir=checkpoint_dir, progress=progress, workers=workers,
     )  # fmt: skip
     if data.tuned and model.familiarity:
         model.familiarity = _unspoiled(model.familiarity)

@@ -13,7 +13,7 @@ from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
 from rfgrn.grn.joint import JOINT_FIT, JointDensities
 from rfgrn.grn.model import Model
-from rfgrn.grn.training import torch_rng
+from rfgrn.grn.run import torch_rng
 from rfgrn.mixture.density import Mixture
 
 _VECTORS = 1024  # few examples are repeated, augmented anew each time, up to this many

@@ -27,6 +27,7 @@ class Recipe:
     learning_rate: float = 1e-2
     epochs: float = 40  # at most
     min_steps: int = 300  # so that a small set is not over in a few steps
+    max_steps: int | None = 100_000  # and a huge one is over in hours
     augment: bool = True
     augmentation: str = "default"  # for images also "warp", the paper's for CIFAR-100
 
@@ -81,7 +82,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in [
         Recipe(),
-        Recipe("quick", epochs=5, attack_weight=1.0),
+        Recipe("quick", epochs=5, max_steps=10_000, attack_weight=1.0),
         Recipe("accurate", network="phasor-wide", epochs=16, attack_weight=0.0),
         Recipe(
             "capture", network="receiver", epochs=7, augment=False, attack_weight=0.0, density_examples=2000
@@ -94,6 +95,7 @@ RECIPES = {
             optimiser="adam",
             learning_rate=1e-3,
             epochs=50,
+            max_steps=None,
             augment=False,
             attack_weight=0.0,
             input_vector="iq",
@@ -148,4 +150,4 @@ def choose_recipe(recipe: str | Recipe, kind: str = "frames", *, epochs: float |
         return recipe
     if not 0 < epochs < 1e6:
         raise InputError(f"epochs is {epochs}; give a number above 0 and under a million")
-    return replace(recipe, epochs=epochs, min_steps=1)
+    return replace(recipe, epochs=epochs, min_steps=1, max_steps=None)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,19 +9,17 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.optim import Optimizer
 
-from rfgrn.data.dataset import Dataset
-from rfgrn.data.rows import Rows
+from rfgrn.data.rows import read_ahead
 from rfgrn.errors import InputError
 from rfgrn.grn.adversary import Logits
-from rfgrn.grn.batches import as_tensor, map_frames
-from rfgrn.grn.checkpoint import Checkpoint, Tensors, under, within
+from rfgrn.grn.batches import as_tensor
+from rfgrn.grn.checkpoint import Tensors, under, within
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.inputs import INPUTS, Inputs
 from rfgrn.grn.optimiser import optimisers
-from rfgrn.grn.recipe import Recipe
-from rfgrn.progress import Progress
+from rfgrn.grn.run import Run, torch_rng
 
-_BATCH_FRAMES = (32, 256)  # fewest and most
+Labels = Callable[[np.ndarray, Tensor], Tensor]  # training rows and their examples to label vectors
+
 _ROUND_STEPS = (25, 400)  # a round is a tenth of the training, within these limits
 _WARM_UP = 0.03  # shares of the training
 _COOL_DOWN = 0.7
@@ -31,94 +28,41 @@ _PATIENCE = 0.4
 _ROBUSTNESS_SLACK = 0.1
 
 
-@dataclass(frozen=True)
-class Run:
-    """What all stages of one training share.
-
-    If `measured`, `training` and `validation` hold each frame's readings in its place.
-    """
-
-    recipe: Recipe
-    training: Dataset
-    validation: Dataset
-    seed: int
-    device: torch.device
-    checkpoint: Checkpoint
-    progress: Progress
-    measured: bool = False
-
-    @property
-    def inputs(self) -> Inputs:
-        """How this kind of example is treated."""
-        return INPUTS[self.training.kind.name]
-
-    @property
-    def batch_size(self) -> int:
-        """Frames a step."""
-        positions = math.prod(self.training.x.shape[2:])
-        size = math.inf if self.measured else self.inputs.batch_positions // positions
-        return min(int(np.clip(size, *_BATCH_FRAMES)), len(self.training))
-
-    @property
-    def steps(self) -> int:
-        """The steps that the recipe's epochs come to."""
-        steps = math.ceil(self.recipe.epochs * len(self.training) / self.batch_size)
-        return max(steps, self.recipe.min_steps)
-
-    def varied(self, frames: Tensor, generator: torch.Generator) -> Tensor:
-        """The frames, augmented if the recipe says so."""
-        augment = self.inputs.augmentations[self.recipe.augmentation]
-        return augment(frames, generator) if self.recipe.augment and not self.measured else frames
-
-    def read(self, classifier: Classifier, x: Tensor) -> Tensor:
-        """The readings of some rows of `training` or `validation`."""
-        return x if self.measured else classifier.reader.read(x)
-
-    def map(self, classifier: Classifier, function: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
-        """`function` of the readings of many rows."""
-        return map_frames(lambda batch: function(self.read(classifier, batch)), x, self.device)
-
-    def rng(self, stage: str, index: int = 0) -> np.random.Generator:
-        """Random numbers that depend on nothing drawn before, so that a resumed run repeats them."""
-        return np.random.default_rng([self.seed, index, *stage.encode()])
-
-
-def torch_rng(rng: np.random.Generator) -> torch.Generator:
-    """A torch generator seeded from `rng`."""
-    return torch.Generator().manual_seed(int(rng.integers(2**63)))
-
-
-def descend(run: Run, stage: str, classifier: Classifier, labels: Tensor, *, steps: int, rate: float) -> None:
+def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, steps: int, rate: float) -> None:
     """Train `classifier` in place, and leave it with the last weights that validated as well as any.
 
     It stops early once validation has not improved for a good part of the planned steps.
     """
     round_steps = int(np.clip(steps // 10, *_ROUND_STEPS))
     state = _State(classifier, optimisers(run.recipe.optimiser, classifier.network, classifier.head))
-    if saved := run.checkpoint.load(stage):
+    if saved := run.saved(stage):
         state.restore(saved)
     remark = "resumed" if saved else ""
     while state.step < steps and state.step - state.best_step <= max(_PATIENCE * steps, 2 * round_steps):
-        rng = run.rng(stage, state.step)
+        rng = run.rng(stage if run.team.leads else f"{stage}, rank {run.team.rank}", state.step)
         generator = torch_rng(rng)
         torch.manual_seed(int(rng.integers(2**63)))  # dropout
         backward = (
             run.inputs.adversary(run.recipe, generator).backward if run.recipe.attack_weight else _plain
         )
         classifier.train()
-        for rows in _batches(run, stage, state.step, min(state.step + round_steps, steps)):
+        batches = _batches(run, stage, state.step, min(state.step + round_steps, steps))
+        for rows, examples in zip(batches, read_ahead(run.training.x, batches), strict=True):
             run.progress(stage, state.step, steps, remark)
-            frames = run.varied(as_tensor(run.training.x[rows], run.device), generator)
+            x = as_tensor(examples, run.device)
             classifier.zero_grad()
             backward(
-                lambda x: classifier.logits(run.read(classifier, x)), frames, labels[rows].to(run.device)
+                lambda x: classifier.logits(run.read(classifier, x)),
+                run.varied(x, generator),
+                labels(rows, x),
             )
+            run.team.average([weight.grad for weight in classifier.parameters() if weight.grad is not None])
             state.advance(rate * _schedule(state.step / steps, 1 / steps))
         classifier.eval()
         score, accuracy = _validate(run, classifier)
         state.offer(score, _ROBUSTNESS_SLACK if run.recipe.attack_weight else 0.0)
         remark = f"validation accuracy {accuracy:.3f}"
-        run.checkpoint.save(stage, state.tensors())
+        run.save(stage, state.tensors())
     if not state.best_weights:
         raise InputError(f"training diverged at learning rate {rate:g}; give the recipe a lower one")
     classifier.eval().load_state_dict(state.best_weights)
@@ -134,11 +78,13 @@ def _schedule(done: float, step: float) -> float:
 
 
 def _batches(run: Run, stage: str, first_step: int, last_step: int) -> np.ndarray:
-    """The rows of these steps, of shape (steps, batch size): one shuffled epoch after another."""
+    """This rank's rows of these steps, of shape (steps, n): one shuffled epoch after another."""
     n, start, stop = len(run.training), first_step * run.batch_size, last_step * run.batch_size
     epochs = range(start // n, -(-stop // n))
     order = np.concatenate([run.rng(f"{stage} order", epoch).permutation(n) for epoch in epochs])
-    return order[start % n :][: stop - start].reshape(-1, run.batch_size)
+    return order[start % n :][: stop - start].reshape(last_step - first_step, run.team.size, -1)[
+        :, run.team.rank
+    ]
 
 
 def _validate(run: Run, classifier: Classifier) -> tuple[float, float]:

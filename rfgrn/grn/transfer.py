@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional as F
 
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.training import Run
+from rfgrn.grn.run import Run
 
 _EXAMPLES = 2000
 _FIRST_MARGIN = 4.0  # nats between typical classes: sure enough to start well, unsure enough to learn

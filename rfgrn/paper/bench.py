@@ -26,11 +26,11 @@ from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.recipe import RECIPES, Recipe
-from rfgrn.grn.training import Run
+from rfgrn.grn.run import Run
 from rfgrn.mixture.density import Mixture
 from rfgrn.paper.scales import Scale
 from rfgrn.progress import Progress, prefixed
-from rfgrn.sweep.selection import Sampler, snr_levels
+from rfgrn.sweep.sampling import Sampler, on_snr_levels, snr_axis
 
 BASE, SOFT, MAP, GRN = "base network", "soft labels alone", "MAP head alone", "paper's GRN"
 _PAPER = RECIPES["paper"]  # features are few, so their densities keep its limits at every scale
@@ -77,7 +77,7 @@ class Bench:
         rows, test = split(data)
         if not len(test):
             raise InputError(f"{data.name}: has no examples to spare for testing; give more of each class")
-        sampler = Sampler(data.y, snr_levels(data)[0], job.seed)
+        sampler = Sampler(data.y, snr_axis(on_snr_levels(data)), job.seed)
         self.training = data.subset(sampler.even(rows, most_training))
         test = sampler.even(test[np.isin(data.y[test], self.training.y)], job.scale.test_examples)
         self.test = data.subset(np.random.default_rng(job.seed).permutation(test))

@@ -63,7 +63,7 @@ def test_frames_on_disk_are_saved(tmp_path, frames, write_2018, on_disk):
     x = frames(4)
     dataset = load_dataset(write_2018(tmp_path / "set.h5", x, [0, 1, 2, 3]))
     save_dataset(dataset.subset(np.array([3, 1])), tmp_path / "part.npz")
-    assert np.array_equal(load_dataset(tmp_path / "part.npz").x, x[[3, 1]])
+    assert np.array_equal(load_dataset(tmp_path / "part.npz").x[:], x[[3, 1]])
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ ROWS = [
 ]
 
 
-@pytest.mark.parametrize("storage", [{}, {"compression": "gzip", "chunks": (4, 8, 1)}, {"dtype": ">f8"}])
+@pytest.mark.parametrize(
+    "storage", [{}, {"chunks": (4, 16, 2)}, {"compression": "gzip", "chunks": (4, 8, 1)}, {"dtype": ">f8"}]
+)
 def test_rows_on_disk_index_as_an_array_does(tmp_path, frames, write_2018, on_disk, storage):
     x = frames(30, 16)
     dataset = load_dataset(write_2018(tmp_path / "set", x, np.arange(30) % 24, **storage))

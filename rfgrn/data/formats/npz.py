@@ -1,19 +1,24 @@
 """Plain NumPy archives: what users write with `numpy.savez`, and what `save_dataset` writes."""
 
+import math
 import os
+import struct
 import zipfile
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_examples
 from rfgrn.data.formats import checks
+from rfgrn.data.formats.on_disk import FileFrames
 from rfgrn.data.formats.parts import Part, joined
 from rfgrn.data.rows import chunks
 from rfgrn.errors import InputError
-from rfgrn.files import atomic_write
 
 _VERSION = 1
+_IN_MEMORY_BYTES = 2**31  # smaller frames are read whole: that checks their CRC, and finds their overlaps
+_NAME_LENGTHS_AT = 26  # in a zip member's header
 # The keys accepted for each field, in any case, best first. The field's own name is what is written.
 _KEYS = {
     "x": ("x", "frames", "iq", "data", "samples", "signals", "images", "x_train", "train_images"),
@@ -44,29 +49,26 @@ def read(path: Path) -> Dataset:
         parts = Part(fields["x"], fields["y"], False), Part(fields["x_test"], fields["y_test"], True)
         fields["x"], fields["y"], _ = joined(parts)
         fields["given_test"] = np.arange(len(fields["y"])) >= len(parts[0].y)
-    x = as_examples(fields["x"])
-    checks.check_size(len(x), x.shape[2])
-    y, classes = _labels(fields["y"], fields.get("classes"), len(x))
+    x = fields["x"] if isinstance(fields["x"], FileFrames) else as_examples(fields["x"])
+    checks.check_size(n := x.shape[0], x.shape[2])
+    y, classes = _labels(fields["y"], fields.get("classes"), n)
     snr_db, groups, given_test = (fields.get(field) for field in ("snr_db", "groups", "given_test"))
     return Dataset(
         x,
         y,
         classes,
-        snr_db=None if snr_db is None else checks.snr_labels(snr_db, len(x)),
-        groups=None if groups is None else _numbered(checks.per_frame(groups, len(x), "groups")),
-        given_test=None if given_test is None else checks.per_frame(given_test, len(x), "given_test") != 0,
+        snr_db=None if snr_db is None else checks.snr_labels(snr_db, n),
+        groups=None if groups is None else _numbered(checks.per_frame(groups, n, "groups")),
+        given_test=None if given_test is None else checks.per_frame(given_test, n, "given_test") != 0,
         description=" ".join(_strings(fields.get("description", np.array("NumPy arrays")))),
         notes=tuple(_strings(fields.get("notes", np.array([])))),
         tuned=bool(np.all(fields.get("tuned", False))),
-        own_snr_db=checks.snr_labels(fields["own_snr_db"], len(x)) if "own_snr_db" in fields else None,
+        own_snr_db=checks.snr_labels(fields["own_snr_db"], n) if "own_snr_db" in fields else None,
     )
 
 
-def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
-    """Write a data set atomically as .npz, which `load_dataset` and `numpy.load` both read.
-
-    Frames that are on disk are copied in chunks. The same data set always gives the same bytes.
-    """
+def write(dataset: Dataset, file: BinaryIO) -> None:
+    """Write all of a data set, for `numpy.load` too. The same data set always gives the same bytes."""
     fields = {
         "y": dataset.y,
         "classes": np.array(dataset.classes, str),
@@ -80,7 +82,7 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         "rfgrn_version": _VERSION,
     }
     header = {"descr": "<f4", "fortran_order": False, "shape": tuple(map(int, dataset.x.shape))}
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         with archive.open("x.npy", "w", force_zip64=True) as member:
             np.lib.format.write_array_header_1_0(member, header)
             for chunk in chunks(dataset.x):
@@ -91,7 +93,7 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
                     np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
 
 
-def _read_fields(path: Path) -> dict[str, np.ndarray]:
+def _read_fields(path: Path) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
         members = {name[:-4].lower(): name for name in archive.namelist() if name.endswith(".npy")}
         if not members:
@@ -105,8 +107,33 @@ def _read_fields(path: Path) -> dict[str, np.ndarray]:
                     f"has no array of {what} among {', '.join(list(members)[:8])}; "
                     f"name it {_KEYS[field][0]!r}"
                 )
+        fields = {}
+        if "x_test" not in chosen and (frames := _frames_on_disk(path, archive, chosen["x"])):
+            fields["x"] = frames
+            del chosen["x"]
         checks.check_memory(sum(archive.getinfo(name).file_size for name in chosen.values()))
-        return {field: _read_array(archive, name) for field, name in chosen.items()}
+        return fields | {field: _read_array(archive, name) for field, name in chosen.items()}
+
+
+def _frames_on_disk(path: Path, archive: zipfile.ZipFile, name: str) -> FileFrames | None:
+    """The frames in place, if they are many and lie end to end, as `numpy.savez` leaves them."""
+    member = archive.getinfo(name)
+    if member.compress_type != zipfile.ZIP_STORED or member.file_size < _IN_MEMORY_BYTES:
+        return None
+    with path.open("rb") as file:
+        file.seek(member.header_offset + _NAME_LENGTHS_AT)
+        file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)  # past the name and the extra field
+        start = file.tell()
+        if np.lib.format.read_magic(file) != (1, 0):
+            return None
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+        offset = file.tell()
+    frames = (dtype.kind, len(shape)) == ("c", 2) or (
+        dtype.kind in "fi" and len(shape) == 3 and 2 in shape[1:]
+    )
+    if fortran_order or not frames or offset - start + math.prod(shape) * dtype.itemsize != member.file_size:
+        return None
+    return FileFrames(path, offset, dtype, shape)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

@@ -1,20 +1,28 @@
 """RadioML 2018.01A: HDF5 with X (n, length, 2), one-hot Y (n, 24) and Z (n, 1), or a folder of such."""
 
-from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import h5py
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
 from rfgrn.data.formats import checks
-from rfgrn.data.rows import Joined, row_numbers
+from rfgrn.data.formats.on_disk import FileFrames, runs, stays_on_disk
+from rfgrn.data.kinds import FRAMES
+from rfgrn.data.rows import Joined, Rows, chunks, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.names import CLASSES_2018
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
+SUFFIXES = (".h5", ".hdf5")
 _LABEL_ROWS = 2**14  # the full set's one-hot labels take 490 MB, so they are read in pieces
 _NOTE = "The file holds no class names; they follow RadioML 2018.01A's row order, not its classes.txt."
+_SLOW_NOTE = (
+    "The frames are compressed or cut across chunks, so shuffled batches are slow to read; "
+    "`h5repack -f NONE -l CONTI IN OUT` stores them as the original does."
+)
+_CACHE_BYTES = 2**28
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -34,7 +42,9 @@ def read(path: Path) -> Dataset:
         raise InputError("has parts whose frames differ in length; keep one data set in a folder")
     y, classes = checks.named_classes(np.concatenate(labels), CLASSES_2018)
     x = frames[0] if len(frames) == 1 else Joined(frames)
-    return Dataset(x, y, classes, np.concatenate(snrs_db), description="RadioML 2018 layout", notes=(_NOTE,))
+    slow = stays_on_disk(x.shape) and any(getattr(part, "whole_chunks", False) for part in frames)
+    notes = (_NOTE, _SLOW_NOTE) if slow else (_NOTE,)
+    return Dataset(x, y, classes, np.concatenate(snrs_db), description="RadioML 2018 layout", notes=notes)
 
 
 def stored_array(file: h5py.File, key: str) -> h5py.Dataset:
@@ -51,57 +61,55 @@ def stored_array(file: h5py.File, key: str) -> h5py.Dataset:
     return array
 
 
-class FileFrames:
-    """The frames of one file, read on demand. No handle stays open, so threads and processes can share it."""
+def write(dataset: Dataset, file: BinaryIO) -> None:
+    """Write frames of RadioML 2018's classes, with their SNRs. The layout has no place for anything else."""
+    strangers = [name for name in dataset.classes if name not in CLASSES_2018]
+    if strangers or dataset.snr_db is None or dataset.kind is not FRAMES or dataset.tuned:
+        lacking = f"the class {strangers[0]}" if strangers else "anything but frames with SNR labels"
+        raise InputError(f"RadioML 2018's HDF5 layout has no place for {lacking}; write an .npz file")
+    n, columns = len(dataset), np.array([CLASSES_2018.index(name) for name in dataset.classes])
+    with h5py.File(file, "w") as out:
+        x = out.create_dataset("X", (n, dataset.x.shape[2], 2), "<f4")
+        one_hot, start = out.create_dataset("Y", (n, len(CLASSES_2018)), "<i8"), 0
+        for chunk in chunks(dataset.x):
+            rows = slice(start, start := start + len(chunk))
+            x[rows] = np.stack([chunk[:, 0], chunk[:, 1]], axis=2)
+            one_hot[rows] = np.eye(len(CLASSES_2018), dtype=int)[columns[dataset.y[rows]]]
+        whole = np.array_equal(dataset.snr_db, dataset.snr_db.round())
+        out["Z"] = dataset.snr_db[:, None].astype("<i8" if whole else "<f8")
+
+
+class _ChunkedFrames:
+    """Frames that HDF5 keeps in chunks, read on demand. No handle stays open."""
 
     def __init__(self, path: Path, x: h5py.Dataset) -> None:
         self.shape = (len(x), 2, x.shape[1] * x.shape[2] // 2)
-        self._path = path.resolve()
-        self._stored = np.dtype((x.dtype, x.shape[1:]))
-        self._offset = x.id.get_offset()  # None unless the rows lie end to end, uncompressed
+        self._path, self._stored = path.resolve(), np.dtype((x.dtype, x.shape[1:]))
+        # Without a cache, HDF5 reads only the wanted rows of a plain chunk.
+        self.whole_chunks = (
+            bool(x.id.get_create_plist().get_nfilters()) or (x.chunks or x.shape)[1:] != x.shape[1:]
+        )
 
     def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
         rows = row_numbers(rows, self.shape[0])
         stored = np.empty(len(rows), self._stored)
-        with checks.naming(self._path):
-            if self._offset is None:
-                self._read_chunked(rows, stored)
-            else:
-                self._read_contiguous(rows, stored)
-        return as_frames(stored)
-
-    def _read_contiguous(self, rows: np.ndarray, out: np.ndarray) -> None:
-        # Plain reads skip HDF5's cost for each selection, and unlike a memory map they leave no pages
-        # charged to the process and survive a file that is cut while in use.
-        with self._path.open("rb") as file:
-            for row, target in _runs(rows, out):
-                file.seek(self._offset + row * self._stored.itemsize)
-                if file.readinto(target.data) < target.nbytes:
-                    raise InputError("was cut short while in use; download or write it again")
-
-    def _read_chunked(self, rows: np.ndarray, out: np.ndarray) -> None:
         order = np.argsort(rows)  # in the file's order, each chunk is decompressed once
-        with h5py.File(self._path, "r", rdcc_nbytes=2**28) as file:
+        cache_bytes = _CACHE_BYTES * self.whole_chunks
+        with checks.naming(self._path), h5py.File(self._path, "r", rdcc_nbytes=cache_bytes) as file:
             x = file["X"]
-            for row, places in _runs(rows[order], order):
-                out[places] = x[row : row + len(places)]
-
-
-def _runs(rows: np.ndarray, out: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """The first row of each run of consecutive rows, and the part of `out` that goes with the run."""
-    starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
-        yield int(rows[start]), out[start:stop]
+            for row, places in runs(rows[order], order):
+                stored[places] = x[row : row + len(places)]
+        return as_frames(stored)
 
 
 def _parts(folder: Path) -> list[Path]:
     """The folder's HDF5 files, part2 before part10. A damaged .h5 counts, so that it is refused."""
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
-    parts = [path for path in files if path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path)]
+    parts = [path for path in files if path.suffix.lower() in SUFFIXES or h5py.is_hdf5(path)]
     return sorted(parts, key=lambda path: (len(path.name), path.name))
 
 
-def _read_part(path: Path) -> tuple[FileFrames, np.ndarray, np.ndarray]:
+def _read_part(path: Path) -> tuple[Rows, np.ndarray, np.ndarray]:
     with h5py.File(path, "r") as file:
         x, one_hot, snr_db = (stored_array(file, key) for key in "XYZ")
         if x.ndim != 3 or 2 not in x.shape[1:] or one_hot.shape != (len(x), 24) or snr_db.size != len(x):
@@ -113,4 +121,6 @@ def _read_part(path: Path) -> tuple[FileFrames, np.ndarray, np.ndarray]:
         labels = np.empty(len(x), np.int64)
         for start in range(0, len(x), _LABEL_ROWS):
             labels[start : start + _LABEL_ROWS] = checks.from_one_hot(one_hot[start : start + _LABEL_ROWS])
-        return FileFrames(path, x), labels, checks.snr_labels(snr_db[:], len(x))
+        offset = x.id.get_offset()  # None unless the rows lie end to end, uncompressed
+        frames = _ChunkedFrames(path, x) if offset is None else FileFrames(path, offset, x.dtype, x.shape)
+        return frames, labels, checks.snr_labels(snr_db[:], len(x))

@@ -1,0 +1,104 @@
+"""What all stages of one training share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.rows import Rows, Selection
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.checkpoint import Checkpoint, Tensors
+from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.inputs import INPUTS, Inputs
+from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.team import Team
+from rfgrn.progress import Progress
+from rfgrn.workers import Workers
+
+_FEWEST_FRAMES, _MOST_FRAMES = 32, 256  # in a batch
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training.
+
+    If `measured`, `training` and `validation` hold each frame's readings in its place.
+    """
+
+    recipe: Recipe
+    training: Dataset
+    validation: Dataset
+    seed: int
+    device: torch.device
+    checkpoint: Checkpoint
+    progress: Progress
+    workers: Workers
+    team: Team
+    measured: bool = False
+
+    @property
+    def inputs(self) -> Inputs:
+        """How this kind of example is treated."""
+        return INPUTS[self.training.kind.name]
+
+    @property
+    def batch_size(self) -> int:
+        """Frames a step. A team divides the usual batch, and enlarges it if the parts would be too small."""
+        usual, size = self._usual_batch_size, self.team.size
+        return size * max(math.ceil(usual / size), min(usual, _FEWEST_FRAMES))
+
+    @property
+    def steps(self) -> int:
+        """The steps that the recipe's epochs come to, within its limits."""
+        frames = self.recipe.epochs * len(self.training)
+        if self.recipe.max_steps is not None:
+            frames = min(frames, self.recipe.max_steps * self._usual_batch_size)
+        return max(math.ceil(frames / self.batch_size), self.recipe.min_steps)
+
+    @property
+    def _usual_batch_size(self) -> int:
+        positions = math.prod(self.training.x.shape[2:])
+        size = math.inf if self.measured else self.inputs.batch_positions // positions
+        return min(int(np.clip(size, _FEWEST_FRAMES, _MOST_FRAMES)), len(self.training))
+
+    def varied(self, frames: Tensor, generator: torch.Generator) -> Tensor:
+        """The frames, augmented if the recipe says so."""
+        augment = self.inputs.augmentations[self.recipe.augmentation]
+        return augment(frames, generator) if self.recipe.augment and not self.measured else frames
+
+    def read(self, classifier: Classifier, x: Tensor) -> Tensor:
+        """The readings of some rows of `training` or `validation`."""
+        return x if self.measured else classifier.reader.read(x)
+
+    def map(self, classifier: Classifier, function: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
+        """`function` of the readings of many rows, which the team shares out."""
+
+        def mapped(rows: np.ndarray) -> Tensor:
+            return map_frames(
+                lambda batch: function(self.read(classifier, batch)), Selection(x, rows), self.device
+            )
+
+        parts = np.array_split(np.arange(x.shape[0]), min(self.team.size, x.shape[0]))
+        return torch.cat(self.team.shared(lambda mine: map(mapped, mine), parts))
+
+    def saved(self, name: str) -> Tensors | None:
+        """What the team's leader has saved under `name`. The ranks need not share a disk."""
+        return self.team.gathered(self.checkpoint.load(name) if self.team.leads else None)[0]
+
+    def save(self, name: str, tensors: Tensors) -> None:
+        """Keep work that all ranks did together."""
+        if self.team.leads:
+            self.checkpoint.save(name, tensors)
+
+    def rng(self, stage: str, index: int = 0) -> np.random.Generator:
+        """Random numbers that depend on nothing drawn before, so that a resumed run repeats them."""
+        return np.random.default_rng([self.seed, index, *stage.encode()])
+
+
+def torch_rng(rng: np.random.Generator) -> torch.Generator:
+    """A torch generator seeded from `rng`."""
+    return torch.Generator().manual_seed(int(rng.integers(2**63)))
