@@ -24,12 +24,14 @@ class Program(nn.Module):
 
     def __init__(self, graph: GraphProto, opset: int) -> None:
         super().__init__()
-        constants = {stored.name: as_tensor(stored) for stored in graph.initializer}
-        self.inputs = [value.name for value in graph.input if value.name not in constants]
+        stored = {tensor.name: tensor for tensor in graph.initializer}
+        self.inputs = [value.name for value in graph.input if value.name not in stored]
         self.outputs = [value.name for value in graph.output]
+        steps = [_Step(node, opset) for node in needed_nodes(graph, self.outputs)]
+        read = set(self.outputs).union(*(step.reads for step in steps))
+        constants = {name: as_tensor(stored[name]) for name in read & stored.keys()}
         self.steps = nn.ModuleList()
-        for node in needed_nodes(graph, self.outputs):
-            step = _Step(node, opset)
+        for step in steps:
             if step.reads <= constants.keys():
                 constants.update(step(constants))
             else:
