@@ -75,7 +75,7 @@ class Dataset:
         return given if given is not None and given.any() and not given.all() else None
 
     def subset(self, rows: np.ndarray) -> Self:
-        """The given rows, with the same class list. Frames that are on disk stay there."""
+        """The given rows, with the same class list. Frames on disk stay there, and many are not copied."""
         return replace(
             self,
             x=select(self.x, rows),

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.formats import checks, cifar, hisarmod, idx, image_folder, npz, radioml2016, radioml2018, tar
-from rfgrn.data.formats.on_disk import stays_on_disk
+from rfgrn.data.rows import is_large
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
@@ -37,7 +37,7 @@ def load_dataset(
     with checks.naming(path):
         dataset = replace(_read(path, format, rate_hz), name=Path(os.path.normpath(path.absolute())).name)
         if not isinstance(dataset.x, np.ndarray):
-            if stays_on_disk(dataset.x.shape):
+            if is_large(dataset.x.shape):
                 return dataset
             dataset = replace(dataset, x=dataset.x[:])
     return usable(dataset)

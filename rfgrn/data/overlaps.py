@@ -20,8 +20,8 @@ def duplicates(x: Rows) -> np.ndarray:
         middle = (slice(None), *(size // 2 for size in x.shape[1:]))
         rows = np.union1d(*_equal_pairs(x[middle]))
         return rows[_equal_pairs(digests(Selection(x, rows)))]
-    if isinstance(x, Selection) and x.digests is not None:
-        return _equal_pairs(x.digests)
+    if isinstance(x, Selection) and (x.digests is not None or isinstance(x.source, np.ndarray)):
+        return _equal_pairs(digests(x))
     return np.empty((2, 0), np.intp)
 
 
@@ -31,6 +31,11 @@ def half_overlaps(x: Rows) -> np.ndarray:
     RadioML 2016.04c's windows do. Each may have its own gain, and they may come in any order. Frames on
     disk, and frames too short to tell, give no pairs.
     """
+    if isinstance(x, Selection):
+        places = np.full(x.source.shape[0], -1)
+        places[x.rows] = np.arange(len(x))
+        pairs = places[half_overlaps(x.source)]
+        return pairs[:, (pairs >= 0).all(0)]
     if not isinstance(x, np.ndarray) or x.ndim != 3 or x.shape[1] != 2 or x.shape[2] < 32 or len(x) < 2:
         return np.empty((2, 0), np.intp)
     half = x.shape[2] // 2

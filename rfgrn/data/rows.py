@@ -1,14 +1,16 @@
 """Arrays of examples that may be too large for memory."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+LARGE_BYTES = 2**28
 _CHUNK_BYTES = 2**21  # stays in the processor's cache
 _BATCHES_AHEAD = 8
 
@@ -21,6 +23,11 @@ class Rows(Protocol):
 
     def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
         """The given rows, in the given order, as float32."""
+
+
+def is_large(shape: tuple[int, ...]) -> bool:
+    """Whether examples of this shape should stay where they are, and not be read or copied at once."""
+    return 4 * math.prod(shape) > LARGE_BYTES
 
 
 def chunks(x: Rows) -> Iterator[np.ndarray]:
@@ -53,32 +60,42 @@ def row_numbers(rows: np.ndarray | slice, n_rows: int) -> np.ndarray:
     return rows.astype(np.intp) % max(n_rows, 1)
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
+class Lazy(ABC):
+    """`Rows` that are read or made on demand. NumPy's functions read them whole."""
+
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+
+class Selection(Lazy):
     """Some rows of `source`, still unread. `digests` holds theirs once a pass has computed them."""
 
-    source: Rows
-    rows: np.ndarray
-    digests: np.ndarray | None = None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.rows), *self.source.shape[1:])
+    def __init__(self, source: Rows, rows: np.ndarray, digests: np.ndarray | None = None) -> None:
+        self.source, self.rows, self.digests = source, rows, digests
+        self.shape = (len(rows), *source.shape[1:])
 
     def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
         return self.source[self.rows[rows]]
 
 
 def select(x: Rows, rows: np.ndarray) -> Rows:
-    """``x[rows]``, without reading anything from a file."""
-    if isinstance(x, np.ndarray):
+    """``x[rows]``, without reading anything from a file or making a large copy."""
+    if isinstance(x, np.ndarray) and not is_large((len(row_numbers(rows, len(x))), *x.shape[1:])):
         return x[rows]
     if isinstance(x, Selection):
         return Selection(x.source, x.rows[rows], None if x.digests is None else x.digests[rows])
     return Selection(x, row_numbers(rows, x.shape[0]))
 
 
-class Joined:
+class Joined(Lazy):
     """Several parts end to end, still unread."""
 
     def __init__(self, parts: Sequence[Rows]) -> None:

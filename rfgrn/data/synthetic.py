@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.rows import row_numbers
+from rfgrn.data.rows import Lazy, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.link import Link
 from rfgrn.radio.modulations import MODULATIONS
@@ -125,7 +125,7 @@ def generate_dataset(
     )
 
 
-class _Drawn:
+class _Drawn(Lazy):
     """Frames that are made as they are read. They come from one random stream, so going back starts anew."""
 
     def __init__(self, batches: Callable[[], Iterator[np.ndarray]], shape: tuple[int, int, int]) -> None:

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rfgrn.data.dataset import Dataset, as_examples
 from rfgrn.data.kinds import FRAMES, checked_kind
+from rfgrn.data.rows import Lazy, chunks
 from rfgrn.data.screening import faults
 from rfgrn.errors import InputError
 from rfgrn.grn.adding import with_classes
@@ -221,15 +222,19 @@ class GRN(ClassifierMixin, BaseEstimator):
             return self.model_.classifier
         return self.model_.classifier.with_priors(prior_vector(self.priors, self.model_.classes))
 
-    def _examples(self, X: ArrayLike) -> np.ndarray:
+    def _examples(self, X: ArrayLike) -> np.ndarray | Lazy:
         """Frames or images to score. One without a signal has no right answer, so it is refused."""
         check_is_fitted(self)
-        x = as_examples(X)
+        x = _rows(X)
         kind = checked_kind(x, "X")
         self.model_.classifier.require(kind, "X")
         if not len(x):
             raise InputError(f"X holds no {kind.name}; give one or more")
-        if len(bad := np.flatnonzero(np.logical_or(*faults(x).values()))):
+        if len(
+            bad := np.flatnonzero(
+                np.concatenate([np.logical_or(*faults(chunk).values()) for chunk in chunks(x)])
+            )
+        ):
             fault = "hold NaN or inf" if kind.may_be_zero else "are all zero or hold NaN or inf"
             raise InputError(f"X: {len(bad):,} {kind.noun}(s), from row {bad[0]}, {fault}; leave them out")
         return x
@@ -248,6 +253,11 @@ def load_model(path: str | os.PathLike[str] | None = None, *, device: str | None
     return estimator
 
 
+def _rows(X: ArrayLike) -> np.ndarray | Lazy:
+    """The `x` of a data set on disk stays there."""
+    return X if isinstance(X, Lazy) else as_examples(X)
+
+
 def _dataset(X: ArrayLike | Dataset, y: ArrayLike | None, groups: ArrayLike | None) -> Dataset:
     if isinstance(X, Dataset):
         if y is not None or groups is not None:
@@ -255,7 +265,7 @@ def _dataset(X: ArrayLike | Dataset, y: ArrayLike | None, groups: ArrayLike | No
                 "a Dataset has its own labels and groups; leave out y and groups, or give frames"
             )
         return X if (marked := X.marked_test) is None else X.subset(np.flatnonzero(~marked))
-    frames, labels = as_examples(X), np.asarray(y)
+    frames, labels = _rows(X), np.asarray(y)
     for name, values in (("y", labels), ("groups", labels if groups is None else np.asarray(groups))):
         if values.shape != (len(frames),):
             raise InputError(

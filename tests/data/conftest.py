@@ -44,5 +44,5 @@ def write_2018():
 @pytest.fixture
 def on_disk(monkeypatch):
     """Treat every set that can stay on disk as too large to read at once."""
-    monkeypatch.setattr("rfgrn.data.formats.on_disk.SMALL_BYTES", 0)
+    monkeypatch.setattr("rfgrn.data.rows.LARGE_BYTES", 0)
     monkeypatch.setattr("rfgrn.data.formats.npz._IN_MEMORY_BYTES", 0)

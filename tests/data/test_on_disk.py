@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import rfgrn
 from rfgrn.data.load import load_dataset, save_dataset
 from rfgrn.data.rows import read_ahead
+from rfgrn.data.splits import split
 from rfgrn.radio.names import CLASSES_2018
 
 LAYOUTS = {
@@ -84,3 +86,13 @@ def test_reading_ahead_keeps_the_order_and_stays_a_few_batches_ahead(frames):
     for row, batch in enumerate(read_ahead(x, batches)):
         assert np.array_equal(batch, x[[row]]) and len(asked) < row + 20
     assert row == 99
+
+
+def test_a_large_subset_is_no_copy_and_still_splits_without_leaks(frames, on_disk):
+    stream = frames(1, 64 * 101)[0]
+    x = np.stack([stream[:, start : start + 128] for start in range(0, 6400, 64)])
+    x[90] = x[3]
+    whole, rows = rfgrn.Dataset(x, np.arange(100) // 50, ("a", "b")), np.arange(2, 100)
+    view = whole.subset(rows)
+    assert view.x.source is x and np.array_equal(view.x, x[rows])
+    assert all(map(np.array_equal, split(view), split(replace(view, x=x[rows]))))

@@ -8,6 +8,7 @@ import torch
 
 import rfgrn
 from rfgrn.data.load import save_dataset
+from rfgrn.data.rows import Lazy
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.recipe import choose_recipe
 
@@ -76,7 +77,7 @@ def test_densities_fitted_elsewhere_give_the_same_model(draw, tiny_recipe, reque
     assert all(map(torch.equal, there.classifier.assess(x), here.classifier.assess(x)))
 
 
-class Watched:
+class Watched(Lazy):
     """Frames on disk, as far as training can tell."""
 
     def __init__(self, x):
@@ -109,3 +110,10 @@ def test_a_huge_set_stops_at_the_recipes_steps_unless_epochs_are_given(draw, tin
         return totals["network"]
 
     assert (steps(recipe), steps(choose_recipe(recipe, epochs=2))) == (4, 10)
+
+
+def test_frames_on_disk_are_scored_a_batch_at_a_time(grn, draw):
+    x = draw(2, frames=600).x
+    file = Watched(x)
+    assert np.array_equal(grn.predict_proba(file), grn.predict_proba(x))
+    assert max(map(len, file.reads)) < len(x)

@@ -50,7 +50,7 @@ def read(path: Path) -> Dataset:
         fields["x"], fields["y"], _ = joined(parts)
         fields["given_test"] = np.arange(len(fields["y"])) >= len(parts[0].y)
     x = fields["x"] if isinstance(fields["x"], FileFrames) else as_examples(fields["x"])
-    checks.check_size(n := x.shape[0], x.shape[2])
+    checks.check_size(n := len(x), x.shape[2])
     y, classes = _labels(fields["y"], fields.get("classes"), n)
     snr_db, groups, given_test = (fields.get(field) for field in ("snr_db", "groups", "given_test"))
     return Dataset(

@@ -1,6 +1,5 @@
 """Frames that lie end to end in a file, read on demand."""
 
-import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,18 +8,11 @@ import numpy as np
 
 from rfgrn.data.dataset import as_frames
 from rfgrn.data.formats import checks
-from rfgrn.data.rows import row_numbers
+from rfgrn.data.rows import Lazy, row_numbers
 from rfgrn.errors import InputError
 
-SMALL_BYTES = 2**28
 
-
-def stays_on_disk(shape: tuple[int, ...]) -> bool:
-    """Whether frames of this shape are too many to read at once, where there is a choice."""
-    return 4 * math.prod(shape) > SMALL_BYTES
-
-
-class FileFrames:
+class FileFrames(Lazy):
     """No handle stays open, so threads and processes can share it.
 
     Plain reads skip HDF5's cost for each selection, and unlike a memory map they leave no pages charged to

@@ -8,9 +8,9 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
 from rfgrn.data.formats import checks
-from rfgrn.data.formats.on_disk import FileFrames, runs, stays_on_disk
+from rfgrn.data.formats.on_disk import FileFrames, runs
 from rfgrn.data.kinds import FRAMES
-from rfgrn.data.rows import Joined, Rows, chunks, row_numbers
+from rfgrn.data.rows import Joined, Lazy, Rows, chunks, is_large, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.names import CLASSES_2018
 
@@ -42,7 +42,7 @@ def read(path: Path) -> Dataset:
         raise InputError("has parts whose frames differ in length; keep one data set in a folder")
     y, classes = checks.named_classes(np.concatenate(labels), CLASSES_2018)
     x = frames[0] if len(frames) == 1 else Joined(frames)
-    slow = stays_on_disk(x.shape) and any(getattr(part, "whole_chunks", False) for part in frames)
+    slow = is_large(x.shape) and any(getattr(part, "whole_chunks", False) for part in frames)
     notes = (_NOTE, _SLOW_NOTE) if slow else (_NOTE,)
     return Dataset(x, y, classes, np.concatenate(snrs_db), description="RadioML 2018 layout", notes=notes)
 
@@ -79,7 +79,7 @@ def write(dataset: Dataset, file: BinaryIO) -> None:
         out["Z"] = dataset.snr_db[:, None].astype("<i8" if whole else "<f8")
 
 
-class _ChunkedFrames:
+class _ChunkedFrames(Lazy):
     """Frames that HDF5 keeps in chunks, read on demand. No handle stays open."""
 
     def __init__(self, path: Path, x: h5py.Dataset) -> None:
