@@ -11,6 +11,7 @@ _HOMES = {
     "Dataset": "rfgrn.data.dataset",
     "GRN": "rfgrn.grn.estimator",
     "InputError": "rfgrn.errors",
+    "Rival": "rfgrn.rivals.rival",
     "Workers": "rfgrn.workers",
     "export_onnx": "rfgrn.export.onnx_file",
     "generate_dataset": "rfgrn.data.synthetic",

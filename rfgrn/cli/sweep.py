@@ -1,9 +1,9 @@
 """``rfgrn sweep``."""
 
-import os
 import re
 import shlex
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
@@ -14,14 +14,17 @@ import click
 from rfgrn.cli import options
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
-from rfgrn.grn.recipe import Recipe
+from rfgrn.report.readable import printable
 from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings, suited
 
 if TYPE_CHECKING:
     from rfgrn.data.dataset import Dataset
     from rfgrn.grn.model import Model
+    from rfgrn.sweep.contestants import Entry
+    from rfgrn.workers import Workers
 
-_CLAIM = "unfinished.txt"  # holds the command that is training in a folder
+_CLAIM = "unfinished.txt"  # holds the options of the command that is at work in a folder
+_RESUME = "sweep.resume"
 _FIRST_RUN_FRAMES_PER_CELL = 200
 _FIRST_RUN_ATTACK_FRAMES = 440
 
@@ -40,7 +43,14 @@ def _default(field: str) -> str:
     "paths",
     type=options.PATH,
     multiple=True,
-    help="A model file, or `shipped`; repeat it to compare several.",
+    help="A model file, `shipped`, or anyone's ONNX classifier; repeat it to compare several.",
+)
+@click.option(
+    "--classes",
+    multiple=True,
+    metavar="A,B,...",
+    help="An ONNX model's classes, in the order of its outputs; repeat it for each such file.  "
+    "[default: its metadata's, or else the data's]",
 )
 @click.option(
     "--out",
@@ -86,63 +96,91 @@ def _default(field: str) -> str:
 @options.seed
 @options.split_seed
 @options.device
+@options.scheduler
+@options.jobs
 @click.pass_obj
 def sweep(
-    arguments: list[str], data: Path | None, paths: tuple[Path, ...], out: Path | None, recipe: str | None,
-    start: Path | None, epochs: float | None, format: str | None, rate_hz: float | None, device: str | None,
-    split_seed: int, **measures: Any,
+    arguments: list[str], data: Path | None, paths: tuple[Path, ...], classes: tuple[str, ...],
+    out: Path | None, recipe: str | None, start: Path | None, epochs: float | None, format: str | None,
+    rate_hz: float | None, device: str | None, scheduler: str | None, jobs: int | None, split_seed: int,
+    **measures: Any,
 ) -> None:  # fmt: skip
     """Report accuracy against SNR, clean and under attack; for images, against the attack's budget.
 
     Without DATA it uses a generated set. Without --model it first trains a GRN and its softmax baseline
     on 80% of the data. Frames that a model has learned from are never tested on. On recordings it
-    fine-tunes the shipped model, and adds noise to make the SNR axis.
+    fine-tunes the shipped model, and adds noise to make the SNR axis. An interrupted command resumes.
     """
     training = {"--recipe": recipe, "--from": start, "--epochs": epochs}
     options.check_exclusive("a given model is not trained", {"--model": paths or None}, training)
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
     given = {name: value for name, value in measures.items() if value not in (None, ())}
     seed = Settings(**given).seed
-    command = shlex.join(["rfgrn", *arguments])
-    out = out or _free_folder(command)
+    claim = _claim()
+    out = out.expanduser() if out else _free_folder(claim)
     options.check_output(out / "report.html")
-    dataset = _dataset(data, format, rate_hz, seed)
 
-    from rfgrn.cli.training import plan
+    from rfgrn.grn.checkpoint import discard_checkpoints
     from rfgrn.progress import Printer
     from rfgrn.report.output import write_report
     from rfgrn.report.verdict import verdict
+    from rfgrn.sweep.contestants import contestants
     from rfgrn.sweep.run import default_settings, run_sweep
+    from rfgrn.workers import Workers
 
-    suited(Settings(**given), dataset.kind.name)  # a mistake should not wait for the training
-    if paths:
-        source: AbstractContextManager[dict[str, Model]] = nullcontext(_read(paths, device))
-    else:
-        chosen, model = plan(
-            dataset, recipe or (None if data or start else "quick"), start, epochs=epochs, device=device
-        )
-        source = _train(dataset, chosen, model, out, command, seed, split_seed, device)
-    with source as models:
-        settings = default_settings(dataset, models.values())
+    # No mistake should wait for the data to be read, or for the training.
+    workers = Workers(scheduler, jobs)
+    workers.check()
+    read = _read(paths, classes)
+    dataset = _dataset(data, format, rate_hz, seed)
+    suited(Settings(**given), dataset.kind.name)
+    source: AbstractContextManager[Mapping[str, Entry]] = nullcontext(read)
+    if not paths:
+        recipe = recipe or (None if data or start else "quick")
+        source = _train(dataset, recipe, start, epochs, out, seed, split_seed, device, workers)
+    with _claimed(out, claim), source as models:
+        field = contestants(dataset, models)
+        settings = default_settings(dataset, field.values())
         if not data:
             settings = replace(settings, attack_frames=min(settings.attack_frames, _FIRST_RUN_ATTACK_FRAMES))
-        result = run_sweep(dataset, models, replace(settings, **given), progress=Printer())
-        page = write_report(result, out, command=command)
-    (out / _CLAIM).unlink(missing_ok=True)
+        result = run_sweep(
+            dataset, field, replace(settings, **given), device=device, workers=workers,
+            checkpoint_dir=out / _RESUME, progress=Printer(),
+        )  # fmt: skip
+        page = write_report(result, out, command=shlex.join(["rfgrn", *arguments]))
+        discard_checkpoints(out / _RESUME)
     for note in result.notes:
-        click.echo(note, err=True)
-    click.echo("\n".join([*verdict(result), f"Report: {page}"]))
+        click.echo(printable(note), err=True)
+    click.echo("\n".join(map(printable, [*verdict(result), f"Report: {page}"])))
 
 
-def _free_folder(command: str) -> Path:
-    """The folder that this very command left unfinished, or else a new one, so that nothing is replaced."""
-    folders = map(Path, chain(["sweep-report"], (f"sweep-report-{number}" for number in count(2))))
-    claims = (folder / _CLAIM for folder in folders)
-    return next(
-        c.parent
-        for c in claims
-        if not c.parent.exists() or (c.exists() and c.read_bytes() == os.fsencode(command))
+def _claim() -> bytes:
+    """What makes two commands the same sweep: all but where the work runs."""
+    given = click.get_current_context().params
+    return ascii([(name, given[name]) for name in sorted(given.keys() - {"scheduler", "jobs"})]).encode()
+
+
+def _free_folder(claim: bytes) -> Path:
+    """The folder that this very sweep left unfinished, or else a new one, so that nothing is replaced."""
+    unfinished = (
+        path for path in sorted(Path().glob(f"sweep-report*/{_CLAIM}")) if path.read_bytes() == claim
     )
+    names = chain(["sweep-report"], (f"sweep-report-{number}" for number in count(2)))
+    return next(chain((path.parent for path in unfinished), (Path(n) for n in names if not Path(n).exists())))
+
+
+@contextmanager
+def _claimed(out: Path, claim: bytes) -> Iterator[None]:
+    """Mark `out` as this sweep's for as long as it holds work to resume."""
+    with atomic_write(out / _CLAIM) as file:
+        file.write(claim)
+    try:
+        yield
+    finally:
+        if not any(out.glob("*.resume/*.checkpoint")):
+            (out / _CLAIM).unlink(missing_ok=True)
+            with suppress(OSError):  # it is empty only if the command was refused
+                out.rmdir()
 
 
 def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed: int) -> "Dataset":
@@ -155,30 +193,38 @@ def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed:
     return usable(load_dataset(path, format=format, rate_hz=rate_hz))
 
 
-def _read(paths: tuple[Path, ...], device: str | None) -> dict[str, "Model"]:
+def _read(paths: tuple[Path, ...], classes: tuple[str, ...]) -> dict[str, "Entry"]:
+    """One list of `classes` for several ONNX files is for those that have none of their own."""
     from rfgrn.grn.model_file import read_model
+    from rfgrn.rivals.rival import Rival, class_names, is_onnx
 
+    rivals = {path: Rival(path) for path in paths if is_onnx(path.expanduser())}
+    named = list(rivals.values())
+    if len(classes) == 1 and len(rivals) > 1:
+        named = [rival for rival in named if rival.classes is None]
+        classes *= len(named) or 1
+    if classes and len(classes) != len(named):
+        raise InputError(
+            f"--classes is given {len(classes)} time(s) for {len(rivals)} ONNX file(s); give it once for each"
+        )
+    for rival, names in zip(named, classes, strict=False):
+        rival.classes = class_names(names)
     distinct = len({path.stem for path in paths}) == len(paths)
-    return {path.stem if distinct else str(path): read_model(path, device) for path in paths}
+    return {
+        path.stem if distinct else str(path): rivals.get(path) or read_model(path, "cpu") for path in paths
+    }
 
 
 def _train(
-    data: "Dataset",
-    recipe: Recipe,
-    start: "Model | None",
-    out: Path,
-    command: str,
-    seed: int,
-    split_seed: int,
-    device: str | None,
-) -> AbstractContextManager[dict[str, "Model"]]:
-    from rfgrn.cli.training import trained
+    data: "Dataset", recipe_name: str | None, start: Path | None, epochs: float | None, out: Path, seed: int,
+    split_seed: int, device: str | None, workers: "Workers",
+) -> AbstractContextManager[dict[str, "Model"]]:  # fmt: skip
+    from rfgrn.cli.training import plan, trained
     from rfgrn.data.splits import split
 
+    recipe, model = plan(data, recipe_name, start, epochs=epochs, device=device)
     rows, test = split(data, seed=split_seed)
     if not len(test):
         raise InputError(f"{data.name}: has one frame or recording a class, so none to test on; add a second")
-    with atomic_write(out / _CLAIM) as file:
-        file.write(os.fsencode(command))
     recipes = {out / "grn.safetensors": recipe, out / "softmax.safetensors": recipe.baseline()}
-    return trained(data.subset(rows), recipes, start, seed=seed, device=device)
+    return trained(data.subset(rows), recipes, model, seed=seed, device=device, workers=workers)

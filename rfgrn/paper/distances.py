@@ -12,7 +12,7 @@ from rfgrn.paper.bench import Bench
 from rfgrn.paper.results import Cell, Distances, Finding
 from rfgrn.paper.threats import CARLINI_WAGNER, CLEAN
 from rfgrn.paper.trials import black_box_images, surrogate, trial
-from rfgrn.sweep.selection import class_numbers
+from rfgrn.sweep.networks import class_numbers
 from rfgrn.sweep.statistics import accuracy, mean
 
 
@@ -22,7 +22,7 @@ def figure_3(bench: Bench) -> Finding:
     clean, model = torch.tensor(bench.test.x[: len(attacked)]), bench.soft_labels().model
     budget = Budget.eps(clean, L2.size(attacked - clean), norm="l2", bounds=PIXEL_BOUNDS)
     noisy = budget.apply(clean, budget.draw(clean, seeded(bench.job.seed, clean)))
-    truth = class_numbers(bench.test, model)[bench.test.y[: len(clean)]]
+    truth = class_numbers(bench.test, model.classes)[bench.test.y[: len(clean)]]
     # The attack leaves alone what the surrogate already gets wrong, and those would hide the change.
     changed = trial(bench, surrogate(bench), CLEAN).correct[: len(clean)]
     rows = np.flatnonzero(changed) if changed.any() else np.arange(len(clean))

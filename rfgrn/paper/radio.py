@@ -10,8 +10,8 @@ from rfgrn.grn.checkpoint import Tensors
 from rfgrn.paper.bench import Bench, Entrant
 from rfgrn.paper.results import Cell, Curve, Finding
 from rfgrn.progress import prefixed
-from rfgrn.sweep.results import snr_bands
 from rfgrn.sweep.run import run_sweep
+from rfgrn.sweep.sampling import snr_bands
 from rfgrn.sweep.settings import CLEAN, NOISE, Settings
 from rfgrn.sweep.statistics import accuracy
 
@@ -64,7 +64,9 @@ def _sweep(bench: Bench, entrants: list[Entrant]) -> Tensors:
         ("fgsm-surrogate", "fgsm"), psr_db=(-20,), eps=_EPS, attack_frames=0, certify_frames=0, seed=job.seed
     )
     models = {entrant.name: entrant.model for entrant in entrants}
-    result = run_sweep(data, models, settings, progress=prefixed(job.progress, bench.title))
+    result = run_sweep(
+        data, models, settings, device=job.device, progress=prefixed(job.progress, bench.title)
+    )
     found = {f"{m.name}/{attack}": m.outcome(attack).correct for m in result.models for attack in _COLUMNS}
     found |= {"snr_db": result.snr_db, "psr_db": np.array(result.models[0].outcome(NOISE).budget)}
     return {name: torch.tensor(values) for name, values in found.items()}

@@ -15,7 +15,7 @@ from rfgrn.attacks.model import batches, outputs
 from rfgrn.attacks.task import seeded
 from rfgrn.data.images import PIXEL_BOUNDS
 from rfgrn.grn.classifier import Classifier
-from rfgrn.sweep.attackers import imitation
+from rfgrn.sweep.attackers import imitate
 
 _PGD_STEPS = 7
 _CW_CONSTANT = 10.0
@@ -62,7 +62,7 @@ def perturbed(
             )
         case "worst-case":
             pgd = partial(attacks.pgd, steps=effort[0], restarts=effort[1])
-            return _worst_case([attacks.fgsm, pgd, imitation(x)], source, x, y, budget, seed)
+            return _worst_case([attacks.fgsm, pgd, partial(imitate, guides=x)], source, x, y, budget, seed)
     return x
 
 

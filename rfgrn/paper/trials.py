@@ -13,7 +13,7 @@ from rfgrn.grn.checkpoint import Tensors
 from rfgrn.paper.bench import Bench, Entrant
 from rfgrn.paper.results import Cell
 from rfgrn.paper.threats import CLEAN, Threat, perturbed
-from rfgrn.sweep.selection import class_numbers
+from rfgrn.sweep.networks import class_numbers
 from rfgrn.sweep.statistics import accuracy
 
 _CHUNK = 1000  # images that are attacked, and saved, together
@@ -91,7 +91,10 @@ def _chunks(count: int) -> list[range]:
 
 
 def _examples(bench: Bench, entrant: Entrant, rows: range) -> tuple[Tensor, Tensor]:
-    labels, device = class_numbers(bench.test, entrant.model)[bench.test.y[rows]], entrant.model.device
+    labels, device = (
+        class_numbers(bench.test, entrant.model.classes)[bench.test.y[rows]],
+        entrant.model.device,
+    )
     return as_tensor(bench.test.x[np.array(rows)], device), torch.tensor(labels, device=device)
 
 

@@ -26,8 +26,8 @@ def pictures(result: SweepResult) -> dict[str, Picture]:
 
 
 def paper_attack(result: SweepResult) -> str:
-    """The attack of the paper's curves or, if that was not run, the nearest that was."""
-    return next(name for name in ("fgsm-surrogate", "fgsm", NOISE) if name in result.settings.attacks)
+    """The attack of the paper's curves or, if that was not run on every model, the nearest that was."""
+    return next(name for name in ("fgsm-surrogate", "fgsm", NOISE) if all(m.met(name) for m in result.models))
 
 
 def _figures(result: SweepResult) -> Iterator[tuple[str, Figure]]:
@@ -77,9 +77,9 @@ def _worst_case_snr(result: SweepResult) -> Figure:
     for axes, model in zip(grid, result.models, strict=True):
         _against_snr(axes, result, model.outcome(), "clean", COLOURS[0])
         for name in (NOISE, "fgsm-surrogate", "fgsm", WORST):
-            if name in (*result.settings.attacks, WORST):
+            if model.met(name):
                 _against_snr(axes, result, model.outcome(name, level), *_attack_style(result, name))
-    legend(figure, grid[0], columns=5)
+    legend(figure, max(grid, key=lambda axes: len(axes.lines)), columns=5)
     return figure
 
 
@@ -88,12 +88,12 @@ def _accuracy_budget(result: SweepResult) -> Figure:
     budgets, (_, frames) = result.budgets, result.strongest
     places, every = list(map(budgets.position, budgets.levels)), 1 + len(budgets.levels) // 10
     for axes, model in zip(grid, result.models, strict=True):
-        for name in (*result.settings.attacks, WORST):
+        for name in (*model.attacks, WORST):
             estimates = [model.outcome(name, level).accuracy(frames) for level in budgets.levels]
             curve(axes, places, estimates, *_attack_style(result, name), band=name == WORST)
         axes.set_xticks(places[::every], map(budgets.number, budgets.levels[::every]))
         axes.set_xlabel(budgets.label)
-    legend(figure, grid[0], columns=5)
+    legend(figure, max(grid, key=lambda axes: len(axes.lines)), columns=5)
     return figure
 
 
@@ -115,7 +115,7 @@ def _snr_budget_map(result: SweepResult) -> Figure:
 
 
 def _calibration(result: SweepResult) -> Figure:
-    figure, grid = _model_panels(result)
+    figure, grid = _model_panels(result, attacked=False)
     for axes, model in zip(grid, result.models, strict=True):
         axes.axline((0, 0), slope=1, color="#999999", linewidth=0.8)
         for (band, frames), colour in zip(result.bands.items(), COLOURS, strict=False):
@@ -190,8 +190,10 @@ def _against_snr(
     axes.set_xlabel("SNR (dB)")
 
 
-def _model_panels(result: SweepResult, *, height: float = 3.8) -> tuple[Figure, list[Axes]]:
+def _model_panels(
+    result: SweepResult, *, height: float = 3.8, attacked: bool = True
+) -> tuple[Figure, list[Axes]]:
     figure, grid = panels(len(result.models), height=height)
     for axes, model in zip(grid, result.models, strict=True):
-        axes.set_title(model.name)
+        axes.set_title(model.name + " (black-box attacks only)" * (attacked and not model.is_white_box))
     return figure, grid

@@ -24,17 +24,18 @@ def verdict(result: SweepResult) -> list[str]:
     before, after, noisy = (
         outcome.at(tried).mean() for outcome in (clean, worst, first.outcome(NOISE, level))
     )
+    met = "attacks" if first.is_white_box else "black-box attacks"
     sentences = [
         f"{first.name} names {clean.accuracy(strongest).value:.1%} of {examples} correctly{where}{overall}."
         + _usable_snr(result, first),
         f"An attacker at {budgets.text(level)} takes it from {before:.1%} to {after:.1%} on {len(tried):,} "
-        f"{examples}{where}, counting each one's worst case over the attacks run. "
+        f"{examples}{where}, counting each one's worst case over the {met} run. "
         f"Noise of the same {budgets.strength} leaves {noisy:.1%}.",
     ]
     sentences += [
         f"Beside {other.name}, it is {_standing(clean.lead_over(other.outcome(), result.everything))} on all "
         f"clean {examples}, and {_standing(worst.lead_over(other.outcome(WORST, level), strongest))} "
-        "under that attacker."
+        f"under that attacker{_handicap(first, other)}."
         for other in result.models[1:]
     ]
     sentences += result.caveats
@@ -60,6 +61,13 @@ def _usable_snr(result: SweepResult, model: ModelResult) -> str:
     if lowest is None or len(result.bands) == 1:
         return ""
     return f" It stays above {floor:.0%} down to {lowest:g} dB."
+
+
+def _handicap(first: ModelResult, other: ModelResult) -> str:
+    """Which of two models had the easier attacker, if one did."""
+    if first.is_white_box == other.is_white_box:
+        return ""
+    return f", who has no gradients of {(other if first.is_white_box else first).name}"
 
 
 def _standing(lead: Estimate) -> str:

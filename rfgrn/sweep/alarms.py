@@ -20,7 +20,7 @@ def alarms(result: SweepResult, model: ModelResult) -> list[str]:
     """One sentence for each sign. An attack beats another only beyond the 95% paired interval."""
     found, (_, strongest), budgets = [], result.strongest, result.budgets
     for weaker, stronger in _WEAKER_AND_STRONGER:
-        if not {weaker, stronger} <= set(result.settings.attacks):
+        if not {weaker, stronger} <= set(model.attacks):
             continue
         for level in budgets.levels:
             gap = model.outcome(stronger, level).lead_over(model.outcome(weaker, level), strongest)
@@ -30,7 +30,6 @@ def alarms(result: SweepResult, model: ModelResult) -> list[str]:
                     f"by {100 * gap.value:.1f} points."
                 )
                 break
-    survivors = model.unbounded.accuracy(strongest)
-    if survivors.value > _MOST_SURVIVORS:
+    if model.unbounded and (survivors := model.unbounded.accuracy(strongest)).value > _MOST_SURVIVORS:
         found.append(f"PGD with {budgets.unbounded_text} leaves {survivors.value:.0%} of them right.")
     return found

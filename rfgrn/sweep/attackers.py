@@ -1,8 +1,8 @@
-"""Each named attack of a sweep, bound to its model and to what its attacker has recorded."""
+"""The attacks of a sweep: what each needs of a model, how it goes through the budgets, and what it costs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -10,12 +10,18 @@ from torch import Tensor
 from rfgrn import attacks
 from rfgrn.attacks import Budget
 from rfgrn.attacks.model import outputs
-from rfgrn.data.dataset import Dataset
-from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.model import Model
-from rfgrn.sweep.selection import class_numbers
-from rfgrn.sweep.settings import NOISE, Settings
+from rfgrn.sweep.settings import NOISE
+
+_GLANCE = 16  # one guide in this many nearly always shows two classes
+
+
+class Access(IntEnum):
+    """What an attacker reads of a model. Each includes those before it."""
+
+    SCORES = auto()
+    GRADIENTS = auto()
+    FEATURES = auto()
 
 
 class Kind(Enum):
@@ -27,63 +33,44 @@ class Kind(Enum):
     DOWNWARD = auto()  # iterated, from the largest budget down until it first fails: a third of the work
 
 
-@dataclass(frozen=True)
-class Attacker:
-    """An attack and the model whose gradients or scores it reads."""
+class Method(NamedTuple):
+    """One attack.
+
+    Attributes
+    ----------
+    passes : int
+        Roughly its work on a frame at the default budgets, in forward passes.
+    batches : int
+        In a cell. Frames drop out of an iterated attack, so a smaller cell would end in wasteful batches.
+    """
 
     kind: Kind
     attack: Callable[..., Tensor]
-    source: Model
+    needs: Access
+    passes: int
+    batches: int
 
 
-@dataclass(frozen=True, eq=False)
-class Knowledge:
-    """What an attacker has beforehand: strong frames of the data's classes, and a network of their own."""
-
-    recorded: Dataset
-    surrogate: Model | None
-
-
-def attacker(name: str, model: Model, knowledge: Knowledge, settings: Settings) -> Attacker:
-    """The attack of that name, aimed at `model`."""
-    if name == "fgsm-surrogate" and knowledge.surrogate:
-        return Attacker(Kind.SIGNS, attacks.fgsm, knowledge.surrogate)
-    if name == "universal":
-        return Attacker(Kind.BLIND, _universal(model, knowledge.recorded, settings), model)
-    if name == "feature-match":
-        return Attacker(Kind.DOWNWARD, imitation(as_tensor(knowledge.recorded.x[:], model.device)), model)
-    kind, attack = _UNPREPARED[name]
-    return Attacker(kind, attack, model)
-
-
-_UNPREPARED: dict[str, tuple[Kind, Callable[..., Tensor]]] = {
-    NOISE: (Kind.SIGNS, attacks.noise),
-    "fgsm": (Kind.SIGNS, attacks.fgsm),
-    "gradient-free": (Kind.DOWNWARD, attacks.score_based),
-    "carlini-wagner": (Kind.DOWNWARD, attacks.carlini_wagner),
-    "pgd": (Kind.UPWARD, attacks.pgd),
-}
-
-
-def _universal(model: Model, recorded: Dataset, settings: Settings) -> Callable[..., Tensor]:
-    """One waveform for all budgets, fitted at the largest."""
-    x, y = as_tensor(recorded.x[:], model.device), class_numbers(recorded, model)[recorded.y]
-    budget = Budget.psr(x, settings.psr_db[-1], in_band=settings.in_band)
-    waveform = attacks.fit_universal(model.classifier, x, y, budget, seed=settings.seed)
-    return lambda classifier, x, y, budget, seed: attacks.universal(
-        classifier, x, y, budget, waveform=waveform[:, : x.shape[2]], seed=seed
+def imitate(
+    classifier: Classifier, x: Tensor, y: np.ndarray | Tensor, budget: Budget, *, guides: Tensor, seed: int
+) -> Tensor:
+    """Feature matching, unless the model finds no second class among the `guides` to imitate."""
+    guides = guides.to(x.device)
+    if all(len(outputs(classifier, some).argmax(1).unique()) < 2 for some in (guides[::_GLANCE], guides)):
+        return x
+    return attacks.feature_match(
+        classifier, x, y, budget, features=classifier.features, guides=guides, seed=seed
     )
 
 
-def imitation(frames: Tensor) -> Callable[..., Tensor]:
-    """Feature matching, with these as its guides."""
-
-    def attack(classifier: Classifier, x: Tensor, y: np.ndarray, budget: Budget, seed: int) -> Tensor:
-        guides = frames[..., : x.shape[-1]]
-        if len(outputs(classifier, guides).argmax(1).unique()) < 2:
-            return x  # there is no frame of another class to imitate
-        return attacks.feature_match(
-            classifier, x, y, budget, features=classifier.features, guides=guides, seed=seed
-        )
-
-    return attack
+METHODS = {
+    NOISE: Method(Kind.SIGNS, attacks.noise, Access.SCORES, 6, 16),
+    "fgsm-surrogate": Method(Kind.SIGNS, attacks.fgsm, Access.SCORES, 8, 16),
+    "fgsm": Method(Kind.SIGNS, attacks.fgsm, Access.GRADIENTS, 10, 16),
+    "universal": Method(Kind.BLIND, attacks.universal, Access.GRADIENTS, 6, 16),
+    "gradient-free": Method(Kind.DOWNWARD, attacks.score_based, Access.SCORES, 800, 2),
+    "feature-match": Method(Kind.DOWNWARD, imitate, Access.FEATURES, 200, 8),
+    "carlini-wagner": Method(Kind.DOWNWARD, attacks.carlini_wagner, Access.GRADIENTS, 400, 4),
+    "pgd": Method(Kind.UPWARD, attacks.pgd, Access.GRADIENTS, 250, 4),
+}
+BLACK_BOX = ("fgsm-surrogate", "gradient-free")  # these stand in for a model that gives no gradients

@@ -1,33 +1,33 @@
-"""Running every attack at every budget on one model."""
+"""Every attack at every budget on every model: the jobs, and their results as outcomes."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from rfgrn import attacks
-from rfgrn.attacks import Budget
-from rfgrn.attacks.model import outputs
 from rfgrn.data.dataset import Dataset
-from rfgrn.grn.batches import as_tensor, map_frames
-from rfgrn.grn.model import Model
-from rfgrn.grn.readers import own_lengths
-from rfgrn.progress import Progress
-from rfgrn.sweep.attackers import Attacker, Kind, Knowledge, attacker
+from rfgrn.sweep import trials
+from rfgrn.sweep.attackers import METHODS, Access, Kind
 from rfgrn.sweep.budgets import Budgets
-from rfgrn.sweep.results import Outcome
-from rfgrn.sweep.selection import class_numbers
+from rfgrn.sweep.cells import Arrays, Job, Queue
+from rfgrn.sweep.contestants import Contestant
+from rfgrn.sweep.networks import Network
+from rfgrn.sweep.results import ModelResult, Outcome
 from rfgrn.sweep.settings import CLEAN, WORST, Settings
 
-_CHUNK_VALUES = 1 << 22  # of frames in memory at once
+Found = dict[tuple[str, str], Arrays]
+
+_ONE_STEP = (Kind.SIGNS, Kind.BLIND)
+_WAVEFORM_PASSES = 80_000  # in all, however many frames it is fitted on
 
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """What every model of a sweep is tried on.
+    """What every model of a sweep is tried on. Each array holds rows of `data`, ascending.
 
     Attributes
     ----------
@@ -35,107 +35,137 @@ class Bench:
         The test rows for one-step attacks, and the fewer among them for iterated ones.
     unbounded, certified : ndarray
         Strong test rows for the attack without a real limit, and for randomised smoothing.
+    recorded, surrogate
+        What an attacker has beforehand: strong frames of the data's classes, and a network of their own.
     """
 
-    test: Dataset
+    data: Dataset
+    test: np.ndarray
     broad: np.ndarray
     sample: np.ndarray
     unbounded: np.ndarray
     certified: np.ndarray
+    recorded: np.ndarray
+    surrogate: Network | None
     budgets: Budgets
-    knowledge: Knowledge
     settings: Settings
 
+    @cached_property
+    def guides(self) -> Tensor:
+        """The `recorded` frames."""
+        return torch.tensor(self.data.x[self.recorded])
 
-class Battery:
+    @property
+    def power(self) -> float:
+        """The usual power of a strong frame."""
+        return 2 * self.guides.double().square().flatten(1).mean(1).median().item()
+
+    def levels(self, attack: str) -> list[tuple[float, float | None]]:
+        """Each budget that an attack runs at, with the paper's eps if it stands for that."""
+        paper = self.budgets.paper if METHODS[attack].kind is Kind.SIGNS else []
+        return [*((level, None) for level in self.budgets.levels), *paper]
+
+    def rows(self, attack: str) -> np.ndarray:
+        """The rows that an attack runs on."""
+        return self.broad if METHODS[attack].kind in _ONE_STEP else self.sample
+
+
+def run_batteries(field: Mapping[str, Contestant], bench: Bench, queue: Queue) -> tuple[ModelResult, ...]:
+    """All models share one queue. Only the universal attack waits, for its waveform."""
+    batteries = [_Battery(name, model, bench) for name, model in field.items()]
+    found = queue.run("sweep", [job for battery in batteries for job in battery.jobs()])
+    found |= queue.run("universal attack", [job for battery in batteries for job in battery.last_jobs(found)])
+    return tuple(battery.result(found) for battery in batteries)
+
+
+class _Battery:
     """One model on a `Bench`."""
 
-    def __init__(self, model: Model, bench: Bench) -> None:
-        self.model, self.bench, self.settings, self.budgets = model, bench, bench.settings, bench.budgets
-        self.truth = class_numbers(bench.test, model)[bench.test.y]
-        best = map_frames(model.classifier, bench.test.x, model.device).max(1)
-        self.predicted, self.confidence = best.indices.numpy(), best.values.exp().numpy()
-        self.clean = Outcome(CLEAN, None, np.arange(len(bench.test)), self.predicted == self.truth)
+    def __init__(self, name: str, model: Contestant, bench: Bench) -> None:
+        self.name, self.model, self.bench = name, model, bench
+        self.attacks = [attack for attack in bench.settings.attacks if METHODS[attack].needs <= model.access]
 
-    def outcomes(self, progress: Progress) -> tuple[Outcome, ...]:
-        """The clean outcome, each attack's at each budget, and the worst case at each."""
-        found: list[Outcome] = []
-        names = self.settings.attacks
-        for done, name in enumerate(names):
-            progress("attacks", done, len(names), name)
-            enemy = attacker(name, self.model, self.bench.knowledge, self.settings)
-            found += (self._one_step if enemy.kind in (Kind.SIGNS, Kind.BLIND) else self._iterated)(
-                name, enemy
+    def jobs(self) -> Iterator[Job]:
+        bench, budgets, settings = self.bench, self.bench.budgets, self.bench.settings
+        job = partial(Job, self.name, network=self.model.network)
+        yield job(CLEAN, trial=trials.clean, rows=bench.test, passes=1, batches=32)
+        for attack in self.attacks:
+            if attack == "universal":
+                fit, passes = (
+                    partial(trials.waveform, budgets=budgets),
+                    _WAVEFORM_PASSES / len(bench.recorded),
+                )
+                yield job("waveform", trial=fit, rows=bench.recorded, passes=passes, batches=math.inf)
+            elif attack == "feature-match":
+                yield self._attack(attack, guides=bench.guides)
+            else:
+                yield self._attack(attack)
+        if self.model.access >= Access.GRADIENTS:
+            trial = partial(trials.unbounded, budgets=budgets)
+            yield job("unbounded", trial=trial, rows=bench.unbounded, passes=15, batches=4)
+        if len(bench.certified):
+            trial = partial(
+                trials.certificates, noise_db=settings.smoothing_db, power=bench.power, tuned=bench.data.tuned
             )
-        progress("attacks", len(names), len(names), "")
-        return (self.clean, *found, *(self._worst(found, level) for level in self.budgets.levels))
+            yield job("certificates", trial=trial, rows=bench.certified, passes=1064, batches=0.25)
 
-    def unbounded(self) -> Outcome:
-        """PGD with enough to replace each frame by any other."""
-        rows, enemy = self.bench.unbounded, attacker("pgd", self.model, self.bench.knowledge, self.settings)
-        correct, _, _ = self._trial(enemy, rows, self.budgets.unbounded_budget)
-        return Outcome("pgd", self.budgets.unbounded, rows, correct)
+    def last_jobs(self, found: Found) -> Iterator[Job]:
+        if "universal" in self.attacks:
+            yield self._attack("universal", waveform=torch.tensor(found[self.name, "waveform"]["waveform"]))
 
-    def certified_psr_db(self) -> np.ndarray:
-        """The PSR up to which the smoothed model is provably right on each frame; -inf if nowhere."""
-        rows = self.bench.certified
-        radii = np.empty(len(rows))
-        for places, x, seed in self._chunks(rows):
-            proof = attacks.certify(self.model.classifier, x, noise_db=self.settings.smoothing_db, seed=seed)
-            radii[places] = np.where(proof.labels == self.truth[rows[places]], proof.radius_psr_db, -np.inf)
-        return radii
+    def result(self, found: Found) -> ModelResult:
+        bench, model = self.bench, self.model
+        own = {job: arrays for (name, job), arrays in found.items() if name == self.name}
+        truth, predicted = model.network.numbers[bench.data.y[bench.test]], own[CLEAN]["predicted"]
+        clean = Outcome(CLEAN, None, np.arange(len(bench.test)), predicted == truth)
+        attacked = [outcome for attack in self.attacks for outcome in self._outcomes(attack, own[attack])]
+        unbounded = None
+        if "unbounded" in own:
+            rows = bench.test.searchsorted(bench.unbounded)
+            unbounded = Outcome("pgd", bench.budgets.unbounded, rows, own["unbounded"]["correct"])
+        return ModelResult(
+            name=self.name,
+            classes=model.classes,
+            about=model.about,
+            attacks=tuple(self.attacks),
+            predicted=predicted,
+            confidence=own[CLEAN]["confidence"],
+            outcomes=(clean, *attacked, *self._worst(clean, attacked)),
+            unbounded=unbounded,
+            certified_psr_db=own["certificates"]["psr_db"] if len(bench.certified) else np.empty(0),
+        )
 
-    def _one_step(self, name: str, enemy: Attacker) -> Iterator[Outcome]:
-        rows, signs = self.bench.broad, enemy.kind is Kind.SIGNS
-        for level, eps in [*((level, None) for level in self.budgets.levels), *(self.budgets.paper * signs)]:
-            correct, _, ssim = self._trial(
-                enemy, rows, partial(self.budgets.budget, level=level, signs=signs)
-            )
-            yield Outcome(name, level, rows, correct, eps, ssim)
+    def _attack(self, name: str, **prepared: Tensor) -> Job:
+        bench, method = self.bench, METHODS[name]
+        attack, source = (
+            partial(method.attack, **prepared),
+            bench.surrogate if name == "fgsm-surrogate" else None,
+        )
+        trial = partial(
+            trials.iterated, attack=attack, budgets=bench.budgets, upward=method.kind is Kind.UPWARD
+        )
+        if method.kind in _ONE_STEP:
+            trial = partial(
+                trials.one_step, attack=attack, budgets=bench.budgets, signs=method.kind is Kind.SIGNS,
+                levels=[level for level, _ in bench.levels(name)], source=source,
+            )  # fmt: skip
+        return Job(
+            self.name, name, self.model.network, trial, bench.rows(name), method.passes, method.batches,
+            key=source.key if source else "",
+        )  # fmt: skip
 
-    def _iterated(self, name: str, enemy: Attacker) -> Iterator[Outcome]:
-        """A perturbation that fools a frame counts for every budget that it fits in."""
-        rows, levels, upward = self.bench.sample, self.budgets.levels, enemy.kind is Kind.UPWARD
-        fooled_at = np.where(self.clean.at(rows), np.inf, -np.inf)
-        hopeless = np.zeros(len(rows), bool)
-        ssim = {level: np.full(len(rows), np.nan) for level in levels}
-        for level in levels if upward else reversed(levels):
-            (going,) = np.nonzero((fooled_at > level) & ~hopeless)
-            budget = partial(self.budgets.budget, level=level)
-            correct, used, ssim[level][going] = self._trial(enemy, rows[going], budget)
-            fooled_at[going[~correct]] = np.minimum(used[~correct], level)  # over it only by rounding
-            hopeless[going[correct]] = not upward
-        for level in levels:
-            yield Outcome(name, level, rows, fooled_at > level, ssim=ssim[level])
+    def _outcomes(self, attack: str, arrays: Arrays) -> Iterator[Outcome]:
+        rows = self.bench.test.searchsorted(self.bench.rows(attack))
+        for place, (level, eps) in enumerate(self.bench.levels(attack)):
+            ssim = arrays["ssim"][place] if "ssim" in arrays else None
+            yield Outcome(attack, level, rows, arrays["correct"][place], eps, ssim)
 
-    def _worst(self, outcomes: list[Outcome], level: float) -> Outcome:
-        rows = self.bench.sample
-        within = [o for o in outcomes if o.eps is None and o.budget is not None and o.budget <= level]
-        return Outcome(WORST, level, rows, np.all([o.at(rows) for o in (self.clean, *within)], axis=0))
-
-    def _trial(
-        self, enemy: Attacker, rows: np.ndarray, budget: Callable[[Tensor], Budget]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Whether the model is right on each of `rows` once it is attacked, the level used, and the SSIM."""
-        labels = class_numbers(self.bench.test, enemy.source)[self.bench.test.y]
-        correct, used, ssim = np.empty(len(rows), bool), np.empty(len(rows)), np.full(len(rows), np.nan)
-        for places, x, seed in self._chunks(rows):
-            perturbed = enemy.attack(enemy.source.classifier, x, labels[rows[places]], budget(x), seed=seed)
-            answers = outputs(self.model.classifier, perturbed).argmax(1).cpu().numpy()
-            correct[places] = answers == self.truth[rows[places]]
-            used[places] = self.budgets.used(x, perturbed).cpu().numpy()
-            if self.budgets.similarity is not None:
-                ssim[places] = self.budgets.similarity(x, perturbed).cpu().numpy()
-        return correct, used, ssim
-
-    def _chunks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor, int]]:
-        """Places in `rows`, their frames and a seed. Padding is cut off, since no attacker can reach it."""
-        test = self.bench.test
-        step = _CHUNK_VALUES // math.prod(test.x.shape[1:])
-        for start in range(0, len(rows), step):
-            x = as_tensor(test.x[rows[start : start + step]], self.model.device)
-            lengths = own_lengths(x).cpu().numpy() if test.tuned else np.full(len(x), x.shape[-1])
-            rng = np.random.default_rng([self.settings.seed, start])
-            for length in np.unique(lengths):
-                (places,) = np.nonzero(lengths == length)
-                yield start + places, x[places][..., :length], int(rng.integers(2**63))
+    def _worst(self, clean: Outcome, attacked: list[Outcome]) -> Iterator[Outcome]:
+        rows = self.bench.test.searchsorted(self.bench.sample)
+        correct = clean.at(rows)
+        for level in self.bench.budgets.levels:
+            here = [
+                outcome.at(rows) for outcome in attacked if (outcome.budget, outcome.eps) == (level, None)
+            ]
+            correct = np.all([correct, *here], axis=0)
+            yield Outcome(WORST, level, rows, correct)

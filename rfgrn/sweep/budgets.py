@@ -1,6 +1,8 @@
 """A sweep's attack budgets, in the unit that suits its kind of example. A `level` is one of them."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,10 +11,14 @@ from torch import Tensor
 from rfgrn import attacks
 from rfgrn.attacks import Budget
 from rfgrn.attacks.norms import Linf
+from rfgrn.data.dataset import Dataset
 from rfgrn.data.images import PIXEL_BOUNDS
-from rfgrn.data.rows import Rows
+from rfgrn.data.rows import Selection
 from rfgrn.grn.batches import unit_power_bounds
+from rfgrn.sweep.bursts import for_bursts
 from rfgrn.sweep.settings import ATTACKS, Settings
+
+_RANGE_VALUES = 1 << 26  # the range of a larger set is that of frames evenly spaced through it
 
 
 class PowerBudgets:
@@ -33,15 +39,18 @@ class PowerBudgets:
     column, short, label, strength = "psr_db", "PSR", "PSR (dB)", "power"
     meaning = "PSR is the perturbation's power over the received power, signal plus noise."
     unbounded, unbounded_text = 6.0, "more power than the frames have"
-    notes = ("Every model scales each frame to unit power, so the data's scale makes no difference.",)
+    notes = (
+        "rfgrn's models scale each frame to unit power, so the data's scale makes no difference to them.",
+    )
     titles = ATTACKS
     snr_curve_level: float | None = None
     similarity = None
 
-    def __init__(self, settings: Settings, x: Rows) -> None:
-        self.levels, self._in_band = settings.psr_db, settings.in_band
+    def __init__(self, settings: Settings, data: Dataset) -> None:
+        self.levels, self._in_band, self._tuned = settings.psr_db, settings.in_band, data.tuned
         self.headline = min(self.levels, key=lambda psr_db: abs(psr_db + 20))
         (eps,) = settings.eps
+        x = Selection(data.x, np.arange(0, len(data), -(-math.prod(data.x.shape) // _RANGE_VALUES)))
         # At unit power, a step of this size in both I and Q has a PSR of 2 step².
         step = eps * np.ptp(unit_power_bounds(x, torch.device("cpu")))
         self.paper = [(round(10 * math.log10(2 * step**2), 2), eps)]
@@ -49,11 +58,12 @@ class PowerBudgets:
     def budget(self, x: Tensor, level: float, *, signs: bool = False) -> Budget:
         """Signs are never in band, so there a sign attack follows the filtered gradient instead."""
         in_band = self._in_band
-        return Budget.psr(x, level, norm="linf" if signs and not in_band else "l2", in_band=in_band)
+        norm = "linf" if signs and not in_band else "l2"
+        return self._reachable(partial(Budget.psr, psr_db=level, norm=norm, in_band=in_band), x)
 
     def unbounded_budget(self, x: Tensor) -> Budget:
         """In every band."""
-        return Budget.psr(x, self.unbounded)
+        return self._reachable(partial(Budget.psr, psr_db=self.unbounded), x)
 
     def used(self, x: Tensor, perturbed: Tensor) -> Tensor:
         """The level of each perturbation."""
@@ -71,6 +81,9 @@ class PowerBudgets:
         """A level in a sentence."""
         return f"{level:g} dB PSR"
 
+    def _reachable(self, budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
+        return for_bursts(budget_of, x) if self._tuned else budget_of(x)
+
 
 class PixelBudgets:
     """For images: the largest change to any pixel, with white as 1. Members are as in `PowerBudgets`."""
@@ -82,7 +95,7 @@ class PixelBudgets:
     titles = ATTACKS | {"fgsm-surrogate": "FGSM from a surrogate"}
     similarity = staticmethod(attacks.ssim)
 
-    def __init__(self, settings: Settings, x: Rows) -> None:
+    def __init__(self, settings: Settings, data: Dataset) -> None:
         self.levels = settings.eps
         self.headline = self.snr_curve_level = min(self.levels, key=lambda eps: abs(eps - 8 / 255))
         self.paper: list[tuple[float, float]] = []

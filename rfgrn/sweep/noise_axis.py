@@ -7,7 +7,8 @@ import numpy as np
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.noise import Weakened, own_snr_db
 from rfgrn.errors import InputError
-from rfgrn.sweep.selection import Sampler, Selection
+from rfgrn.sweep.sampling import Sampler
+from rfgrn.sweep.selection import Selection
 
 LEVELS_DB = np.arange(-6.0, 31.0, 3.0)
 _FRAMES_A_LEVEL = 240

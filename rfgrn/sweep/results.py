@@ -5,24 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rfgrn.grn.model import Origin
 from rfgrn.sweep.budgets import Budgets
-from rfgrn.sweep.settings import CLEAN, Settings
+from rfgrn.sweep.sampling import snr_bands
+from rfgrn.sweep.settings import CLEAN, WORST, Settings
 from rfgrn.sweep.statistics import Estimate, accuracy, paired_difference
-
-_BANDS = {
-    "below -10 dB": (-np.inf, -10),
-    "-10 to 0 dB": (-10, 0),
-    "0 to 10 dB": (0, 10),
-    "from 10 dB": (10, np.inf),
-}
-
-
-def snr_bands(snr_db: np.ndarray, examples: str = "frames") -> dict[str, np.ndarray]:
-    """A mask for each occupied band, weakest first; a band includes its lower edge. NaN is no SNR."""
-    masks = {name: (low <= snr_db) & (snr_db < high) for name, (low, high) in _BANDS.items()}
-    occupied = {name: mask for name, mask in masks.items() if mask.any()}
-    return occupied or {f"all {examples}": np.ones(len(snr_db), bool)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +48,7 @@ class Outcome:
 
     def lead_over(self, other: "Outcome", frames: np.ndarray) -> Estimate:
         """The paired difference in accuracy, over those that both tried among `frames`."""
-        rows = np.intersect1d(self.rows[frames[self.rows]], other.rows)
+        rows = np.intersect1d(self.rows[frames[self.rows]], other.rows, assume_unique=True)
         return paired_difference(self.at(rows), other.at(rows))
 
 
@@ -72,10 +58,15 @@ class ModelResult:
 
     Attributes
     ----------
+    about : str
+        What the model is, in a sentence or two.
+    attacks : tuple of str
+        Those of the sweep's that it could be put to.
     predicted, confidence : ndarray of shape (n_test,)
         The most probable class of each clean frame, as an index into `classes`, and its probability.
-    unbounded : Outcome
-        PGD with more power than the frame has, which a sound evaluation takes to zero.
+    unbounded : Outcome or None
+        PGD with more power than the frame has, which a sound evaluation takes to zero. None if the model
+        gives no gradients.
     certified_psr_db : ndarray
         For a sample of the strongest band: the PSR up to which the smoothed model is provably right,
         or -inf where it is wrong or abstains.
@@ -83,13 +74,22 @@ class ModelResult:
 
     name: str
     classes: tuple[str, ...]
-    recipe: str
-    origin: Origin
+    about: str
+    attacks: tuple[str, ...]
     predicted: np.ndarray
     confidence: np.ndarray
     outcomes: tuple[Outcome, ...]
-    unbounded: Outcome
+    unbounded: Outcome | None
     certified_psr_db: np.ndarray
+
+    @property
+    def is_white_box(self) -> bool:
+        """Whether attacks could read its gradients. If not, its worst case is only an upper bound."""
+        return self.unbounded is not None
+
+    def met(self, attack: str) -> bool:
+        """Whether it has outcomes of that name."""
+        return attack in (CLEAN, *self.attacks, WORST)
 
     def outcome(self, attack: str = CLEAN, budget: float | None = None) -> Outcome:
         """The outcome at a budget or, without one, the clean outcome or that at the paper's eps."""

@@ -1,35 +1,35 @@
 """The sweep, from a data set and trained models to a `SweepResult`."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import checked_kind
 from rfgrn.data.screening import usable
-from rfgrn.errors import InputError
-from rfgrn.grn.algorithm import train
-from rfgrn.grn.model import Model
+from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.grn.recipe import SURROGATES
 from rfgrn.progress import Progress, prefixed, silent
-from rfgrn.sweep.attackers import Knowledge
-from rfgrn.sweep.battery import Battery, Bench
-from rfgrn.sweep.budgets import BUDGETS, Budgets
+from rfgrn.sweep.attackers import BLACK_BOX, METHODS, Access
+from rfgrn.sweep.battery import Bench, run_batteries
+from rfgrn.sweep.budgets import BUDGETS
+from rfgrn.sweep.cells import Queue
+from rfgrn.sweep.contestants import Contestant, Entry, contestant, contestants
+from rfgrn.sweep.networks import Network
 from rfgrn.sweep.noise_axis import with_noise_axis
-from rfgrn.sweep.results import ModelResult, SweepResult
-from rfgrn.sweep.selection import Sampler, Selection, select_test_frames, snr_levels
+from rfgrn.sweep.results import SweepResult
+from rfgrn.sweep.sampling import Sampler, on_snr_levels, snr_axis
+from rfgrn.sweep.selection import Selection, select_test_frames
 from rfgrn.sweep.settings import DEFAULTS, FOR_CAPTURES, FOR_IMAGES, Settings, suited
-
-if TYPE_CHECKING:
-    from rfgrn.grn.estimator import GRN
+from rfgrn.workers import LOCAL, Workers
 
 _ONE_STEP_FACTOR = 5  # one-step attacks are cheap, so they take this many times the frames
 _SURROGATE_FRAMES = 50_000
 _RECORDED_FRAMES = 1024
-_RECORDED_TUNED_FRAMES = 64  # they are long, and are scored again for each length of burst
+_RECORDED_TUNED_FRAMES = 64  # they are long
 _UNBOUNDED_FRAMES = 256
 _NO_SURROGATE_NOTE = (
     "The data has too few classes or examples to train a surrogate, so its attack was not run."
@@ -38,9 +38,12 @@ _NO_SURROGATE_NOTE = (
 
 def run_sweep(
     data: Dataset,
-    models: Mapping[str, "GRN | Model"],
+    models: Mapping[str, Entry],
     settings: Settings | None = None,
     *,
+    device: str | None = None,
+    workers: Workers = LOCAL,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
 ) -> SweepResult:
     """Test models, clean and under attack, on the frames of `data` that none of them has seen.
@@ -49,122 +52,134 @@ def run_sweep(
     ----------
     data : Dataset
     models : mapping
-        Names, as reports show them, to fitted models. The others are compared with the first.
+        Names, as reports show them, to fitted GRNs, torch modules or `Rival`s. The others are compared with
+        the first. None is changed.
     settings : Settings, optional
         By default, those of `default_settings`.
+    device : str, optional
+        By default a GPU wherever there is one, here or on a cluster's workers.
+    workers : Workers
+        On CPUs of one kind, the result is the same with any.
+    checkpoint_dir : path, optional
+        Where finished work is kept, so that the same call does not repeat it. It is not emptied.
     """
-    if not models:
-        raise InputError("models is empty; give one or more, as {name: model}")
-    fitted = {name: m if isinstance(m, Model) else m.current_model() for name, m in models.items()}
-    data = usable(data)
+    workers.check()
+    data = on_snr_levels(usable(data))
     kind = checked_kind(data.x, data.name)
-    for model in fitted.values():
-        model.classifier.require(kind, data.name)
-    settings = suited(settings or default_settings(data, fitted.values()), kind.name)
-    selection = select_test_frames(data, fitted)
+    field = contestants(data, models)
+    settings = _with_stand_ins(suited(settings or default_settings(data, field.values()), kind.name), field)
+    selection = select_test_frames(data, field)
+    labels = [array for array in (data.y, data.snr_db, data.own_snr_db) if array is not None]
+    store = Checkpoint(
+        checkpoint_dir, (settings, data.tuned), selection.digests, selection.known, selection.test, *labels
+    )
     if data.tuned and data.snr_db is None:
         data, selection = with_noise_axis(data, selection, settings.seed)
-    snr_db, snr_notes = snr_levels(data)
-    budgets = BUDGETS[kind.name](settings, data.x)
-    notes = [*data.notes, *snr_notes, *selection.notes, *budgets.notes]
 
-    device = str(next(iter(fitted.values())).device)
-    train_surrogate = partial(
-        train,
-        recipe=SURROGATES[kind.name],
+    learn = partial(
+        _surrogate,
         seed=settings.seed,
         device=device,
+        workers=workers,
+        checkpoint_dir=checkpoint_dir,
         progress=prefixed(progress, "surrogate"),
     )
+    bench, notes = _bench(data, selection, settings, learn)
+    results = run_batteries(field, bench, Queue(data, settings.seed, device, workers, store, progress))
 
-    if len(selection.known) == len(selection.test):
-        notes.append(f"With no other {kind.name} at hand, the attacker learns from the test {kind.name}.")
-    sampler = Sampler(data.y, snr_db, settings.seed)
-    knowledge = _knowledge(
-        data, selection, sampler, train_surrogate if "fgsm-surrogate" in settings.attacks else None
-    )
-    if "fgsm-surrogate" in settings.attacks and knowledge.surrogate is None:
-        notes.append(_NO_SURROGATE_NOTE)
-        settings = replace(settings, attacks=tuple(set(settings.attacks) - {"fgsm-surrogate"}))
-
-    bench = _bench(data, selection.test, sampler, knowledge, settings, budgets)
-    present, y = np.unique(bench.test.y, return_inverse=True)
+    ran = {attack for result in results for attack in result.attacks}
+    present, y = np.unique(data.y[selection.test], return_inverse=True)
+    pooled = [f"The data has no SNR labels, so all {kind.name} are pooled."] * (data.snr_db is None)
     return SweepResult(
         data=data.name,
         description=data.description,
         classes=tuple(str(data.classes[label]) for label in present),
         y=y,
-        snr_db=snr_db[selection.test],
+        snr_db=snr_axis(data)[selection.test],
         split=selection.split,
-        notes=tuple(notes),
+        notes=(
+            *data.notes,
+            *pooled,
+            *selection.notes,
+            *bench.budgets.notes,
+            *notes,
+            *_left_out(field, bench),
+        ),
         caveats=tuple(selection.caveats),
-        settings=settings,
+        settings=replace(settings, attacks=tuple(ran)),
         examples=kind.name,
-        budgets=budgets,
-        models=tuple(_test(name, model, bench, prefixed(progress, name)) for name, model in fitted.items()),
+        budgets=bench.budgets,
+        models=results,
     )
 
 
-def default_settings(data: Dataset, models: Iterable[Model]) -> Settings:
+def default_settings(data: Dataset, field: Iterable[Contestant]) -> Settings:
     """Fewer attacks on fewer frames where those are large: images, or the long frames of tuned signals."""
-    tuned = data.tuned or any(model.origin.tuned for model in models)
+    tuned = data.tuned or any(model.tuned for model in field)
     return {"frames": FOR_CAPTURES if tuned else DEFAULTS, "images": FOR_IMAGES}[data.kind.name]
 
 
-def _knowledge(
-    data: Dataset, selection: Selection, sampler: Sampler, learn: Callable[[Dataset], Model] | None
-) -> Knowledge:
-    """The attacker has the training frames or, where those lack a tested class, the test frames too."""
-    rows, tested = np.setdiff1d(selection.known, selection.test), data.y[selection.test]
-    if not np.isin(tested, data.y[rows]).all():
-        rows = selection.known
-    lessons = sampler.even(rows, _SURROGATE_FRAMES)
-    counts = np.bincount(data.y[lessons], minlength=len(data.classes))
-    learnable = np.count_nonzero(counts) > 1 and counts.max() > 1 and counts[tested].all()
-    surrogate = learn(data.subset(lessons)) if learn and learnable else None
-    recorded = sampler.strong(rows, _RECORDED_TUNED_FRAMES if data.tuned else _RECORDED_FRAMES)
-    return Knowledge(data.subset(recorded), surrogate)
+def _with_stand_ins(settings: Settings, field: Mapping[str, Contestant]) -> Settings:
+    """A model that escaped the white-box attacks would otherwise meet none but noise."""
+    asks_for_gradients = any(METHODS[attack].needs > Access.SCORES for attack in settings.attacks)
+    if asks_for_gradients and any(model.access is Access.SCORES for model in field.values()):
+        return replace(settings, attacks=(*settings.attacks, *BLACK_BOX))
+    return settings
+
+
+def _left_out(field: Mapping[str, Contestant], bench: Bench) -> list[str]:
+    """A note for each model that some attack cannot be run on."""
+    notes = []
+    for name, model in field.items():
+        if barred := [attack for attack in bench.settings.attacks if METHODS[attack].needs > model.access]:
+            titles = ", ".join(bench.budgets.titles[attack] for attack in barred)
+            notes.append(
+                f"Not run on {name}, for want of its {Access(model.access + 1).name.lower()}: {titles}."
+            )
+    return notes
 
 
 def _bench(
-    data: Dataset,
-    test: np.ndarray,
-    sampler: Sampler,
-    knowledge: Knowledge,
-    settings: Settings,
-    budgets: Budgets,
-) -> Bench:
+    data: Dataset, selection: Selection, settings: Settings, learn: Callable[[Dataset], Network]
+) -> tuple[Bench, list[str]]:
+    """The attacker has the training frames or, where those lack a tested class, the test frames too."""
+    sampler, test, examples = Sampler(data.y, snr_axis(data), settings.seed), selection.test, data.kind.name
+    at_hand, tested = np.setdiff1d(selection.known, test, assume_unique=True), np.unique(data.y[test])
+    notes, surrogate = [], None
+    if not np.isin(tested, data.y[at_hand]).all():
+        at_hand = selection.known
+        if {"fgsm-surrogate", "universal", "feature-match"} & set(settings.attacks):
+            notes.append(
+                f"With too few other {examples} at hand, the attacker learns from the test {examples}."
+            )
+    lessons = sampler.even(at_hand, _SURROGATE_FRAMES)
+    if "fgsm-surrogate" in settings.attacks:
+        counts = np.bincount(data.y[lessons], minlength=len(data.classes))
+        if np.count_nonzero(counts) > 1 and counts.max() > 1 and counts[tested].all():
+            surrogate = learn(data.subset(lessons))
+        else:
+            notes.append(_NO_SURROGATE_NOTE)
+            settings = replace(settings, attacks=tuple(set(settings.attacks) - {"fgsm-surrogate"}))
+
+    recorded = sampler.strong(at_hand, _RECORDED_TUNED_FRAMES if data.tuned else _RECORDED_FRAMES)
     broad = sampler.even(test, _ONE_STEP_FACTOR * settings.attack_frames)
     sample = sampler.even(broad, settings.attack_frames)
     unbounded = sampler.strong(sample, _UNBOUNDED_FRAMES)
     certified = sampler.strong(test, settings.certify_frames) if settings.certify_frames else test[:0]
+    budgets = BUDGETS[examples](settings, data)
     return Bench(
-        test=data.subset(test),
-        broad=test.searchsorted(broad),
-        sample=test.searchsorted(sample),
-        unbounded=test.searchsorted(unbounded),
-        certified=test.searchsorted(certified),
-        budgets=budgets,
-        knowledge=knowledge,
-        settings=settings,
-    )
+        data, test, broad, sample, unbounded, certified, recorded, surrogate, budgets, settings
+    ), notes
 
 
-def _test(name: str, model: Model, bench: Bench, progress: Progress) -> ModelResult:
-    battery = Battery(model, bench)
-    outcomes = battery.outcomes(progress)
-    progress = progress if len(bench.certified) else silent
-    progress("certificates", 0, len(bench.certified), "")
-    certified_psr_db = battery.certified_psr_db()
-    progress("certificates", len(bench.certified), len(bench.certified), "")
-    return ModelResult(
-        name=name,
-        classes=tuple(map(str, model.classes)),
-        recipe=model.recipe.name,
-        origin=model.origin,
-        predicted=battery.predicted,
-        confidence=battery.confidence,
-        outcomes=outcomes,
-        unbounded=battery.unbounded(),
-        certified_psr_db=certified_psr_db,
-    )
+def _surrogate(
+    lessons: Dataset, *, seed: int, device: str | None, workers: Workers,
+    checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
+) -> Network:  # fmt: skip
+    from rfgrn.grn.algorithm import train  # loads Numba, which nothing else in a sweep needs
+
+    model = train(
+        lessons, SURROGATES[lessons.kind.name], seed=seed, device=device, workers=workers,
+        checkpoint_dir=checkpoint_dir, progress=progress,
+    )  # fmt: skip
+    return contestant("surrogate", model, lessons).network

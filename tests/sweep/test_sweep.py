@@ -9,7 +9,8 @@ from scipy.stats import binomtest
 
 from rfgrn import Dataset, InputError, run_sweep
 from rfgrn.sweep.alarms import alarms
-from rfgrn.sweep.selection import Sampler, select_test_frames
+from rfgrn.sweep.sampling import Sampler
+from rfgrn.sweep.selection import select_test_frames
 from rfgrn.sweep.settings import ATTACKS, WORST, Settings
 from rfgrn.sweep.statistics import accuracy, calibration_error, paired_difference
 

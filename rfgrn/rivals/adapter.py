@@ -1,0 +1,116 @@
+"""Someone else's module as the function that a sweep tests: our examples to log probabilities."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+from rfgrn.data.kinds import kind_of
+from rfgrn.grn.inputs import INPUTS
+from rfgrn.rivals.layouts import Layout
+
+_LEAST_PROBABILITY = 1e-30  # its reciprocal, which is in the gradient, is still far from overflowing
+_LEAST_LOGIT = -1e30  # -inf would spoil the mean over windows
+
+
+class Adapter(nn.Module):
+    """A module behind a layout, and one of its outputs.
+
+    Attributes
+    ----------
+    output : int
+        The place of the class scores among `outputs`.
+    gives_probabilities : bool
+        Otherwise they are logits or log probabilities, which a log softmax treats alike.
+    """
+
+    def __init__(
+        self, module: nn.Module, layout: Layout, output: int = 0, gives_probabilities: bool = False
+    ) -> None:
+        super().__init__()
+        self.module, self.layout = module, layout
+        self.output, self.gives_probabilities = output, gives_probabilities
+        # The widest, since a model may keep its weights in half precision and all else in single.
+        floats = [weights.dtype for weights in module.parameters() if weights.is_floating_point()]
+        self.dtype = max(floats, key=lambda dtype: dtype.itemsize, default=torch.float32)
+        self.is_recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Examples of any size to (n, n_classes): the mean over windows, weighted by their power."""
+        if x.shape[1:] == self.layout.shape:
+            return self._logits(x).log_softmax(1)
+        cut = self.windows(x)
+        if cut.shape[1] == 1:
+            return self._logits(cut[:, 0]).log_softmax(1)
+        weights = F.normalize(cut.double().square().flatten(2).sum(2), p=1, eps=1e-300).to(x.dtype)
+        heard = weights > 0  # a model that normalises would give NaN for a window of padding
+        shares = weights[heard][:, None] * self._logits(cut[heard]).log_softmax(1)
+        by_window = shares.new_zeros(*heard.shape, shares.shape[1]).index_put((heard,), shares)
+        return by_window.sum(1).log_softmax(1)
+
+    def windows(self, x: Tensor) -> Tensor:
+        """Views of the shape that the module takes, as our own models make them: (n, count, *shape)."""
+        return INPUTS[kind_of(x.shape[1:]).name].windows(x, self.layout.shape)
+
+    def outputs(self, x: Tensor) -> list[Tensor]:
+        """Each tensor that the module returns with a row of numbers for each example, as (n, width)."""
+        if len(x) == 1:  # many models squeeze away a batch of one
+            return [values[:1] for values in self.outputs(torch.cat([x, x]))]
+        # A copy, since a module may work in place.
+        inputs = self.layout.arrange(x).to(self.dtype, copy=True).contiguous()
+        # cuDNN has no gradient for a recurrent layer in evaluation mode.
+        with torch.backends.cudnn.flags(enabled=False) if self.is_recurrent and x.is_cuda else nullcontext():
+            returned = self.module(inputs)
+        return [
+            values.reshape(len(x), -1).float()
+            for values in _tensors(returned)
+            if values.is_floating_point() and values.shape[:1] == (len(x),)
+        ]
+
+    def _logits(self, x: Tensor) -> Tensor:
+        if not self.gives_probabilities:
+            return self.outputs(x)[self.output].clamp_min(_LEAST_LOGIT)
+        with _LastSoftmax() as softmax:
+            probabilities = self.outputs(x)[self.output]
+        return softmax.undo(probabilities).clamp_min(_LEAST_LOGIT)
+
+
+class _LastSoftmax(TorchFunctionMode):
+    """Watches for the logits that a module turns into probabilities.
+
+    A sure model's probabilities round to 0 and 1, and their logarithms have no gradient left. An attack on
+    those would fail, and the model would look robust.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: list[tuple[Tensor, Tensor]] = []
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        result = func(*args, **kwargs or {})
+        if getattr(func, "__name__", "") in ("softmax", "exp") and args:
+            self._calls = [*self._calls[-1:], (args[0], result)]  # one more may serve a second output
+        return result
+
+    def undo(self, probabilities: Tensor) -> Tensor:
+        """The logits of (n, n_classes) probabilities: those that were seen, or else their logarithms."""
+        n, n_classes = probabilities.shape
+        for logits, result in self._calls:
+            fits = result.is_floating_point() and result.numel() == max(n, 2) * n_classes
+            if fits and torch.equal(result.reshape(-1, n_classes)[:n].float(), probabilities):
+                return logits.reshape(-1, n_classes)[:n].float()
+        return probabilities.clamp_min(_LEAST_PROBABILITY).log()
+
+
+def _tensors(returned: object) -> Iterator[Tensor]:
+    if isinstance(returned, Tensor):
+        yield returned
+    elif isinstance(returned, Mapping | tuple | list):
+        for part in returned.values() if isinstance(returned, Mapping) else returned:
+            yield from _tensors(part)

@@ -1,0 +1,119 @@
+"""Finding out, on a few labelled examples, how a rival takes its input and gives its answer."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor, nn
+
+from rfgrn.attacks.model import batches, outputs
+from rfgrn.data.kinds import kind_of
+from rfgrn.errors import InputError
+from rfgrn.rivals.adapter import Adapter
+from rfgrn.rivals.layouts import Layout, Shape, layouts, shape_text
+
+_CLEARLY_BETTER = 0.05  # in accuracy; less leaves the commoner layout, or the earlier output, in place
+_SUM_TOLERANCE = 0.02  # passes probabilities in half precision
+_SIGMAS = 3
+
+
+class Probed(NamedTuple):
+    """A rival that works, and the output that it gave each example most weight on."""
+
+    adapter: Adapter
+    answers: np.ndarray
+
+
+def probe(module: nn.Module, declared: Shape | None, n_classes: int, x: Tensor, y: np.ndarray) -> Probed:
+    """The layout and output in which `module` tells the classes `y` of `x` apart best, in whatever order.
+
+    Running is no proof of a layout: a model that flattens or pools its input runs on a wrong one too.
+    """
+    kind, adapters, failures = kind_of(x.shape[1:]), [], []
+    for layout in layouts(x.shape[1:], declared):
+        try:
+            adapters += _adapters(module, layout, x)
+        except Exception as error:  # it is their code, which may raise anything
+            failures.append(f"fails on inputs of shape {shape_text(layout.input_shape)} ({_gist(error)})")
+    if not adapters:
+        raise InputError(_why_none(failures, declared, kind.name))
+    if not (suited := [adapter for width, adapter in adapters if width == n_classes]):
+        widths = " or ".join(map(str, sorted({width for width, _ in adapters})))
+        raise InputError(
+            f"gives {widths} scores an example, for {n_classes} classes; name the class of each score, "
+            "in order, with --classes or Rival(classes=...)"
+        )
+    found = [
+        Probed(adapter, scores.argmax(1).numpy())
+        for adapter in suited
+        if not (scores := outputs(adapter, x)).isnan().any()
+    ]
+    if not found:
+        raise InputError(f"gives NaN for some of these {kind.name}; check the scale that it expects")
+    merits = [np.mean(best_order(y, answers, n_classes)[answers] == y) for _, answers in found]
+    return next(p for p, merit in zip(found, merits, strict=True) if merit >= max(merits) - _CLEARLY_BETTER)
+
+
+def best_order(y: np.ndarray, answers: np.ndarray, n_outputs: int) -> np.ndarray:
+    """The class for each output, all different, that makes the most `answers` right."""
+    counts = np.zeros((n_outputs, max(n_outputs, y.max() + 1)))
+    np.add.at(counts, (answers, y), 1)
+    return linear_sum_assignment(counts + np.eye(*counts.shape) / (2 * n_outputs), maximize=True)[1]
+
+
+def better_order(truth: np.ndarray, answers: np.ndarray, n_outputs: int) -> np.ndarray | None:
+    """What each output really stands for, if that is clearly not itself.
+
+    Some order always fits better by luck, so one that is fitted to half of the examples must win a sign
+    test on the other half.
+    """
+    fitted = best_order(truth[::2], answers[::2], n_outputs)
+    gains = (fitted[answers] == truth)[1::2].astype(int) - (answers == truth)[1::2]
+    is_clear = gains.sum() > _SIGMAS * np.count_nonzero(gains) ** 0.5
+    return best_order(truth, answers, n_outputs) if is_clear else None
+
+
+def why_no_gradients(adapter: Adapter, x: Tensor) -> str | None:
+    """None if a gradient reaches the inputs."""
+    inputs = x[batches(x)[0]].clone().requires_grad_()
+    try:
+        with torch.enable_grad():
+            torch.autograd.grad(adapter(inputs)[:, 0].sum(), inputs)
+    except RuntimeError:
+        return "torch finds none from its scores to its input"
+    return None
+
+
+@torch.no_grad()
+def _adapters(module: nn.Module, layout: Layout, x: Tensor) -> Iterator[tuple[int, Adapter]]:
+    """For each output, its width and an adapter. Logits come first, since they have lost nothing."""
+    plain = Adapter(module, layout)
+    returned = plain.outputs(plain.windows(x[batches(x)[0]])[:, 0])
+    are_probabilities = [
+        bool((values >= 0).all() and ((values.sum(1) - 1).abs() < _SUM_TOLERANCE).all())
+        for values in returned
+    ]
+    if not any(values.shape[1] > 1 for values in returned):
+        raise ValueError("it returns no row of class scores")
+    for place in np.argsort(are_probabilities, kind="stable").tolist():
+        yield returned[place].shape[1], Adapter(module, layout, place, are_probabilities[place])
+
+
+def _why_none(failures: list[str], declared: Shape | None, examples: str) -> str:
+    if declared is None:
+        return (
+            f"{failures[0]}, and in the other usual layouts; if it takes {examples} of another size, "
+            "give it as Rival(module, input_shape=...)"
+        )
+    if failures:
+        return f"{failures[0]}; give a model that scores each class of a batch of {examples}"
+    return (
+        f"takes inputs of shape {shape_text(declared)}, which is no known layout of {examples}; "
+        f"give a model of raw {examples}, with any other step inside it"
+    )
+
+
+def _gist(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]

@@ -1,0 +1,117 @@
+"""Someone else's classifier, to be swept beside ours."""
+
+import copy
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from rfgrn.data.dataset import Dataset, as_examples, digests
+from rfgrn.errors import InputError
+from rfgrn.radio.names import canonical_name
+from rfgrn.rivals.layouts import Shape
+
+_SAFETENSORS = re.compile(rb".{4}\0{4}\{", re.DOTALL)
+_ONNX = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")  # the IR version, then another field
+_NEEDS_CODE = re.compile(rb"PK\x03\x04|\x80[\x02-\x05]|\x89HDF")  # torch.save and Keras; pickle; older Keras
+_NEEDS_CODE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".h5", ".hdf5", ".keras")
+
+
+class Rival:
+    """A torch module or an ONNX file, with what a sweep cannot find out by itself.
+
+    Parameters
+    ----------
+    model : nn.Module or path
+        From a batch of raw frames or images to logits, log probabilities or probabilities, alone or among
+        other outputs. A module is copied, so yours keeps its mode and device.
+    classes : sequence of str, optional
+        The class of each output, in order and in any spelling. By default those in an ONNX file's metadata
+        or, failing that, the data's.
+    input_shape : tuple of int, optional
+        Of one input, such as (1, 2, 128). By default an ONNX file's own; a module is tried in the usual
+        layouts, at the data's size.
+    trained_on : Dataset or array, optional
+        The examples that it learned from, which a sweep then does not test on.
+
+    Attributes
+    ----------
+    seen : ndarray of uint64, or None
+        The digests of `trained_on`.
+    without_gradients : str or None
+        Why it can only be run forward, if its file shows that.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module | str | os.PathLike[str],
+        classes: Sequence[str] | None = None,
+        *,
+        input_shape: Shape | None = None,
+        trained_on: Dataset | ArrayLike | None = None,
+    ) -> None:
+        self.without_gradients: str | None = None
+        if isinstance(model, nn.Module):
+            self.module, self.source = _private_copy(model), f"A torch module, {type(model).__name__}"
+        elif isinstance(model, str | os.PathLike):
+            from rfgrn.rivals.onnx_module import load_onnx  # an optional extra
+
+            path = Path(model).expanduser()
+            is_onnx(path)
+            onnx = load_onnx(path)
+            self.module, self.source = onnx.eval(), f"The ONNX file {path.name}"
+            self.without_gradients = onnx.without_gradients
+            classes = onnx.classes if classes is None else classes
+            input_shape = input_shape or onnx.input_shape
+        else:
+            raise InputError(
+                f"a model is a {type(model).__name__}; give a GRN, a torch module or an ONNX file"
+            )
+        self.classes = None if classes is None else class_names(classes)
+        self.input_shape = None if input_shape is None else tuple(input_shape)
+        self.seen: np.ndarray | None = None
+        if trained_on is not None:
+            self.seen = digests(trained_on if isinstance(trained_on, Dataset) else as_examples(trained_on))
+
+
+def is_onnx(path: Path) -> bool:
+    """Whether a file is ONNX, by its content or else its suffix. A model that needs its code is refused."""
+    head, suffix = b"", path.suffix.lower()
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(16)
+    if _SAFETENSORS.match(head):
+        return False
+    if _ONNX.match(head):
+        return True
+    if _NEEDS_CODE.match(head) or (head and suffix in _NEEDS_CODE_SUFFIXES):
+        raise InputError(
+            f"{path}: is not opened, since a saved torch or Keras model can run code; export it to ONNX with "
+            "torch.onnx.export or Keras's model.export(format='onnx'), and give that file"
+        )
+    return suffix == ".onnx"
+
+
+def class_names(classes: Sequence[str] | str) -> tuple[str, ...]:
+    """Checked names, from a sequence or from text with commas between them."""
+    given = classes.split(",") if isinstance(classes, str) else classes
+    names = tuple((name.decode() if isinstance(name, bytes) else str(name)).strip() for name in given)
+    if isinstance(classes, set | frozenset) or not 1 < len(set(map(canonical_name, names))) == len(names):
+        raise InputError(
+            f"the classes are {', '.join(names)}; list two or more different ones, in the order of the "
+            "model's outputs, with commas between them"
+        )
+    return names
+
+
+def _private_copy(module: nn.Module) -> nn.Module:
+    """On the CPU, in evaluation mode. deepcopy refuses computed tensors, such as weight_norm leaves."""
+    attributes = (value for part in module.modules() for value in vars(part).values())
+    computed = {
+        id(value): value.detach() for value in attributes if isinstance(value, Tensor) and value.grad_fn
+    }
+    return copy.deepcopy(module, computed).cpu().eval()

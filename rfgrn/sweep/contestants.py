@@ -1,0 +1,172 @@
+"""What a sweep needs to know of a model, whether that is ours or a rival."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import torch
+from torch import nn
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.errors import InputError
+from rfgrn.grn.model import Model
+from rfgrn.rivals.layouts import shape_text
+from rfgrn.rivals.rival import Rival
+from rfgrn.sweep.attackers import Access
+from rfgrn.sweep.networks import Network, class_numbers, network, repeatable
+from rfgrn.sweep.sampling import Sampler, snr_axis
+
+if TYPE_CHECKING:
+    from rfgrn.grn.estimator import GRN
+
+Entry: TypeAlias = "GRN | Model | Rival | nn.Module | Contestant"
+
+_PROBES_A_CLASS, _PROBES = 32, (256, 2048)
+_GUESSING = 1.5  # times the share of the commonest class, which one constant answer gets right
+_BASELINE = (
+    " A baseline has hard labels and a softmax, and all else of its recipe, adversarial training included."
+)
+_NAMING = "with --classes or Rival(classes=...)"
+
+
+@dataclass(frozen=True, eq=False)
+class Contestant:
+    """A model, made ready for one data set.
+
+    Attributes
+    ----------
+    classes : tuple of str
+        The class of each output.
+    access : Access
+        The most that an attacker can read of it.
+    about : str
+        What it is, in a sentence or two.
+    seen : ndarray of uint64, or None
+        The digests of the examples that it learned from, if those are known.
+    notes, caveats : tuple of str
+        As in `SweepResult`.
+    trained_on : str or None
+        The name of its training set.
+    tuned : bool
+        It takes the long frames of tuned signals.
+    """
+
+    network: Network
+    classes: tuple[str, ...]
+    access: Access
+    about: str
+    seen: np.ndarray | None
+    notes: tuple[str, ...]
+    caveats: tuple[str, ...] = ()
+    trained_on: str | None = None
+    tuned: bool = False
+
+
+def contestants(data: Dataset, models: Mapping[str, Entry]) -> dict[str, Contestant]:
+    """Each model made ready for `data`, or an error that says why one cannot be tested on it."""
+    if not models:
+        raise InputError("models is empty; give one or more, as {name: model}")
+    return {name: contestant(name, entry, data) for name, entry in models.items()}
+
+
+def contestant(name: str, entry: Entry, data: Dataset) -> Contestant:
+    """One of `contestants`."""
+    if isinstance(entry, Contestant):
+        return entry
+    if hasattr(entry, "current_model"):  # a GRN, whose class would load scikit-learn
+        entry = entry.current_model()
+    if isinstance(entry, Model):
+        return _ours(name, entry, data)
+    try:
+        return _theirs(name, entry if isinstance(entry, Rival) else Rival(entry), data)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _ours(name: str, model: Model, data: Dataset) -> Contestant:
+    classifier, origin = copy.deepcopy(model.classifier).cpu().eval(), model.origin
+    classifier.require(data.kind, data.name)
+    about = (
+        f"Recipe “{model.recipe.name}”, trained on {origin.frames:,} {data.kind.name} of {origin.data} "
+        f"with seed {origin.seed}.{_BASELINE * model.recipe.name.endswith('baseline')}"
+    )
+    return Contestant(
+        network(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES, about,
+        model.seen, _refitting(name, data, classifier.shape, pads=classifier.pads),
+        trained_on=origin.data, tuned=origin.tuned,
+    )  # fmt: skip
+
+
+def _theirs(name: str, rival: Rival, data: Dataset) -> Contestant:
+    from rfgrn.rivals.probing import probe, why_no_gradients  # loads SciPy's optimisers
+
+    classes, examples = rival.classes or tuple(map(str, data.classes)), data.kind.name
+    size = int(np.clip(_PROBES_A_CLASS * len(data.classes), *_PROBES))
+    rows = Sampler(data.y, snr_axis(data), 0).strong(np.arange(len(data)), size)
+    rows = rows[np.argsort(data.y[rows], kind="stable")]
+    x, y = torch.tensor(data.x[rows]), data.y[rows]
+    with repeatable(0):
+        adapter, answers = probe(copy.deepcopy(rival.module), rival.input_shape, len(classes), x, y)
+        no_gradients = rival.without_gradients or why_no_gradients(adapter, x)
+
+    caveats = _doubts(name, rival, classes, class_numbers(data, classes)[y], answers, examples)
+    if rival.seen is None:
+        caveats.append(
+            f"What {name} was trained on is not known. If it has seen the test {examples}, "
+            "its figures are too high."
+        )
+    if no_gradients:
+        caveats.append(
+            f"{name} gives no gradients ({no_gradients}), so its worst case is not white-box: "
+            "it is only an upper bound on its accuracy under attack."
+        )
+    about = (
+        f"{rival.source}. It is given {examples} at the data's own scale, as "
+        f"{shape_text(adapter.layout.input_shape)}, and its outputs are read as "
+        f"{'probabilities' if adapter.gives_probabilities else 'logits'} of {', '.join(classes)}."
+    )
+    return Contestant(
+        network(adapter.eval(), classes, data), classes, Access.SCORES if no_gradients else Access.GRADIENTS,
+        about, rival.seen, _refitting(name, data, adapter.layout.shape, pads=False), tuple(caveats),
+    )  # fmt: skip
+
+
+def _doubts(
+    name: str, rival: Rival, classes: tuple[str, ...], truth: np.ndarray, answers: np.ndarray, examples: str
+) -> list[str]:
+    """Whether its outputs mean what they are taken to. Only an order that nobody stated is refused."""
+    from rfgrn.rivals.probing import better_order
+
+    truth, answers, doubts = truth[truth >= 0], answers[truth >= 0], []
+    if not len(truth):
+        return doubts
+    if rival.classes is None:
+        doubts.append(f"{name} names no classes, so its outputs are assumed to be {', '.join(classes)}.")
+    if (order := better_order(truth, answers, len(classes))) is not None:
+        evidence = (
+            f"{np.mean(answers == truth):.0%} of a sample is right, and "
+            f"{np.mean(order[answers] == truth):.0%} would be in the order {','.join(classes[k] for k in order)}"
+        )
+        if rival.classes is None:
+            raise InputError(
+                f"its outputs do not follow the data's order of classes: {evidence}; "
+                f"name them in the order that it was trained with, {_NAMING}"
+            )
+        doubts.append(f"The classes of {name} may be listed in the wrong order: {evidence}.")
+    elif np.mean(answers == truth) < min(_GUESSING * np.bincount(truth).max() / len(truth), 0.6):
+        doubts.append(f"{name} does little better than a guess: it may expect {examples} at another scale.")
+    return doubts
+
+
+def _refitting(name: str, data: Dataset, shape: tuple[int, ...], *, pads: bool) -> tuple[str, ...]:
+    """A note if the data's examples are not of the `shape` that a model takes."""
+    given, kind = data.x.shape[1:], data.kind
+    if given == shape:
+        return ()
+    windows = -(-given[-1] // shape[-1])
+    filled = f"is {'padded with zeros' if pads else 'repeated'} to fill that length"
+    cut = f"is cut into {windows} windows, whose log-likelihoods are averaged"
+    remedy = {"frames": cut if windows > 1 else filled, "images": "is resized"}[kind.name]
+    return (f"{name} takes {kind.describe(shape)}, so each {kind.noun} of {kind.describe(given)} {remedy}.",)
