@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +10,9 @@ from rfgrn.cli import options
 from rfgrn.errors import InputError
 from rfgrn.grn.shipped import model_path
 from rfgrn.report.readable import printable
+
+if TYPE_CHECKING:
+    from rfgrn.grn.model import Model
 
 _MOST_BYTES_TRIED = 2**27  # of class folders, whose signals must all be found
 
@@ -21,7 +25,9 @@ def info(path: Path, format: str | None, rate_hz: float | None) -> None:
     """Describe a data set, a model (or `shipped`), a capture or a folder of captures."""
     path = path if os.path.lexists(path) else model_path(path)
     if _is_safetensors(path):
-        _show(_model_facts(path))
+        from rfgrn.grn.model_file import read_model
+
+        _show(model_facts(read_model(path, "cpu")))
     elif not _is_capture(path, format):
         _show(_data_facts(path, format, rate_hz))
     elif path.is_dir():
@@ -120,12 +126,11 @@ def _data_facts(path: Path, format: str | None, rate_hz: float | None) -> list[t
     ]
 
 
-def _model_facts(path: Path) -> list[tuple[str, object]]:
+def model_facts(model: "Model") -> list[tuple[str, object]]:
+    """Names and values."""
     from rfgrn.data.images import describe_image
     from rfgrn.grn.head import ClassDensities
-    from rfgrn.grn.model_file import read_model
 
-    model = read_model(path, "cpu")
     recipe, origin = model.recipe, model.origin
     weights = sum(parameter.numel() for parameter in model.classifier.parameters())
     inputs, examples = f"frames of {model.classifier.length:,} samples, scaled to unit power", "frames"

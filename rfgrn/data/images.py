@@ -29,7 +29,7 @@ def as_images(array: ArrayLike) -> np.ndarray:
     images = x[:, None] if x.ndim == 3 else x
     if images.ndim == 4 and images.shape[1] >= MIN_SIDE:
         images = images.transpose(0, 3, 1, 2)
-    if x.dtype.kind not in "fiub" or images.ndim != 4 or images.shape[1] not in CHANNELS:
+    if x.dtype.kind not in "fiub" or images.ndim != 4 or images.shape[1] not in CHANNELS or 0 in x.shape[1:]:
         raise InputError(f"images are {x.dtype} of shape {x.shape}; {_LAYOUTS}")
     white = _white(x)
     if white is not None:

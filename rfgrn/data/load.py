@@ -7,14 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks, cifar, hisarmod, idx, image_folder, npz, radioml2016, radioml2018, tar
+from rfgrn.data.formats import (
+    checks,
+    cifar,
+    hisarmod,
+    idx,
+    image_folder,
+    npz,
+    radioml2016,
+    radioml2018,
+    tar,
+    torchvision,
+)
 from rfgrn.data.rows import is_large
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 
 # The first that recognises a path reads it.
-FORMATS = (npz, hisarmod, radioml2018, idx, cifar, tar, radioml2016, image_folder)
+FORMATS = (npz, hisarmod, radioml2018, idx, cifar, torchvision, tar, radioml2016, image_folder)
 
 
 def load_dataset(

@@ -38,7 +38,7 @@ _KEY = "rfgrn"
 _DESCRIPTION = {
     "classes": list[str | float],
     "length": int,
-    "leading_axes": list[int] | None,
+    "leading_axes": list[int],
     "bounds": tuple[float, float] | None,
     "feature_scale": float | None,
 }
@@ -93,7 +93,7 @@ def read_model(path: str | os.PathLike[str] | None = None, device: str | None = 
                 raise InputError(f"holds weights, but no rfgrn model; {remedy}")
             # Copied, or they would change with the file.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        description = parse_json(text.encode())
+        description = {"leading_axes": [2]} | _parsed(text)  # files of frames may lack it
         if description["format"] > FORMAT:
             raise InputError(f"is in model format {description['format']}; upgrade rfgrn to read it")
         model = _assembled(description, tensors, path.stat().st_size)
@@ -108,11 +108,18 @@ def read_model(path: str | os.PathLike[str] | None = None, device: str | None = 
     return model
 
 
+def _parsed(text: str) -> Any:
+    try:
+        return parse_json(text.encode())
+    except InputError as error:
+        raise ValueError("its description is not JSON within the limits") from error
+
+
 def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int) -> Model:
     recipe, origin = from_fields(Recipe, description["recipe"]), from_fields(Origin, description["origin"])
     _check(description, origin, tensors)
     classes, bounds = description["classes"], description["bounds"]
-    shape = (*description.get("leading_axes", [2]), description["length"])
+    shape = (*description["leading_axes"], description["length"])
     kind_of(shape).check_shape(shape, "its description")
 
     def mixtures(name: str, count: int) -> list[Mixture]:

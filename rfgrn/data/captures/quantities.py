@@ -19,13 +19,15 @@ def parse_hz(text: str, *, signed: bool = False) -> float:
     plain = re.sub(r"[\s_']", "", text).lower()
     sign, plain = (-1, plain[1:]) if signed and plain.startswith("-") else (1, plain)
     if re.match(r"[1-9]\d{0,2},\d{3}[kmg]", plain):
-        raise InputError(f"{text!r} has a comma that may mark thousands or decimals; use a point or no mark")
+        raise InputError(
+            f"{text!r:.60} has a comma that may mark thousands or decimals; use a point or no mark"
+        )
     grouped = re.match(r"[1-9]\d{0,2}(,\d{3})+(?![\d,])", plain)
     plain = plain.replace(",", "" if grouped else ".")
     found = _QUANTITY.fullmatch(re.sub(r"^(\d+)([kmg])(\d+)", r"\1.\3\2", plain))
     value = float(Decimal(found[1]).scaleb(_POWERS[found[2]])) if found else 0.0
     if not found or value > MAX_HZ or not (value or signed):
-        raise InputError(f"{text!r} is not a rate or frequency; write it like 2.4M, 250k or 48000")
+        raise InputError(f"{text!r:.60} is not a rate or frequency; write it like 2.4M, 250k or 48000")
     return sign * value
 
 

@@ -3,8 +3,10 @@
 import errno
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -27,9 +29,14 @@ def naming(name: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(" ".join(f"{name}: {error}".splitlines())) from error
+        raise InputError(" ".join(f"{name}: {_unnamed(str(error), str(name))}".splitlines())) from error
     except Exception as error:  # pickle, zip, tar and HDF5 raise a dozen types between them on bad bytes
         raise InputError(f"{name}: {_explained(error)}") from error
+
+
+def _unnamed(message: str, name: str) -> str:
+    """Without the same file's name, which the part that read it may have put first."""
+    return message.removeprefix(f"{Path(name).absolute()}: ").removeprefix(f"{Path(name).name}: ")
 
 
 def _explained(error: Exception) -> str:
@@ -38,7 +45,7 @@ def _explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno not in _NOT_THE_SYSTEMS:
         return f"{os.strerror(error.errno or 0)}; check the path, its permissions and the disk"
     detail = " ".join(str(error).split())[:120] or type(error).__name__
-    if isinstance(error, KeyError) and len(detail.split()) == 1:
+    if isinstance(error, KeyError) and re.fullmatch(r"'\w+'", detail):
         detail = f"it lacks {detail}"
     elif isinstance(error, RecursionError):
         detail = "it is nested too deeply"
