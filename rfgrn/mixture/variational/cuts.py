@@ -38,7 +38,8 @@ def _fit_sides(sums: np.ndarray, n_rest: int) -> tuple[np.ndarray, np.ndarray]:
     """
     masses = sums[:, :1]
     moments = sums / masses
-    means, squares = np.hsplit(moments[:, 1:-1], 2)
+    middle = moments.shape[1] // 2
+    means, squares = moments[:, 1:middle], moments[:, middle:-1]
     variances, rest = squares - means**2, moments[:, -1:]
     log_scale = np.log(masses) - (np.log(variances).sum(1, keepdims=True) + n_rest * np.log(rest)) / 2
     slopes = means / variances

@@ -129,26 +129,34 @@ class Points:
         blocks = self._blocks(len(members.rows), self.n_dims, min_rows=4 * _MIN_BLOCK_ROWS)
         return [self._block_moments(members.rows[b], members.weights[b], sent) for b in blocks]
 
-    def _block_moments(self, rows: np.ndarray, weights: np.ndarray, probe: Any) -> Moments:
+    def deviations(self, members: Members) -> tuple[float, np.ndarray, np.ndarray]:
+        """The members' mass and mean, and rows Y, (m, N), whose YᵀY is their scatter matrix."""
+        mass, mean, y = self._deviations(*members)
+        return mass, self._fetch_double(mean), self._fetch_double(y)
+
+    def _deviations(self, rows: np.ndarray, weights: np.ndarray) -> tuple[float, Any, Any]:
         mass = float(weights.sum(dtype=np.float64))
         y, w = self._take(rows), self._send(weights)
         mean = w @ y / mass
         y -= mean
         y *= (w**0.5)[:, None]
+        return mass, mean, y
+
+    def _block_moments(self, rows: np.ndarray, weights: np.ndarray, probe: Any) -> Moments:
+        mass, mean, y = self._deviations(rows, weights)
         if probe is None:
-            product = gram = self._fetch(y.T @ y).astype(np.float64, copy=False)
+            product = gram = self._fetch_double(y.T @ y)
             total = product.trace()
         else:
             scores = y @ probe
-            product = self._fetch(y.T @ scores).astype(np.float64, copy=False)
+            product = self._fetch_double(y.T @ scores)
             # In single precision the Gram matrix of dependent columns would not be positive.
             scores = self.xp.asarray(scores, dtype=self.xp.float64, device=y.device)
             gram = self._fetch(scores.T @ scores)
-            gram.flat[:: len(gram) + 1] *= 1 + float(
-                self.xp.finfo(y.dtype).eps
-            )  # covers the product's rounding
+            rounding = float(self.xp.finfo(y.dtype).eps)  # of the product
+            gram.flat[:: len(gram) + 1] *= 1 + rounding
             total = self.xp.linalg.vecdot(y, y).sum(dtype=self.xp.float64)
-        return Moments(mass, self._fetch(mean).astype(np.float64, copy=False), float(total), product, gram)
+        return Moments(mass, self._fetch_double(mean), float(total), product, gram)
 
     def _blocks(self, n_rows: int, width: int, min_rows: int = _MIN_BLOCK_ROWS) -> list[slice]:
         step = max(min_rows, (_CPU_BLOCK if self.xp is np else _GPU_BLOCK) // width)
@@ -162,3 +170,6 @@ class Points:
 
     def _fetch(self, array: Any) -> np.ndarray:
         return array if self.xp is np else array.cpu().numpy()
+
+    def _fetch_double(self, array: Any) -> np.ndarray:
+        return self._fetch(array).astype(np.float64, copy=False)

@@ -74,14 +74,23 @@ def decompose(moments: Moments, max_rank: int) -> Scatter:
     from it is exact. With the last axes as the probe it is also a step of subspace iteration.
     """
     mass, mean, total, product, gram = moments
-    exact = product.shape[0] == product.shape[1]
-    if exact:
-        energies, vectors = np.linalg.eigh(product)
-    else:
-        gram = gram + (_JITTER * total + np.finfo(np.float32).tiny) * np.eye(len(gram))
-        product = dtrsm(1.0, np.linalg.cholesky(gram), product.T, lower=True).T
-        energies, vectors = np.linalg.eigh(product.T @ product)
-    width = min(max_rank, len(mean) - 1, int(np.count_nonzero(energies > _NEGLIGIBLE * total)))
+    if product.shape[0] == product.shape[1]:
+        return Scatter(mass, mean, total, *_leading(product, total, min(max_rank, len(mean) - 1)))
+    gram = gram + (_JITTER * total + np.finfo(np.float32).tiny) * np.eye(len(gram))
+    rows = dtrsm(1.0, np.linalg.cholesky(gram), product.T, lower=True)
+    return decompose_rows(mass, mean, rows, max_rank)._replace(total=total)
+
+
+def decompose_rows(mass: float, mean: np.ndarray, rows: np.ndarray, max_rank: int) -> Scatter:
+    """Eigenpairs of S = YᵀY from the smaller YYᵀ, for fewer rows Y than dimensions."""
+    gram = rows @ rows.T
+    total = float(gram.trace())
+    energies, vectors = _leading(gram, total, max_rank)
+    return Scatter(mass, mean, total, energies, rows.T @ (vectors / np.sqrt(energies)))
+
+
+def _leading(matrix: np.ndarray, total: float, most: int) -> tuple[np.ndarray, np.ndarray]:
+    energies, vectors = np.linalg.eigh(matrix)
+    width = min(most, int(np.count_nonzero(energies > _NEGLIGIBLE * total)))
     kept = np.arange(-1, -1 - width, -1)
-    energies, vectors = energies[kept], vectors[:, kept]
-    return Scatter(mass, mean, total, energies, vectors if exact else product @ (vectors / np.sqrt(energies)))
+    return energies[kept], vectors[:, kept]

@@ -1,5 +1,6 @@
 """Coordinate ascent: the schedule of steps and moves."""
 
+from collections.abc import Callable
 from math import ceil
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from rfgrn.mixture.start import partition
 from rfgrn.mixture.variational.e_step import contest, prune, share_out, shortlist
 from rfgrn.mixture.variational.m_step import fit_components
-from rfgrn.mixture.variational.moves import rearrange
+from rfgrn.mixture.variational.moves import merge, rearrange
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.state import Draft, Model, State
 from rfgrn.threads import Map
@@ -16,10 +17,13 @@ from rfgrn.threads import Map
 _FIRST_SAMPLE = 4000
 _SAMPLE_GROWTH = 4
 _CLUSTER_POINTS = 128  # for each starting cluster: enough to show its subspace
-_OVERLAP = 0.02  # entropy of q(t), in nats a point, from which components count as overlapping
+_OVERLAP = 0.15  # entropy of q(t), in nats a point, from which components count as overlapping
 _STEPS_PER_ROUND = 5
 _BOUND_TOL = 10  # of the tolerance: the refinement redoes the fine detail
 _MOVE_TOL = 0.1  # of the tolerance: a birth that gains little often clears the way for another
+
+
+Moves = Callable[[Points, State, Model], State]
 
 
 class Schedule(NamedTuple):
@@ -69,7 +73,9 @@ def step(points: Points, state: State, model: Model) -> State:
     return State.of(refitted, model)._replace(shortlists=shortlists)
 
 
-def climb(points: Points, state: State, model: Model, schedule: Schedule, *, moves: bool = True) -> Ascent:
+def climb(
+    points: Points, state: State, model: Model, schedule: Schedule, moves: Moves | None = rearrange
+) -> Ascent:
     """Alternate steps and moves until steps gain little and the last moves led to little."""
     enough = schedule.tol * len(points) * points.n_dims
     trace = [state.objective]
@@ -78,23 +84,24 @@ def climb(points: Points, state: State, model: Model, schedule: Schedule, *, mov
         # Rounding and the truncated E-step can outweigh the gain of a step at the optimum.
         state = max(state, step(points, state, model), key=lambda s: s.objective)
         slow = state.objective - trace[-1] < enough
-        converged = slow and (not moves or state.objective - before_moves < enough * _MOVE_TOL)
-        if moves and not converged and (slow or len(trace) % _STEPS_PER_ROUND == 0):
+        converged = slow and (moves is None or state.objective - before_moves < enough * _MOVE_TOL)
+        if moves is not None and not converged and (slow or len(trace) % _STEPS_PER_ROUND == 0):
             before_moves = state.objective
-            state = rearrange(points, state, model)
-            converged = slow and all(c.settled_mass for c in state.components)
+            state = moves(points, state, model)
+            converged = slow and state.objective <= before_moves
         trace.append(state.objective)
     return Ascent(state, trace, converged)
 
 
 def _search(x: np.ndarray, points: Points, model: Model, schedule: Schedule) -> Ascent:
-    """Climb from many k-means clusters and, if they end up overlapping, from a single one too.
+    """Merge many k-means clusters and, if they end up overlapping, climb from a single one too.
 
-    Too many clusters are cheaper to mend than too few. But overlapping pieces of one Gaussian prop one
-    another up, so that no merge of two of them pays.
+    Too many clusters are cheaper to mend than too few, and births can wait for the refinement, which takes
+    more of them. But overlapping pieces of one Gaussian prop one another up, so that no merge of two pays.
     """
     n_clusters = min(model.max_components, ceil(len(x) / _CLUSTER_POINTS))
-    from_many = climb(points, start(points, partition(x, n_clusters, model.rng), model), model, schedule)
+    clusters = start(points, partition(x, n_clusters, model.rng), model)
+    from_many = climb(points, clusters, model, schedule, merge)
     if from_many.state.entropy < _OVERLAP * len(x):
         return from_many
     from_one = climb(points, start(points, np.zeros(len(x), int), model), model, schedule)
@@ -115,7 +122,7 @@ def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Fit:
     else:
         sample = x[model.rng.choice(len(x), len(x) // _SAMPLE_GROWTH, replace=False)]
         rough = fit_variational(sample, model, schedule).refinement.state._replace(shortlists=None)
-        first = climb(points, step(points, rough, model), model, coarse, moves=False)
+        first = climb(points, step(points, rough, model), model, coarse, moves=None)
 
     predictor = model.predictor(x)
     rest = schedule._replace(max_iter=schedule.max_iter - len(first.trace) + 1)

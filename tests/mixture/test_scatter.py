@@ -1,0 +1,23 @@
+"""A component's summary against the singular values of its points."""
+
+import numpy as np
+import pytest
+
+from rfgrn.mixture.prior import Prior
+from rfgrn.mixture.variational.m_step import summarise
+from rfgrn.mixture.variational.points import Members, Points
+from rfgrn.mixture.variational.state import Draft, Model
+
+
+@pytest.mark.parametrize(("n", "n_dims"), [(2, 500), (30, 500), (29, 30), (30, 30), (500, 30)])
+def test_few_points_or_few_dimensions_are_summarised_exactly(n, n_dims):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(n, n_dims)), rng.uniform(0.1, 1, n)
+    draft = Draft(Members(np.arange(n), weights))
+    (scatter,) = summarise(Points(x), [draft], Model(Prior(), 1, n_dims, rng))
+    y = np.sqrt(weights)[:, None] * (x - np.average(x, 0, weights))
+    _, singular_values, axes = np.linalg.svd(y, full_matrices=False)
+    rank = min(n, n_dims) - 1
+    np.testing.assert_allclose(scatter.energies, singular_values[:rank] ** 2, rtol=1e-6)
+    np.testing.assert_allclose(np.abs(axes[:rank] @ scatter.axes), np.eye(rank), atol=1e-6)
+    assert scatter.total == pytest.approx((y**2).sum())
