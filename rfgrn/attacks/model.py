@@ -6,20 +6,13 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from rfgrn.devices import examples_per_batch
 from rfgrn.errors import InputError
-
-# Input values per batch. On a CPU the activations should stay in the cache; a GPU wants to be kept full.
-_CPU_BATCH_VALUES = 1 << 15
-_GPU_BATCH_VALUES = 1 << 20
-_SMALLEST_BATCH = 16
-_IMAGE_FACTOR = 4  # image networks soon shrink their input, and gain from larger batches
 
 
 def batch_size(x: Tensor) -> int:
     """How many examples like those of `x` to give a model at once."""
-    values = _CPU_BATCH_VALUES if x.device.type == "cpu" else _GPU_BATCH_VALUES
-    values *= _IMAGE_FACTOR if x.ndim == 4 else 1
-    return max(_SMALLEST_BATCH, values // x.shape[1:].numel())
+    return examples_per_batch(x.shape[1:], x.device)
 
 
 def batches(x: Tensor) -> list[slice]:

@@ -1,6 +1,5 @@
 """Moving frames through a function, a cache-sized batch at a time."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,9 +8,7 @@ from torch import Tensor
 
 from rfgrn.data.rows import Rows
 from rfgrn.data.transforms import unit_power
-
-_VALUES = {"cpu": 1 << 16, "cuda": 1 << 21}
-_FEWEST = 32  # under this many frames, the cost of each call outweighs that of missing the cache
+from rfgrn.devices import examples_per_batch
 
 
 def as_tensor(frames: np.ndarray, device: torch.device) -> Tensor:
@@ -22,8 +19,7 @@ def as_tensor(frames: np.ndarray, device: torch.device) -> Tensor:
 @torch.no_grad()
 def map_frames(function: Callable[[Tensor], Tensor], x: Rows, device: torch.device) -> Tensor:
     """``function(x)``, on the CPU at the end. `x` may be on disk, and must not be empty."""
-    size = math.prod(x.shape[1:])
-    step = max(1, _VALUES[device.type] // size, min(_FEWEST, 4 * _VALUES[device.type] // size))
+    step = examples_per_batch(x.shape[1:], device)
     starts = range(0, x.shape[0], step)
     return torch.cat([function(as_tensor(x[start : start + step], device)).cpu() for start in starts])
 
