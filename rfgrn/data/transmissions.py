@@ -9,8 +9,8 @@ import numpy as np
 from rfgrn.data.captures.recording import Annotation, Recording, Segment
 from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
-from rfgrn.radio.detection import find_signals, measure_box
-from rfgrn.radio.detection.search import SHORTEST
+from rfgrn.radio.detection import measure_box
+from rfgrn.radio.detection.search import SHORTEST, Findings, search
 from rfgrn.radio.samples import Samples
 
 MOST_TRANSMISSIONS = 32  # of one class in one recording
@@ -29,10 +29,10 @@ class Transmission(NamedTuple):
     box: Box
 
 
-def signals_in(recording: Recording) -> list[tuple[Segment, list[Box]]]:
-    """What `find_signals` finds in each segment. Its errors are given the recording's name."""
+def signals_in(recording: Recording) -> list[tuple[Segment, Findings]]:
+    """What `search` finds in each segment. Its errors are given the recording's name."""
     try:
-        return [(segment, find_signals(segment.samples)) for segment in recording.segments]
+        return [(segment, search(segment.samples)) for segment in recording.segments]
     except InputError as error:
         raise InputError(f"{recording.name}: {error}") from error
 
@@ -60,8 +60,8 @@ def prominent(recording: Recording, label: str) -> Iterator[Transmission]:
     """The signals that a recording was plainly made of: its strongest, and those like it."""
     found = [
         Transmission(label, segment.samples, box)
-        for segment, boxes in signals_in(recording)
-        for box in boxes
+        for segment, findings in signals_in(recording)
+        for box in findings.boxes
         if box.snr_db >= _WEAKEST_DB
     ]
     if found:

@@ -52,7 +52,7 @@ def score_recordings(
         It is given the error of each capture that cannot be scored, and the batch goes on. By default the
         first such error is raised.
     """
-    names = list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
     results = []
     with Archive(names, opening, portable(model, device), workers=workers, checkpoint_dir=folder) as outcomes:

@@ -61,7 +61,7 @@ def _look(samples: Samples, boxes: Sequence[Box], pool: Pool, most: int) -> dict
         return dict(chain.from_iterable(each(partial(_name_batch, samples, pool, most), batches)))
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def _name_batch(samples: Samples, pool: Pool, most: int, boxes: Sequence[Box]) -> list[tuple[Box, Naming]]:
     model, named = pool.model, []
     usual = {box: frames_of(samples, box, most) for box in boxes}

@@ -1,7 +1,7 @@
 """What scoring finds. The attributes are the keys of ``rfgrn score --json``."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from rfgrn.radio.box import Box
@@ -145,8 +145,8 @@ def from_fields(fields: dict[str, Any]) -> Result:
         for signal in fields["signals"]
     )
     health = tuple(Health(**figures) for figures in fields["health"])
-    texts = {key: tuple(fields[key]) for key in ("warnings", "notes")}
-    return Result(**fields | texts | {"signals": signals, "health": health})
+    warnings, notes = tuple(fields["warnings"]), tuple(fields["notes"])
+    return replace(Result(**fields), signals=signals, health=health, warnings=warnings, notes=notes)
 
 
 def _plain(value: Any) -> Any:

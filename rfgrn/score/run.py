@@ -71,7 +71,7 @@ def score_recording(recording: Recording, namer: Namer) -> Result:
             rate_hz=rate_hz,
             centre_hz=part.centre_hz,
         )
-        for part, boxes in found
+        for part, (boxes, _) in found
         for box, naming in zip(boxes, namer(part.samples, boxes), strict=True)
     ]
     warnings = [
@@ -97,5 +97,15 @@ def score_recording(recording: Recording, namer: Namer) -> Result:
         dropped_samples=recording.dropped_samples,
         health=health,
         warnings=tuple(warnings),
-        notes=recording.notes,
+        notes=recording.notes + _on_spurs(max((findings.spurs for _, findings in found), key=len), rate_hz),
     )
+
+
+def _on_spurs(offsets: list[float], rate_hz: float | None) -> tuple[str, ...]:
+    """A weak carrier looks just like a spur, so the user should know where to look."""
+    if not offsets:
+        return ()
+    place = f"{offsets[0] * rate_hz / 1e3:+,.1f} kHz" if rate_hz else f"{offsets[0]:+.3f} cycles a sample"
+    if len(offsets) == 1:
+        return (f"a weak steady line near {place} is set aside as a spur of the receiver",)
+    return (f"{len(offsets)} weak steady lines are set aside as spurs, the strongest near {place}",)

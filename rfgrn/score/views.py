@@ -7,7 +7,7 @@ import numpy as np
 from rfgrn.data.captures.recording import Recording
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection.bands import wrap
-from rfgrn.radio.detection.spectra import mean_spectrum
+from rfgrn.radio.detection.spectra import frame_powers, mean_spectrum, read
 from rfgrn.radio.samples import Samples
 from rfgrn.radio.tuning import tune, usual_step
 from rfgrn.score.channels import channels
@@ -81,7 +81,7 @@ def waterfall(samples: Samples, boxes: list[Box]) -> np.ndarray:
     stride = length / _COLUMNS
     span = int(np.clip(stride, size, _FRAMES_A_COLUMN * size))
     starts = ((np.arange(_COLUMNS) + 0.5) * stride - span / 2).clip(0, max(length - span, 0)).astype(int)
-    power = np.stack([_spectrum(samples, start, start + span, size) for start in starts.tolist()], axis=1)
+    power = _columns(samples, starts.tolist(), span, size)
     frequency = (np.arange(size) - size // 2) / size
     for box in boxes:
         if span < stride and box.stop - box.start < 3 * stride:
@@ -105,6 +105,18 @@ def close_up(samples: Samples, signal: Signal) -> CloseUp:
         return CloseUp(frequency, spectrum_db, "frequency", turns, len(iq) * step)
     envelope = _smoothed(np.abs(iq))
     return CloseUp(frequency, spectrum_db, "envelope", envelope / (envelope.max() or 1), len(iq) * step)
+
+
+def _columns(samples: Samples, starts: list[int], span: int, size: int) -> np.ndarray:
+    """The spectra of `span` samples from each of `starts`, (size, len(starts)), all transformed at once."""
+    hop, frames = size // 2, 2 * span // size - 1
+    if len(samples) <= len(starts) * span:  # one read is quicker than many
+        samples = samples[:]
+    pieces = np.concatenate([samples[start : start + (frames + 1) * hop] for start in starts])
+    iq, peak = read(pieces, 0, len(pieces))
+    # The last frame from each piece runs into the next, and is left out.
+    power = frame_powers(np.pad(iq, (0, hop)), peak, size, 1, order=4).reshape(len(starts), frames + 1, size)
+    return np.fft.fftshift(power[:, :frames].mean(1, dtype=float), axes=1).T * peak**2
 
 
 def _spectrum(

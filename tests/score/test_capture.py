@@ -98,3 +98,12 @@ def test_joined_segments_slice_as_one_array():
     (joined,) = channels(Recording("a", segments))
     for start, stop in rng.integers(0, 55, (200, 2)).tolist():
         np.testing.assert_array_equal(joined[start:stop], whole[start:stop])
+
+
+def test_weak_steady_lines_that_get_no_box_get_a_note(make):
+    iq, time = make.scene([], 100_000) + np.complex64(0.05), np.arange(100_000)
+    assert not rfgrn.score_capture(iq).notes
+    iq += 0.006 * np.exp(2j * np.pi * 0.25 * time) + 0.003 * np.exp(-2j * np.pi * 0.1 * time)
+    result = rfgrn.score_capture(iq, rate_hz=1e6)
+    assert not result.signals
+    assert result.notes == ("2 weak steady lines are set aside as spurs, the strongest near +250.0 kHz",)

@@ -68,7 +68,7 @@ def test_a_report_is_not_replaced_when_nothing_could_be_scored(score):
 
 
 def test_an_unforeseen_fault_does_not_stop_a_batch_either(score, monkeypatch):
-    monkeypatch.setattr(transmissions, "find_signals", lambda samples: 1 / 0)
+    monkeypatch.setattr(transmissions, "search", lambda samples: 1 / 0)
     status, _, err = score(NAME, NAME)
     assert status == 1 and err.count("ZeroDivisionError") == 2
 

@@ -15,6 +15,7 @@ from rfgrn.radio.link import Link
 from rfgrn.radio.modulations import MODULATIONS
 from rfgrn.radio.pulses import root_raised_cosine
 from rfgrn.radio.wild.emitters import EMITTERS
+from rfgrn.score import naming
 from rfgrn.score.naming import constellation, name_signals
 
 SAMPLES_PER_SYMBOL = 11.3
@@ -100,5 +101,15 @@ def test_many_boxes_on_threads_get_the_names_that_each_gets_alone():
     boxes = [replace(rfgrn.score_capture(iq).signals[0].box, stop=20_000)]
     boxes += [replace(boxes[0], stop=20_001 + extra) for extra in range(60)]
     threads, names = torch.get_num_threads(), name_signals(iq, boxes, model)
-    assert [naming.label for naming in names] == [name_signals(iq, boxes[:1], model)[0].label] * len(boxes)
+    assert [name.label for name in names] == [name_signals(iq, boxes[:1], model)[0].label] * len(boxes)
     assert torch.get_num_threads() == threads
+
+
+def test_a_burst_in_doubt_has_its_symbol_rate_measured_once(make, monkeypatch):
+    frames_seen = []
+    monkeypatch.setattr(naming, "_NO_DOUBT", 2)
+    monkeypatch.setattr(
+        naming, "symbol_rate", lambda samples, box, usual, kind: frames_seen.append(len(usual))
+    )
+    rfgrn.score_capture(make.scene([(20_000, 120_000, 0.2)], 200_000))
+    assert len(frames_seen) == 1 and frames_seen[0] > 2

@@ -114,3 +114,12 @@ def test_quantities_round_into_the_next_unit():
         "1 ms",
         "4,000 s",
     )
+
+
+@pytest.mark.parametrize("length", [100_000, 4_000_000])
+def test_a_waterfall_shows_a_tone_when_and_where_it_is(make, length):
+    iq = make.scene([], length)
+    iq[length // 2 :] += np.resize(1j ** np.arange(4), length // 2)
+    power_db = waterfall(iq, [])
+    row = power_db[3 * len(power_db) // 4]
+    assert row[:415].max() < -35 and row[425:].min() > -1

@@ -1,9 +1,11 @@
 """Bands of frequencies, which may run past ±0.5 cycles a sample, and runs in one dimension."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy import ndimage
 
 Frequency = TypeVar("Frequency", float, np.ndarray)
 
@@ -38,10 +40,12 @@ class Band(NamedTuple):
 
     def bins(self, size: int) -> np.ndarray:
         """The bins of an FFT of `size` points that it covers, from its low edge; at least one."""
-        first, last = int(np.ceil(self.low * size - 1e-6)), int(np.floor(self.high * size + 1e-6))
+        first, last = math.ceil(self.low * size - 1e-6), math.floor(self.high * size + 1e-6)
         if last < first:
             first = last = round(self.centre * size)
-        return np.arange(first, min(last + 1, first + size)) % size
+        bins = np.arange(first % size, first % size + min(last + 1 - first, size))
+        bins[size - first % size :] -= size  # a remainder of each would cost several times as much
+        return bins
 
     def gap(self, other: "Band") -> float:
         """The distance between the nearest edges, negative where the bands overlap."""
@@ -70,6 +74,8 @@ def runs(mask: np.ndarray, bridge: float = 0) -> np.ndarray:
     padded = np.zeros(len(mask) + 2, bool)
     padded[1:-1] = mask
     edges = np.flatnonzero(padded[1:] != padded[:-1])
+    if bridge < 1 or len(edges) <= 2:
+        return edges.reshape(-1, 2)
     keep = np.ones(len(edges), bool)
     keep[1:-1] = np.repeat(edges[2::2] - edges[1:-1:2] > bridge, 2)
     return edges[keep].reshape(-1, 2)
@@ -88,6 +94,16 @@ def lobes(spectrum: np.ndarray) -> list[slice]:
         else:
             found.append(lobe)
     return found
+
+
+def opening(values: np.ndarray, size: int, mode: str = "nearest") -> np.ndarray:
+    """`values` without the peaks narrower than an odd `size`: `grey_opening`, at a third of its overhead."""
+    return ndimage.maximum_filter1d(ndimage.minimum_filter1d(values, size, mode=mode), size, mode=mode)
+
+
+def clamp(value: float, low: float, high: float) -> float:
+    """`np.clip` of one number, which would take thirty times as long."""
+    return min(max(value, low), high)
 
 
 def leading(mask: np.ndarray) -> int:

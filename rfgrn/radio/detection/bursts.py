@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import fft, ndimage
 
-from rfgrn.radio.detection.bands import odd, runs
+from rfgrn.radio.detection.bands import clamp, odd, runs
 from rfgrn.radio.detection.patches import PACKET, Patch, on_threshold
 from rfgrn.radio.detection.spectra import at_bins, middle, power_of, sub_band, transform
 from rfgrn.radio.samples import Samples
@@ -144,7 +144,7 @@ def _is_chirp(iq: np.ndarray) -> bool:
 def _is_uneven(power: np.ndarray) -> bool:
     if len(power) < PACKET:
         return False
-    length = int(np.clip(len(power) // 16, 12, 64))
+    length = int(clamp(len(power) // 16, 12, 64))
     parts = power[: len(power) // length * length].reshape(-1, length).mean(1)
     lag = min(3, len(parts) - 2)  # a fade is slower
     change = np.sqrt(np.mean((parts[lag:] - parts[:-lag]) ** 2) / 2)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from rfgrn.radio.detection.bands import Band, leading, odd, runs, wrap
+from rfgrn.radio.detection.bands import Band, clamp, leading, odd, opening, runs, wrap
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, middle, noise_ceiling
 from rfgrn.radio.detection.spurs import find_spurs
 from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_constant_envelope, has_structure, pause_power
@@ -41,7 +41,7 @@ def estimate_floor(samples: Samples, waterfall: Waterfall) -> Floor:
     size = power.shape[1]
     frames = len(power) * waterfall.per_row
     quiet = np.maximum(_quiet_spectrum(waterfall), max(float(power.max()), 1e-20) / DYNAMIC_RANGE)
-    width = odd(np.clip(400 / frames, max(size / 32, 3), size / 3))
+    width = odd(clamp(400 / frames, max(size / 32, 3), size / 3))
     smooth = ndimage.median_filter(np.tile(quiet, 3), width)[size:-size]
     noise = _remove_steady_signals(samples, waterfall, quiet, smooth)
     noise = np.maximum(ndimage.maximum_filter1d(noise, 3, mode="wrap"), noise.max() / _STOPBAND)
@@ -53,7 +53,7 @@ def estimate_floor(samples: Samples, waterfall: Waterfall) -> Floor:
 def _quiet_spectrum(waterfall: Waterfall) -> np.ndarray:
     """Each bin's mean power over the stretches of time that are about as weak as its weakest."""
     power = waterfall.power
-    count = int(np.clip(len(power) * waterfall.per_row // 16, 1, 32))
+    count = int(clamp(len(power) * waterfall.per_row // 16, 1, 32))
     rows = len(power) // count
     stretches = power[: count * rows].reshape(count, rows, -1).mean(1)
     looks = count_looks(rows * waterfall.per_row, 1)
@@ -67,7 +67,7 @@ def _remove_steady_signals(
 ) -> np.ndarray:
     """`smooth` without its narrow humps, and without the wide ones that are signals, highest first."""
     size = len(smooth)
-    opened = ndimage.grey_opening(smooth, odd(size * _NARROW), mode="wrap")
+    opened = opening(smooth, odd(size * _NARROW), mode="wrap")
     noise, undecided = opened.copy(), np.ones(size, bool)
     while undecided.any():
         peak = int(np.argmax(opened * undecided))

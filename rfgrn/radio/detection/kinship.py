@@ -1,5 +1,6 @@
 """One signal for each transmitter: its tones and sidebands are joined, and its ghosts dropped."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.relations import FAINT, Kin, Pair, combs, judge_by_boxes
 from rfgrn.radio.detection.spectra import transform
 from rfgrn.radio.detection.structure import railed_share
+from rfgrn.radio.detection.timeline import Timeline
 from rfgrn.radio.samples import Samples
 
 _RIVALS = 3  # a signal is compared with this many of the strongest, and of the nearest, at its time
@@ -20,18 +22,7 @@ _OVERLOAD = 0.05  # the share of clipped values at which nothing faint can be tr
 _TESTED = (1 << 14, 1 << 18)  # the fewest and most samples in a comparison
 
 
-def resolve_kinship(samples: Samples, signals: list[Signal]) -> list[Signal]:
-    """Measured `signals`, with each that belongs to a stronger one joined to it or dropped."""
-    judge = _Judge(samples)
-    while True:
-        kept = judge.absorb(sorted(signals, key=lambda signal: -signal.energy))
-        # What has grown may now reach parts that it was compared with before.
-        if len(kept) == len(signals):
-            return kept
-        signals = kept
-
-
-class _Judge:
+class Judge:
     """Remembers its verdicts and its last spectra, since pairs and spans recur."""
 
     def __init__(self, samples: Samples) -> None:
@@ -41,25 +32,33 @@ class _Judge:
             lambda start, length: transform(samples, start, start + length, int(FADE * length))[0]
         )
 
+    def resolve(self, signals: list[Signal]) -> list[Signal]:
+        """Measured `signals`, with each that belongs to a stronger one joined to it or dropped."""
+        while True:
+            kept = self.absorb(sorted(signals, key=lambda signal: -signal.energy))
+            # What has grown may now reach parts that it was compared with before.
+            if len(kept) == len(signals):
+                return kept
+            signals = kept
+
     def absorb(self, signals: list[Signal]) -> list[Signal]:
         """What is left of `signals` when each has been offered to those before it."""
         kept: list[Signal] = []
-        grown = set()
-        starts, stops = np.array([(signal.start, signal.stop) for signal in signals]).reshape(-1, 2).T.copy()
+        grown, length = set(), len(self.samples)
+        peers_of, timeline = _peer_finder(signals, length), Timeline(length, len(signals))
         extents = np.empty((3, len(signals)))  # the start, stop and reach of what is kept
         for signal in signals:
-            start, stop, reach = extents[:, : len(kept)]
+            around = timeline.near(signal.start - signal.reach, signal.stop + signal.reach)
+            start, stop, reach = extents[:, around]
             shared = np.minimum(stop, signal.stop) - np.maximum(start, signal.start)
             near = np.flatnonzero(shared > -np.maximum(reach, signal.reach))
-            rivals = near[np.argsort(shared[near] <= 0, kind="stable")][:_MOST_AT_ONCE].tolist()
+            near = near[np.argsort(shared[near] <= 0, kind="stable")][:_MOST_AT_ONCE]
             index, kin = len(kept), Kin.STRANGER
-            if rivals:
-                alike = np.abs(starts - signal.start) + np.abs(stops - signal.stop) < signal.duration / 2
-                peers = [signals[i] for i in np.flatnonzero(alike)[:_MOST_AT_ONCE]]
-                covered = bool(shared[rivals].clip(0).sum() > 0.6 * signal.duration)
+            if rivals := around[near].tolist():
+                peers, covered = peers_of(signal), bool(shared[near].clip(0).sum() > 0.6 * signal.duration)
                 nearest = sorted(rivals, key=lambda i: kept[i].band.gap(signal.band))
                 for index in dict.fromkeys(nearest[:_RIVALS] + rivals[:_RIVALS]):
-                    kin = self.relation(Pair(kept[index], signal, peers, covered, len(self.samples)))
+                    kin = self.relation(Pair(kept[index], signal, peers, covered, length))
                     if kin is not Kin.STRANGER:
                         break
             if kin is Kin.STRANGER:
@@ -68,7 +67,9 @@ class _Judge:
             elif kin is Kin.PART:
                 kept[index] = _join(kept[index], signal)
                 grown.add(index)
-            extents[:, index] = kept[index].start, kept[index].stop, kept[index].reach
+            main = kept[index]
+            extents[:, index] = main.start, main.stop, main.reach
+            timeline.add(index, main.start - main.reach, main.stop + main.reach)
         kept = [measure(self.samples, signal) if i in grown else signal for i, signal in enumerate(kept)]
         return [signal for signal in kept if signal.power > 0]
 
@@ -97,6 +98,22 @@ class _Judge:
             return Kin.GHOST
         sigmas = 2.5 if pair.spoken and pair.adjoins else 4.5
         return _judge_by_correlation(pair, correlate_bands(spectrum, main.band, other.band, sigmas))
+
+
+def _peer_finder(signals: list[Signal], length: int) -> Callable[[Signal], list[Signal]]:
+    """From a signal to those of `signals` that start and stop about when it does."""
+    starts, stops = np.array([(signal.start, signal.stop) for signal in signals]).reshape(-1, 2).T
+    timeline = Timeline(length, len(signals))
+    for number, signal in enumerate(signals):
+        timeline.add(number, signal.start, signal.start)
+
+    def peers_of(signal: Signal) -> list[Signal]:
+        slack = signal.duration / 2
+        near = timeline.near(signal.start - slack, signal.start + slack)
+        alike = np.abs(starts[near] - signal.start) + np.abs(stops[near] - signal.stop) < slack
+        return [signals[number] for number in near[alike][:_MOST_AT_ONCE]]
+
+    return peers_of
 
 
 def _judge_by_correlation(pair: Pair, correlation: float) -> Kin:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from rfgrn.radio.detection.bands import Band, leading, odd, runs
+from rfgrn.radio.detection.bands import Band, clamp, leading, odd, opening, runs
 from rfgrn.radio.detection.floor import Floor
 from rfgrn.radio.detection.seeds import find_seeds
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
@@ -93,6 +93,12 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
     return patches
 
 
+def _sides(spectrum: np.ndarray, peak: int) -> np.ndarray:
+    """All the way round from `peak`, downwards and upwards: (2, n_bins)."""
+    size, twice = len(spectrum), np.concatenate([spectrum, spectrum])
+    return np.array([twice[peak + size : peak : -1], twice[peak : peak + size]])
+
+
 def _slope_length(side: np.ndarray, edge: float, ripple: float) -> int:
     """The bins from a peak down one `side` to the floor, which lies under `edge`, or to a valley."""
     lowest = np.minimum.accumulate(side)
@@ -118,8 +124,14 @@ def _with_sidebands(sides: np.ndarray, reach: list[int], edge: float) -> list[in
 def _bins_over(spectrum: np.ndarray, peak: int, edge: float) -> np.ndarray:
     """The bins around `peak` as far as `spectrum` stays over `edge`."""
     size = len(spectrum)
-    below, above = (leading(spectrum[(peak + way * np.arange(size)) % size] > edge) for way in (-1, 1))
+    below, above = map(leading, _sides(spectrum, peak) > edge)
     return (peak + np.arange(1 - below, above))[:size] % size
+
+
+def _band_sums(cells: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Each row's sum over consecutive `bins`, which may go round. Slices are far quicker than a gather."""
+    stop = bins[0] + len(bins)
+    return np.einsum("rk->r", cells[:, bins[0] : stop]) + cells[:, : max(stop - cells.shape[1], 0)].sum(1)
 
 
 class _Plane:
@@ -138,7 +150,7 @@ class _Plane:
         return self.ratio.copy()
 
     def claim(self, rows: slice, bins: np.ndarray) -> None:
-        power = self.waterfall.power[rows].take(bins, axis=1).sum(1) / len(self.shape)
+        power = _band_sums(self.waterfall.power[rows], bins) / len(self.shape)
         self.splatter[rows] = np.maximum(self.splatter[rows], _SPLATTER * power)
         self.ratio[rows] /= 1 + self._side_lobes(rows, bins, power)
         self.claimed[rows, bins] = True
@@ -224,13 +236,13 @@ class _Plane:
         taken = self.claimed[rows].mean(0) > 0.5
         frames = (rows.stop - rows.start) * self.waterfall.per_row
         needed = max(on_threshold(spectrum[inside].mean() - 1)[1], 16)
-        width = odd(np.clip(2 * needed / frames, len(inside) / 12, size / 4))
+        width = odd(clamp(2 * needed / frames, len(inside) / 12, size / 4))
         smooth = ndimage.uniform_filter1d(spectrum, width, mode="wrap")
         looks = count_looks(frames, width)
         smooth[taken] = 1
         peak = inside[np.argmax(smooth[inside])]
         edge = min(max(1.25, noise_ceiling(looks, 2)), (1 + smooth[peak]) / 2)
-        sides = smooth[(peak + np.outer((-1, 1), np.arange(size))) % size]
+        sides = _sides(smooth, peak)
         reach = [_slope_length(side, edge, noise_ceiling(looks, 3)) for side in sides]
         if not taken.any():
             reach = _with_sidebands(sides, reach, edge)
@@ -238,7 +250,7 @@ class _Plane:
             reach = [reach[0], size - 1 - reach[0]]
         bins = np.arange(peak - reach[0], peak + reach[1] + 1) % size
         power = np.maximum(spectrum[bins] - 1, 1e-6) * self.noise[bins]
-        sidebands = np.minimum(power, 3 * ndimage.grey_opening(power, 5, mode="nearest"))
+        sidebands = np.minimum(power, 3 * opening(power, 5))
         if sidebands.sum() > 0.15 * power.sum():  # keyed: the edges are in the sidebands, not the carrier
             power = sidebands
         low, high = np.searchsorted(np.cumsum(power) / power.sum(), [0.02, 0.98])
@@ -247,7 +259,7 @@ class _Plane:
 
     def _last(self, seed: slice, rows: slice, core: np.ndarray) -> tuple[np.ndarray, int]:
         """The runs of rows in which `core` is on, from the seed's as far as they belong together."""
-        power = self.unclaimed.take(core, axis=1).mean(1).astype(float)
+        power = _band_sums(self.unclaimed, core).astype(float) / len(core)
         threshold, needed = on_threshold(max(power[rows].mean(), np.median(power[seed])) - 1)
         height = odd(min(needed / count_looks(self.waterfall.per_row, len(core)) + 0.9, len(power)))
         on = ndimage.uniform_filter1d(power, height) > threshold

@@ -8,6 +8,7 @@ ghosts.
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +19,11 @@ from rfgrn.radio.detection.bursts import Burst, find_bursts
 from rfgrn.radio.detection.channels import split_channels, split_packets
 from rfgrn.radio.detection.floor import estimate_floor
 from rfgrn.radio.detection.grouping import join_bursts, sort_into_channels
-from rfgrn.radio.detection.kinship import resolve_kinship
+from rfgrn.radio.detection.kinship import Judge
 from rfgrn.radio.detection.measurement import Signal, measure
 from rfgrn.radio.detection.overlays import find_layered_patches
 from rfgrn.radio.detection.spectra import make_waterfall, read
-from rfgrn.radio.detection.spurs import is_dc_residue, is_hum
+from rfgrn.radio.detection.spurs import clear_lines, is_dc_residue, is_hum
 from rfgrn.radio.samples import Samples
 from rfgrn.threads import thread_map
 
@@ -31,6 +32,13 @@ MAX_BURSTS = 300_000  # each pulse of a message counts
 SHORTEST = 64  # samples; fewer hold no evidence
 _BLOCK = 1 << 23  # samples that share one noise floor
 _CONTEXT = 1 << 20  # samples, at most, searched around a marked span
+
+
+class Findings(NamedTuple):
+    """The boxes of a capture, and the frequencies of the spurs that got none, the strongest first."""
+
+    boxes: list[Box]
+    spurs: list[float]
 
 
 def find_signals(samples: Samples) -> list[Box]:
@@ -46,8 +54,13 @@ def find_signals(samples: Samples) -> list[Box]:
     InputError
         If it holds more than `MAX_SIGNALS` signals or `MAX_BURSTS` bursts and pulses.
     """
-    boxes = [signal.box() for signal in _signals(samples)]
-    return sorted(boxes, key=lambda box: (box.start, box.offset))
+    return search(samples).boxes
+
+
+def search(samples: Samples) -> Findings:
+    """`find_signals`, with what it set aside."""
+    signals, spurs = _signals(samples)
+    return Findings(sorted(map(Signal.box, signals), key=lambda box: (box.start, box.offset)), spurs)
 
 
 def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, float] | None = None) -> Box:
@@ -72,7 +85,7 @@ def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, floa
         shared = min(signal.stop + origin, last) - max(signal.start + origin, first)
         return signal.power * shared * (signal.band.gap(marked) < 0)
 
-    signal = max(_signals(context), key=energy_inside, default=None)
+    signal = max(_signals(context)[0], key=energy_inside, default=None)
     if signal is None or energy_inside(signal) <= 0:
         waterfall = make_waterfall(context, 0, len(context))
         noise = estimate_floor(context, waterfall).noise.astype(float) * waterfall.unit
@@ -86,25 +99,29 @@ def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, floa
     )
 
 
-def _signals(samples: Samples) -> list[Signal]:
+def _signals(samples: Samples) -> tuple[list[Signal], list[float]]:
+    """The signals, and the spurs of the block that has most."""
     if len(samples) < SHORTEST:
-        return []
+        return [], []
     edges = np.linspace(0, len(samples), -(-len(samples) // _BLOCK) + 1).astype(int).tolist()
     bursts: list[Burst] = []
+    spurs: list[float] = []
     with thread_map(threaded=len(edges) > 2) as each:
-        for block in each(partial(_survey, samples), list(pairwise(edges))):
+        for block, lines in each(partial(_survey, samples), list(pairwise(edges))):
             bursts += block
+            spurs = max(spurs, lines, key=len)
             _check_count(len(bursts), MAX_BURSTS, "bursts and pulses")
         rough = [signal for channel in sort_into_channels(bursts) for signal in join_bursts(channel)]
         _check_count(len(rough), MAX_SIGNALS, "signals")
         signals = [signal for found in each(partial(_measure_channels, samples), rough) for signal in found]
     signals = [signal for signal in signals if not is_hum(samples, signal)]
-    parts, joined = set(signals), resolve_kinship(samples, signals)
+    judge = Judge(samples)
+    parts, joined = set(signals), judge.resolve(signals)
     signals = [cut for one in joined for cut in ([one] if one in parts else split_packets(samples, one))]
     if len(signals) > len(joined):  # some of the packets may be known already
-        signals = resolve_kinship(samples, signals)
+        signals = judge.resolve(signals)
     _check_count(len(signals), MAX_SIGNALS, "signals")
-    return [signal for signal in signals if _stands_out(signal.box()) and not is_dc_residue(samples, signal)]
+    return [one for one in signals if _stands_out(one.box()) and not is_dc_residue(samples, one)], spurs
 
 
 def _measure_channels(samples: Samples, rough: Signal) -> list[Signal]:
@@ -117,10 +134,13 @@ def _stands_out(box: Box) -> bool:
     return box.snr_db > (1.5 if box.bandwidth > 0.004 else 4)
 
 
-def _survey(samples: Samples, span: tuple[int, int]) -> list[Burst]:
+def _survey(samples: Samples, span: tuple[int, int]) -> tuple[list[Burst], list[float]]:
     waterfall = make_waterfall(samples, *span)
-    patches = find_layered_patches(waterfall, estimate_floor(samples, waterfall))
-    return [burst for patch in patches for burst in find_bursts(samples, patch)]
+    floor = estimate_floor(samples, waterfall)
+    bursts = [
+        burst for patch in find_layered_patches(waterfall, floor) for burst in find_bursts(samples, patch)
+    ]
+    return bursts, clear_lines(waterfall, floor.spurs / floor.noise)
 
 
 def _check_count(count: int, limit: int, what: str) -> None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from scipy import fft, ndimage
 
 from rfgrn.radio.detection.bands import Band, runs
@@ -78,7 +77,7 @@ def thinned_powers(iq: np.ndarray, peak: float, size: int, per_row: int) -> np.n
 def _frames(iq: np.ndarray, size: int, per_row: int) -> np.ndarray:
     """A view of whole rows of half-overlapping frames, as I and Q: (n_frames, 2 * size)."""
     rows = (2 * len(iq) // size - 1) // per_row
-    return as_strided(iq.view(np.float32), (rows * per_row, 2 * size), (4 * size, 4))
+    return np.ndarray((rows * per_row, 2 * size), np.float32, iq, strides=(4 * size, 4))
 
 
 def _row_powers(windowed: np.ndarray, per_row: int) -> np.ndarray:
@@ -199,7 +198,7 @@ def sub_band(spectrum: np.ndarray, band: Band, length: int) -> np.ndarray:
 
     The band's edges are rounded, to shorten the filter's ringing.
     """
-    inside = spectrum[band.bins(len(spectrum))]
+    inside = spectrum.take(band.bins(len(spectrum)))
     edge = len(inside) // 10 if band.width < 0.9 else 0
     return fft.ifft(_round_off(inside, edge), length, norm="forward", overwrite_x=True)
 

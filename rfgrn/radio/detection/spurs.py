@@ -8,6 +8,7 @@ from scipy import ndimage
 from rfgrn.radio.detection.bands import Band, leading, runs, wrap
 from rfgrn.radio.detection.carriers import has_sidebands_at_zero, is_transmitter
 from rfgrn.radio.detection.measurement import Signal
+from rfgrn.radio.detection.seeds import SIGMAS, WEAKEST
 from rfgrn.radio.detection.spectra import Waterfall, mean_spectrum, middle, noise_ceiling, read
 from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_constant_envelope, has_structure
 from rfgrn.radio.samples import Samples
@@ -48,6 +49,18 @@ def find_spurs(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, noise:
             if is_line or (faint and np.count_nonzero(excess[bins] > excess[bins].max() / 2) <= 3):
                 spurs[bins] = excess[bins]
     return spurs
+
+
+def clear_lines(waterfall: Waterfall, height: np.ndarray) -> list[float]:
+    """The frequencies of the spurs that noise cannot explain, the highest first, but for the one at 0 Hz.
+
+    `height` is their power over the noise in each bin.
+    """
+    size, height = len(height), np.fft.fftshift(height)
+    least = max(noise_ceiling(len(waterfall.power) * waterfall.per_row / 2, SIGMAS), WEAKEST) - 1
+    humps = [(low, high) for low, high in runs(height > 0).tolist() if not low <= size // 2 < high]
+    peaks = sorted((low + int(height[low:high].argmax()) for low, high in humps), key=lambda at: -height[at])
+    return [peak / size - 0.5 for peak in peaks if height[peak] > least]
 
 
 def _has_steady_gain(waterfall: Waterfall, noise: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ a real receiver's noise is never quite ideal.
 import numpy as np
 from scipy import fft, ndimage
 
-from rfgrn.radio.detection.bands import Band, odd, runs
+from rfgrn.radio.detection.bands import Band, odd, opening, runs
 from rfgrn.radio.detection.spectra import frame_powers, power_of, read, sub_band, transform
 from rfgrn.radio.samples import Samples
 
@@ -32,7 +32,7 @@ def has_structure(samples: Samples, start: int, stop: int, band: Band, *, flat: 
     kept = ~ndimage.maximum_filter1d(power > 12 * smooth, 5)
     if flat:
         step = max(len(power) // 512, 1)
-        beneath = ndimage.grey_opening(smooth[::step], odd(len(power) / step / 2.5), mode="nearest")
+        beneath = opening(smooth[::step], odd(len(power) / step / 2.5))
         raised = ndimage.maximum_filter1d(smooth[::step] > 4 * beneath, odd(len(power) / step / 128))
         kept &= ~np.repeat(raised, step)[: len(kept)]
     if np.count_nonzero(kept & (power > 1e-25)) < _LEAST_BINS:
