@@ -1,6 +1,7 @@
 """Adversarial examples: any torch module, inputs and a budget give perturbed inputs."""
 
 from rfgrn.attacks.budget import Budget, psr_db
+from rfgrn.attacks.fixed_batch import FixedBatch
 from rfgrn.attacks.gradient import fgsm, noise, perturb, pgd
 from rfgrn.attacks.guided import feature_match
 from rfgrn.attacks.minimum_norm import carlini_wagner
@@ -13,6 +14,7 @@ __all__ = [
     "ABSTAIN",
     "Budget",
     "Certificate",
+    "FixedBatch",
     "carlini_wagner",
     "certify",
     "feature_match",

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from rfgrn.attacks.norms import L2, NORMS, Linf, per_example
 from rfgrn.attacks.spectrum import filtered, occupied_band, require_iq
+from rfgrn.data.images import PIXEL_BOUNDS
+from rfgrn.data.kinds import IMAGES, kind_of
 from rfgrn.errors import InputError
 
 _SLACK = 1e-5  # relative rounding error of a projection
@@ -82,15 +84,20 @@ class Budget:
     def eps(
         cls, x: Tensor, eps: ArrayLike, *, norm: str = "linf", bounds: tuple[float, float] | None = None
     ) -> Self:
-        """A budget in the units of the inputs, such as ``eps=8 / 255, bounds=(0, 1)`` for images.
+        """A budget in the units of the inputs, such as ``8 / 255`` for images.
 
-        `eps` is a number or one per example.
+        `eps` is a number or one per example. By default images, of shape (n, channels, height, width),
+        are bounded by 0 and 1, and nothing else is bounded.
         """
         check_inputs(x)
         radius = _one_each(eps, x, "eps")
         if (radius < 0).any():
             raise InputError(f"eps is {radius.min():g}; give a radius of zero or more")
-        return cls(norm, radius, bounds)
+        if bounds is not None or kind_of(x.shape[1:]) is not IMAGES:
+            return cls(norm, radius, bounds)
+        budget = cls(norm, radius, PIXEL_BOUNDS)
+        budget.check(x)
+        return budget
 
     def __len__(self) -> int:
         return len(self.radius)
@@ -103,6 +110,22 @@ class Budget:
     def ball(self) -> type[L2] | type[Linf]:
         """The norm's geometry."""
         return NORMS[self.norm]
+
+    def check(self, x: Tensor) -> None:
+        """Refuse examples that this budget was not made for."""
+        if len(self) != len(x):
+            raise InputError(
+                f"the budget is for {len(self)} examples but x has {len(x)}; build it from this x"
+            )
+        if self.radius.device != x.device:
+            raise InputError(
+                f"the budget is on {self.radius.device} but x on {x.device}; build it from this x"
+            )
+        if self.bounds is not None and (x != x.clamp(*self.bounds)).any():
+            raise InputError(
+                f"x runs from {x.min():g} to {x.max():g}, outside the bounds {self.bounds}; "
+                "rescale it, or give Budget.eps other bounds"
+            )
 
     def in_band(self, delta: Tensor) -> Tensor:
         """The part of `delta` that lies in the band: all of it, if there is no band."""

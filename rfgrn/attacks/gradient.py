@@ -52,7 +52,7 @@ def fgsm(
     with attacking(model, x, y, budget, target, seed) as task:
 
         def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-            loss = task.goal.log_odds(model(inputs), rows)
+            loss = task.goal.log_odds(task.scores(inputs), rows)
             return loss, loss
 
         def rule(step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
@@ -131,7 +131,7 @@ def _towards_runner_up(task: Task, rank: int) -> Objective:
     pairs = torch.cat([wrong[:, [rank % wrong.shape[1]]], labels], dim=1)
 
     def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        scores = task.model(inputs)
+        scores = task.scores(inputs)
         rival, own = scores.gather(1, pairs[rows]).unbind(1)
         return rival - own, task.goal.margin(scores.detach(), rows)
 

@@ -1,6 +1,7 @@
 """An attack on the features beneath a model's head, which needs no gradient of the head itself."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, check_inputs
 from rfgrn.attacks.loop import Objective, backprop, climb
-from rfgrn.attacks.model import class_scores, outputs
+from rfgrn.attacks.model import call, class_scores, outputs
 from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.task import Task, attacking, check_count
 from rfgrn.errors import InputError
@@ -43,6 +44,7 @@ def feature_match(
     """
     check_count(1, steps=steps)
     check_count(0, restarts=restarts)
+    features = partial(call, features)
     with attacking(model, x, y, budget, target, seed) as task:
         x, best = task.x, task.best_margin()
         guides = _thinned(task, x if guides is None else guides)

@@ -1,7 +1,8 @@
 """Running the model under attack: in evaluation mode, in batches that fit the cache."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -27,9 +28,23 @@ def outputs(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return torch.cat([function(x[part]) for part in batches(x)])
 
 
+def call(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """``function(x)`` for someone else's code, which may view or overwrite its input, or squeeze a batch."""
+    if len(x) == 1:
+        return call(function, torch.cat([x, x]))[:1]
+    result = function(x.clone(memory_format=torch.contiguous_format))
+    if not isinstance(result, Tensor):
+        raise InputError(f"the model returns a {type(result).__name__}; wrap it to return one tensor")
+    if result.shape[:1] != (len(x),):
+        raise InputError(
+            f"the model returns shape {tuple(result.shape)} for {len(x)} examples; give a row for each"
+        )
+    return result
+
+
 def class_scores(model: nn.Module, x: Tensor) -> Tensor:
     """The model's scores, of shape (n, n_classes), after checking that they are such."""
-    scores = outputs(model, x)
+    scores = outputs(partial(call, model), x)
     if scores.ndim != 2 or scores.shape[1] < 2:
         raise InputError(f"the model returns shape {tuple(scores.shape)}; it must score two or more classes")
     if scores.isnan().any():
@@ -39,13 +54,30 @@ def class_scores(model: nn.Module, x: Tensor) -> Tensor:
     return scores
 
 
+def count_classes(model: nn.Module, x: Tensor) -> int:
+    """How many classes the model scores. As its first run, this also shows whether it suits `x`."""
+    try:
+        return class_scores(model, x[:1]).shape[1]
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"the model fails on two examples of x ({cause}); match its shape, type and device or, "
+            "if it takes one batch size only, wrap it in rfgrn.attacks.FixedBatch"
+        ) from error
+
+
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Put `model` in evaluation mode, and give each of its parts its own mode back afterwards."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
+    modes = {module: module.training for module in model.modules()}
+    uses_cudnn = torch.backends.cudnn.enabled
+    with suppress(NotImplementedError):  # torch.export has fixed the mode of its modules
+        model.eval()
+    if any(isinstance(module, nn.RNNBase) for module in modes):
+        torch.backends.cudnn.enabled = False  # it has no gradient for them in evaluation mode
     try:
         yield
     finally:
-        for module, training in modes:
+        torch.backends.cudnn.enabled = uses_cudnn
+        for module, training in modes.items():
             module.training = training

@@ -16,7 +16,7 @@ from scipy import special
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import check_inputs, gaussian
-from rfgrn.attacks.model import batch_size, class_scores, evaluating
+from rfgrn.attacks.model import batch_size, class_scores, count_classes, evaluating
 from rfgrn.attacks.norms import L2
 from rfgrn.attacks.task import check_count, seeded
 from rfgrn.errors import InputError
@@ -48,7 +48,7 @@ class Certificate:
 
     def holds(self, y: ArrayLike, psr_db: float) -> np.ndarray:
         """Which frames are right and certified at `psr_db`. The mean is the certified accuracy."""
-        return (self.labels == np.asarray(y)) & (self.radius_psr_db > psr_db)
+        return (self.labels == torch.as_tensor(y).numpy(force=True)) & (self.radius_psr_db > psr_db)
 
 
 def certify(
@@ -99,8 +99,7 @@ def certify(
 
 def _votes(model: nn.Module, x: Tensor, sigma: float, draws: int, generator: torch.Generator) -> np.ndarray:
     """How often each class wins in `draws` noisy copies of each frame: shape (n, n_classes)."""
-    n_classes = class_scores(model, x[:1]).shape[1]
-    votes = torch.zeros(len(x), n_classes, dtype=torch.long, device=x.device)
+    votes = torch.zeros(len(x), count_classes(model, x), dtype=torch.long, device=x.device)
     total, size = len(x) * draws, batch_size(x)
     for first in range(0, total, size):
         rows = torch.arange(first, min(first + size, total), device=x.device) // draws

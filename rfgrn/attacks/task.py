@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rfgrn.attacks.budget import Budget, check_inputs
 from rfgrn.attacks.goal import Goal
 from rfgrn.attacks.loop import Best
-from rfgrn.attacks.model import class_scores, evaluating
+from rfgrn.attacks.model import call, class_scores, count_classes, evaluating
 from rfgrn.errors import InputError
 
 
@@ -35,9 +35,13 @@ class Task:
     def clean_scores(self) -> Tensor:
         return class_scores(self.model, self.x)
 
+    def scores(self, inputs: Tensor) -> Tensor:
+        """The model's scores for one batch."""
+        return call(self.model, inputs)
+
     def margin(self, inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The objective whose loss and merit are both the goal's margin."""
-        margin = self.goal.margin(self.model(inputs), rows)
+        margin = self.goal.margin(self.scores(inputs), rows)
         return margin, margin
 
     def best_margin(self) -> Best:
@@ -66,11 +70,11 @@ def attacking(
     """Check an attack's arguments, and hold the model in evaluation mode while it runs."""
     check_inputs(x)
     x = x.detach()
-    check_budget(budget, x)
+    budget.check(x)
     if not confidence >= 0:
         raise InputError(f"confidence is {confidence}; give a margin of zero or more")
     with evaluating(model):
-        n_classes = class_scores(model, x[:1]).shape[1]
+        n_classes = count_classes(model, x)
         labels = _labels(y, "y", x, n_classes)
         if target is not None:
             labels = _labels(target, "target", x, n_classes)
@@ -88,16 +92,6 @@ def check_count(least: int, **counts: int) -> None:
     for name, count in counts.items():
         if not isinstance(count, Integral) or count < least:
             raise InputError(f"{name} is {count!r}; give a whole number of {least} or more")
-
-
-def check_budget(budget: Budget, x: Tensor) -> None:
-    """Refuse a budget that was not made for `x`."""
-    if len(budget) != len(x):
-        raise InputError(f"the budget is for {len(budget)} examples but x has {len(x)}; build it from this x")
-    if budget.bounds is not None and (x != x.clamp(*budget.bounds)).any():
-        raise InputError(
-            f"x runs from {x.min():g} to {x.max():g}, outside the bounds {budget.bounds}; rescale it"
-        )
 
 
 def _labels(values: ArrayLike, name: str, x: Tensor, n_classes: int) -> Tensor:

@@ -50,7 +50,7 @@ def fit_universal(
         def objective(waveform: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
             rows = torch.randint(len(x), (_FRAMES_PER_STEP,), generator=task.generator, device=x.device)
             received = budget.apply(task.x[rows], _transmit(waveform[0], budget[rows], task.generator))
-            fooled = torch.sigmoid(task.goal.log_odds(model(received), rows) / softness).mean()[None]
+            fooled = torch.sigmoid(task.goal.log_odds(task.scores(received), rows) / softness).mean()[None]
             return fooled, fooled
 
         origin = torch.zeros_like(task.x[:1])

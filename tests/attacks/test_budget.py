@@ -76,3 +76,12 @@ def test_holds_sees_each_kind_of_breach(frames):
 def test_bad_budgets_are_refused_with_a_cause(frames, make, cause):
     with pytest.raises(InputError, match=cause):
         make(frames[0])
+
+
+def test_only_images_are_bounded_by_default():
+    pixels = torch.rand(3, 1, 4, 4, generator=torch.Generator().manual_seed(0))
+    assert Budget.eps(pixels, 0.1).bounds == (0, 1)
+    assert Budget.eps(pixels[:, 0], 0.1).bounds is None
+    assert Budget.eps(255 * pixels, 8, bounds=(0, 255)).bounds == (0, 255)
+    with pytest.raises(InputError, match="other bounds"):
+        Budget.eps(255 * pixels, 8)

@@ -62,9 +62,7 @@ def test_a_zero_budget_changes_nothing(attack, net, frames):
 def test_images_stay_within_eps_and_pixel_bounds(linear, method, norm):
     model, x, _ = linear(3, shape=(3, 4, 4), n=16)
     x = x.clamp(0, 1)
-    perturbed = getattr(attacks, method)(
-        model, x, model(x).argmax(1), Budget.eps(x, 0.1, norm=norm, bounds=(0, 1))
-    )
+    perturbed = getattr(attacks, method)(model, x, model(x).argmax(1), Budget.eps(x, 0.1, norm=norm))
     size = np.linalg.norm((perturbed - x).flatten(1), ord={"l2": 2, "linf": np.inf}[norm], axis=1)
     assert perturbed.min() >= 0 and perturbed.max() <= 1
     assert 0.05 < size.max() <= 0.10001

@@ -1,0 +1,23 @@
+"""Attacking a module that works at one batch size only."""
+
+import torch
+from torch import Tensor, nn
+
+from rfgrn.attacks.task import check_count
+
+
+class FixedBatch(nn.Module):
+    """`module` for any number of examples, which it is given `size` at a time.
+
+    Copies of the last example fill up the last batch.
+    """
+
+    def __init__(self, module: nn.Module, size: int) -> None:
+        super().__init__()
+        check_count(1, size=size)
+        self.module, self.size = module, size
+
+    def forward(self, x: Tensor) -> Tensor:
+        filled = torch.cat([x, x[-1:].expand(-len(x) % self.size, *x.shape[1:])])
+        scores = [self.module(batch.clone()).reshape(self.size, -1) for batch in filled.split(self.size)]
+        return torch.cat(scores)[: len(x)]
