@@ -1,11 +1,12 @@
 """Reading an ONNX file that someone else made."""
 
 from collections.abc import Iterator
+from math import prod
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError, Message
-from onnx import ModelProto, NodeProto, TensorProto
+from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto
 from onnx.external_data_helper import ExternalDataInfo, load_external_data_for_tensor
 
 from rfgrn.errors import InputError
@@ -34,6 +35,8 @@ def read_onnx(path: Path) -> ModelProto:
             raise InputError(f"has more than {MOST_NODES:,} nodes; pass the torch module from Python instead")
         if isinstance(part, TensorProto) and part.data_location == TensorProto.EXTERNAL:
             external.append(part)
+        if isinstance(part, SparseTensorProto):  # ONNX Runtime stores it in full
+            size += 8 * abs(prod(part.dims[:64]))
     folder = path.parent.resolve()
     try:
         _check_size(size + sum(_external_bytes(tensor, folder) for tensor in external))

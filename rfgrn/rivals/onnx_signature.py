@@ -1,5 +1,6 @@
 """Which of a graph's tensors are a classifier's input and its scores, and what the classes are."""
 
+import ast
 import json
 import re
 from contextlib import suppress
@@ -14,6 +15,7 @@ from rfgrn.rivals.program import needed_nodes
 MOST_VALUES = 2**24  # in the smallest batch that the graph takes
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _CLASS_KEYS = ("classes", "class_names", "labels", "id2label", "names")
+_MOST_CHARACTERS = 2**21  # of class names
 _SCORE_NAMES = ("logit", "log.?prob", "prob|softmax")  # best first: probabilities saturate
 
 
@@ -77,15 +79,17 @@ def _width(shape: tuple[int, ...], batch: int) -> int:
 
 
 def stated_classes(model: ModelProto) -> list[str] | None:
-    """The class names in the metadata: a JSON list, a JSON object by column, or names between commas."""
-    metadata = {str(entry.key).lower(): str(entry.value) for entry in model.metadata_props}
-    for text in (metadata[key] for key in _CLASS_KEYS if key in metadata):
-        if re.fullmatch(r"[^\[\]{}]+,[^\[\]{}]+", text[:100]):
+    """The class names in the metadata: a list, a mapping from columns, or names between commas."""
+    metadata = {str(entry.key).lower(): str(entry.value).strip() for entry in model.metadata_props}
+    for text in (metadata[key] for key in _CLASS_KEYS if 0 < len(metadata.get(key, "")) <= _MOST_CHARACTERS):
+        if text[0] not in "[{" and "," in text:
             return [name.strip() for name in text.split(",")]
-        with suppress(ValueError, LookupError, TypeError, RecursionError):
-            names = json.loads(text)
-            if isinstance(names, dict):
-                names = [names[str(column)] for column in range(len(names))]
-            if isinstance(names, list):
-                return [str(name) for name in names]
+        for parse in (json.loads, ast.literal_eval):  # metadata is text, so many write str(names)
+            with suppress(ValueError, LookupError, TypeError, SyntaxError, RecursionError, MemoryError):
+                names = parse(text)
+                if isinstance(names, dict):
+                    by_column = {int(column): name for column, name in names.items()}
+                    names = [by_column[column] for column in range(len(names))]
+                if isinstance(names, list):
+                    return [str(name) for name in names]
     return None

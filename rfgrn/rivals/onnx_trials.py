@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rfgrn.errors import InputError
 from rfgrn.rivals.onnx_module import OnnxModule
-from rfgrn.rivals.onnx_runner import MOST_TRIAL_SECONDS, Runner
+from rfgrn.rivals.onnx_runner import MOST_TRIAL_BYTES, MOST_TRIAL_SECONDS, LimitedRunner, Runner
 from rfgrn.rivals.onnx_signature import (
     MOST_VALUES,
     choose_scores,
@@ -27,11 +27,19 @@ _GAINS = (1, 0.01, 0.3, 0.1, 1, 0.01, 0.3, 0.1)  # one for each example: RadioML
 
 def checked_module(model: ModelProto) -> OnnxModule:
     """The translation if it passes its trials, and otherwise the graph on ONNX Runtime. Changes `model`."""
-    reference, examples = _on_runtime(model)
-    expected = reference(examples)
+    try:
+        reference, examples = _on_runtime(model)
+        expected, regrouped = reference(examples), reference(examples[3:].flip(0)).flip(0)
+    except InputError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise InputError(
+            f"ONNX Runtime cannot run it ({_one_line(error)}); "
+            "export it again, with standard operators and examples of a fixed size"
+        ) from error
     if not expected.isfinite().any():
         raise InputError("gives no finite scores; check its weights and export it again")
-    if not _agree(reference(examples[3:].flip(0)).flip(0), expected[3:], reference.dtype):
+    if not _agree(regrouped, expected[3:], reference.dtype):
         raise InputError(
             "its scores depend on chance or on the rest of the batch; "
             "export it in evaluation mode, or with a batch of one"
@@ -50,25 +58,23 @@ def _on_runtime(model: ModelProto) -> tuple[OnnxModule, Tensor]:
     graph, classes = model.graph, stated_classes(model)
     dtype, shape = graph_input(graph)
     keep_possible_scores(graph)
-    runner = Runner(model.SerializeToString())
-    batch, shapes = _first_run(runner, dtype, shape)
-    runner.output = choose_scores(graph, shapes, len(batch), len(classes or ()))
-    width = prod(shapes[runner.output]) // len(batch)
+    batch, shapes = _first_run(model, dtype, shape)
+    name = choose_scores(graph, shapes, len(batch), len(classes or ()))
+    width = prod(shapes[name]) // len(batch)
     if classes and len(classes) != width:
         raise InputError(f"names {len(classes)} classes but gives {width} scores; correct its metadata")
-    [scores] = {output.name: output for output in graph.output if output.name == runner.output}.values()
+    scores = next(output for output in graph.output if output.name == name)
     graph.ClearField("output")
     graph.output.append(scores)
 
     batch_size = shape[0] or (1 if len(batch) == 1 else None)
-    module = OnnxModule(
-        runner, torch.from_numpy(batch).dtype, batch_size, shape[1:], classes, "not translated"
-    )
+    runner, dtype = Runner(model.SerializeToString()), torch.from_numpy(batch).dtype
+    module = OnnxModule(runner, dtype, batch_size, shape[1:], classes, "it is not translated")
     return module, torch.from_numpy(_examples((len(_GAINS), *batch.shape[1:]), np.dtype("float32")))
 
 
 def _first_run(
-    runner: Runner, dtype: np.dtype, shape: tuple[int | None, ...]
+    model: ModelProto, dtype: np.dtype, shape: tuple[int | None, ...]
 ) -> tuple[np.ndarray, dict[str, tuple[int, ...]]]:
     """A batch that the graph takes, and its outputs' shapes. Some call the batch free and take only one."""
     trials = dict.fromkeys(
@@ -76,21 +82,19 @@ def _first_run(
         for count in (_FREE_BATCH, 1)
         for free in _FREE_SIZES
     )
-    failures = []
+    runner, failures = LimitedRunner(model.SerializeToString()), []
     for trial in (trial for trial in trials if prod(trial) <= MOST_VALUES):
         batch = _examples(trial, dtype)
         try:
             return batch, runner.output_shapes(batch)
-        except TimeoutError:
+        except (TimeoutError, MemoryError):
             raise InputError(
-                f"takes over {MOST_TRIAL_SECONDS} s for one batch; use a smaller model"
+                f"needs over {MOST_TRIAL_SECONDS} s or {MOST_TRIAL_BYTES >> 30} GiB for a trial batch; "
+                "pass the torch module from Python instead"
             ) from None
-        except Exception as error:  # ONNX Runtime's errors share no other base
-            failures.append(_one_line(error))
-    cause = failures[0] if failures else "its examples are too large"
-    raise InputError(
-        f"ONNX Runtime cannot run it ({cause}); export it with standard operators and fixed sizes"
-    )
+        except Exception as error:
+            failures.append(error)
+    raise failures[0] if failures else ValueError("it has too many free axes")
 
 
 def _examples(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -130,4 +134,5 @@ def _agree(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
 
 def _one_line(error: Exception) -> str:
     """The end of a library's message, where the cause is, without characters that a terminal would obey."""
-    return re.sub(r"[^!-~]+", " ", str(error)).strip()[-160:]
+    words = re.sub(r"[^!-~]+", " ", str(error)[-1000:]).strip()
+    return words if len(words) < 160 else f"... {words[-160:].split(maxsplit=1)[-1]}"

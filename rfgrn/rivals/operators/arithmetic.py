@@ -42,6 +42,12 @@ def _extreme_index(find: Callable[..., Tensor], x: Tensor, axis: int = 0, keepdi
     return find(x, axis, bool(keepdims))
 
 
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
+    if a.ndim > 2 and b.ndim == 2:  # one large product, where torch may choose many small ones
+        return (a.flatten(0, -2) @ b).unflatten(0, a.shape[:-1])
+    return a @ b
+
+
 def _product(x: Tensor, axes: list[int], keepdim: bool) -> Tensor:
     product = reduce(lambda part, axis: part.prod(axis, keepdim=True), axes, x)
     return product if keepdim else product.squeeze(axes)
@@ -68,7 +74,7 @@ _AS_THEY_ARE: Table = {
     "Elu": F.elu, "Equal": torch.eq, "Erf": torch.erf, "Exp": torch.exp, "Floor": torch.floor,
     "Gelu": F.gelu, "Greater": torch.gt, "GreaterOrEqual": torch.ge, "HardSwish": F.hardswish,
     "IsNaN": torch.isnan, "Less": torch.lt, "LessOrEqual": torch.le, "Log": torch.log,
-    "MatMul": torch.matmul, "Mish": F.mish, "Mul": torch.mul, "Neg": torch.neg, "Not": torch.logical_not,
+    "Mish": F.mish, "Mul": torch.mul, "Neg": torch.neg, "Not": torch.logical_not,
     "Or": torch.logical_or, "Reciprocal": torch.reciprocal, "Relu": torch.relu, "Round": torch.round,
     "Sigmoid": torch.sigmoid, "Sign": torch.sign, "Sin": torch.sin, "Sinh": torch.sinh,
     "Softplus": F.softplus, "Softsign": F.softsign, "Sqrt": torch.sqrt, "Sub": torch.sub, "Tan": torch.tan,
@@ -106,6 +112,7 @@ TABLE: Table = {
     ),
     "LeakyRelu": lambda x, alpha=0.01: F.leaky_relu(x, alpha),
     "LogSoftmax": lambda x, axis=-1: x.log_softmax(axis),
+    "MatMul": _matmul,
     "Max": lambda *terms: reduce(torch.maximum, terms),
     "Mean": lambda *terms: reduce(torch.add, terms) / len(terms),
     "Min": lambda *terms: reduce(torch.minimum, terms),

@@ -21,6 +21,8 @@ def _filled(shape: Tensor, value: Tensor | None = None) -> Tensor:
 
 def _gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     axis %= x.ndim
+    if indices.ndim == 0 and not torch._C._functorch.is_batchedtensor(indices):
+        return x.select(axis, int(indices))
     chosen = x.index_select(axis, indices.reshape(-1) % x.shape[axis])
     return chosen.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
@@ -65,6 +67,12 @@ def _reshape(x: Tensor, shape: Ints, allowzero: int = 0) -> Tensor:
     return x.reshape([size if size or allowzero else x.shape[axis] for axis, size in enumerate(ints(shape))])
 
 
+def _reverse_sequence(x: Tensor, lengths: Tensor, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
+    time = torch.arange(x.shape[time_axis], device=x.device)[:, None]
+    order = torch.where(time < lengths, lengths - 1 - time, time).movedim(0, time_axis)
+    return x.gather(time_axis, order.view(*order.shape, *[1] * (x.ndim - 2)).expand(x.shape))
+
+
 def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none") -> Tensor:
     scatter = {"none": torch.scatter, "add": torch.scatter_add}[reduction]
     return scatter(x, axis, indices.long() % x.shape[axis], updates)
@@ -106,6 +114,7 @@ TABLE: Table = {
     "Pad": pad,
     "Range": _range,
     "Reshape": _reshape,
+    "ReverseSequence": _reverse_sequence,
     "ScatterElements": _scatter,
     "ScatterND": lambda x, indices, updates, reduction="none": x.index_put(
         indices.unbind(-1), updates, accumulate={"none": False, "add": True}[reduction]
