@@ -1,5 +1,6 @@
 import copy
 import json
+import lzma
 import pickle
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,11 @@ from rfgrn.grn.recipe import RECIPES
 def saved(grn, tmp_path):
     grn.save(tmp_path / "model.safetensors")
     return tmp_path / "model.safetensors"
+
+
+def density(count, n_dims, rank, label=0):
+    shapes = {"weights": (), "means": (n_dims,), "loadings": (n_dims, rank), "noise_variances": ()}
+    return {f"feature_densities.{label}.{name}": torch.ones(count, *shape) for name, shape in shapes.items()}
 
 
 def test_a_model_comes_back_whole(grn, draw, tmp_path):
@@ -69,7 +75,23 @@ def test_an_empty_cut_or_foreign_file_is_named(saved, spoil):
         (lambda description, tensors: description["recipe"].update(network="os.system"), "network is"),
         (lambda description, tensors: description["origin"].clear(), "damaged"),
         (lambda description, tensors: tensors.pop("feature_densities.1.means"), "damaged"),
-        (lambda description, tensors: tensors["classifier.network.bank.real"].fill_(np.nan), "damaged"),
+        (lambda description, tensors: tensors["classifier.network.bank.real"].fill_(np.nan), "holds NaN"),
+        (lambda description, tensors: tensors["classifier.network.bank.real"].fill_(np.inf), "holds NaN"),
+        (lambda description, tensors: description.update(recipe=[]), "damaged"),
+        (lambda description, tensors: description.update(classes="abcd"), "classes is 'abcd'"),
+        (lambda description, tensors: description.update(classes=["a"] * 4), "repeated"),
+        (lambda description, tensors: description.update(bounds=[1, 1]), "bounds is"),
+        (lambda description, tensors: description["recipe"].update(epochs="9"), "epochs is '9'"),
+        (lambda description, tensors: description["recipe"].update(attack_psr_db=[1]), "attack_psr_db is"),
+        (lambda description, tensors: description["recipe"].update(novelty=1), "upgrade rfgrn"),
+        (lambda description, tensors: description["origin"].update(snr_db=[]), "not a range"),
+        (lambda description, tensors: description["origin"].update(samples_per_symbol=0), "samples_per"),
+        (lambda description, tensors: tensors["joint_densities.0.noise_variances"].neg_(), "negative"),
+        (lambda description, tensors: tensors["validation.answer"].add_(4), "validation frames"),
+        (lambda description, tensors: tensors.update(seen=torch.ones(2)), "digests"),
+        (lambda description, tensors: tensors.update(density(1, 1, 50_000)), "differ in shape"),
+        (lambda description, tensors: tensors.update(density(0, 2**20, 9)), "differ in shape"),
+        (lambda description, tensors: tensors.update(density(9000, 1, 1) | density(1, 99, 99, 1)), "limit"),
     ],
 )
 def test_a_file_that_contradicts_itself_is_refused(saved, change, cause):
@@ -83,9 +105,16 @@ def test_a_file_that_contradicts_itself_is_refused(saved, change, cause):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_file_of_every_format_still_gives_its_answers(version):
-    folder = Path(__file__).parent / "formats"
-    model, then = load_model(folder / f"{version}.safetensors"), np.load(folder / f"{version}.npz")
+@pytest.mark.parametrize("kind", ["", "-images", "-softmax"])
+def test_a_file_of_every_format_still_gives_its_answers(version, kind, tmp_path):
+    """Frames and images, each with an added class, and a baseline with the paper's scaling."""
+    (path,) = (Path(__file__).parent / "formats").glob(f"{version}{kind}.safetensors*")
+    then, content = np.load(path.with_name(f"{version}{kind}.npz")), path.read_bytes()
+    (tmp_path / "m").write_bytes(lzma.decompress(content) if path.suffix == ".xz" else content)
+    model = load_model(tmp_path / "m")
     np.testing.assert_allclose(model.predict_proba(then["x"]), then["proba"], atol=1e-3)
-    np.testing.assert_allclose(model.score_samples(then["x"]), then["log_density"], rtol=1e-3, atol=0.05)
-    np.testing.assert_array_equal(model.predict(then["x"], false_alarm=0.2), then["verdict"])
+    if kind == "-softmax":
+        assert model.classes_.tolist() == then["classes"].tolist()
+    else:
+        np.testing.assert_allclose(model.score_samples(then["x"]), then["log_density"], rtol=1e-3, atol=0.05)
+        np.testing.assert_array_equal(model.predict(then["x"], false_alarm=0.2), then["verdict"])

@@ -1,6 +1,7 @@
 import gzip
 import os
 import pickle
+import shutil
 import struct
 import tarfile
 
@@ -64,6 +65,36 @@ def test_cifar_loads_alike_from_its_folder_and_its_archive(tmp_path, hundred, bi
         assert split(data)[1].tolist() == [6, 7, 8]
     alone = load_dataset(next(folder.glob("test*")))
     assert alone.labels.tolist() == NAMES[::-1] and alone.given_test is None
+
+
+def test_both_cifar_layouts_in_one_folder_load_once_but_two_sets_are_refused(tmp_path):
+    folder = write_cifar(tmp_path / "both", False, False)
+    shutil.copytree(write_cifar(tmp_path / "binary", False, True), folder, dirs_exist_ok=True)
+    assert load_dataset(folder).labels.tolist() == [NAMES[label] for label in LABELS]
+    shutil.copytree(write_cifar(tmp_path / "hundred", True, True), folder, dirs_exist_ok=True)
+    with pytest.raises(InputError, match="both CIFAR-10 and CIFAR-100"):
+        load_dataset(folder)
+
+
+def test_torchvisions_root_gives_its_one_set_or_names_its_sets(tmp_path):
+    write_cifar(tmp_path / "cifar-10-batches-py", False, False)
+    assert load_dataset(tmp_path).x.shape == PIXELS.shape
+    (raw := tmp_path / "MNIST" / "raw").mkdir(parents=True)
+    write_idx(raw / "train-images-idx3-ubyte", PIXELS[:, 0])
+    write_idx(raw / "train-labels-idx1-ubyte", np.uint8(LABELS))
+    assert load_dataset(raw.parent).y.tolist() == LABELS
+    with pytest.raises(InputError, match=r"several sets \(MNIST.raw, cifar-10-batches-py\)"):
+        load_dataset(tmp_path)
+
+
+def test_class_folders_may_be_links_even_with_a_loop(tmp_path):
+    store = write_images(tmp_path / "store", {"a/1.png": PIXELS[0, 0], "b/1.png": PIXELS[0, 1]})
+    (store / "a" / "again").symlink_to(store / "a")
+    (root := tmp_path / "set").mkdir()
+    for label, name in (("cat", "a"), ("dog", "b")):
+        (root / label).symlink_to(store / name)
+    data = load_dataset(root)
+    assert (data.labels.tolist(), data.notes) == (["cat", "dog"], ())
 
 
 def test_a_cifar_pickle_cannot_run_code(tmp_path):

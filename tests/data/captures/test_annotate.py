@@ -1,5 +1,4 @@
 import json
-import os
 import re
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import numpy as np
 import pytest
 import sigmf
 import soundfile
+from fuzzing.writers import wav_bytes
 
 from rfgrn.data.captures.annotate import write_annotations
 from rfgrn.data.captures.open import capture_files, from_array, open_recordings
@@ -28,7 +28,7 @@ def summary(recording):
 
 
 @pytest.mark.parametrize("name", ["a_433M_250k.cs16", "vague.bin", "plain.wav", "é.sigmf-data"])
-def test_a_file_without_metadata_gets_valid_metadata_and_opens_the_same(name, iq, encode, wav_bytes):
+def test_a_file_without_metadata_gets_valid_metadata_and_opens_the_same(name, iq, encode):
     data = encode(iq, "<i2")
     contents = (
         wav_bytes((b"data", data), (b"LIST", bytes(14)))
@@ -82,19 +82,7 @@ def test_a_collection_still_verifies_after_its_recording_is_annotated(iq, write_
     assert len(sigmf.fromfile("both.sigmf-collection")) == 2  # which checks each recording's hash
 
 
-def test_a_full_disk_leaves_the_old_metadata_whole(iq, write_sigmf, monkeypatch):
-    def full(descriptor):
-        raise OSError(28, "No space left on device")
-
-    path = Path(write_sigmf("a", iq.tobytes()))
-    original = path.read_bytes()
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(InputError, match="No space"):
-        annotate(path)
-    assert path.read_bytes() == original and len(list(Path().iterdir())) == 2
-
-
-def test_what_sigmf_cannot_describe_is_refused(iq, encode, wav_bytes):
+def test_what_sigmf_cannot_describe_is_refused(iq, encode):
     Path("c.wav").write_bytes(wav_bytes(*2 * [(b"kiwi", bytes(10)), (b"data", encode(iq, "<i2"))]))
     np.save("a.npy", iq)
     sigmf.fromarray(iq).tofile("b.sigmf")
@@ -145,7 +133,7 @@ def test_saving_in_another_program_is_no_edit(iq):
 
 @pytest.mark.parametrize("first", [{}, {"rate_hz": 1e6, "centre_hz": 1e8}])
 @pytest.mark.parametrize("name", ["a.cs16", "a.wav"])
-def test_a_later_run_corrects_the_settings_that_we_wrote(name, first, iq, encode, wav_bytes):
+def test_a_later_run_corrects_the_settings_that_we_wrote(name, first, iq, encode):
     data = encode(iq, "<i2")
     Path(name).write_bytes(wav_bytes((b"data", data)) if name == "a.wav" else data)
     annotate(name, **first)

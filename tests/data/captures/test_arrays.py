@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzzing.writers import mat73_bytes
 from scipy.io import savemat
 
 from rfgrn.data.captures.open import from_array, open_recordings
@@ -21,12 +22,12 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_gives_the_same_samples_from_every_container(layout, iq, write_mat73):
+def test_every_layout_gives_the_same_samples_from_every_container(layout, iq):
     array = LAYOUTS[layout](iq)
     np.save("a.npy", array)
     savemat("b.mat", {"x": array})
     savemat("c.mat", {"x": array}, do_compression=True)
-    write_mat73(Path("d.mat"), x=array)
+    Path("d.mat").write_bytes(mat73_bytes(x=array))
     for recording in (from_array(array), *(open_recordings(path)[0] for path in sorted(Path().iterdir()))):
         samples = recording.segments[0].samples
         for span in (slice(None), slice(7, 8), slice(33, 1000), slice(4000, None), slice(3990, 5000)):
@@ -73,8 +74,8 @@ def test_a_mat_file_gives_its_rate_where_that_is_plain(settings, rate_hz, iq):
     assert recording.sample_rate_hz == pytest.approx(rate_hz) and recording.segments[0].centre_hz == 1e9
 
 
-def test_each_complex_vector_is_a_recording(iq, write_mat73):
-    write_mat73(Path("a.mat"), rx=iq, tx=-iq, fs=1e6)
+def test_each_complex_vector_is_a_recording(iq):
+    Path("a.mat").write_bytes(mat73_bytes(rx=iq, tx=-iq, fs=1e6))
     found = [(recording.name, recording.sample_rate_hz) for recording in open_recordings("a.mat")]
     assert found == [("a.mat:rx", 1e6), ("a.mat:tx", 1e6)]
 
@@ -95,12 +96,12 @@ def test_doubles_that_matlab_stored_as_bytes_keep_their_values(samples_of):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("axis", [0, 1])
-def test_a_few_long_complex_rows_or_columns_are_channels(axis, order, iq, write_mat73):
+def test_a_few_long_complex_rows_or_columns_are_channels(axis, order, iq):
     antennas = [iq, 1j * iq, iq[::-1]]
     array = np.asarray(np.stack(antennas, axis), order=order)
     np.save("a.npy", array)
     savemat("b.mat", {"x": array})
-    write_mat73(Path("c.mat"), x=array)
+    Path("c.mat").write_bytes(mat73_bytes(x=array))
     for recording in (from_array(array), *(open_recordings(path)[0] for path in sorted(Path().iterdir()))):
         assert [segment.channel for segment in recording.segments] == [0, 1, 2]
         for segment, expected in zip(recording.segments, antennas, strict=True):

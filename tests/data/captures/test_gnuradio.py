@@ -2,12 +2,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzzing.writers import gnuradio_header
 
 from rfgrn.data.captures.open import capture_files, open_recordings
 
 
 @pytest.mark.parametrize("detached", [False, True])
-def test_headers_give_retunes_and_lost_samples(detached, iq, gnuradio_header, samples_of):
+def test_headers_give_retunes_and_lost_samples(detached, iq, samples_of):
     # The third header repeats a time, as the sink does after a tag; the last was never finished.
     headers = [(4000, 0.25), (4000, 0.75), (8000, 0.75), (8000, 2.55), (0, 3.55, 434e6)]
     headers = [gnuradio_header(*header) for header in headers]

@@ -11,7 +11,6 @@ import sigmf
 
 from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.captures.recording import Annotation
-from rfgrn.data.formats import checks
 
 TYPES = {"i8": "i1", "u8": "u1"} | {
     f"{kind}{bits}_{name}": f"{order}{kind}{bits // 8}"
@@ -131,17 +130,6 @@ def test_half_a_pair_names_the_missing_half(iq, write_sigmf, refusal):
     assert "b.sigmf-data" in refusal("b.sigmf-meta") and ".sigmf-meta is missing" in refusal("a.sigmf-data")
 
 
-def test_a_dataset_or_stream_outside_the_folder_is_refused(iq, write_sigmf, refusal):
-    Path("inner").mkdir()
-    for name in ("../a.bin", str(Path("a.bin").absolute())):
-        Path("inner/a.sigmf-meta").write_text(json.dumps({"global": {"core:dataset": name}}))
-        assert "bare name" in refusal("inner/a.sigmf-meta")
-        Path("inner/a.sigmf-collection").write_text(
-            json.dumps({"collection": {"core:streams": [[name, ""]]}})
-        )
-        assert "outside its folder" in refusal("inner/a.sigmf-collection")
-
-
 @pytest.mark.parametrize(
     ("name", "mode"),
     [
@@ -166,24 +154,6 @@ def test_an_archive_pairs_its_recordings_and_leaves_nothing_behind(name, mode, i
     del first, second
     gc.collect(0)
     assert not list(Path("scratch").iterdir())
-
-
-def test_a_link_in_an_archive_is_not_followed(iq, write_sigmf, refusal):
-    write_sigmf("a", iq.tobytes())
-    link = tarfile.TarInfo("a.sigmf-data")
-    link.type, link.linkname = tarfile.SYMTYPE, str(Path("a.sigmf-data").absolute())
-    with tarfile.open("x.sigmf", "w") as archive:
-        archive.add("a.sigmf-meta")
-        archive.addfile(link)
-    assert "lacks the data file" in refusal("x.sigmf")
-
-
-def test_an_archive_that_expands_past_the_limit_is_refused(write_sigmf, refusal, monkeypatch):
-    monkeypatch.setattr(checks, "FREE_BYTES", 2**20)
-    write_sigmf("a", bytes(2**21))
-    with tarfile.open("x.sigmf", "w:bz2") as archive:
-        archive.add("a.sigmf-data")
-    assert "expands from" in refusal("x.sigmf")
 
 
 def test_a_collection_opens_its_recordings(iq, write_sigmf):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from fuzzing.writers import wav_bytes
 
 from rfgrn.data.captures.open import from_array, open_recordings
 from rfgrn.errors import InputError
@@ -22,13 +23,13 @@ def test_samples_equal_libsndfiles_whatever_format_is_given(container, subtype, 
 
 
 @pytest.mark.parametrize("stated", [0, 4000, 10**6, 2**32 - 1])
-def test_an_unfinished_size_is_read_to_the_end(stated, iq, encode, wav_bytes, samples_of):
+def test_an_unfinished_size_is_read_to_the_end(stated, iq, encode, samples_of):
     Path("a.wav").write_bytes(wav_bytes((b"data", encode(iq, "<i2"), stated)))
     assert np.array_equal(samples_of("a.wav"), iq)
     assert "16,000 are there" in open_recordings("a.wav")[0].notes[0]
 
 
-def test_a_size_that_wrapped_at_4_gib_is_unwrapped(iq, encode, wav_bytes):
+def test_a_size_that_wrapped_at_4_gib_is_unwrapped(iq, encode):
     Path("a.wav").write_bytes(wav_bytes((b"data", encode(iq, "<i2"))))
     os.truncate("a.wav", 44 + 16000 + 2**32)
     with Path("a.wav").open("ab") as file:
@@ -43,14 +44,14 @@ def test_a_size_that_wrapped_at_4_gib_is_unwrapped(iq, encode, wav_bytes):
         '<?xml version="1.0"?><SDR-XML-Root><Definition RadioCenterFreq="7100000"/>'.encode("utf-16-le"),
     ],
 )
-def test_auxi_gives_the_centre_and_other_chunks_are_not_samples(auxi, iq, encode, wav_bytes, samples_of):
+def test_auxi_gives_the_centre_and_other_chunks_are_not_samples(auxi, iq, encode, samples_of):
     chunks = (b"odd ", b"abc"), (b"auxi", auxi), (b"data", encode(iq, "<i2")), (b"LIST", bytes(40))
     Path("a_1MHz.wav").write_bytes(wav_bytes(*chunks))
     assert np.array_equal(samples_of("a_1MHz.wav"), iq)
     assert open_recordings("a_1MHz.wav")[0].segments[0].centre_hz == 7.1e6
 
 
-def test_a_kiwisdrs_chunks_are_joined(iq, encode, wav_bytes):
+def test_a_kiwisdrs_chunks_are_joined(iq, encode):
     pairs = [((b"kiwi", bytes(10)), (b"data", encode(part, "<i2"))) for part in np.split(iq, 8)]
     Path("a.wav").write_bytes(wav_bytes(*(chunk for pair in pairs for chunk in pair)))
     (segment,) = open_recordings("a.wav")[0].segments
