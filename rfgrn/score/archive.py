@@ -25,24 +25,26 @@ PathLike = str | os.PathLike[str]
 _LOG = logging.getLogger(__name__)
 
 # Roughly, on one core. They only decide how many processes are worth starting.
-_SECONDS_A_CAPTURE, _SECONDS_A_DRAWING, _BYTES_A_SECOND = 0.05, 0.15, 8e7
+_SECONDS_A_CAPTURE, _SECONDS_A_DRAWING, _BYTES_A_SECOND = 0.05, 0.05, 8e7
 
 
 def score_recordings(
     paths: PathLike | Iterable[PathLike],
     *,
     model: Any = None,
+    format: str | None = None,
+    rate_hz: float | None = None,
+    centre_hz: float | None = None,
     device: str | None = None,
     workers: Workers = LOCAL,
     checkpoint_dir: PathLike | None = None,
     on_error: Callable[[InputError], object] | None = None,
-    **opening: Any,
 ) -> list[Result]:
     """A result for each recording in captures, archives, collections and folders of them, in order.
 
     Parameters
     ----------
-    model, device, format, rate_hz, centre_hz
+    model, format, rate_hz, centre_hz, device
         As for `score_capture`.
     workers : Workers
         Those of a cluster must see the captures at the same absolute paths.
@@ -54,7 +56,7 @@ def score_recordings(
     """
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
-    results = []
+    opening, results = {"format": format, "rate_hz": rate_hz, "centre_hz": centre_hz}, []
     with Archive(names, opening, portable(model, device), workers=workers, checkpoint_dir=folder) as outcomes:
         for outcome in outcomes:
             if isinstance(outcome, Scored):
@@ -133,14 +135,19 @@ class Archive:
         results = {one.result.file: one.result for one in outcomes if isinstance(one, Scored)}
         is_current = self._key(capture) == self._keys[capture]
         try:
-            for recording in capture.open() if results else ():
-                if recording.name in results:
-                    path = annotate(recording, results[recording.name])
-                    if is_current:
-                        self._journal.save(self._key(capture), outcomes)
-                    self._tell(f"annotated {Path(capture.name).with_name(path.name)}")
-        except Exception as error:
+            recordings = [one for one in capture.open() if one.name in results] if results else []
+        except InputError as error:
             yield failure(capture.name, error)
+            return
+        for recording in recordings:
+            try:
+                written = annotate(recording, results[recording.name])
+            except Exception as error:
+                yield failure(recording.name, error)
+            else:
+                if is_current:
+                    self._journal.save(self._key(capture), outcomes)
+                self._tell(f"annotated {Path(capture.name).with_name(written.name)}")
 
     def _key(self, capture: Capture) -> str:
         """Of all that decides its outcomes."""

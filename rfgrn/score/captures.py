@@ -1,7 +1,6 @@
 """From paths and folders to the captures that workers take one at a time, and the files that each reads."""
 
 import os
-import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,10 +13,11 @@ from rfgrn.data.captures.folders import resolve_base_name
 from rfgrn.data.captures.kinds import read_head
 from rfgrn.data.captures.open import capture_files, open_recordings
 from rfgrn.data.captures.recording import Recording
+from rfgrn.data.formats.packed import is_plain_tar
 from rfgrn.errors import InputError
 from rfgrn.score.outcomes import Failure, failure
 
-_SIDE_ENDINGS = ("", ".json", ".txt", gnuradio.DETACHED, sigmf_pair.META, sigmf_pair.DATA)
+_SIDE_ENDINGS = ("", ".json", ".txt", gnuradio.DETACHED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,13 @@ class Capture:
             return [path]  # an archive holds all
         bases = (path, path.parent / path.stem)
         found = {file for base in bases for ending in _SIDE_ENDINGS if (file := with_ending(base, ending))}
-        if path.suffix.lower() == sigmf_pair.META:
-            with suppress(Exception):  # opening it will say what is wrong
+        with suppress(Exception):  # opening it will say what is wrong
+            if path.suffix.lower() != sigmf_pair.META:
+                found.update(filter(None, [sigmf_pair.metadata_path(path)]))
+            else:
                 data_path = sigmf_pair.data_path(path, sigmf_pair.read_metadata(path))
                 if data_path.suffix.lower() != sigmf_pair.META:
-                    found.update(replace(self, path=str(data_path), member=None).files())
+                    found.update(Capture(self.name, str(data_path), self.opening).files())
         return sorted(found)
 
     def stamps(self) -> list[tuple[str, int, int, int]]:
@@ -121,8 +123,8 @@ def _is_divisible(path: Path) -> bool:
     if path.suffix.lower() in sigmf_collection.SUFFIXES:
         return True
     if path.name.lower().endswith((".sigmf", ".sigmf.tar")):
-        with suppress(OSError, InputError, tarfile.HeaderError):
-            return bool(tarfile.TarInfo.frombuf(read_head(path), "utf-8", "replace"))
+        with suppress(OSError, InputError):
+            return is_plain_tar(read_head(path))
     return False
 
 

@@ -215,3 +215,12 @@ def test_in_python_a_bad_file_raises_or_is_handed_over():
     errors = []
     (result,) = rfgrn.score_recordings(["gone.cu8", Path(NAMES[0])], on_error=errors.append)
     assert result.to_dict() == rfgrn.score_capture(NAMES[0]).to_dict() and len(errors) == 1
+
+
+def test_annotating_a_capture_leaves_the_key_of_one_with_the_same_stem(score):
+    Path("in/a.cs8").write_bytes(bytes(100))
+    (other,) = list_captures("in/a.cs8", {})
+    before = other.stamps()
+    assert (
+        score(NAMES[0], "--annotate")[2] == "rfgrn: annotated in/a.sigmf-meta\n" and other.stamps() == before
+    )
