@@ -8,12 +8,12 @@ Gamma distributions are (shape, rate). Loops stand where array expressions would
 import math
 
 import numpy as np
-from numba import njit
 
+from rfgrn.mixture.gibbs.compiling import kernel
 from rfgrn.mixture.gibbs.state import Hyper, Statistics
 
 
-@njit(cache=True)
+@kernel
 def scale_rows(scales: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """diag(scales) @ rows."""
     scaled = np.empty(rows.shape)
@@ -23,7 +23,7 @@ def scale_rows(scales: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return scaled
 
 
-@njit(cache=True)
+@kernel
 def _covariance_root(ridge: float, alpha: float, gram: np.ndarray) -> np.ndarray:
     """The lower triangular C⁻¹, where CCᵀ = ridge·I + α·gram."""
     precision = np.empty(gram.shape)
@@ -40,7 +40,7 @@ def _covariance_root(ridge: float, alpha: float, gram: np.ndarray) -> np.ndarray
     return root
 
 
-@njit(cache=True)
+@kernel
 def residual_cross(statistics: Statistics, mean: np.ndarray) -> np.ndarray:
     """Rᵀ = Σ w (x − μ)ᵀ, (c, N)."""
     cross = np.empty(statistics.wx.shape)
@@ -50,7 +50,7 @@ def residual_cross(statistics: Statistics, mean: np.ndarray) -> np.ndarray:
     return cross
 
 
-@njit(cache=True)
+@kernel
 def latent(loadings: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray, float]:
     """w given a point and its label, and the density that draws the label with w integrated out.
 
@@ -64,13 +64,13 @@ def latent(loadings: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray, 
     return root, root @ loadings, log_peak
 
 
-@njit(cache=True)
+@kernel
 def factor_prior_odds(hyper: Hyper, n_factors: int) -> float:
     """The odds of z = 1 with π integrated out. K = 1 gets those of K = 2, or its factor could not be off."""
     return hyper.a / (hyper.b * max(n_factors - 1, 1))
 
 
-@njit(cache=True)
+@kernel
 def factor(
     prior_odds: float, tau: float, alpha: float, j: int, s: np.ndarray, fit: float, overlap: np.ndarray
 ) -> tuple[float, float, float]:
@@ -86,13 +86,13 @@ def factor(
     return math.log(prior_odds) + 0.5 * math.log(tau / p) + q * q / (2 * p), q / p, p
 
 
-@njit(cache=True)
+@kernel
 def scale_precision(hyper: Hyper, scale: float) -> tuple[float, float]:
     """τ_j given Δ_j: shape and rate."""
     return hyper.e + 0.5, hyper.f + 0.5 * scale * scale
 
 
-@njit(cache=True)
+@kernel
 def directions(
     alpha: float, s: np.ndarray, ww: np.ndarray, cross: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +110,7 @@ def directions(
     return root, root @ scale_rows(gain, cross)
 
 
-@njit(cache=True)
+@kernel
 def mean(
     hyper: Hyper, alpha: float, loadings: np.ndarray, statistics: Statistics
 ) -> tuple[np.ndarray, float]:
@@ -125,7 +125,7 @@ def mean(
     return centre, precision
 
 
-@njit(cache=True)
+@kernel
 def noise_precision(
     hyper: Hyper, mu: np.ndarray, loadings: np.ndarray, statistics: Statistics
 ) -> tuple[float, float]:

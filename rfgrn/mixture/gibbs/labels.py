@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from rfgrn.mixture.gibbs import conditionals
+from rfgrn.mixture.gibbs.compiling import kernel
 from rfgrn.mixture.gibbs.state import State
 
 _NEGLIGIBLE_NATS = 37.0  # exp(−37) is below the spacing of the uniform draws, so it needs no exp
@@ -47,7 +47,7 @@ def project(state: State, dtype: np.dtype) -> tuple[Projection, list[np.ndarray]
     return projection, list(roots)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def draw_labels(
     products: np.ndarray, norms: np.ndarray, uniforms: np.ndarray, projection: Projection, out: Assignment
 ) -> None:

@@ -3,15 +3,15 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from rfgrn.mixture.gibbs import conditionals
+from rfgrn.mixture.gibbs.compiling import kernel
 from rfgrn.mixture.gibbs.state import Hyper, State, Statistics
 
 _TINY = 1e-12  # floor on gamma draws, most of which underflow under a vague prior
 
 
-@njit(cache=True)
+@kernel
 def capped_gamma(shape: float, rate: float, cap: float, rng: np.random.Generator) -> float:
     """An exact draw of Gamma(shape, rate) given that it is at most `cap`."""
     curvature = rate * cap
@@ -28,7 +28,7 @@ def capped_gamma(shape: float, rate: float, cap: float, rng: np.random.Generator
                 return max(cap * math.exp(-below), _TINY)
 
 
-@njit(cache=True)
+@kernel
 def _draw_factors(
     state: State,
     t: int,
@@ -67,7 +67,7 @@ def _draw_factors(
     return s
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def draw_component(
     state: State,
     t: int,
