@@ -113,7 +113,7 @@ def _harvest(files: _Files, by_annotation: bool, most: int) -> Iterator[_Frame]:
         by_class = defaultdict(list)
         for found in prominent(recording, label) if label else annotated(recording):
             name = canonical_name(found.label)
-            by_class[spellings.setdefault(name.casefold(), name)].append(found)
+            by_class[spellings.setdefault(checks.folded(name), name)].append(found)
         if not by_class:
             files.left_out["no signal above the noise"].append(recording.name)
         for name, transmissions in by_class.items():

@@ -195,10 +195,10 @@ def test_a_folder_of_mixed_files_gives_what_a_viewer_shows(tmp_path):
 
 
 def test_train_and_test_folders_mark_the_split_and_photographs_shrink(tmp_path):
-    names = ["Train/Cat/1.png", "Train/dog/1.png", "val/cat/1.png", "TEST/cat/1.png"]
+    names = ["Train/Ca\u0301t/1.png", "Train/dog/1.png", "val/cát/1.png", "TEST/cát/1.png"]
     data = load_dataset(write_images(tmp_path, {name: np.zeros((200, 400), np.uint8) for name in names}))
     assert data.x.shape == (4, 1, 64, 128) and len(data.classes) == 2
-    assert data.labels[data.given_test].tolist() == ["cat"]
+    assert data.labels[data.given_test].tolist() == ["cát"]
 
 
 @pytest.mark.parametrize(

@@ -160,6 +160,9 @@ CASES = {
         capture, lambda n: {"a.sigmf.zip": zip_bytes({"a": bytes(n)}, zipfile.ZIP_BZIP2)}, 0, cause="method"
     ),
     "zstd": Case(data_set, lambda n: {"a.tar.zst": b"\x28\xb5\x2f\xfd" + bytes(n)}, 0, cause="zstd"),
+    "npy header": Case(
+        capture, lambda n: {"a.npy": b"\x93NUMPY\2\0" + struct.pack("<I", n)}, 2**31, cause="cut short"
+    ),
     "idx expansion": Case(data_set, _idx, FREE_BYTES),
     "MAT expansion": Case(capture, _deflated_mat, FREE_BYTES),
     "MAT variables": Case(

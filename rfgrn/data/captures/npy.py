@@ -8,6 +8,7 @@ from rfgrn.data.captures.arrays import as_segments, samples_in_file
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import Source
+from rfgrn.data.formats.npy_header import read_npy_header
 
 SUFFIXES = (".npy",)
 
@@ -18,8 +19,6 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     with path.open("rb") as file:
-        major, _ = npy_format.read_magic(file)
-        read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(file)
-        samples = samples_in_file(Source(path), file.tell(), shape[::-1] if fortran_order else shape, dtype)
+        shape, fortran_order, dtype, offset = read_npy_header(file)
+    samples = samples_in_file(Source(path), offset, shape[::-1] if fortran_order else shape, dtype)
     return [Recording(str(path), as_segments(samples), None, f"NumPy, {dtype.name}", path)]

@@ -9,6 +9,7 @@ from typing import TypeVar
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
+from rfgrn.data.captures.tuning import MIN_RATE_HZ
 from rfgrn.data.formats.checks import naming
 from rfgrn.data.formats.json_text import parse_json
 
@@ -47,7 +48,10 @@ def read_sidecar(data_path: Path) -> Sidecar | None:
 def _fields(path: Path) -> dict[str, object]:
     """By name, in lower case and without separators."""
     if path.suffix.lower() == ".txt":
-        fields = dict(re.findall(r"(?m)^(\w+) *= *(\S+)", path.read_text("utf-8-sig", errors="replace")))
+        pairs = (line.partition("=") for line in path.read_text("utf-8-sig", errors="replace").splitlines())
+        fields = {
+            key.strip(): re.split("[#;]", value)[0].strip().strip("\"'") for key, _, value in pairs if value
+        }
     else:
         text = path.read_bytes()
         # Decoders, and `rfgrn score --json`, leave their results under such names too.
@@ -65,4 +69,7 @@ def _sidecar(name: str, fields: dict[str, object]) -> Sidecar:
         return values.pop() if len(values) == 1 else None
 
     centre_hz = agreed(_TUNER_KEYS, stated_hz) or agreed(_CENTRE_KEYS, stated_hz)
-    return Sidecar(name, agreed(_FORMAT_KEYS, find_format), agreed(_RATE_KEYS, stated_hz), centre_hz)
+    rate_hz = agreed(_RATE_KEYS, stated_hz)
+    if rate_hz and rate_hz < MIN_RATE_HZ:  # in other units, or normalised
+        rate_hz = None
+    return Sidecar(name, agreed(_FORMAT_KEYS, find_format), rate_hz, centre_hz)

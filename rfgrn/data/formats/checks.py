@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -107,6 +108,11 @@ def from_one_hot(labels: np.ndarray) -> np.ndarray:
     if np.count_nonzero(labels) != len(labels) or (labels[np.arange(len(labels)), columns] != 1).any():
         raise InputError("has labels that are not one-hot; give each frame exactly one class")
     return columns
+
+
+def folded(label: str) -> str:
+    """The same for labels that differ only in case or, as macOS's do, in how an accent is stored."""
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def named_classes(indices: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -51,7 +51,7 @@ def read(path: Path) -> Dataset:
     if not files:
         raise InputError("has images that are in no class's folder; give each class a folder")
     # Folders that differ only in case, as train/Cat and test/cat, are one class.
-    _, firsts, indices = np.unique(np.char.lower(labels), return_index=True, return_inverse=True)
+    _, firsts, indices = np.unique(list(map(checks.folded, labels)), return_index=True, return_inverse=True)
     given_test = np.array(is_test)
     if given_test.any() and not np.isin(indices[given_test], indices[~given_test]).any():
         raise InputError("has no test folder of a training class; name them alike, or give the training set")

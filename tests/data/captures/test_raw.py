@@ -176,3 +176,18 @@ def test_a_file_that_shrinks_after_opening_is_an_input_error(iq):
 def test_other_files_are_refused_whatever_their_suffix(contents, cause, refusal):
     Path("a.cu8").write_bytes(contents)
     assert cause in refusal("a.cu8", format="cu8")
+
+
+@pytest.mark.parametrize(
+    ("line", "rate_hz"),
+    [
+        ("sample_rate=2 400 000", 2.4e6),
+        ("\tsample_rate = 2.4 M  # as set", 2.4e6),
+        ('sample_rate="2400000"', 2.4e6),
+        ("sample_rate=2.4", None),
+    ],
+)
+def test_a_typed_side_file_gives_its_whole_rate_or_none(line, rate_hz, iq, encode):
+    Path("a.C16").write_bytes(encode(iq, "<i2"))
+    Path("a.TXT").write_text(line)
+    assert open_recordings("a.C16")[0].sample_rate_hz == rate_hz
