@@ -68,8 +68,8 @@ def _on_runtime(model: ModelProto) -> tuple[OnnxModule, Tensor]:
     graph.output.append(scores)
 
     batch_size = shape[0] or (1 if len(batch) == 1 else None)
-    runner, dtype = Runner(model.SerializeToString()), torch.from_numpy(batch).dtype
-    module = OnnxModule(runner, dtype, batch_size, shape[1:], classes, "it is not translated")
+    runner, torch_dtype = Runner(model.SerializeToString()), torch.from_numpy(batch).dtype
+    module = OnnxModule(runner, torch_dtype, batch_size, shape[1:], classes, "it is not translated")
     return module, torch.from_numpy(_examples((len(_GAINS), *batch.shape[1:]), np.dtype("float32")))
 
 

@@ -30,7 +30,7 @@ class Program(nn.Module):
         steps = [_Step(node, opset) for node in needed_nodes(graph, self.outputs)]
         read = set(self.outputs).union(*(step.reads for step in steps))
         constants = {name: as_tensor(stored[name]) for name in read & stored.keys()}
-        self.steps = nn.ModuleList()
+        self.steps: Any = nn.ModuleList()
         for step in steps:
             if step.reads <= constants.keys():
                 constants.update(step(constants))
@@ -47,7 +47,7 @@ class Program(nn.Module):
 
     def forward(self, *inputs: Tensor, outer: Mapping[str, Tensor] | None = None) -> list[Tensor]:
         """The graph's outputs. A subgraph also sees the `outer` graph's values."""
-        values = dict(outer or {})
+        values: dict[str, Any] = dict(outer or {})
         values.update(zip(self.constant_names, self._buffers.values(), strict=True))
         values.update(zip(self.inputs, inputs, strict=True))
         for step in self.steps:

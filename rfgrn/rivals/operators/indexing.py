@@ -2,6 +2,7 @@
 
 from itertools import repeat
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 from rfgrn.rivals.operators.values import Ints, Table, ints
 
 
-def _constant(**one_attribute: object) -> Tensor:
+def _constant(**one_attribute: Any) -> Tensor:
     return torch.as_tensor(*one_attribute.values())
 
 
