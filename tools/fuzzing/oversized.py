@@ -175,10 +175,10 @@ CASES = {
     "HisarMod MAT": Case(data_set, _unwritten_hisarmod, FREE_BYTES + 7),
     "HisarMod CSV": Case(data_set, lambda n: _hisarmod("test_data.csv", b"1i," * 2**15, n), 2**10),
     "WAV chunks": Case(
-        capture, lambda n: {"iq.wav": wav_bytes(*[(b"data", IQ[:8])] * (n - 1))}, wav.MAX_CHUNKS, 10**4
+        capture, lambda n: {"iq.wav": wav_bytes(*[(b"data", IQ[:16])] * (n - 1))}, wav.MAX_CHUNKS, 10**4
     ),
     "GNU Radio headers": Case(
-        capture, lambda n: {"a.dat": (gnuradio_header(16, 0) + IQ[:16]) * n}, gnuradio.MAX_HEADERS, 1000
+        capture, lambda n: {"a.dat": (gnuradio_header(32, 0) + IQ[:32]) * n}, gnuradio.MAX_HEADERS, 1000
     ),
     "pickle items": Case(data_set, lambda n: {"a.pkl": b"\x80\x04" + b"\x8f" * n}, MAX_OPCODES),
     "pickle bytes": Case(

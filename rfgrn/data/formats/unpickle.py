@@ -16,7 +16,7 @@ import numpy as np
 
 from rfgrn.errors import InputError
 
-MAX_OPCODES = 2_000_000  # CIFAR-100 has 250,000; one byte of them can take 80 in memory
+MAX_OPCODES = 1_000_000  # CIFAR-100 needs about 200,000; one byte of them can take 200 in memory
 MAX_NAME_LENGTH = 1000
 
 _LONGEST_TUPLE = 64
