@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from rfgrn.sweep.statistics import Estimate
@@ -26,6 +27,7 @@ _STYLE: Any = {
     "text.parse_math": False,  # names are text, dollar signs and all
 }
 WIDTH = 9.0  # inches
+_DPI = 130
 
 
 class Picture(NamedTuple):
@@ -96,7 +98,11 @@ def panels(count: int, *, height: float) -> tuple[Figure, list[Axes]]:
 
 def _picture(figure: Figure) -> Picture:
     png, svg = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=130)
-    figure.set_layout_engine("none")  # it is laid out now, and doing that again would double the time
+    if engine := figure.get_layout_engine():  # left in place, it would cost a trial drawing for each format
+        FigureCanvasAgg(figure)
+        figure.set_dpi(_DPI)
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    figure.savefig(png, format="png", dpi=_DPI)
     figure.savefig(svg, format="svg", metadata={"Date": None})
     return Picture(png.getvalue(), svg.getvalue())

@@ -20,16 +20,19 @@ _SIGMAS = 3
 
 
 class Probed(NamedTuple):
-    """A rival that works, and the output that it gave each example most weight on."""
+    """A rival that works, and the output that won for each example."""
 
     adapter: Adapter
     answers: np.ndarray
 
 
-def probe(module: nn.Module, declared: Shape | None, n_classes: int, x: Tensor, y: np.ndarray) -> Probed:
-    """The layout and output in which `module` tells the classes `y` of `x` apart best, in whatever order.
+def probe(
+    module: nn.Module, declared: Shape | None, n_classes: int, x: Tensor, y: np.ndarray, truth: np.ndarray
+) -> Probed:
+    """The layout and output in which `module` does best on `x`.
 
-    Running is no proof of a layout: a model that flattens or pools its input runs on a wrong one too.
+    Running is no proof of a layout: a model that flattens or pools its input runs on a wrong one too. The
+    outputs `truth` that should win may be in the wrong order, so telling the classes `y` apart counts too.
     """
     kind, adapters, failures = kind_of(x.shape[1:]), [], []
     for layout in layouts(x.shape[1:], declared):
@@ -52,7 +55,9 @@ def probe(module: nn.Module, declared: Shape | None, n_classes: int, x: Tensor, 
     ]
     if not found:
         raise InputError(f"gives NaN for some of these {kind.name}; check the scale that it expects")
-    merits = [np.mean(best_order(y, answers, n_classes)[answers] == y) for _, answers in found]
+    merits = [
+        np.mean([answers == truth, best_order(y, answers, n_classes)[answers] == y]) for _, answers in found
+    ]
     return next(p for p, merit in zip(found, merits, strict=True) if merit >= max(merits) - _CLEARLY_BETTER)
 
 

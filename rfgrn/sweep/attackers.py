@@ -64,13 +64,13 @@ def imitate(
 
 
 METHODS = {
-    NOISE: Method(Kind.SIGNS, attacks.noise, Access.SCORES, 6, 16),
-    "fgsm-surrogate": Method(Kind.SIGNS, attacks.fgsm, Access.SCORES, 8, 16),
-    "fgsm": Method(Kind.SIGNS, attacks.fgsm, Access.GRADIENTS, 10, 16),
-    "universal": Method(Kind.BLIND, attacks.universal, Access.GRADIENTS, 6, 16),
-    "gradient-free": Method(Kind.DOWNWARD, attacks.score_based, Access.SCORES, 800, 2),
-    "feature-match": Method(Kind.DOWNWARD, imitate, Access.FEATURES, 200, 8),
-    "carlini-wagner": Method(Kind.DOWNWARD, attacks.carlini_wagner, Access.GRADIENTS, 400, 4),
-    "pgd": Method(Kind.UPWARD, attacks.pgd, Access.GRADIENTS, 250, 4),
+    NOISE: Method(Kind.SIGNS, attacks.noise, Access.SCORES, 8, 16),
+    "fgsm-surrogate": Method(Kind.SIGNS, attacks.fgsm, Access.SCORES, 10, 16),
+    "fgsm": Method(Kind.SIGNS, attacks.fgsm, Access.GRADIENTS, 13, 16),
+    "universal": Method(Kind.BLIND, attacks.universal, Access.GRADIENTS, 7, 16),
+    "gradient-free": Method(Kind.DOWNWARD, attacks.score_based, Access.SCORES, 1400, 2),
+    "feature-match": Method(Kind.DOWNWARD, imitate, Access.FEATURES, 270, 8),
+    "carlini-wagner": Method(Kind.DOWNWARD, attacks.carlini_wagner, Access.GRADIENTS, 550, 4),
+    "pgd": Method(Kind.UPWARD, attacks.pgd, Access.GRADIENTS, 220, 4),
 }
 BLACK_BOX = ("fgsm-surrogate", "gradient-free")  # these stand in for a model that gives no gradients

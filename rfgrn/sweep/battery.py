@@ -102,12 +102,12 @@ class _Battery:
                 yield self._attack(attack)
         if self.model.access >= Access.GRADIENTS:
             trial = partial(trials.unbounded, budgets=budgets)
-            yield job("unbounded", trial=trial, rows=bench.unbounded, passes=15, batches=4)
+            yield job("unbounded", trial=trial, rows=bench.unbounded, passes=25, batches=4)
         if len(bench.certified):
             trial = partial(
                 trials.certificates, noise_db=settings.smoothing_db, power=bench.power, tuned=bench.data.tuned
             )
-            yield job("certificates", trial=trial, rows=bench.certified, passes=1064, batches=0.25)
+            yield job("certificates", trial=trial, rows=bench.certified, passes=1300, batches=0.25)
 
     def last_jobs(self, found: Found) -> Iterator[Job]:
         if "universal" in self.attacks:

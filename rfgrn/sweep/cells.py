@@ -15,19 +15,20 @@ import cloudpickle
 import numpy as np
 import torch
 
-from rfgrn.attacks.model import batch_size
 from rfgrn.data.dataset import Dataset
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.progress import Progress
-from rfgrn.sweep.networks import Network, repeatable
+from rfgrn.sweep.networks import Network, least_batch, repeatable
 from rfgrn.sweep.trials import Batch
 from rfgrn.workers import LOCAL, Workers
 
 Trial = Callable[[Batch], Tensors]
 Arrays = dict[str, np.ndarray]
+
+_GPU_FACTOR = 16  # a GPU has the cells to itself, and wants them large
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Job:
     passes : float
         Roughly its work on a frame, in forward passes.
     batches : float
-        The most that a cell holds.
+        The most that a cell holds, in units of `least_batch`.
     key : str
         A hash of any other model that the result depends on.
     """
@@ -109,7 +110,7 @@ class Queue:
         return choose_device("cpu" if self.workers.scheduler else self.device)
 
     def _cut(self, job: Job) -> list[_Cell]:
-        batch = batch_size(torch.empty(0, *self.data.x.shape[1:], device=self._local_device))
+        batch = least_batch(self.data) * (1 if self._local_device.type == "cpu" else _GPU_FACTOR)
         count = max(1, int(np.ceil(len(job.rows) / (job.batches * batch))))
         bounds = (len(job.rows) * place // count for place in range(count + 1))
         return [_Cell(job, start, stop) for start, stop in pairwise(bounds) if start < stop]

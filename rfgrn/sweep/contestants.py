@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 Entry: TypeAlias = "GRN | Model | Rival | nn.Module | Contestant"
 
 _PROBES_A_CLASS, _PROBES = 32, (256, 2048)
-_GUESSING = 1.5  # times the share of the commonest class, which one constant answer gets right
+# A model is guessing if it beats the best constant answer neither by this factor nor by this much.
+_GUESSING, _LEAST_GAIN = 1.5, 0.1
 _BASELINE = (
     " A baseline has hard labels and a softmax, and all else of its recipe, adversarial training included."
 )
-_NAMING = "with --classes or Rival(classes=...)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +107,12 @@ def _theirs(name: str, rival: Rival, data: Dataset) -> Contestant:
     rows = Sampler(data.y, snr_axis(data), 0).strong(np.arange(len(data)), size)
     rows = rows[np.argsort(data.y[rows], kind="stable")]
     x, y = torch.tensor(data.x[rows]), data.y[rows]
+    truth = class_numbers(data, classes)[y]
     with repeatable(0):
-        adapter, answers = probe(copy.deepcopy(rival.module), rival.input_shape, len(classes), x, y)
+        adapter, answers = probe(copy.deepcopy(rival.module), rival.input_shape, len(classes), x, y, truth)
         no_gradients = rival.without_gradients or why_no_gradients(adapter, x)
 
-    caveats = _doubts(name, rival, classes, class_numbers(data, classes)[y], answers, examples)
+    caveats = _doubts(name, rival, classes, truth, answers, examples)
     if rival.seen is None:
         caveats.append(
             f"What {name} was trained on is not known. If it has seen the test {examples}, "
@@ -142,20 +143,21 @@ def _doubts(
     truth, answers, doubts = truth[truth >= 0], answers[truth >= 0], []
     if not len(truth):
         return doubts
+    right = np.mean(answers == truth)
     if rival.classes is None:
         doubts.append(f"{name} names no classes, so its outputs are assumed to be {', '.join(classes)}.")
     if (order := better_order(truth, answers, len(classes))) is not None:
         evidence = (
-            f"{np.mean(answers == truth):.0%} of a sample is right, and "
-            f"{np.mean(order[answers] == truth):.0%} would be in the order {','.join(classes[k] for k in order)}"
+            f"{right:.0%} of a sample is right, and {np.mean(order[answers] == truth):.0%} would be "
+            f"in the order {','.join(classes[k] for k in order)}"
         )
         if rival.classes is None:
             raise InputError(
                 f"its outputs do not follow the data's order of classes: {evidence}; "
-                f"name them in the order that it was trained with, {_NAMING}"
+                "name them in the order that it was trained in, with --classes or Rival(classes=...)"
             )
         doubts.append(f"The classes of {name} may be listed in the wrong order: {evidence}.")
-    elif np.mean(answers == truth) < min(_GUESSING * np.bincount(truth).max() / len(truth), 0.6):
+    elif right < min(_GUESSING * (constant := np.bincount(truth).max() / len(truth)), constant + _LEAST_GAIN):
         doubts.append(f"{name} does little better than a guess: it may expect {examples} at another scale.")
     return doubts
 

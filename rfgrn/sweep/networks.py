@@ -1,5 +1,6 @@
 """The part of a model that travels to a worker."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rfgrn.attacks.model import batch_size
 from rfgrn.data.dataset import Dataset
 from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.radio.names import match_class
+
+_BATCH_VALUES, _FEWEST = 1 << 15, 32
 
 
 class Network(NamedTuple):
@@ -38,7 +40,7 @@ class Network(NamedTuple):
 
 def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> Network:
     """Weights do not say all that a module does, so its key takes in its answers to a few examples too."""
-    x = torch.tensor(data.x[: batch_size(torch.empty(0, *data.x.shape[1:]))])
+    x = torch.tensor(data.x[: least_batch(data)])
     with repeatable(0), torch.no_grad():
         answers = module(x)
         started = time.thread_time()
@@ -46,6 +48,11 @@ def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> Netw
         seconds = (time.thread_time() - started) / len(x)
     numbers, tensors = class_numbers(data, classes), (answers, *module.parameters(), *module.buffers())
     return Network(module, numbers, Checkpoint(None, None, numbers, *map(_bytes, tensors)).key, seconds)
+
+
+def least_batch(data: Dataset) -> int:
+    """How many examples it takes for a pass on one core to cost much more than the call."""
+    return max(_FEWEST, _BATCH_VALUES // math.prod(data.x.shape[1:]))
 
 
 def class_numbers(data: Dataset, classes: Sequence[object]) -> np.ndarray:
