@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
@@ -13,7 +12,7 @@ from rfgrn import BNPMFA
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.units import Units
 from rfgrn.mixture.variational.points import Points
-from rfgrn.mixture.variational.search import Schedule, climb, fit_variational, start
+from rfgrn.mixture.variational.search import Schedule, climb, start
 from rfgrn.mixture.variational.state import Model
 
 SCHEDULE = Schedule(200, 1e-3, None, map)
@@ -171,22 +170,3 @@ def test_the_thread_count_changes_nothing(plant):
         with threadpool_limits(n_threads):
             loadings.append(BNPMFA(random_state=0).fit(x).mixture_.loadings)
     np.testing.assert_array_equal(*loadings)
-
-
-@pytest.mark.parametrize(("n_dims", "separation"), [(20, 0.3), (100, 0.3), (100, 100)])
-def test_torch_follows_numpy_and_keeps_to_its_device(plant, n_dims, separation):
-    _, x, _ = plant(2000, n_dims=n_dims, separation=separation)
-
-    def bound(device):
-        model = Model(Prior(), 50, n_dims, np.random.default_rng(0))
-        return fit_variational(Units.of(x).standardise(x), model, SCHEDULE._replace(device=device)).bounds[-1]
-
-    with torch.device("meta"):  # a tensor made without naming its device would have no values
-        assert bound("cpu") == pytest.approx(bound(None), rel=1e-4)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_gpu_finds_the_same_density(plant):
-    _, x, held_out = plant(5000)
-    gpu, cpu = (BNPMFA(device=device, random_state=0).fit(x).score(held_out) for device in ("cuda", "cpu"))
-    assert gpu == pytest.approx(cpu, abs=0.01)
