@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.optim import Optimizer
 
+from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import read_ahead
 from rfgrn.errors import InputError
 from rfgrn.grn.adversary import Logits
@@ -21,6 +22,8 @@ from rfgrn.grn.run import Run, torch_rng
 Labels = Callable[[np.ndarray, Tensor], Tensor]  # training rows and their examples to label vectors
 
 _ROUND_STEPS = (25, 400)  # a round is a tenth of the training, within these limits
+_VALIDATED_SHARE = 1 / 3  # of the frames that a round trains on: about a tenth of its time
+_FEWEST_VALIDATED = 2000
 _WARM_UP = 0.03  # shares of the training
 _COOL_DOWN = 0.7
 _PATIENCE = 0.4
@@ -34,6 +37,8 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, ste
     It stops early once validation has not improved for a good part of the planned steps.
     """
     round_steps = int(np.clip(steps // 10, *_ROUND_STEPS))
+    most = max(int(_VALIDATED_SHARE * round_steps * run.batch_size), _FEWEST_VALIDATED)
+    validation = run.validation.subset(np.sort(run.rng("validation").permutation(len(run.validation))[:most]))
     state = _State(classifier, optimisers(run.recipe.optimiser, classifier.network, classifier.head))
     if saved := run.saved(stage):
         state.restore(saved)
@@ -59,7 +64,7 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, ste
             run.team.average([weight.grad for weight in classifier.parameters() if weight.grad is not None])
             state.advance(rate * _schedule(state.step / steps, 1 / steps))
         classifier.eval()
-        score, accuracy = _validate(run, classifier)
+        score, accuracy = _validate(run, classifier, validation)
         state.offer(score, _ROBUSTNESS_SLACK if run.recipe.attack_weight else 0.0)
         remark = f"validation accuracy {accuracy:.3f}"
         run.save(stage, state.tensors())
@@ -87,13 +92,13 @@ def _batches(run: Run, stage: str, first_step: int, last_step: int) -> np.ndarra
     ]
 
 
-def _validate(run: Run, classifier: Classifier) -> tuple[float, float]:
+def _validate(run: Run, classifier: Classifier, validation: Dataset) -> tuple[float, float]:
     """The Brier score and the accuracy.
 
     Unlike cross-entropy the score is bounded, so a few confident errors do not favour an untrained network.
     """
-    y = torch.tensor(run.validation.y, dtype=torch.long)
-    p = run.map(classifier, classifier.logits, run.validation.x).softmax(1)
+    y = torch.tensor(validation.y, dtype=torch.long)
+    p = run.map(classifier, classifier.logits, validation.x).softmax(1)
     brier = (p - F.one_hot(y, p.shape[1])).square().sum(1).mean()
     return brier.item(), (p.argmax(1) == y).float().mean().item()
 
