@@ -30,14 +30,16 @@ def is_large(shape: tuple[int, ...]) -> bool:
     return 4 * math.prod(shape) > LARGE_BYTES
 
 
-def chunks(x: Rows) -> Iterator[np.ndarray]:
-    """All rows in order, a few megabytes at a time, as contiguous little-endian float32."""
-    step = max(1, _CHUNK_BYTES // max(1, 4 * math.prod(x.shape[1:])))
-    for start in range(0, x.shape[0], step):
-        yield np.ascontiguousarray(x[start : start + step], dtype="<f4")
+def chunks(x: Rows, step: int | None = None) -> Iterator[np.ndarray]:
+    """All rows in order, `step` or a few megabytes at a time, as contiguous little-endian float32."""
+    step = step or max(1, _CHUNK_BYTES // max(1, 4 * math.prod(x.shape[1:])))
+    parts = [slice(start, start + step) for start in range(0, x.shape[0], step)]
+    at_hand = isinstance(x, np.ndarray) or len(parts) == 1
+    for chunk in map(x.__getitem__, parts) if at_hand else read_ahead(x, parts):
+        yield np.ascontiguousarray(chunk, dtype="<f4")
 
 
-def read_ahead(x: Rows, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def read_ahead(x: Rows, batches: Iterable[np.ndarray | slice]) -> Iterator[np.ndarray]:
     """``x[rows]`` for each batch of rows. A thread reads the next few meanwhile."""
     with ThreadPoolExecutor(1) as reader:
         ahead: deque[Future[np.ndarray]] = deque()

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rfgrn.data.rows import Rows
+from rfgrn.data.rows import Rows, chunks
 from rfgrn.data.transforms import unit_power
 from rfgrn.devices import examples_per_batch
 
@@ -19,9 +19,8 @@ def as_tensor(frames: np.ndarray, device: torch.device) -> Tensor:
 @torch.no_grad()
 def map_frames(function: Callable[[Tensor], Tensor], x: Rows, device: torch.device) -> Tensor:
     """``function(x)``, on the CPU at the end. `x` may be on disk, and must not be empty."""
-    step = examples_per_batch(x.shape[1:], device)
-    starts = range(0, x.shape[0], step)
-    return torch.cat([function(as_tensor(x[start : start + step], device)).cpu() for start in starts])
+    batches = chunks(x, examples_per_batch(x.shape[1:], device))
+    return torch.cat([function(as_tensor(batch, device)).cpu() for batch in batches])
 
 
 def unit_power_bounds(x: Rows, device: torch.device) -> tuple[float, float]:
