@@ -30,17 +30,18 @@ class Program(nn.Module):
         steps = [_Step(node, opset) for node in needed_nodes(graph, self.outputs)]
         read = set(self.outputs).union(*(step.reads for step in steps))
         constants = {name: as_tensor(stored[name]) for name in read & stored.keys()}
-        self.steps: Any = nn.ModuleList()
+        kept = []
         for step in steps:
             if step.reads <= constants.keys():
                 constants.update(step(constants))
             else:
-                self.steps.append(step)
+                kept.append(step)
 
         read_later = set(self.outputs)
-        for step in reversed(self.steps):
+        for step in reversed(kept):
             step.last_reads = step.reads - read_later
             read_later |= step.reads
+        self.steps: Any = nn.ModuleList(kept)
         self.constant_names = sorted(read_later & constants.keys())
         for index, name in enumerate(self.constant_names):
             self.register_buffer(f"constant_{index}", constants[name])
