@@ -50,7 +50,8 @@ def races(bench: Bench) -> Iterator[Race]:
     yield _race([large], _in_python(large) + _by_command(large), scipy([large]))
     each = Ours("folder", PYTHON, lambda: sum(map(_scored, files)))
     yield _race(files, [each, Ours("folder", COMMAND, partial(_command, folder))], scipy(files))
-    yield _live(bench)
+    if not bench.stopwatch.cpu_time:  # a delay has only wall-clock time
+        yield _live(bench)
 
 
 def _race(paths: list[Path], ours: list[Ours], floor: Floor) -> Race:
@@ -106,7 +107,7 @@ def _live(bench: Bench) -> Race:
 
 
 def _median_delay(path: Path) -> Elapsed:
-    """Pipe a capture in at its own rate, and time each report from its burst's end, by the wall clock."""
+    """Pipe a capture in at its own rate, and time each report from its burst's end."""
     with subprocess.Popen([*_SCORE, "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         started = time.perf_counter()
 

@@ -25,7 +25,7 @@ def races(bench: Bench) -> Iterator[Race]:
         lambda size: plain_torch.train(x, y, epochs=1, batch_size=size), (32, 64, 128)
     )
     yield _race(bench, bench.frames(220), test, batch_size, command=False)
-    yield _race(bench, bench.frames(3_500), test, batch_size, command=True)
+    yield _race(bench, bench.frames(2_000), test, batch_size, command=True)
 
 
 def _race(bench: Bench, data: Dataset, test: Dataset, batch_size: int, *, command: bool) -> Race:
@@ -47,6 +47,7 @@ def _race(bench: Bench, data: Dataset, test: Dataset, batch_size: int, *, comman
             plain_torch.probabilities(model, plain_torch.unit_range(x, data.x), batch_size).argmax(1),
         )
 
+    start = importing("torch._dynamo")  # which any optimiser of torch's loads
     ours = [
         Ours("default GRN", PYTHON, lambda: fit(RECIPES["default"])),
         Ours("the paper's network", PYTHON, lambda: fit(RECIPES["paper"].baseline())),
@@ -54,6 +55,6 @@ def _race(bench: Bench, data: Dataset, test: Dataset, batch_size: int, *, comman
     return Race(
         f"{len(data):,} × 128, {_EPOCHS} epochs",
         ours + [Ours("default GRN", COMMAND, by_command)] * command,
-        [Peer(f"Plain torch, batches of {batch_size}", in_plain_torch, importing("torch"))],
+        [Peer(f"Plain torch, batches of {batch_size}", in_plain_torch, start)],
         lambda predict: f"{np.mean(predict(test.x) == test.labels):.2f} right",
     )
