@@ -1,7 +1,6 @@
 """The generated set that the shipped model learns from."""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Joined
@@ -9,13 +8,14 @@ from rfgrn.progress import Progress, silent
 from rfgrn.radio.tuning import FRAME_LENGTH
 from rfgrn.radio.wild.emitters import EMITTERS, SHARES, draw_emitter
 from rfgrn.radio.wild.reception import receive
+from rfgrn.threads import one_blas_thread
 
 
 def wild_frames(name: str, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """One class's tuned frames, with zeros after the short ones, and their in-band SNRs in dB."""
     rng, snr_db = np.random.default_rng([seed, *name.encode()]), np.empty(count)
     x = np.zeros((count, 2, FRAME_LENGTH), np.float16)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread:
         for row in range(count):
             frame, snr_db[row] = receive(rng, draw_emitter(rng, name), FRAME_LENGTH)
             x[row, :, : len(frame)] = frame.real, frame.imag
