@@ -34,7 +34,8 @@ def probe(
     Running is no proof of a layout: a model that flattens or pools its input runs on a wrong one too. The
     outputs `truth` that should win may be in the wrong order, so telling the classes `y` apart counts too.
     """
-    kind, adapters, failures = kind_of(x.shape[1:]), [], []
+    kind, failures = kind_of(x.shape[1:]), []
+    adapters: list[tuple[int, Adapter]] = []
     for layout in layouts(x.shape[1:], declared):
         try:
             adapters += _adapters(module, layout, x)

@@ -22,7 +22,7 @@ from rfgrn.sweep.settings import CLEAN, WORST, Settings
 Found = dict[tuple[str, str], Arrays]
 
 _ONE_STEP = (Kind.SIGNS, Kind.BLIND)
-_WAVEFORM_PASSES = 80_000  # in all, however many frames it is fitted on
+_WAVEFORM_PASSES = 110_000  # in all, however many frames it is fitted on
 
 
 @dataclass(frozen=True, eq=False)

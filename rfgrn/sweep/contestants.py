@@ -75,8 +75,8 @@ def contestant(name: str, entry: Entry, data: Dataset) -> Contestant:
     """One of `contestants`."""
     if isinstance(entry, Contestant):
         return entry
-    if hasattr(entry, "current_model"):  # a GRN, whose class would load scikit-learn
-        entry = entry.current_model()
+    if current_model := getattr(entry, "current_model", None):  # a GRN, whose class would load scikit-learn
+        entry = current_model()
     if isinstance(entry, Model):
         return _ours(name, entry, data)
     try:
@@ -140,7 +140,7 @@ def _doubts(
     """Whether its outputs mean what they are taken to. Only an order that nobody stated is refused."""
     from rfgrn.rivals.probing import better_order
 
-    truth, answers, doubts = truth[truth >= 0], answers[truth >= 0], []
+    truth, answers, doubts = truth[truth >= 0], answers[truth >= 0], list[str]()
     if not len(truth):
         return doubts
     right = np.mean(answers == truth)

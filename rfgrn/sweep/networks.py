@@ -14,7 +14,8 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.radio.names import match_class
 
-_BATCH_VALUES, _FEWEST = 1 << 15, 32
+_BATCH_VALUES = 1 << 15
+_FEWEST = {"frames": 4, "images": 32}  # image networks soon shrink their input
 
 
 class Network(NamedTuple):
@@ -52,7 +53,7 @@ def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> Netw
 
 def least_batch(data: Dataset) -> int:
     """How many examples it takes for a pass on one core to cost much more than the call."""
-    return max(_FEWEST, _BATCH_VALUES // math.prod(data.x.shape[1:]))
+    return max(_FEWEST[data.kind.name], _BATCH_VALUES // math.prod(data.x.shape[1:]))
 
 
 def class_numbers(data: Dataset, classes: Sequence[object]) -> np.ndarray:
