@@ -128,6 +128,9 @@ def generate_dataset(
 class _Drawn(Lazy):
     """Frames that are made as they are read. They come from one random stream, so going back starts anew."""
 
+    _first: int  # the row at which the latest batch starts
+    _batch: np.ndarray
+
     def __init__(self, batches: Callable[[], Iterator[np.ndarray]], shape: tuple[int, int, int]) -> None:
         self.shape, self._batches = shape, batches
         self._rewind()

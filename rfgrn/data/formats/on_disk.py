@@ -27,7 +27,7 @@ class FileFrames(Lazy):
     def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
         rows = row_numbers(rows, self.shape[0])
         stored = np.empty(len(rows), self._stored)
-        with checks.naming(self._path), self._path.open("rb", buffering=1024) as file:
+        with checks.naming(self._path), self._path.open("rb") as file:
             for row, target in runs(rows, stored):
                 file.seek(self._offset + row * self._stored.itemsize)
                 if file.readinto(target.data) < target.nbytes:
