@@ -102,7 +102,7 @@ def read_model(path: str | os.PathLike[str] | None = None, device: str | None = 
     except SafetensorError as error:
         raise InputError(f"{path}: is not a model file, or is cut short; {remedy}") from error
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        detail = " ".join(str(error).split())[:120]
+        detail = str(error)[:120] if type(error) is ValueError else "a part is missing or does not fit"
         raise InputError(f"{path}: is a damaged model file ({detail}); copy or train it again") from error
     model.classifier.to(choose_device(device))
     return model

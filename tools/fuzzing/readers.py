@@ -23,6 +23,7 @@ def refusal(read, path):
     """The error with which `read` refuses `path`, or None. Any other outcome raises: it is a finding."""
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", RuntimeWarning)
+        warnings.filterwarnings("ignore", ".*created on Python 2")  # NumPy's, of an old but sound header
         try:
             read(path)
             error = None
