@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.optim import Optimizer
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import read_ahead
@@ -16,8 +15,9 @@ from rfgrn.grn.adversary import Logits
 from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.checkpoint import Tensors, under, within
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.optimiser import optimisers
+from rfgrn.grn.optimiser import Optimiser
 from rfgrn.grn.run import Run, torch_rng
+from rfgrn.nets import NETWORKS
 
 Labels = Callable[[np.ndarray, Tensor], Tensor]  # training rows and their examples to label vectors
 
@@ -39,7 +39,7 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, ste
     round_steps = int(np.clip(steps // 10, *_ROUND_STEPS))
     most = max(int(_VALIDATED_SHARE * round_steps * run.batch_size), _FEWEST_VALIDATED)
     validation = run.validation.subset(np.sort(run.rng("validation").permutation(len(run.validation))[:most]))
-    state = _State(classifier, optimisers(run.recipe.optimiser, classifier.network, classifier.head))
+    state = _State(classifier, Optimiser(run.recipe.optimiser, classifier.network, classifier.head))
     if saved := run.saved(stage):
         state.restore(saved)
     remark = "resumed" if saved else ""
@@ -47,9 +47,7 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, ste
         rng = run.rng(stage if run.team.leads else f"{stage}, rank {run.team.rank}", state.step)
         generator = torch_rng(rng)
         torch.manual_seed(int(rng.integers(2**63)))  # dropout
-        backward = (
-            run.inputs.adversary(run.recipe, generator).backward if run.recipe.attack_weight else _plain
-        )
+        backward = _backward(run, generator)
         classifier.train()
         batches = _batches(run, stage, state.step, min(state.step + round_steps, steps))
         for rows, examples in zip(batches, read_ahead(run.training.x, batches), strict=True):
@@ -74,8 +72,17 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, ste
     run.progress(stage, steps, steps, remark if state.step == steps else f"stopped early, at {state.step}")
 
 
-def _plain(logits_of: Logits, frames: Tensor, labels: Tensor) -> None:
-    F.cross_entropy(logits_of(frames), labels).backward()
+def _backward(run: Run, generator: torch.Generator) -> Callable[[Logits, Tensor, Tensor], None]:
+    """What turns a batch into its gradient."""
+    if run.recipe.attack_weight:
+        return run.inputs.adversary(run.recipe, generator).backward
+    at_once = NETWORKS[run.recipe.network].cpu_batch if run.device.type == "cpu" else None
+
+    def plain(logits_of: Logits, frames: Tensor, labels: Tensor) -> None:
+        for x, y in zip(*(batch.split(at_once or len(frames)) for batch in (frames, labels)), strict=True):
+            (F.cross_entropy(logits_of(x), y) * (len(x) / len(frames))).backward()
+
+    return plain
 
 
 def _schedule(done: float, step: float) -> float:
@@ -106,16 +113,14 @@ def _validate(run: Run, classifier: Classifier, validation: Dataset) -> tuple[fl
 class _State:
     """All that changes from round to round."""
 
-    def __init__(self, classifier: Classifier, optimisers: list[Optimizer]) -> None:
-        self.classifier, self.optimisers = classifier, optimisers
+    def __init__(self, classifier: Classifier, optimiser: Optimiser) -> None:
+        self.classifier, self.optimiser = classifier, optimiser
         self.step = self.best_step = 0
         self.best_score = math.inf
         self.best_weights: Tensors = {}
 
     def advance(self, rate: float) -> None:
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
+        self.optimiser.step(rate)
         self.step += 1
 
     def offer(self, score: float, slack: float) -> None:
@@ -130,17 +135,12 @@ class _State:
         tensors = {
             "counters": torch.tensor([self.step, self.best_step, self.best_score], dtype=torch.float64)
         }
-        for number, optimiser in enumerate(self.optimisers):
-            for index, moments in optimiser.state_dict()["state"].items():
-                tensors |= under(f"optimiser{number}.{index}", moments)
+        tensors |= under("moments", self.optimiser.moments)
         return tensors | under("latest", self.classifier.state_dict()) | under("best", self.best_weights)
 
     def restore(self, tensors: Tensors) -> None:
         step, best_step, self.best_score = tensors["counters"].tolist()
         self.step, self.best_step, self.best_weights = int(step), int(best_step), within("best", tensors)
         self.classifier.load_state_dict(within("latest", tensors))
-        for number, optimiser in enumerate(self.optimisers):
-            state = optimiser.state_dict()
-            indices = state["param_groups"][0]["params"]
-            state["state"] = {index: within(f"optimiser{number}.{index}", tensors) for index in indices}
-            optimiser.load_state_dict(state)
+        for name, values in self.optimiser.moments.items():
+            values.copy_(tensors[f"moments.{name}"])

@@ -20,13 +20,14 @@ class Network(NamedTuple):
     build: Callable[[int], nn.Module]
     n_features: int
     takes: str = "frames"  # or "images"
+    cpu_batch: int | None = None  # the most examples a backward pass whose activations fit a CPU's cache
 
 
 NETWORKS = {
     "phasor": Network(lambda length: PhasorNet(width=48, depth=2), N_FEATURES),
     "phasor-wide": Network(lambda length: PhasorNet(width=64, depth=4), N_FEATURES),
     "receiver": Network(lambda length: receiver_net(), RECEIVER_FEATURES),
-    "paper": Network(paper_cnn, 32),
+    "paper": Network(paper_cnn, 32, cpu_batch=32),
     "lenet": Network(lenet, 84),
     "compact": Network(partial(compact.compact_net, width=24, depth=1), compact.N_FEATURES, "images"),
     "compact-wide": Network(partial(compact.compact_net, width=64, depth=2), compact.N_FEATURES, "images"),

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +15,7 @@ from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.densities import mean_variance
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.inputs import windows
-from rfgrn.grn.optimiser import orthogonalised
+from rfgrn.grn.optimiser import Optimiser, orthogonalised
 from rfgrn.grn.priors import most_likely_priors, prior_vector
 from rfgrn.grn.soft_labels import soft_labels
 from rfgrn.mixture.density import Mixture
@@ -146,3 +148,17 @@ def test_the_phasor_network_and_the_profile_ignore_the_carrier_phase(angle):
 def test_the_profile_of_a_tone_peaks_at_its_frequency():
     phase = 2 * torch.pi * 5 / 32 * torch.arange(256)
     assert profile(torch.stack([phase.cos(), phase.sin()])[None])[0, :32].argmax() == 5
+
+
+def test_adam_takes_the_steps_of_torchs_own():
+    ours, x = torch.nn.Linear(5, 3), torch.linspace(-1, 2, 20).reshape(4, 5)
+    theirs = copy.deepcopy(ours)
+    optimiser = Optimiser("adam", ours, torch.nn.Identity())
+    reference = torch.optim.Adam(theirs.parameters(), lr=0.1, betas=(0.9, 0.99))
+    for _ in range(5):
+        for layer in (ours, theirs):
+            layer.zero_grad()
+            layer(x).square().sum().backward()
+        optimiser.step(0.1)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

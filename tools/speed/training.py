@@ -47,7 +47,7 @@ def _race(bench: Bench, data: Dataset, test: Dataset, batch_size: int, *, comman
             plain_torch.probabilities(model, plain_torch.unit_range(x, data.x), batch_size).argmax(1),
         )
 
-    start = importing("torch._dynamo")  # which any optimiser of torch's loads
+    start = importing("torch._dynamo")  # which the peer's optimiser loads
     ours = [
         Ours("default GRN", PYTHON, lambda: fit(RECIPES["default"])),
         Ours("the paper's network", PYTHON, lambda: fit(RECIPES["paper"].baseline())),
