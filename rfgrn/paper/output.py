@@ -16,6 +16,7 @@ from rfgrn.report.drawing import inline, picture_files, rendered
 from rfgrn.report.templates import TEMPLATES
 
 _STAMP = "work/run.txt"
+_FILES = ("{}.csv", "{}-curves.csv", "figures/{}.png", "figures/{}.svg")  # of an experiment
 _ESTIMATE = ("n", "value", "ci_low", "ci_high")
 
 
@@ -31,10 +32,7 @@ def write_findings(findings: Mapping[str, Finding], job: Job, *, key: str, comma
     Tables and figures of a run with another `run_key` are removed, since they would pass for this one's.
     """
     stamp = job.folder / _STAMP
-    if stamp.exists() and stamp.read_text() != key:
-        for name in EXPERIMENTS:
-            for file in (f"{name}.csv", f"{name}-curves.csv", f"figures/{name}.png", f"figures/{name}.svg"):
-                (job.folder / file).unlink(missing_ok=True)
+    is_anothers = stamp.exists() and stamp.read_text() != key
     pictures = rendered(figures(findings))
     page = TEMPLATES.get_template("paper.html").render(
         findings=findings, images=inline(pictures), job=job, command=command, version=__version__
@@ -42,6 +40,9 @@ def write_findings(findings: Mapping[str, Finding], job: Job, *, key: str, comma
     tables = {f"{name}.csv": csv_text(rows).encode() for name, rows in _tables(findings, job.scale.name)}
     files = tables | picture_files(pictures) | {"report.html": page.encode()}
     write_files(job.folder, {_STAMP: key.encode()} | files)
+    if is_anothers:
+        for file in {pattern.format(name) for name in EXPERIMENTS for pattern in _FILES} - set(files):
+            (job.folder / file).unlink(missing_ok=True)
     return job.folder / "report.html"
 
 

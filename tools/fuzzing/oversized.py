@@ -27,6 +27,7 @@ from fuzzing.writers import (
     tar_header,
     tone,
     wav_bytes,
+    written,
     zip_bytes,
 )  # fmt: skip
 from rfgrn.data.captures import gnuradio, mat73, wav
@@ -119,6 +120,17 @@ def _unwritten_hisarmod(n):
     return _hisarmod("test.mat", hdf5_bytes({"data_save": unwritten}, matlab=True), 1)
 
 
+def _claimed_npz(n):
+    header = {"descr": "<f4", "fortran_order": False, "shape": (n, 2, 8)}
+    x = written(lambda file: np.lib.format.write_array_header_1_0(file, header))
+    return {"a.npz": zip_bytes({"x.npy": x, "y.npy": x})}
+
+
+def _unwritten_2018(n):
+    x = {"shape": (99, n // 792, 2), "chunks": (1, 2**16, 2), "dtype": "f4"}
+    return {"a.h5": hdf5_bytes({"X": x, "Y": np.eye(24)[[0] * 99], "Z": np.zeros((99, 1))})}
+
+
 def _cells(cells):
     return {"a.pkl": pickle.dumps(cells)}
 
@@ -172,6 +184,11 @@ CASES = {
     "HDF5 fill values": Case(capture, lambda n: _unwritten_mat((2, n), (2, 2**20)), FREE_BYTES // 2),
     "HDF5 chunk size": Case(capture, lambda n: _unwritten_mat((2, n), (1, n)), mat73.MAX_CHUNK_BYTES),
     "HDF5 chunk count": Case(capture, lambda n: _unwritten_mat((2, n), (2, 1)), FREE_BYTES // 2**12),
+    "npz shape": Case(data_set, _claimed_npz, 2**26, cause="cut short"),
+    "npz of bzip2": Case(
+        data_set, lambda n: {"a.npz": zip_bytes({"x.npy": bytes(n)}, zipfile.ZIP_BZIP2)}, 0, cause="method"
+    ),
+    "RadioML fill values": Case(data_set, _unwritten_2018, FREE_BYTES + 792),
     "HisarMod MAT": Case(data_set, _unwritten_hisarmod, FREE_BYTES + 7),
     "HisarMod CSV": Case(data_set, lambda n: _hisarmod("test_data.csv", b"1i," * 2**15, n), 2**10),
     "WAV chunks": Case(

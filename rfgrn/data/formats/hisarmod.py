@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.formats import checks, hdf5
+from rfgrn.data.formats import checks
 from rfgrn.data.formats.radioml2018 import stored_array
 from rfgrn.errors import InputError
 
@@ -160,7 +160,6 @@ def _read_mat(file: Path, out: np.ndarray) -> None:
     """Fill `out` from MATLAB's (n, 2, length), whose axes HDF5 shows reversed."""
     with h5py.File(file, "r") as mat:
         stored = stored_array(mat, "data_save")
-        hdf5.checked_bytes(stored)
         if stored.shape != out.shape[::-1]:
             raise InputError(
                 f"has data_save of size {stored.shape[::-1]} where the labels call for {out.shape}; "

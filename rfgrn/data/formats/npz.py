@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_examples
-from rfgrn.data.formats import checks
+from rfgrn.data.formats import checks, packed
+from rfgrn.data.formats.npy_header import read_npy_header
 from rfgrn.data.formats.on_disk import FileFrames
 from rfgrn.data.formats.parts import Part, joined
 from rfgrn.data.rows import chunks
@@ -95,7 +96,8 @@ def write(dataset: Dataset, file: BinaryIO) -> None:
 
 def _read_fields(path: Path) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
-        members = {name[:-4].lower(): name for name in archive.namelist() if name.endswith(".npy")}
+        names = (member.filename for member in packed.zip_members(archive, path.stat().st_size))
+        members = {name[:-4].lower(): name for name in names if name.endswith(".npy")}
         if not members:
             raise InputError("is a zip archive without NumPy arrays; unpack it and give the data it holds")
         chosen = {
@@ -138,15 +140,16 @@ def _frames_on_disk(path: Path, archive: zipfile.ZipFile, name: str) -> FileFram
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
-        try:
-            return np.lib.format.read_array(member, allow_pickle=False)
-        except ValueError as error:
-            if "allow_pickle" not in str(error):
-                raise
+        shape, _, dtype, _ = read_npy_header(member)
+        if dtype.hasobject:
             raise InputError(
                 f"has pickled Python objects in {name[:-4]!r}, which could run code; "
                 "save it as numbers, or as text with .astype(str)"
-            ) from error
+            )
+        if math.prod(shape) * max(dtype.itemsize, 1) > archive.getinfo(name).file_size:
+            raise InputError(f"is cut short: {name[:-4]!r} should have shape {shape}; write it again")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
 
 
 def _labels(labels: np.ndarray, classes: np.ndarray | None, n: int) -> tuple[np.ndarray, tuple[str, ...]]:

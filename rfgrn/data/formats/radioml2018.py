@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.formats import checks
+from rfgrn.data.formats import checks, hdf5
 from rfgrn.data.formats.on_disk import FileFrames, runs
 from rfgrn.data.kinds import FRAMES
 from rfgrn.data.rows import Joined, Lazy, Rows, chunks, is_large, row_numbers
@@ -58,6 +58,7 @@ def stored_array(file: h5py.File, key: str) -> h5py.Dataset:
         raise InputError(f"has {key!r} as a link or a group; store the array in the file itself")
     if array.dtype.kind not in "fiub":
         raise InputError(f"has {key!r} of type {array.dtype}; store plain numbers")
+    hdf5.checked_bytes(array)
     return array
 
 
