@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rfgrn.mixture.density import Mixture, Terms, log_joint
+from rfgrn.mixture.density import Mixture, Terms, log_joint, stacked_loadings
 
 # α|y|² and |u|² cancel in a distance; past this size float32 would lose more than 0.001 nats.
 _FLOAT32_LIMIT = 1e4
@@ -43,12 +43,9 @@ class ClassDensities(nn.Module):
 
 def _joined(mixtures: Sequence[Mixture]) -> Mixture:
     """All components side by side, each with its weight within its own class."""
-    rank = max(mixture.loadings.shape[2] for mixture in mixtures)
     return Mixture(
         np.concatenate([mixture.weights for mixture in mixtures]),
         np.concatenate([mixture.means for mixture in mixtures]),
-        np.concatenate(
-            [np.pad(m.loadings, [(0, 0), (0, 0), (0, rank - m.loadings.shape[2])]) for m in mixtures]
-        ),
+        stacked_loadings([loadings for mixture in mixtures for loadings in mixture.loadings]),
         np.concatenate([mixture.noise_variances for mixture in mixtures]),
     )

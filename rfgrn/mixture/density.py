@@ -1,6 +1,6 @@
 """The fitted density (the GRN paper's eq. 6), whichever fitter made it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,6 +15,14 @@ def row_blocks(x: np.ndarray, width: int = 0) -> list[np.ndarray]:
     """Views of the rows of x, few enough each for a temporary of x's or the given width."""
     step = max(_MIN_BLOCK_ROWS, _BLOCK // max(width, x.shape[1]))
     return [x[start : start + step] for start in range(0, max(len(x), 1), step)]
+
+
+def stacked_loadings(loadings: Sequence[np.ndarray]) -> np.ndarray:
+    """Each component's (N, rank) loadings as one array, (T, N, K), padded with zeros. K is at least 1."""
+    stacked = np.zeros((len(loadings), len(loadings[0]), max(1, *(own.shape[1] for own in loadings))))
+    for padded, own in zip(stacked, loadings, strict=True):
+        padded[:, : own.shape[1]] = own
+    return stacked
 
 
 class Terms(NamedTuple):

@@ -1,8 +1,9 @@
-"""A rough first fit: k-means clusters, each with its principal components."""
+"""Rough k-means and principal axes, from which both fitters start.
+
+A fit calls them on many small arrays, where scikit-learn's take several times as long.
+"""
 
 import numpy as np
-
-from rfgrn.mixture.density import Mixture
 
 _POINTS_PER_CLUSTER = 100  # enough to place a centre; the other points are only assigned
 _LLOYD_STEPS = 5
@@ -55,34 +56,3 @@ def principal_axes(y: np.ndarray, rank: int, rng: np.random.Generator) -> tuple[
     scores = y @ axes
     variances, rotation = np.linalg.eigh(scores.T @ scores / len(y))
     return variances[::-1][:rank].clip(0), axes @ rotation[:, ::-1][:, :rank]
-
-
-def local_pca(
-    x: np.ndarray, labels: np.ndarray, *, rank: int, min_noise_variance: float, rng: np.random.Generator
-) -> Mixture:
-    """Probabilistic PCA of each cluster.
-
-    Parameters
-    ----------
-    x : ndarray of shape (n, N)
-    labels : ndarray of shape (n,)
-        As from `partition`.
-    rank : int
-        The loadings' width. A cluster leaves half of its dimensions or points to the noise, so a
-        small one uses fewer columns; the rest are zero.
-    """
-    counts = np.bincount(labels)
-    n_dims = x.shape[1]
-    means = np.empty((len(counts), n_dims))
-    loadings = np.zeros((len(counts), n_dims, rank))
-    noise_variances = np.empty(len(counts))
-    for t, count in enumerate(counts):
-        members = x[labels == t]
-        means[t] = mean = members.mean(0)
-        y = members - mean
-        k = min(rank, n_dims // 2, (count - 1) // 2)
-        variances, axes = principal_axes(y, k, rng)
-        residual = ((y**2).sum() / count - variances.sum()) / (n_dims - k)
-        noise_variances[t] = max(residual, min_noise_variance)
-        loadings[t, :, :k] = axes * np.sqrt((variances - noise_variances[t]).clip(0))
-    return Mixture(counts / len(x), means, loadings, noise_variances)

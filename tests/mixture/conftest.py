@@ -1,10 +1,7 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-planted_mixture = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "planted.py"))["planted_mixture"]
+from tools.planted import planted_mixture
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
 from rfgrn.mixture.density import Terms, log_joint, squared_distances
-from rfgrn.mixture.start import local_pca, partition
+from rfgrn.mixture.start import partition, principal_axes
 from rfgrn.mixture.subspaces import latent_coordinates, project
 
 
@@ -68,11 +68,19 @@ def test_projection_is_the_best_least_squares_fit(case):
     np.testing.assert_allclose(project(mixture, x), fits[nearest, np.arange(len(x))], atol=1e-12)
 
 
-def test_the_start_recovers_separated_clusters(plant):
-    truth, x, held_out = plant(3000, ranks=(2, 2), separation=10)
+def test_no_starting_cluster_spans_two_separated_components(plant):
+    truth, x, _ = plant(3000, ranks=(2, 2), separation=10)
+    clusters, components = partition(x, 8, np.random.default_rng(0)), log_joint(x, truth.terms).argmax(1)
+    assert {len(set(components[clusters == cluster])) for cluster in set(clusters)} == {1}
+
+
+def test_principal_axes_are_those_of_the_svd():
     rng = np.random.default_rng(0)
-    start = local_pca(x, partition(x, 8, rng), rank=2, min_noise_variance=1e-6, rng=rng)
-    assert start.log_density(held_out).mean() > truth.log_density(held_out).mean() - 0.3
+    y = rng.normal(size=(400, 30)) * np.append([9, 6, 4], np.full(27, 0.1))
+    variances, axes = principal_axes(y, 3, rng)
+    _, singular_values, exact = np.linalg.svd(y, full_matrices=False)
+    np.testing.assert_allclose(variances, singular_values[:3] ** 2 / len(y), rtol=1e-6)
+    np.testing.assert_allclose(np.abs(exact[:3] @ axes), np.eye(3), atol=1e-4)
 
 
 @pytest.mark.parametrize(

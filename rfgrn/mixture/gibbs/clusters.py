@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from rfgrn.mixture.density import Mixture
+from rfgrn.mixture.density import Mixture, stacked_loadings
 from rfgrn.mixture.gibbs.state import Hyper
 from rfgrn.mixture.start import principal_axes
 
@@ -30,14 +30,10 @@ class Cluster(NamedTuple):
 def as_mixture(clusters: list[Cluster]) -> Mixture:
     """The clusters as a density, weighted by size."""
     sizes = np.array([len(cluster.rows) for cluster in clusters])
-    width = max(1, *(cluster.loadings.shape[1] for cluster in clusters))
-    loadings = np.zeros((len(clusters), len(clusters[0].mean), width))
-    for padded, cluster in zip(loadings, clusters, strict=True):
-        padded[:, : cluster.loadings.shape[1]] = cluster.loadings
     return Mixture(
         weights=sizes / sizes.sum(),
         means=np.array([cluster.mean for cluster in clusters]),
-        loadings=loadings,
+        loadings=stacked_loadings([cluster.loadings for cluster in clusters]),
         noise_variances=np.array([cluster.noise_variance for cluster in clusters]),
     )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rfgrn.mixture.density import Mixture
+from rfgrn.mixture.density import Mixture, stacked_loadings
 from rfgrn.mixture.gibbs.chain import Members
 from rfgrn.mixture.gibbs.state import State
 
@@ -72,11 +72,10 @@ class Predictive:
         largest, *others = sorted(self._components, key=lambda component: -component.size)
         kept = [largest, *(c for c in others if c.size >= _MIN_MEAN_MEMBERS * self._n_sweeps)]
         means, roots, noise_variances = zip(*(c.gaussian(self._n_sweeps) for c in kept), strict=True)
-        width = max(1, *(root.shape[1] for root in roots))
         weights = np.array([component.weight for component in kept])
         return Mixture(
             weights=weights / weights.sum(),
             means=np.array(means),
-            loadings=np.array([np.pad(root, ((0, 0), (0, width - root.shape[1]))) for root in roots]),
+            loadings=stacked_loadings(roots),
             noise_variances=np.array(noise_variances),
         )

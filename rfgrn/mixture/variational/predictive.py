@@ -11,7 +11,7 @@ from zlib import crc32
 
 import numpy as np
 
-from rfgrn.mixture.density import Mixture
+from rfgrn.mixture.density import Mixture, stacked_loadings
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.variational.posterior import Posterior
 from rfgrn.mixture.variational.scatter import DISTINCT_SHARE, MIN_SPREAD_MASS, Scatter, tabulate
@@ -94,7 +94,5 @@ def as_mixture(predictions: list[Posterior]) -> Mixture:
     predictions = sorted(predictions, key=lambda p: -p.scatter.mass)
     masses = np.array([p.scatter.mass for p in predictions])
     means = np.array([p.mean for p in predictions])
-    loadings = np.zeros((*means.shape, max(p.rank for p in predictions)))
-    for padded, p in zip(loadings, predictions, strict=True):
-        padded[:, : p.rank] = p.scatter.axes[:, : p.rank] * p.lengths
+    loadings = stacked_loadings([p.scatter.axes[:, : p.rank] * p.lengths for p in predictions])
     return Mixture(masses / masses.sum(), means, loadings, 1 / np.array([p.precision for p in predictions]))

@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from rfgrn.mixture.gibbs import fit, fit_gibbs
 from rfgrn.mixture.prior import Prior
+from tools.planted import planted_mixture
 
 
 def run(x, *, seed=0, **settings):
@@ -21,9 +22,7 @@ def standardised(x, *others):
 
 @pytest.mark.parametrize("start_clusters", [1, 30])
 @pytest.mark.parametrize("separation", [0.0, 1.0])
-def test_planted_mixture_is_recovered_from_any_start(
-    rng, planted_mixture, monkeypatch, separation, start_clusters
-):
+def test_planted_mixture_is_recovered_from_any_start(rng, monkeypatch, separation, start_clusters):
     partition = fit.partition
     monkeypatch.setattr(fit, "partition", lambda x, _, rng: partition(x, start_clusters, rng))
     truth = planted_mixture(rng, n_dims=32, n_components=5, ranks=(1, 5), separation=separation)
@@ -37,7 +36,7 @@ def test_planted_mixture_is_recovered_from_any_start(
     assert 0 < loss < 1.5 * expected_loss
 
 
-def test_a_stray_point_does_not_keep_a_factor_of_its_own(rng, planted_mixture, monkeypatch):
+def test_a_stray_point_does_not_keep_a_factor_of_its_own(rng, monkeypatch):
     truth = planted_mixture(rng, n_dims=512, n_components=2, ranks=(2, 3))
     x, labels = replace(truth, noise_variances=np.array([0.1, 0.5])).sample(200, rng)
     labels[labels.argmax()] = 0  # a noisy point starts in the quiet component, where it fits even better
@@ -87,13 +86,13 @@ def test_float32_agrees_with_float64_on_almost_noiseless_data(rng):
     assert single_trace[-15:].mean() == pytest.approx(double_trace[-15:].mean(), abs=0.05)
 
 
-def test_limits_are_kept(rng, planted_mixture):
+def test_limits_are_kept(rng):
     x, _ = standardised(planted_mixture(rng, n_dims=16, n_components=6, ranks=(4, 5)).sample(900, rng)[0])
     mixture, _ = run(x, max_components=3, max_rank=2)
     assert mixture.ranks.tolist() == [2, 2, 2]
 
 
-def test_result_is_the_same_at_any_thread_count(rng, planted_mixture, monkeypatch):
+def test_result_is_the_same_at_any_thread_count(rng, monkeypatch):
     monkeypatch.setattr(fit, "MIN_THREADED_VALUES", 0)
     x, _ = standardised(planted_mixture(rng, n_dims=32, n_components=4, ranks=(1, 4)).sample(2500, rng)[0])
     fits = []
@@ -148,7 +147,7 @@ def test_the_smallest_settings_work(rng, n_sweeps):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_papers_vague_priors_work(rng, planted_mixture):
+def test_the_papers_vague_priors_work(rng):
     truth = planted_mixture(rng, n_dims=32, n_components=3, ranks=(1, 4))
     vague = (1e-6, 1e-6)
     prior = Prior(concentration=vague, scale_precision=vague, noise_precision=vague, mean_precision=1e-6)
