@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rfgrn.attacks.task import check_count
+from rfgrn.errors import check_count
 
 
 class FixedBatch(nn.Module):

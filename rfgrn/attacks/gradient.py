@@ -11,7 +11,8 @@ from rfgrn.attacks.budget import Budget, gaussian
 from rfgrn.attacks.loop import Objective, Reading, backprop, climb, differentiate
 from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.rules import AdaptiveStep, fixed_step
-from rfgrn.attacks.task import Task, attacking, check_count
+from rfgrn.attacks.task import Task, attacking
+from rfgrn.errors import check_count
 
 _LEAST_STEPS = 3  # before a run may be given up
 _OPTIMISM = 10.0  # how many times its linear forecast a run is assumed able to gain

@@ -11,8 +11,8 @@ from rfgrn.attacks.budget import Budget, check_inputs
 from rfgrn.attacks.loop import Objective, backprop, climb
 from rfgrn.attacks.model import call, class_scores, outputs
 from rfgrn.attacks.rules import AdaptiveStep
-from rfgrn.attacks.task import Task, attacking, check_count
-from rfgrn.errors import InputError
+from rfgrn.attacks.task import Task, attacking
+from rfgrn.errors import InputError, check_count
 
 _MAX_GUIDES = 2048  # more are thinned at random, which keeps the neighbour search linear in the inputs
 

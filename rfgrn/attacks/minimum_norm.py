@@ -11,8 +11,8 @@ from rfgrn.attacks.budget import Budget
 from rfgrn.attacks.loop import Best, Reading, backprop, climb
 from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.rules import AdaptiveStep
-from rfgrn.attacks.task import Task, attacking, check_count, require_l2
-from rfgrn.errors import InputError
+from rfgrn.attacks.task import Task, attacking, require_l2
+from rfgrn.errors import InputError, check_count
 
 _FIRST_WEIGHT = 2.0  # a linear model needs a weight just over one
 _WIDENING = 4.0  # how far the weight moves until a success and a failure bracket it

@@ -10,7 +10,8 @@ from rfgrn.attacks.model import batches
 from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.spectrum import filtered, is_iq, power_spectrum
-from rfgrn.attacks.task import Task, attacking, check_count
+from rfgrn.attacks.task import Task, attacking
+from rfgrn.errors import check_count
 
 # The length of a finite difference, in full steps. Long ones see over the flats of a quantised model,
 # short ones are exact on a smooth one, so a run goes from the first to the last.

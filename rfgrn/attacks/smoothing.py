@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from rfgrn.attacks.budget import check_inputs, gaussian
 from rfgrn.attacks.model import batch_size, class_scores, count_classes, evaluating
 from rfgrn.attacks.norms import L2
-from rfgrn.attacks.task import check_count, seeded
-from rfgrn.errors import InputError
+from rfgrn.attacks.task import seeded
+from rfgrn.errors import InputError, check_count
 
 ABSTAIN = -1
 _SELECTION_DRAWS = 64

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 
 import torch
 from numpy.typing import ArrayLike
@@ -14,7 +13,7 @@ from rfgrn.attacks.budget import Budget, check_inputs
 from rfgrn.attacks.goal import Goal
 from rfgrn.attacks.loop import Best
 from rfgrn.attacks.model import call, class_scores, count_classes, evaluating
-from rfgrn.errors import InputError
+from rfgrn.errors import InputError, check_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +84,6 @@ def seeded(seed: int, x: Tensor) -> torch.Generator:
     """A generator on the device of `x`."""
     check_count(0, seed=seed)
     return torch.Generator(x.device).manual_seed(int(seed))
-
-
-def check_count(least: int, **counts: int) -> None:
-    """Refuse a setting that is not a whole number of at least `least`."""
-    for name, count in counts.items():
-        if not isinstance(count, Integral) or count < least:
-            raise InputError(f"{name} is {count!r}; give a whole number of {least} or more")
 
 
 def _labels(values: ArrayLike, name: str, x: Tensor, n_classes: int) -> Tensor:

@@ -12,8 +12,8 @@ from rfgrn.attacks.loop import climb, differentiate
 from rfgrn.attacks.norms import L2
 from rfgrn.attacks.rules import falling_step
 from rfgrn.attacks.spectrum import require_iq, to_complex, to_iq
-from rfgrn.attacks.task import attacking, check_count, require_l2
-from rfgrn.errors import InputError
+from rfgrn.attacks.task import attacking, require_l2
+from rfgrn.errors import InputError, check_count
 
 _FRAMES_PER_STEP = 128
 _SOFTNESS = 0.5  # the width of the soft count of fooled frames, over the median clean log odds

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, Self
+from numbers import Real
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rfgrn.errors import InputError
+from rfgrn.errors import InputError, check_count
 from rfgrn.mixture.density import Mixture, log_joint, squared_distances
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.subspaces import latent_coordinates, project
@@ -27,11 +27,6 @@ from rfgrn.mixture.variational.stream import Memory, learn, learn_more
 from rfgrn.threads import MIN_THREADED_VALUES, thread_map
 
 _MAX_VALUE = 1e150  # squares must not overflow
-
-
-def _check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} is {value!r}; give a whole number of 1 or more")
 
 
 class BNPMFA(DensityMixin, BaseEstimator):
@@ -178,16 +173,15 @@ class BNPMFA(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draws, (n_samples, N), and the component of each; an integer `random_state` repeats them."""
         check_is_fitted(self, "mixture_")
-        _check_count("n_samples", n_samples)
+        check_count(1, n_samples=n_samples)
         return self.mixture_.sample(n_samples, self._rng())
 
     def _check_settings(self) -> None:
         if self.method not in ("variational", "gibbs"):
             raise InputError(f"method is {self.method!r}; choose 'variational' or 'gibbs'")
-        _check_count("max_components", self.max_components)
-        _check_count("max_iter", self.max_iter)
+        check_count(1, max_components=self.max_components, max_iter=self.max_iter)
         if self.max_rank is not None:
-            _check_count("max_rank", self.max_rank)
+            check_count(1, max_rank=self.max_rank)
         if not (isinstance(self.tol, Real) and self.tol > 0):
             raise InputError(f"tol is {self.tol!r}; give a positive number")
         if not isinstance(self.prior, Prior | None):
