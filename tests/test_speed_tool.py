@@ -2,17 +2,13 @@ from importlib import import_module
 
 import pytest
 
-
-@pytest.fixture
-def speed(monkeypatch, pytestconfig):
-    monkeypatch.syspath_prepend(pytestconfig.rootpath)
-    return lambda module: import_module(f"tools.speed.{module}")
+from tools.speed import harness, table
+from tools.speed.__main__ import FEATURES
 
 
 @pytest.fixture
-def rows(speed):
+def rows():
     """From jobs that state their own times, so that no clock matters."""
-    harness = speed("harness")
 
     def taking(*seconds):
         times = iter([*seconds, *seconds[-1:] * 100])
@@ -38,14 +34,14 @@ def test_a_ratio_is_the_rivals_best_time_over_ours_with_its_start_beside_a_comma
     }
 
 
-def test_peers_and_floors_have_a_table_each_with_the_worst_ratio_first(speed, rows):
-    tables = speed("table").markdown(rows, "").split("### Beside ")[1:]
+def test_peers_and_floors_have_a_table_each_with_the_worst_ratio_first(rows):
+    tables = table.markdown(rows, "").split("### Beside ")[1:]
     ratios = [[line.split(" | ")[6] for line in table.splitlines() if "sums" in line] for table in tables]
     assert ratios == [["1.00", "2.00"], ["0.10", "0.25"]]
 
 
-def test_rewriting_the_manual_changes_only_what_is_between_the_markers(speed, tmp_path):
-    table, page = speed("table"), tmp_path / "speed.md"
+def test_rewriting_the_manual_changes_only_what_is_between_the_markers(tmp_path):
+    page = tmp_path / "speed.md"
     page.write_text(f"before\n{table.BEGIN}\nold\n{table.END}\nafter\n")
     table.rewrite(page, "new")
     assert page.read_text() == f"before\n{table.BEGIN}\n\nnew\n\n{table.END}\nafter\n"
@@ -55,5 +51,5 @@ def test_rewriting_the_manual_changes_only_what_is_between_the_markers(speed, tm
     assert page.read_text() == "no markers"
 
 
-def test_every_feature_still_imports(speed):
-    assert all(callable(speed(feature).races) for feature in speed("__main__").FEATURES)
+def test_every_feature_still_imports():
+    assert all(callable(import_module(f"tools.speed.{feature}").races) for feature in FEATURES)

@@ -14,7 +14,6 @@ import sys
 from pathlib import Path
 
 import torch
-from fuzzing.writers import model_bytes, tone
 
 import rfgrn
 from rfgrn.cli import main
@@ -26,6 +25,7 @@ from rfgrn.export.onnx_file import export_onnx
 from rfgrn.files import write_files
 from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.grn.model_file import read_model, write_model
+from tools.fuzzing.writers import model_bytes, tone
 
 
 def score(option, out):

@@ -9,13 +9,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from fuzzing.targets import targets
-from fuzzing.writers import sigmf_meta, tar_bytes, tone, write_folder, zip_bytes
 
 from rfgrn.data.captures.annotate import write_annotations
 from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.load import load_dataset
 from rfgrn.errors import InputError
+from tools.fuzzing.targets import targets
+from tools.fuzzing.writers import sigmf_meta, tar_bytes, tone, write_folder, zip_bytes
 
 OURS, SECRET = tone(300), -tone(300)
 PAIR = {"a.sigmf-meta": sigmf_meta(), "a.sigmf-data": OURS.tobytes()}

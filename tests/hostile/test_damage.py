@@ -6,13 +6,13 @@ import pickle
 
 import numpy as np
 import pytest
-from fuzzing import readers
-from fuzzing.mutations import mutated, with_odd_values
-from fuzzing.targets import targets
-from fuzzing.writers import idx_header, npy_bytes, tar_bytes, write_folder, zip_bytes
 
 from rfgrn.data.formats.checks import naming
 from rfgrn.errors import InputError
+from tools.fuzzing import readers
+from tools.fuzzing.mutations import mutated, with_odd_values
+from tools.fuzzing.targets import targets
+from tools.fuzzing.writers import idx_header, npy_bytes, tar_bytes, write_folder, zip_bytes
 
 ROUNDS = 25
 

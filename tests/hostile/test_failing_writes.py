@@ -17,7 +17,7 @@ OUTPUTS = {
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     here, folder = Path(__file__).parent, tmp_path_factory.mktemp("writes")
-    environment = os.environ | {"PYTHONPATH": str(here.parents[1] / "tools"), "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {"PYTHONPATH": str(here.parents[1]), "OMP_NUM_THREADS": "1"}
     command = [sys.executable, here / "failing_writes.py"]
     lines = subprocess.check_output(command, cwd=folder, env=environment, timeout=600).splitlines()
     return {(name, fault): outcome for name, fault, outcome in map(json.loads, lines)}

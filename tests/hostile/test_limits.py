@@ -5,9 +5,10 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-from fuzzing import readers
-from fuzzing.oversized import CASES
-from fuzzing.writers import write_folder
+
+from tools.fuzzing import readers
+from tools.fuzzing.oversized import CASES
+from tools.fuzzing.writers import write_folder
 
 ROOT = Path(__file__).parents[2]
 # These take seconds at their true limits, so here the limits are lowered.
@@ -26,8 +27,8 @@ LEFT_TO_THE_TOOL = {"JSON bytes", "MAT expansion", "pickle items", "image expans
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 def test_files_just_past_the_limits_are_refused_within_caps_on_memory_and_time():
     names = [name for name in CASES if name not in {*SLOW, *LEFT_TO_THE_TOOL}]
-    command = [sys.executable, ROOT / "tools" / "fuzz_limits.py", "--past-only", *names]
-    run = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-m", "tools.fuzzing.limits", "--past-only", *names]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert run.stdout.count(" MiB") == len(names)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fuzzing.writers import model_bytes, sigmf_meta, tar_bytes, tone, write_folder
 
 from rfgrn.cli import main
+from tools.fuzzing.writers import model_bytes, sigmf_meta, tar_bytes, tone, write_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such names")
 NAME = "=cmd<script>é\x1b[2J\n\u202e\udcff"

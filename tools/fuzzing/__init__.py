@@ -1,1 +1,1 @@
-"""Damaged and oversized files for every parser, shared by `fuzz.py`, `fuzz_limits.py` and the tests."""
+"""Damaged and oversized files for every parser, shared by the fuzzer, `limits` and the tests."""

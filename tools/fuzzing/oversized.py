@@ -14,8 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzing.readers import capture, data_set, model
-from fuzzing.writers import (
+from rfgrn.data.captures import gnuradio, mat73, wav
+from rfgrn.data.captures.mat_variable import MAX_VARIABLES
+from rfgrn.data.captures.sigmf_meta import MAX_ANNOTATIONS
+from rfgrn.data.captures.stretches import MAX_CHANNELS, MAX_SEGMENTS
+from rfgrn.data.formats.checks import FREE_BYTES
+from rfgrn.data.formats.image_folder import MAX_IMAGE_PIXELS
+from rfgrn.data.formats.json_text import MAX_JSON_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
+from rfgrn.data.formats.packed import MAX_MEMBERS, MAX_TAR_HEADER_BYTES
+from rfgrn.data.formats.unpickle import MAX_NAME_LENGTH, MAX_OPCODES
+from rfgrn.data.kinds import MAX_LENGTH
+from rfgrn.grn.model import MAX_CLASSES
+from tools.fuzzing.readers import capture, data_set, model
+from tools.fuzzing.writers import (
     gnuradio_header,
     hdf5_bytes,
     idx_header,
@@ -30,17 +41,6 @@ from fuzzing.writers import (
     written,
     zip_bytes,
 )  # fmt: skip
-from rfgrn.data.captures import gnuradio, mat73, wav
-from rfgrn.data.captures.mat_variable import MAX_VARIABLES
-from rfgrn.data.captures.sigmf_meta import MAX_ANNOTATIONS
-from rfgrn.data.captures.stretches import MAX_CHANNELS, MAX_SEGMENTS
-from rfgrn.data.formats.checks import FREE_BYTES
-from rfgrn.data.formats.image_folder import MAX_IMAGE_PIXELS
-from rfgrn.data.formats.json_text import MAX_JSON_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
-from rfgrn.data.formats.packed import MAX_MEMBERS, MAX_TAR_HEADER_BYTES
-from rfgrn.data.formats.unpickle import MAX_NAME_LENGTH, MAX_OPCODES
-from rfgrn.data.kinds import MAX_LENGTH
-from rfgrn.grn.model import MAX_CLASSES
 
 
 class Case(NamedTuple):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fuzzing import readers
-from fuzzing.writers import (
+from tools.fuzzing import readers
+from tools.fuzzing.writers import (
     gnuradio_header,
     hdf5_bytes,
     idx_header,

@@ -1,14 +1,9 @@
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from rfgrn.data.captures.open import open_recordings
 from rfgrn.errors import InputError
-
-sys.path.append(str(Path(__file__).parents[3] / "tools"))
-from fuzzing import writers
+from tools.fuzzing import writers
 
 
 @pytest.fixture(autouse=True)

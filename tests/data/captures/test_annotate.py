@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import sigmf
 import soundfile
-from fuzzing.writers import wav_bytes
 
 from rfgrn.data.captures.annotate import write_annotations
 from rfgrn.data.captures.open import capture_files, from_array, open_recordings
 from rfgrn.data.captures.recording import Annotation
 from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
+from tools.fuzzing.writers import wav_bytes
 
 
 def annotate(path, label="QPSK", **options):

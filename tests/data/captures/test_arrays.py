@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fuzzing.writers import mat73_bytes
 from scipy.io import savemat
 
 from rfgrn.data.captures.open import from_array, open_recordings
 from rfgrn.errors import InputError
+from tools.fuzzing.writers import mat73_bytes
 
 LAYOUTS = {
     "complex": lambda x: x,

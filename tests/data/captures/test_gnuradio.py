@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fuzzing.writers import gnuradio_header
 
 from rfgrn.data.captures.open import capture_files, open_recordings
+from tools.fuzzing.writers import gnuradio_header
 
 
 @pytest.mark.parametrize("detached", [False, True])

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from fuzzing.writers import wav_bytes
 
 from rfgrn.data.captures.open import from_array, open_recordings
 from rfgrn.errors import InputError
+from tools.fuzzing.writers import wav_bytes
 
 
 @pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64"])

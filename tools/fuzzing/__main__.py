@@ -1,6 +1,6 @@
 """Fuzz rfgrn's parsers with atheris (the `fuzz` extra).
 
-    python tools/fuzz.py [--seconds 15] [--out fuzzed] [TARGET...]
+    python -m tools.fuzzing [--seconds 15] [--out fuzzed] [TARGET...]
 
 Any input must give a sound result or a one-line InputError, with no warning, within 10 s and 1 GiB. One that
 does not is a finding, and is saved in OUT/TARGET. OUT/TARGET/log also lists the first of each kind of error
@@ -19,13 +19,12 @@ import atheris
 import numpy as np
 
 with atheris.instrument_imports(include=["rfgrn.data", "rfgrn.grn.model_file", "rfgrn.grn.model_checks"]):
-    from fuzzing.caps import cap_memory
-    from fuzzing.mutations import mutated, with_odd_values
-    from fuzzing.readers import root_cause
-    from fuzzing.targets import targets
-
     import rfgrn.data.captures.mat73
     import rfgrn.grn.model_file
+    from tools.fuzzing.caps import cap_memory
+    from tools.fuzzing.mutations import mutated, with_odd_values
+    from tools.fuzzing.readers import root_cause
+    from tools.fuzzing.targets import targets
 
 TIMEOUT_S = 10
 

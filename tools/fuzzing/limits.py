@@ -1,6 +1,6 @@
 """Try each limit on input, in a child process with 1 GiB to spare and 60 s of CPU time. Linux only.
 
-    python tools/fuzz_limits.py [--past-only] [CASE...]
+    python -m tools.fuzzing.limits [--past-only] [CASE...]
 
 A file just past the limit must be refused with its cause. One of a large real size, and one of ten times
 that, must be read. The table gives CPU time and the growth of resident memory.
@@ -14,10 +14,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from fuzzing.caps import cap_memory, memory_bytes
-from fuzzing.oversized import CASES
-from fuzzing.readers import refusal
-from fuzzing.writers import write_folder
+from tools.fuzzing.caps import cap_memory, memory_bytes
+from tools.fuzzing.oversized import CASES
+from tools.fuzzing.readers import refusal
+from tools.fuzzing.writers import write_folder
 
 MOST_SECONDS = 60
 
