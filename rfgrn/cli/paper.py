@@ -8,9 +8,6 @@ import click
 from rfgrn.cli import options
 from rfgrn.paper.scales import EXPERIMENTS, SCALES
 
-_GENERATED_CELLS = 11 * 20  # RadioML 2016's classes and SNRs
-_RADIOML_FRAMES_PER_CELL = 1000
-
 
 @click.command()
 @click.option("--cifar10", type=options.PATH, required=True, help="CIFAR-10, in any layout.")
@@ -42,21 +39,19 @@ def paper(
 ) -> None:  # fmt: skip
     """Rerun the GRN paper's experiments. If it is interrupted, the same command resumes."""
     from rfgrn.data.load import load_dataset
-    from rfgrn.data.synthetic import generate_dataset
-    from rfgrn.paper.bench import Job
-    from rfgrn.paper.output import run_key, write_findings
+    from rfgrn.paper.bench import Job, run_key
+    from rfgrn.paper.radio import generated_radio
     from rfgrn.paper.run import rerun
     from rfgrn.progress import Printer
+    from rfgrn.report.paper_output import write_findings
 
     job = Job(SCALES[scale], out or Path(f"paper-{scale}"), seed, device, Printer())
     options.check_output(job.folder / "report.html")
     images = load_dataset(cifar10), load_dataset(cifar100)
-    frames = min(
-        (job.scale.training_frames + job.scale.test_examples) // _GENERATED_CELLS, _RADIOML_FRAMES_PER_CELL
-    )
-    signals = load_dataset(radio) if radio else generate_dataset(frames_per_cell=frames, seed=seed)
+    signals = load_dataset(radio) if radio else generated_radio(job)
     findings, key = {}, run_key(job, (*images, signals))
+    command = shlex.join(["rfgrn", *arguments])
     for name, finding in rerun(*images, signals, job, only or EXPERIMENTS):
         findings[name] = finding
-        page = write_findings(findings, job, key=key, command=shlex.join(["rfgrn", *arguments]))
+        page = write_findings(findings, job.folder, scale=scale, seed=seed, key=key, command=command)
     click.echo(f"Report: {page}")

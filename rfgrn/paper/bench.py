@@ -1,7 +1,7 @@
 """One data set's split, and the models trained on it. Each is trained once, and then read from its file."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,9 +47,15 @@ class Job:
     progress: Progress
 
 
-def identity(data: Dataset) -> list[np.ndarray]:
+def _identity(data: Dataset) -> list[np.ndarray]:
     """The arrays that results on `data` depend on."""
     return [array for array in (digests(data), data.y, data.snr_db) if array is not None]
+
+
+def run_key(job: Job, sets: Iterable[Dataset]) -> str:
+    """A hash of what the findings depend on."""
+    arrays = (array for data in sets for array in _identity(data))
+    return Checkpoint(None, (job.scale, job.seed), *arrays).key
 
 
 class Entrant(NamedTuple):
@@ -81,7 +87,7 @@ class Bench:
         self.training = data.subset(sampler.even(rows, most_training))
         test = sampler.even(test[np.isin(data.y[test], self.training.y)], job.scale.test_examples)
         self.test = data.subset(np.random.default_rng(job.seed).permutation(test))
-        contents = (*identity(self.training), *identity(self.test))
+        contents = (*_identity(self.training), *_identity(self.test))
         self.store = Checkpoint(job.folder / "work", (job.seed, data.classes), *contents)
         self._entrants: dict[str, Entrant] = {}
 

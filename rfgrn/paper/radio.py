@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Joined
+from rfgrn.data.synthetic import PRESETS, generate_dataset
 from rfgrn.grn.checkpoint import Tensors
-from rfgrn.paper.bench import Bench, Entrant
+from rfgrn.paper.bench import Bench, Entrant, Job
 from rfgrn.paper.results import Cell, Curve, Finding
 from rfgrn.progress import prefixed
 from rfgrn.sweep.run import run_sweep
@@ -16,6 +18,7 @@ from rfgrn.sweep.settings import CLEAN, NOISE, Settings
 from rfgrn.sweep.statistics import accuracy
 
 _EPS = 0.03
+_RADIOML_FRAMES_PER_CELL = 1000
 _COLUMNS = {
     CLEAN: "No attack",
     "fgsm-surrogate": "Black-box FGSM",
@@ -23,6 +26,13 @@ _COLUMNS = {
     "fgsm": "White-box FGSM",
 }
 _DRAWN = (CLEAN, "fgsm-surrogate")  # the paper's curves; the other two are controls
+
+
+def generated_radio(job: Job) -> Dataset:
+    """A stand-in for RadioML 2016.10a, no larger than the scale needs."""
+    preset, needed = PRESETS["2016"], job.scale.training_frames + job.scale.test_examples
+    frames = min(needed // (len(preset.classes) * len(preset.snr_db)), _RADIOML_FRAMES_PER_CELL)
+    return generate_dataset(frames_per_cell=frames, seed=job.seed)
 
 
 def figure_4a(bench: Bench) -> Finding:

@@ -1,1 +1,1 @@
-"""Sweep results to figures, tables and a page."""
+"""The results of a sweep, of scoring and of the paper's experiments, as figures, tables and pages."""

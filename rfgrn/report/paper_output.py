@@ -1,18 +1,15 @@
-"""Writing a rerun's tables, figures and page."""
+"""Writing the tables, figures and page of the paper's experiments."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rfgrn import __version__
-from rfgrn.data.dataset import Dataset
 from rfgrn.files import write_files
-from rfgrn.grn.checkpoint import Checkpoint
-from rfgrn.paper.bench import Job, identity
-from rfgrn.paper.figures import figures
 from rfgrn.paper.results import Finding
 from rfgrn.paper.scales import EXPERIMENTS
 from rfgrn.report.csv_text import csv_text
 from rfgrn.report.drawing import inline, picture_files, rendered
+from rfgrn.report.paper_figures import figures
 from rfgrn.report.templates import TEMPLATES
 
 _STAMP = "work/run.txt"
@@ -20,30 +17,27 @@ _FILES = ("{}.csv", "{}-curves.csv", "figures/{}.png", "figures/{}.svg")  # of a
 _ESTIMATE = ("n", "value", "ci_low", "ci_high")
 
 
-def run_key(job: Job, sets: Iterable[Dataset]) -> str:
-    """A hash of what the findings depend on."""
-    arrays = (array for data in sets for array in identity(data))
-    return Checkpoint(None, (job.scale, job.seed), *arrays).key
-
-
-def write_findings(findings: Mapping[str, Finding], job: Job, *, key: str, command: str) -> Path:
+def write_findings(
+    findings: Mapping[str, Finding], folder: Path, *, scale: str, seed: int, key: str, command: str
+) -> Path:
     """Write ``report.html``, a CSV file for each table and ``figures/``, and return the page's path.
 
-    Tables and figures of a run with another `run_key` are removed, since they would pass for this one's.
+    Tables and figures of a run with another `key` are removed, since they would pass for this one's.
     """
-    stamp = job.folder / _STAMP
+    stamp = folder / _STAMP
     is_anothers = stamp.exists() and stamp.read_text() != key
     pictures = rendered(figures(findings))
     page = TEMPLATES.get_template("paper.html").render(
-        findings=findings, images=inline(pictures), job=job, command=command, version=__version__
-    )
-    tables = {f"{name}.csv": csv_text(rows).encode() for name, rows in _tables(findings, job.scale.name)}
+        findings=findings, images=inline(pictures), scale=scale, seed=seed, command=command,
+        version=__version__,
+    )  # fmt: skip
+    tables = {f"{name}.csv": csv_text(rows).encode() for name, rows in _tables(findings, scale)}
     files = tables | picture_files(pictures) | {"report.html": page.encode()}
-    write_files(job.folder, {_STAMP: key.encode()} | files)
+    write_files(folder, {_STAMP: key.encode()} | files)
     if is_anothers:
         for file in {pattern.format(name) for name in EXPERIMENTS for pattern in _FILES} - set(files):
-            (job.folder / file).unlink(missing_ok=True)
-    return job.folder / "report.html"
+            (folder / file).unlink(missing_ok=True)
+    return folder / "report.html"
 
 
 def _tables(findings: Mapping[str, Finding], scale: str) -> Iterator[tuple[str, list[tuple]]]:
