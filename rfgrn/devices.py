@@ -1,6 +1,8 @@
 """Choosing where torch computes, and on how much at once."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -32,3 +34,14 @@ def examples_per_batch(shape: tuple[int, ...], device: torch.device) -> int:
     """How many examples of this shape to give a model at once, outside training."""
     usual = (_CPU_BATCH_VALUES if device.type == "cpu" else _GPU_BATCH_VALUES) / math.prod(shape)
     return int(max(1, usual, min(_FEWEST, _MOST_EXCESS * usual)))
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """For results that repeat: the number of torch's threads decides how its sums round."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

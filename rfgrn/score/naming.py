@@ -1,7 +1,6 @@
 """Naming the transmissions that were found, and measuring their symbols."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -9,6 +8,7 @@ from itertools import chain
 import numpy as np
 import torch
 
+from rfgrn.devices import one_torch_thread
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.model import Model
 from rfgrn.radio.blind.clocks import linear_beats, strongest_clock
@@ -26,18 +26,7 @@ _NO_DOUBT = 0.97
 _BOXES_A_BATCH = 24
 
 
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """Its own threads gain little on such small tensors, and their number would show in the last digits."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-@_one_torch_thread()
+@one_torch_thread()  # more would gain little on such small tensors
 def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Naming]:
     """A verdict and a symbol rate for each box."""
     pool, bursts = Pool(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
@@ -46,7 +35,7 @@ def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[N
     return [namings[box] for box in boxes]
 
 
-@_one_torch_thread()
+@one_torch_thread()
 @torch.no_grad()
 def constellation(samples: Samples, box: Box) -> np.ndarray:
     """Up to 1,280 symbols from the middle of a linear modulation, equalised and held still."""
