@@ -64,9 +64,8 @@ class Case:
         if stream:
             self.enter(f"BNPMFA, streamed {STREAM_BATCH:,} at a time", streamed(self.train, STREAM_BATCH))
         if gibbs:
-            self.enter(
-                "Gibbs", rfgrn.BNPMFA("gibbs", max_rank=50, random_state=0).fit(self.train)
-            )  # the paper's K
+            sampler = rfgrn.BNPMFA("gibbs", max_rank=50, random_state=0)  # the paper's K
+            self.enter("Gibbs", sampler.fit(self.train))
         results = [self.enter(name, peer.fit(self.train)) for name, peer in peers.items()]
         best = max(results, key=lambda result: result.validation)
         print(f"  => BNPMFA against {best.name}: {ours.test - best.test:+.2f} nats")

@@ -3,9 +3,9 @@
 Run as ``python -m tools.quality.finder [false-alarms|detection] [--samples N]``.
 """
 
-import argparse
 from collections.abc import Callable
 
+import click
 import numpy as np
 from scipy import fft
 
@@ -82,7 +82,7 @@ def false_alarms(samples: int) -> None:
     print(f"{5 * int(counts @ FILE_LENGTHS):,} samples")
 
 
-def detection(_: int, trials: int = 40, length: int = 1 << 16, rate: float = 0.1) -> None:
+def detection(trials: int = 40, length: int = 1 << 16, rate: float = 0.1) -> None:
     """A hit is exactly one box, within a quarter of the burst's length and of its symbol rate."""
     snrs_db = (0, 3, 6, 10, 20)
     print("| Symbols |", " | ".join(f"{snr_db} dB" for snr_db in snrs_db), "|")
@@ -100,11 +100,15 @@ def detection(_: int, trials: int = 40, length: int = 1 << 16, rate: float = 0.1
         print(f"| {symbols} |", " | ".join(f"{hit / trials:.2f}" for hit in hits), "|", flush=True)
 
 
+@click.command(help=__doc__)
+@click.argument("part", type=click.Choice(["false-alarms", "detection"]), required=False)
+@click.option("--samples", default=6e8, show_default=True, help="Of noise, for the false alarms.")
+def main(part: str | None, samples: float) -> None:
+    if part != "detection":
+        false_alarms(int(samples))
+    if part != "false-alarms":
+        detection()
+
+
 if __name__ == "__main__":
-    parts = {"false-alarms": false_alarms, "detection": detection}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=list(parts))
-    parser.add_argument("--samples", type=float, default=1e9)
-    arguments = parser.parse_args()
-    for part in [arguments.part] if arguments.part else parts:
-        parts[part](int(arguments.samples))
+    main()

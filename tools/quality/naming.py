@@ -4,10 +4,10 @@ Its ``labels.csv`` has the columns file, format and sample_rate_hz, and either f
 "not-iq") or label. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
 """
 
-import argparse
 import csv
 from pathlib import Path
 
+import click
 import numpy as np
 
 import rfgrn
@@ -36,17 +36,16 @@ def report(title, outcomes):
         print(f"{title}: {sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.1%})")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--model")
-    settings = parser.parse_args()
-    model = rfgrn.load_model(settings.model)
+@click.command(help=__doc__)
+@click.argument("folder", type=Path)
+@click.option("--model", "model_path", help="By default the shipped model.")
+def main(folder, model_path):
+    model = rfgrn.load_model(model_path)
     families, classes, rates, strongest_wrong, any_wrong, calibration = [], [], [], [], [], []
-    with (settings.folder / "labels.csv").open(newline="") as file:
+    with (folder / "labels.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     for row in rows:
-        truth, signals = row.get("family") or family(row["label"]), signals_of(settings.folder, row, model)
+        truth, signals = row.get("family") or family(row["label"]), signals_of(folder, row, model)
         top = signals[0] if signals else None
         families.append(truth == (top.family if top else "not-iq" if signals is None else "noise"))
         wrong = [found.family != truth and found.confidence > CONFIDENT for found in signals or ()]

@@ -4,12 +4,11 @@ Run as ``python -m tools.quality.teaching [--seed N]``. The test captures have o
 offsets, clocks and SNRs, and half of them an echo and clipping, which no training capture has.
 """
 
-import argparse
-import runpy
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import click
 import numpy as np
 import soxr
 
@@ -17,9 +16,7 @@ import rfgrn
 from rfgrn.data.wild import wild_frames
 from rfgrn.radio.wild.emitters import EMITTERS
 from rfgrn.score.pooling import FALSE_ALARM
-
-_MADE_UP = runpy.run_path(str(Path(__file__).parents[2] / "tests" / "teach" / "conftest.py"))
-capture, write_capture = _MADE_UP["capture"], _MADE_UP["write_capture"]
+from tools.made_up import capture, write_capture
 
 KIN = {
     "remote": ["OOK", "pulse"],
@@ -50,10 +47,9 @@ def write_exam(folder: Path, seed: int) -> None:
             parts.clip(-limit, limit).tofile(folder / device / f"{take}.cf32")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    seed = parser.parse_args().seed
+@click.command(help=__doc__)
+@click.option("--seed", default=0, show_default=True)
+def main(seed: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_lessons(folder / "lessons", KIN, seed)
