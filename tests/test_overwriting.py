@@ -62,3 +62,9 @@ def test_earlier_outputs_are_known_under_any_name(run):
     for page in (text[text.index("<!doctype") :] for text in pages if "<!doctype" in text):
         Path("p").write_text(page)
         assert overwriting.PAGE.wrote(Path("p"))
+
+
+def test_an_hdf5_set_is_never_replaced_and_is_not_denied_to_be_a_data_set(run):
+    command = "generate --out d.h5 --classes bpsk --frames 1 --snr 0"
+    assert run(command)[0] == 0
+    assert "d.h5: exists and is no .npz data set; give --out a new name" in run(command)[1]

@@ -45,9 +45,10 @@ def _is_capture(path: Path, format: str | None) -> bool:
     """Data sets come first where the name leaves it open, as it does for a folder or a .bin file."""
     from rfgrn.data.captures.open import is_capture
     from rfgrn.data.captures.raw import VAGUE_SUFFIXES
-    from rfgrn.data.load import FORMATS
 
     if path.is_dir() or (path.is_file() and path.suffix.lower() in VAGUE_SUFFIXES):
+        from rfgrn.data.load import FORMATS
+
         return is_capture(path) and not any(known.recognises(path, b"") for known in FORMATS)
     return format is not None or is_capture(path)
 

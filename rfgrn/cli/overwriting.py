@@ -31,7 +31,7 @@ class Kind(NamedTuple):
 
 
 MODEL = Kind("model", (".safetensors",), rb'.{8}\{"__metadata__":\{"rfgrn"')
-DATA_SET = Kind("data set", (".npz",), rb"PK\x03\x04.{26}x\.npy")
+DATA_SET = Kind(".npz data set", (".npz",), rb"PK\x03\x04.{26}x\.npy")
 ONNX = Kind("ONNX file", (".onnx",), rb"\x08.\x12\x05rfgrn")
 SIGNALS = Kind("table of signals", (".csv",), rb"file,sample_rate_hz,start_s,")
 PAGE = Kind("page", (".html", ".htm"), rb"\s*<!doctype html>.*content=\"default-src 'none'; img-src data:;")

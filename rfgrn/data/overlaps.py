@@ -40,13 +40,13 @@ def half_overlaps(x: Rows) -> np.ndarray:
         return np.empty((2, 0), np.intp)
     half = x.shape[2] // 2
     heads, tails = x[:, :, : min(_PROBE, half)], x[:, :, half : half + min(_PROBE, half)]
-    head_keys, tail_keys = _slope_keys(heads), _slope_keys(tails)
+    head_keys, tail_keys = _slope_keys(x, half)
 
     # Rounding after a change of gain can flip a slope, so neighbours are allowed a few that differ.
     near = np.flatnonzero(np.bitwise_count(tail_keys[:-1] ^ head_keys[1:]) <= 4)
-    pairs = np.hstack(
-        [[near, near + 1], _matches(tail_keys, head_keys), _matches(head_keys, tail_keys)[::-1]]
-    )
+    pairs = np.stack([near, near + 1])
+    if np.intersect1d(head_keys, tail_keys, assume_unique=True).size:  # most sets repeat no key
+        pairs = np.hstack([pairs, _matches(tail_keys, head_keys), _matches(head_keys, tail_keys)[::-1]])
     blocks = np.array_split(pairs, pairs.shape[1] // _BLOCK + 1, axis=1)
     return np.hstack([block[:, _proportional(tails[block[0]], heads[block[1]])] for block in blocks])
 
@@ -57,14 +57,19 @@ def _equal_pairs(keys: np.ndarray) -> np.ndarray:
     return np.stack([order[repeats], order[repeats + 1]])
 
 
-def _slope_keys(probes: np.ndarray) -> np.ndarray:
-    """Whether each sample is above the one before, as a uint64: a signature that no gain changes."""
-    keys = []
-    for chunk in chunks(probes):
-        rising = np.zeros((len(chunk), 2, _PROBE - 1), bool)
-        np.greater(chunk[..., 1:], chunk[..., :-1], out=rising[..., : chunk.shape[2] - 1])
-        keys.append(np.packbits(rising).view(np.uint64))
-    return np.concatenate(keys)
+def _slope_keys(x: np.ndarray, half: int) -> np.ndarray:
+    """Whether each sample of a probe is above the one before: a signature that no gain changes.
+
+    Returns uint64 of shape (2, n_frames), for the first halves and the second.
+    """
+    keys, n_slopes = [], min(_PROBE, half) - 1
+    for chunk in chunks(x):
+        values, rising = chunk.reshape(-1), np.empty(chunk.shape, bool)
+        np.greater(values[1:], values[:-1], out=rising.reshape(-1)[:-1])  # far quicker than probe by probe
+        probes = np.zeros((2, len(chunk), 2, _PROBE - 1), bool)
+        probes[..., :n_slopes] = rising[..., :n_slopes], rising[..., half : half + n_slopes]
+        keys.append(np.packbits(probes).view(np.uint64).reshape(2, -1))
+    return np.hstack(keys)
 
 
 def _matches(keys: np.ndarray, others: np.ndarray) -> np.ndarray:

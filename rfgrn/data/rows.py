@@ -12,7 +12,6 @@ from numpy.typing import DTypeLike
 
 LARGE_BYTES = 2**28
 _CHUNK_BYTES = 2**21  # stays in the processor's cache
-_BATCHES_AHEAD = 8
 
 
 class Rows(Protocol):
@@ -35,17 +34,17 @@ def chunks(x: Rows, step: int | None = None) -> Iterator[np.ndarray]:
     step = step or max(1, _CHUNK_BYTES // max(1, 4 * math.prod(x.shape[1:])))
     parts = [slice(start, start + step) for start in range(0, x.shape[0], step)]
     at_hand = isinstance(x, np.ndarray) or len(parts) == 1
-    for chunk in map(x.__getitem__, parts) if at_hand else read_ahead(x, parts):
+    for chunk in map(x.__getitem__, parts) if at_hand else read_ahead(x, parts, depth=1):
         yield np.ascontiguousarray(chunk, dtype="<f4")
 
 
-def read_ahead(x: Rows, batches: Iterable[np.ndarray | slice]) -> Iterator[np.ndarray]:
-    """``x[rows]`` for each batch of rows. A thread reads the next few meanwhile."""
+def read_ahead(x: Rows, batches: Iterable[np.ndarray | slice], depth: int = 8) -> Iterator[np.ndarray]:
+    """``x[rows]`` for each batch of rows. A thread reads the next `depth` meanwhile."""
     with ThreadPoolExecutor(1) as reader:
         ahead: deque[Future[np.ndarray]] = deque()
         for rows in batches:
             ahead.append(reader.submit(x.__getitem__, rows))
-            if len(ahead) > _BATCHES_AHEAD:
+            if len(ahead) > depth:
                 yield ahead.popleft().result()
         yield from (batch.result() for batch in ahead)
 

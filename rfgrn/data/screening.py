@@ -55,10 +55,14 @@ def usable(dataset: Dataset) -> Dataset:
 
 def faults(x: np.ndarray) -> dict[str, np.ndarray]:
     """For each way of holding no signal, which examples do."""
-    low, high = (extreme(x.reshape(len(x), -1), axis=1) for extreme in (np.min, np.max))
+    rows = x.reshape(len(x), -1)
+    with np.errstate(all="ignore"):
+        peak = np.vecdot(rows, rows)  # the energy stands in for it, and takes one quick pass
+    doubted = ~np.isfinite(peak) | (peak == 0)  # squares also overflow and underflow
+    peak[doubted] = np.abs(rows[doubted]).max(axis=1)
     return {
-        "with NaN or infinite values": ~(np.isfinite(low) & np.isfinite(high)),
-        "all zero": (low == 0) & (high == 0) & (not kind_of(x.shape[1:]).may_be_zero),
+        "with NaN or infinite values": ~np.isfinite(peak),
+        "all zero": (peak == 0) & (not kind_of(x.shape[1:]).may_be_zero),
     }
 
 

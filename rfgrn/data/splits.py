@@ -1,8 +1,6 @@
 """Train/test splits that are stratified by class and SNR and do not leak."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.overlaps import duplicates, half_overlaps
@@ -63,6 +61,9 @@ def _components(pairs: np.ndarray, n_rows: int) -> np.ndarray:
     """Connected components, numbered in the order of their first rows."""
     if pairs.size == 0:
         return np.arange(n_rows)
+    from scipy.sparse import coo_array  # slow to import
+    from scipy.sparse.csgraph import connected_components
+
     graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(n_rows, n_rows))
     return connected_components(graph, directed=False)[1].astype(np.intp)
 
@@ -99,8 +100,9 @@ def _choose_test_units(dataset: Dataset, units: np.ndarray, fraction: float, see
         if dataset.groups is not None:
             queue = rng.permutation(members)
         else:  # from the end of the cell, or of another of its folds: equal folds end where bursts do
-            fold = max(1, round(fraction * len(members)))
-            queue = np.roll(members[::-1], -fold * rng.integers(len(members) // fold) if seed else 0)
+            queue, fold = members[::-1], max(1, round(fraction * len(members)))
+            if seed:
+                queue = np.roll(queue, -fold * rng.integers(len(members) // fold))
         queue = queue[movable[queue]]
         taken = queue[sizes[queue].cumsum() - thresholds[label] * sizes[queue] <= owed[label]]
         test[taken] = True

@@ -84,3 +84,18 @@ def test_set_with_no_usable_frame_is_refused(tmp_path, refusal):
 def test_loading_and_splitting_import_neither_torch_nor_numba():
     code = "import sys, rfgrn.data.load, rfgrn.data.splits; print({'torch', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("name", ["set.npz", "noise.cu8"])
+def test_info_imports_no_library_that_its_file_does_not_need(tmp_path, frames, name):
+    np.savez(tmp_path / "set.npz", x=frames(2), y=[0, 1])
+    np.random.default_rng(0).normal(128, 9, 4096).astype("u1").tofile(tmp_path / "noise.cu8")
+    code = "import sys; from rfgrn.cli import info; info(standalone_mode=False); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, tmp_path / name], text=True).split()
+    assert "numpy" in modules and not {"h5py", "PIL", "scipy", "torch"} & set(modules)
+
+
+def test_frames_whose_squares_overflow_or_underflow_are_usable(tmp_path):
+    gains = np.float32([1e30, 1e-30, 1e-44, 0, -np.inf])
+    np.savez(tmp_path / "set.npz", x=gains[:, None, None] * np.ones((2, 8), "f4"), y=np.arange(5))
+    assert load_dataset(tmp_path / "set.npz").classes == ("0", "1", "2")

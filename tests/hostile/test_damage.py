@@ -3,6 +3,7 @@
 import errno
 import gzip
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -96,3 +97,15 @@ def test_a_fault_of_the_system_is_not_blamed_on_the_file(code):
 def test_a_message_names_its_file_once():
     with pytest.raises(InputError, match=r"^set/a: is odd$"), naming("set/a"), naming("a"):
         raise InputError("is odd")
+
+
+@pytest.mark.parametrize(
+    ("source", "error"), [("import absent_library", ImportError), ("int('binary mismatch')", ValueError)]
+)
+def test_a_missing_or_broken_library_is_not_blamed_on_the_file(source, error, tmp_path, monkeypatch):
+    write_folder(tmp_path, {"h5py.py": source.encode(), "a.h5": targets()["radioml2018"].seed})
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "h5py")
+    with pytest.raises(error) as raised:
+        readers.data_set(tmp_path / "a.h5")
+    assert raised.type is not InputError

@@ -34,12 +34,12 @@ def refuse_audio(samples: Samples, *, sound_file: bool = False) -> None:
     """
     pieces = np.stack([samples[span] for span in spread(len(samples), _PIECES, _PIECE)]).astype(complex)
     varying = (pieces - pieces.mean()).reshape(-1)
-    power = np.mean(abs(varying) ** 2)
+    power = np.vdot(varying, varying).real / varying.size
     if pieces.size < _MIN_SAMPLES or not power:
         return
     refuse_mono(pieces)
     # The covariance's eigenvalues are (E|x|² ± |E x²|) / 2, and its main axis has half the angle of E x².
-    square = np.mean(varying**2)
+    square = varying @ varying / varying.size
     off_axis = (1 - abs(square) / power) / 2
     if off_axis > (_ALIKE if sound_file else _COPY):
         return
@@ -62,13 +62,15 @@ def refuse_mono(pieces: np.ndarray) -> None:
     if pieces.size < _MIN_SAMPLES or length < 2 * _LAGS:
         return
     real = (pieces - pieces.mean()).view(float) * np.hanning(2 * length)
-    i, q, power = real[:, 0::2], real[:, 1::2], np.sum(real**2)
+    i, q = real[:, 0::2], real[:, 1::2]
+    i_power, q_power = np.vecdot(i, i).sum(), np.vecdot(q, q).sum()
+    power = i_power + q_power
     correlation = np.fft.irfft((np.fft.rfft(i).conj() * np.fft.rfft(q)).sum(axis=0), length)
     lags = np.arange(_LAGS)
     ahead, behind, further = correlation[lags], correlation[-lags], correlation[-lags - 1]
     as_mono = np.sum((ahead - further) ** 2)
     as_iq = min(np.sum((ahead + behind) ** 2), np.sum((ahead - behind) ** 2))
-    balanced = abs(np.sum(i**2 - q**2)) < _BALANCED * power
+    balanced = abs(i_power - q_power) < _BALANCED * power
     if balanced and abs(ahead).max() > _CORRELATED * power and as_mono < _IN_TURN * as_iq:
         raise InputError(f"is mono audio or another real signal, as rtl_fm writes, not IQ; {REMEDY}")
 

@@ -38,19 +38,28 @@ _RANDOM = 7.5  # true floats cost less than this whatever they hold, since their
 _PLAINLY = 1.0
 _CLOSE = 0.25
 
+_CROWDED = 0.4  # a share of the bytes at one place in a word; were the rest random, they would not be small
+_SMALL = 32  # their mean distance from zero; random bytes have 64
+
 
 class Evidence:
     """What evenly spread blocks of some bytes say about their format."""
 
     def __init__(self, data: ByteRuns) -> None:
         spans = spread(len(data) // _BLOCK_BYTES, 2 * _BLOCKS, 4)
-        raw = np.concatenate([data.read(s.start * _BLOCK_BYTES, s.stop * _BLOCK_BYTES) for s in spans])
+        raw = data.gather([(span.start * _BLOCK_BYTES, span.stop * _BLOCK_BYTES) for span in spans])
         blocks = raw.reshape(-1, _BLOCK_BYTES)
         blocks = blocks[(blocks[:, 16:] != blocks[:, :-16]).any(axis=1)]  # silence fits every format
         self._blocks = blocks[:: len(blocks) // _BLOCKS + 1]
+        self._costs: dict[SampleFormat, float] = {}
 
     def cost(self, sample_format: SampleFormat) -> float:
         """Bits a byte."""
+        if sample_format not in self._costs:
+            self._costs[sample_format] = self._code_length(sample_format)
+        return self._costs[sample_format]
+
+    def _code_length(self, sample_format: SampleFormat) -> float:
         if not len(self._blocks):
             return 0.0
         stored = self._stored(sample_format)
@@ -60,7 +69,8 @@ class Evidence:
                 if sample_format.dtype.kind == "f"
                 else _integer_bits(stored, sample_format.zero)
             )
-        return float(np.minimum(bits / sample_format.width, _NONSENSE).mean())
+        # Rounded, so that a tie goes to the more usual format and not to the last digit.
+        return round(float(np.minimum(bits / sample_format.width, _NONSENSE).mean()), 9)
 
     @cached_property
     def likely(self) -> list[SampleFormat]:
@@ -71,7 +81,7 @@ class Evidence:
 
     def contradicts(self, sample_format: SampleFormat) -> bool:
         """Whether another format plainly fits better."""
-        if len(self._blocks) < _MIN_BLOCKS:
+        if len(self._blocks) < _MIN_BLOCKS or self._plainly_fits(sample_format):
             return False
         cost, best = self.cost(sample_format), self.likely[0]
         # Formats of one width read the same words, and each can flatter a strong signal in the other.
@@ -83,6 +93,21 @@ class Evidence:
         return best.width == sample_format.width or not _is_generated(
             self._stored(sample_format), sample_format.zero
         )
+
+    def _plainly_fits(self, sample_format: SampleFormat) -> bool:
+        """Whether the format is beyond doubt without a trial of the others, as in most recordings."""
+        if sample_format.dtype.kind == "f":
+            return sample_format.name != "cf64" and self.cost(sample_format) < _RANDOM
+        if sample_format.width > 1:
+            return False
+        # Bytes are the samples if, at every place in the widest word, they are spread, small and alike. In a
+        # wider word the high byte keeps to two neighbouring values, or else the low one is random. Bytes of
+        # the other signedness are far from zero, unless clipping put them on two such values.
+        places = np.sort(self._stored(sample_format).reshape(-1, 8).T.astype(np.int16, order="C"))
+        crowd = int(_CROWDED * places.shape[1])
+        is_spread = (places[:, crowd:] - places[:, :-crowd]).min() > 1
+        distances = abs(places - sample_format.zero).mean(axis=1)
+        return bool(is_spread and distances.max() < min(_SMALL, 2 * distances.min()))
 
     def _stored(self, sample_format: SampleFormat) -> np.ndarray:
         """The components, of shape (n_blocks, n, 2)."""
@@ -156,23 +181,28 @@ def _gaussian_bits(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
     samples = (values / peak).view(complex)
     samples -= samples.mean(axis=1, keepdims=True)
     past, present = samples[:, :-1], samples[:, 1:]
-    tap = (present * past.conj()).sum(axis=1, keepdims=True) / (abs(past) ** 2).sum(axis=1, keepdims=True)
-    variance = (abs(present - np.nan_to_num(tap) * past) ** 2).mean(axis=1, keepdims=True) / 2
+    tap = np.vecdot(past, present, axis=1) / np.vecdot(past, past, axis=1).real
+    residual = present - np.where(np.isfinite(tap), tap, 0)[:, None] * past
+    variance = np.vecdot(residual, residual, axis=1).real[:, None] / (2 * residual.shape[1])
     return np.logaddexp2(0, np.log2(2 * np.pi * np.e * variance) + 2 * (np.log2(peak) - np.log2(step))) / 2
 
 
 def _integer_bits(stored: np.ndarray, zero: float) -> np.ndarray:
     values = stored.astype(np.int64)
-    step = np.gcd.reduce(values - values.flat[0], axis=None)  # a short converter's codes in a long word
+    offsets = values.reshape(-1) - values.flat[0]
+    step = np.gcd.reduce(offsets[:64])  # a short converter's codes in a long word
+    step = step if step == 1 else np.gcd.reduce(offsets)
     bits = _gaussian_bits(values.astype(float), max(step, 1))
     silent = (abs(values[..., :1] - zero) < 1) & (abs(values[..., 1:] - zero) < 1)
     bits = np.where(silent, np.minimum(bits, 1 - np.log2(silent.mean()) / 2), bits)
     low, high = values == values.min(), values == values.max()
     # Clipping puts many values on both rails, and each costs only the choice of a rail. Small values of the
     # other signedness land there too, but they also crowd the codes just inside.
+    share = min(np.count_nonzero(low), np.count_nonzero(high)) / values.size
+    if share < 0.02:
+        return bits
     inside = np.minimum(values - values.min(), values.max() - values)[~(low | high)]
-    share = min(low.mean(), high.mean())
-    if share < 0.02 or np.sum(inside < np.ptp(values) / 40) > 0.25 * len(inside):
+    if np.sum(inside < np.ptp(values) / 40) > 0.25 * len(inside):
         return bits
     return np.where(low | high, np.minimum(bits, -np.log2(share)), bits)
 

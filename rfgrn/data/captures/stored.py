@@ -5,7 +5,7 @@ state, and resident memory is that of the slices in use, which a memory map's wo
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -37,18 +37,22 @@ class ByteRuns:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """The bytes from `start` to `stop`, which must lie within the runs, as uint8."""
-        raw = np.empty(stop - start, np.uint8)
+        return self.gather([(start, stop)])
+
+    def gather(self, spans: Sequence[tuple[int, int]]) -> np.ndarray:
+        """`read` for each start and stop, end to end."""
+        raw = np.empty(sum(stop - start for start, stop in spans), np.uint8)
         rest = raw.data
         try:
             with self.source.path.open("rb", buffering=0) as file:
-                while rest:
-                    position = stop - len(rest)
-                    index = bisect_right(self._starts, position) - 1
-                    file.seek(self.runs[index][0] + position - self._starts[index])
-                    count = file.readinto(rest[: self._starts[index + 1] - position])
-                    if not count:
-                        raise OSError(0, "it ends before its samples do")
-                    rest = rest[count:]
+                for position, stop in spans:
+                    while position < stop:
+                        index = bisect_right(self._starts, position) - 1
+                        file.seek(self.runs[index][0] + position - self._starts[index])
+                        count = file.readinto(rest[: min(stop, self._starts[index + 1]) - position])
+                        if not count:
+                            raise OSError(0, "it ends before its samples do")
+                        rest, position = rest[count:], position + count
         except OSError as error:
             raise InputError(
                 f"{self.source.path}: cannot be read ({error.strerror}); check that it is whole and in place"

@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import re
+import traceback
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,13 +27,21 @@ _NOT_THE_SYSTEMS = (None, 0, errno.EINVAL, errno.EOVERFLOW)  # a decoder's error
 
 @contextmanager
 def naming(name: object) -> Iterator[None]:
-    """Turn any failure to read a file into one line that starts with its name."""
+    """Turn a failure to read a file into one line that starts with its name."""
     try:
         yield
     except InputError as error:
         raise InputError(" ".join(f"{name}: {_unnamed(str(error), str(name))}".splitlines())) from error
     except Exception as error:  # pickle, zip, tar and HDF5 raise a dozen types between them on bad bytes
+        if _is_the_programs(error):
+            raise
         raise InputError(f"{name}: {_explained(error)}") from error
+
+
+def _is_the_programs(error: Exception) -> bool:
+    """Whether no bytes could have caused it. A broken library raises any type, but while it is imported."""
+    places = (frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, ImportError | NameError) or "<module>" in places
 
 
 def _unnamed(message: str, name: str) -> str:

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.formats import checks
-from rfgrn.data.formats.radioml2018 import stored_array
+from rfgrn.data.formats import checks, hdf5
 from rfgrn.errors import InputError
 
 # A class's code is 10 times its place in its family, plus the family's number.
@@ -48,7 +46,7 @@ def read(path: Path) -> Dataset:
     x = checks.empty_frames(sum(counts), length)
     for file, out in zip(files.values(), np.split(x, np.cumsum(counts[:-1], dtype=int)), strict=True):
         with checks.naming(file.name):
-            (_read_mat if h5py.is_hdf5(file) else _read_csv)(file, out)
+            (_read_mat if hdf5.is_hdf5(file) else _read_csv)(file, out)
     return Dataset(
         x,
         *checks.named_classes(np.concatenate(labels), _NAMES),
@@ -124,9 +122,9 @@ def _read_column(file: Path) -> np.ndarray:
 
 
 def _frame_length(file: Path) -> int:
-    if h5py.is_hdf5(file):
-        with h5py.File(file, "r") as mat:
-            return len(stored_array(mat, "data_save"))
+    if hdf5.is_hdf5(file):
+        with hdf5.opened(file) as mat:
+            return len(hdf5.stored_array(mat, "data_save"))
     return next(_lines(file), "").count(",") + 1
 
 
@@ -158,8 +156,8 @@ def _read_csv(file: Path, out: np.ndarray) -> None:
 
 def _read_mat(file: Path, out: np.ndarray) -> None:
     """Fill `out` from MATLAB's (n, 2, length), whose axes HDF5 shows reversed."""
-    with h5py.File(file, "r") as mat:
-        stored = stored_array(mat, "data_save")
+    with hdf5.opened(file) as mat:
+        stored = hdf5.stored_array(mat, "data_save")
         if stored.shape != out.shape[::-1]:
             raise InputError(
                 f"has data_save of size {stored.shape[::-1]} where the labels call for {out.shape}; "

@@ -27,21 +27,24 @@ class FileFrames(Lazy):
     def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
         rows = row_numbers(rows, self.shape[0])
         stored = np.empty(len(rows), self._stored)
-        with checks.naming(self._path), self._path.open("rb") as file:
-            for row, target in runs(rows, stored):
-                file.seek(self._offset + row * self._stored.itemsize)
-                if file.readinto(target.data) < target.nbytes:
-                    raise InputError("was cut short while in use; download or write it again")
+        raw, size = stored.reshape(-1).view(np.uint8).data, self._stored.itemsize
+        with checks.naming(self._path), self._path.open("rb", buffering=0) as file:
+            for row, start, stop in runs(rows):
+                file.seek(self._offset + row * size)
+                done, end = start * size, stop * size
+                while done < end:  # one read gives at most 2 GiB
+                    if not (count := file.readinto(raw[done:end])):
+                        raise InputError("was cut short while in use; download or write it again")
+                    done += count
             if _version(os.fstat(file.fileno())) != self._version:
                 raise InputError("was changed while in use; run this again")
         return as_frames(stored)
 
 
-def runs(rows: np.ndarray, out: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """The first row of each run of consecutive rows, and the part of `out` that goes with the run."""
-    starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
-        yield int(rows[start]), out[start:stop]
+def runs(rows: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """The first row of each run of consecutive rows, and the run's start and stop in `rows`."""
+    starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+    return zip(rows[starts].tolist(), starts.tolist(), [*starts[1:].tolist(), len(rows)], strict=False)
 
 
 def _version(status: os.stat_result) -> tuple[int, int]:

@@ -38,10 +38,12 @@ def read_stream(file: BufferedReader, size: int) -> Dataset:
         raise InputError(_NOT_CELLS)
     keys = [_class_and_snr(key) for key in cells]
     shapes, n_values = [], 0
-    for frames in map(_frames, cells.values()):
+    for key in cells:
+        cells[key] = frames = _frames(cells[key])  # in place, so that what was decoded is freed
         shapes.append(frames.shape)
         if (n_values := n_values + frames.size) > max(size, checks.FREE_BYTES // 4):
             raise InputError("gives the same frames under many labels; give each class and SNR its own")
+        checks.check_memory(4 * n_values)
     if len({shape[2] for shape in shapes}) > 1:
         raise InputError("has frames of several lengths; cut them to one length")
 
@@ -50,7 +52,7 @@ def read_stream(file: BufferedReader, size: int) -> Dataset:
     stops = dict(zip(order, counts.cumsum(), strict=True))
     x = checks.empty_frames(int(counts.sum()), shapes[0][2])
     while cells:  # each cell is freed as it is copied, last first, so that the heap can shrink
-        frames = _frames(cells.popitem()[1])
+        frames = cells.popitem()[1]
         stop = stops[len(cells)]
         x[stop - len(frames) : stop] = frames
 

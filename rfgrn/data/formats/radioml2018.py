@@ -1,9 +1,8 @@
 """RadioML 2018.01A: HDF5 with X (n, length, 2), one-hot Y (n, 24) and Z (n, 1), or a folder of such."""
 
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-import h5py
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
@@ -13,6 +12,9 @@ from rfgrn.data.kinds import FRAMES
 from rfgrn.data.rows import Joined, Lazy, Rows, chunks, is_large, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.names import CLASSES_2018
+
+if TYPE_CHECKING:
+    import h5py
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 SUFFIXES = (".h5", ".hdf5")
@@ -47,21 +49,6 @@ def read(path: Path) -> Dataset:
     return Dataset(x, y, classes, np.concatenate(snrs_db), description="RadioML 2018 layout", notes=notes)
 
 
-def stored_array(file: h5py.File, key: str) -> h5py.Dataset:
-    """The numeric array `key` of an HDF5 file, provided that it lies in that file and no other."""
-    link = file.get(key, getlink=True)
-    if link is None:
-        found = ", ".join(list(file)[:6]) or "nothing"
-        raise InputError(f"is an HDF5 file without the array {key!r} (it holds {found}); save it as .npz")
-    array = file[key] if isinstance(link, h5py.HardLink) else None
-    if not isinstance(array, h5py.Dataset) or array.is_virtual or array.external:
-        raise InputError(f"has {key!r} as a link or a group; store the array in the file itself")
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"has {key!r} of type {array.dtype}; store plain numbers")
-    hdf5.checked_bytes(array)
-    return array
-
-
 def write(dataset: Dataset, file: BinaryIO) -> None:
     """Write frames of RadioML 2018's classes, with their SNRs. The layout has no place for anything else."""
     strangers = [name for name in dataset.classes if name not in CLASSES_2018]
@@ -69,7 +56,7 @@ def write(dataset: Dataset, file: BinaryIO) -> None:
         lacking = f"the class {strangers[0]}" if strangers else "anything but frames with SNR labels"
         raise InputError(f"RadioML 2018's HDF5 layout has no place for {lacking}; write an .npz file")
     n, columns = len(dataset), np.array([CLASSES_2018.index(name) for name in dataset.classes])
-    with h5py.File(file, "w") as out:
+    with hdf5.opened(file, "w") as out:
         x = out.create_dataset("X", (n, dataset.x.shape[2], 2), "<f4")
         one_hot, start = out.create_dataset("Y", (n, len(CLASSES_2018)), "<i8"), 0
         for chunk in chunks(dataset.x):
@@ -83,7 +70,7 @@ def write(dataset: Dataset, file: BinaryIO) -> None:
 class _ChunkedFrames(Lazy):
     """Frames that HDF5 keeps in chunks, read on demand. No handle stays open."""
 
-    def __init__(self, path: Path, x: h5py.Dataset) -> None:
+    def __init__(self, path: Path, x: "h5py.Dataset") -> None:
         self.shape = (len(x), 2, x.shape[1] * x.shape[2] // 2)
         self._path, self._stored = path.resolve(), np.dtype((x.dtype, x.shape[1:]))
         # Without a cache, HDF5 reads only the wanted rows of a plain chunk.
@@ -96,23 +83,23 @@ class _ChunkedFrames(Lazy):
         stored = np.empty(len(rows), self._stored)
         order = np.argsort(rows)  # in the file's order, each chunk is decompressed once
         cache_bytes = _CACHE_BYTES * self.whole_chunks
-        with checks.naming(self._path), h5py.File(self._path, "r", rdcc_nbytes=cache_bytes) as file:
+        with checks.naming(self._path), hdf5.opened(self._path, rdcc_nbytes=cache_bytes) as file:
             x = file["X"]
-            for row, places in runs(rows[order], order):
-                stored[places] = x[row : row + len(places)]
+            for row, start, stop in runs(rows[order]):
+                stored[order[start:stop]] = x[row : row + stop - start]
         return as_frames(stored)
 
 
 def _parts(folder: Path) -> list[Path]:
     """The folder's HDF5 files, part2 before part10. A damaged .h5 counts, so that it is refused."""
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
-    parts = [path for path in files if path.suffix.lower() in SUFFIXES or h5py.is_hdf5(path)]
+    parts = [path for path in files if path.suffix.lower() in SUFFIXES or hdf5.is_hdf5(path)]
     return sorted(parts, key=lambda path: (len(path.name), path.name))
 
 
 def _read_part(path: Path) -> tuple[Rows, np.ndarray, np.ndarray]:
-    with h5py.File(path, "r") as file:
-        x, one_hot, snr_db = (stored_array(file, key) for key in "XYZ")
+    with hdf5.opened(path) as file:
+        x, one_hot, snr_db = (hdf5.stored_array(file, key) for key in "XYZ")
         if x.ndim != 3 or 2 not in x.shape[1:] or one_hot.shape != (len(x), 24) or snr_db.size != len(x):
             raise InputError(
                 f"has X {x.shape}, Y {one_hot.shape} and Z {snr_db.shape}, not RadioML 2018's "

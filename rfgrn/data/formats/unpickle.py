@@ -7,7 +7,7 @@ pointers. So an allowed call is only recorded, and `plain` later rebuilds the va
 import mmap
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import IO, Any
@@ -67,16 +67,20 @@ def _quick_to_hash(load_value: Callable[[Any], None]) -> Callable[[Any], None]:
 
     def load_small_value(unpickler: Any) -> None:
         load_value(unpickler)
-        if not _is_small(unpickler.stack[-1], depth=2):
+        if not _are_small(unpickler.stack[-1:], depth=2):
             raise InputError("is a pickle of long tuples or numbers, not of arrays; save the frames as .npz")
 
     return load_small_value
 
 
-def _is_small(value: Any, depth: int) -> bool:
-    if isinstance(value, tuple):
-        return depth > 0 and len(value) <= _LONGEST_TUPLE and all(_is_small(v, depth - 1) for v in value)
-    return not isinstance(value, int) or value.bit_length() <= 64
+def _are_small(values: Iterable[Any], depth: int) -> bool:
+    for value in values:
+        if isinstance(value, tuple):
+            if not (depth and len(value) <= _LONGEST_TUPLE and _are_small(value, depth - 1)):
+                return False
+        elif isinstance(value, int) and value.bit_length() > 64:
+            return False
+    return True
 
 
 _OPCODES: dict[int, Callable[[Any], None]] = dict(pickle._Unpickler.dispatch)

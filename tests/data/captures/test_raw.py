@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from rfgrn.data.captures.open import from_array, open_recordings
+from rfgrn.data.captures.plausibility import Evidence
 from rfgrn.data.captures.sample_format import parse_format
+from rfgrn.data.captures.stored import whole_file
 from rfgrn.errors import InputError
 
 DTYPES = {"cu8": "u1", "cs8": "i1", "cs16": "<i2", "cs16_be": ">i2", "cf32": "<f4", "cf64": "<f8"}
@@ -76,6 +78,24 @@ def test_generated_and_overdriven_signals_do_not_contradict_their_suffix(name, e
     for signal in (*turns, bits, (bits + 1) / 2, bits * (1 + 1j), fm, overdriven, np.zeros(4000)):
         Path(f"a.{name}").write_bytes(encode((1 if name == "cf32" else 0.999) * signal, DTYPES[name]))
         np.testing.assert_allclose(samples_of(f"a.{name}"), signal, atol=0.02)
+
+
+@pytest.mark.parametrize("true", ["cu8", "cs8", "cs16", "cu16", "cs16_be"])
+def test_sparing_the_trial_of_other_formats_changes_no_verdict(true, monkeypatch):
+    def verdicts():
+        evidence = Evidence(whole_file(Path("a")))
+        return [evidence.contradicts(parse_format(name)) for name in ("cu8", "cs8")]
+
+    rng, stored = np.random.default_rng(0), parse_format(true)
+    limits, bursts = np.iinfo(stored.dtype), np.where(np.arange(4096) % 999 < 150, 100, 1)
+    for gain in (0.7, 3, 12, 100, 900):
+        for envelope in (1, bursts):
+            values = np.rint(gain * envelope * rng.normal(size=4096) + stored.zero)
+            values.clip(limits.min, limits.max).astype(stored.dtype).tofile("a")
+            with monkeypatch.context() as patch:
+                patch.setattr(Evidence, "_plainly_fits", lambda *_: False)
+                tried = verdicts()
+            assert verdicts() == tried
 
 
 def test_a_format_meant_for_other_files_does_not_override_a_true_suffix(iq, samples_of):
