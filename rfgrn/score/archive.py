@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
@@ -44,8 +45,11 @@ def score_recordings(
 
     Parameters
     ----------
-    model, format, rate_hz, centre_hz, device
+    model, format, rate_hz, centre_hz
         As for `score_capture`.
+    device : str, optional
+        By default several captures on this machine are named on its CPU, since each process would take its
+        own share of a GPU's memory. Naming a GPU keeps them in this process, unless `workers` has `jobs`.
     workers : Workers
         Those of a cluster must see the captures at the same absolute paths.
     checkpoint_dir : path, optional
@@ -94,6 +98,8 @@ class Archive:
         self._annotating, self._tell = annotating, tell
         self._entries = [entry for path in paths for entry in list_captures(path, opening)]
         captures = [entry for entry in self._entries if isinstance(entry, Capture)]
+        if model.device is None and workers.scheduler is None and len(captures) > 1:
+            self._model = replace(model, device="cpu")  # a context for each process could fill a GPU
         self._drawn = set(captures[:MOST_DRAWN] if draw else ())
         self._settings = (__version__, model.digest, model.device, sorted(opening.items()), annotating)
         self._keys = {capture: self._key(capture) for capture in captures}
@@ -114,8 +120,9 @@ class Archive:
         if done := sum(self._journal.load(key) is not None for key in keys):
             self._tell(f"resuming: {done:,} of {len(keys):,} captures are already scored")
         seconds = fmean([self._seconds(capture) for capture in self._keys] or [0])
+        on_gpu = str(self._model.device).lower().startswith("cuda")
         arrivals = self._workers.run(
-            keys, lambda key: self._task(captures[key]), self._journal, seconds=seconds
+            keys, lambda key: self._task(captures[key]), self._journal, seconds=0 if on_gpu else seconds
         )
         with closing(cast(Generator, arrivals)):
             for entry in self._entries:

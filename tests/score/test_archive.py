@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -90,6 +91,29 @@ def test_an_estimator_travels_to_the_workers(cluster, grn):
         one.to_dict() for one in rfgrn.score_recordings(NAMES[:2], model=grn)
     ]
     assert there[0].signals[0].runners_up[0].label in grn.classes_
+
+
+@pytest.mark.parametrize(
+    ("count", "device", "scheduler", "expected", "spread"),
+    [
+        (6, None, None, "cpu", True),
+        (1, None, None, None, True),
+        (6, "CUDA:1", None, "CUDA:1", False),
+        (6, None, "a cluster", None, True),
+    ],
+)
+def test_local_processes_do_not_each_open_the_gpu_unasked(count, device, scheduler, expected, spread):
+    seen = set()
+
+    def run(names, make_task, store, *, seconds):
+        for name in names:
+            seen.add((make_task(name).model.device, seconds > 0))
+            yield []
+
+    rfgrn.score_recordings(
+        NAMES[:count], device=device, workers=SimpleNamespace(scheduler=scheduler, run=run)
+    )
+    assert seen == {(expected, spread)}
 
 
 def test_a_worker_that_sees_another_file_says_so(score, cluster, monkeypatch):
