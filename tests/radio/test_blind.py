@@ -40,7 +40,7 @@ def test_qpsk_symbols_come_within_a_decibel_of_the_matched_filter_bound():
 @pytest.mark.parametrize(("name", "side", "other"), [("QAM64", 8, 16), ("QAM256", 16, 8)])
 def test_dense_qam_is_put_on_its_own_grid_through_echoes(name, side, other):
     symbols = symbols_of(received(name, 30, path_delays=(0, 0.4, 0.8), path_amplitudes=(1, 0.8, 0.3)))
-    own, wrong = (grid_fit(snapped(symbols, k), symbols.weights, k).median() for k in (side, other))
+    own, wrong = grid_fit(snapped(symbols, (side, other)), symbols.weights, (side, other)).median(0).values
     assert own > 0.6
     assert wrong < 0.2
 

@@ -37,9 +37,10 @@ class Instruments(nn.Module):
         readings.numbers += [decades(series.valid.mean(1, keepdim=True)), series.centroid.abs()]
         _harmonics(series, readings)
         _distributions(series, readings)
-        linear, keyed = _rhythms(series, readings)
+        radians, trust = frequency(series.turn)
+        linear, keyed = _rhythms(series, radians * trust, readings)
         _constellation(equalised(series, linear.rate), readings)
-        _eye(series, keyed, readings)
+        _eye((radians * trust).cumsum(1), trust, keyed, readings)
         return readings.flat()
 
 
@@ -64,9 +65,9 @@ def _harmonics(series: Series, readings: Readings) -> None:
     found = []
     for _ in range(3):
         height, best = remaining.max(2, keepdim=True)
-        remaining = remaining * ((places - places[best]).abs() > 0.01)
-        found.append(places[best])
-        readings.numbers += [decades(height), places[best].abs()]
+        found.append(place := places[best])
+        remaining = remaining * ((places - place).abs() > 0.01)
+        readings.numbers += [decades(height), place.abs()]
     readings.numbers += [(found[0] - found[1]).abs(), (found[0] + found[1]).abs()]
     for size in (1, 4, 16):
         readings.numbers.append(decades(size**2 * block_means(lines, size).square().sum(2)))
@@ -82,18 +83,21 @@ def _distributions(series: Series, readings: Readings) -> None:
         deviation = spread(radians, trust)
         change, steady = radians - delayed(radians), trust * delayed(trust)
         unrest = mean(change.abs(), steady) + TINY
-        rise = (amplitude - delayed(amplitude))[:, 1:]
-        swing = mean(rise.abs(), whole[:, 1:]) + TINY
+        rise, risen = amplitude - delayed(amplitude), F.pad(whole[:, 1:], (1, 0))
+        swing = mean(rise.abs(), risen) + TINY
         ripple = spread(amplitude - mean(amplitude, trust), trust)
 
-        readings.add_histogram(amplitude, whole, 0, 1.6)
-        readings.add_histogram(radians / deviation, trust, -2.9, 2.9)
-        readings.add_histogram(F.softsign(change / unrest), steady, -0.9, 0.9)
-        readings.add_histogram(F.softsign(rise / swing), whole[:, 1:], -0.9, 0.9)
-        readings.numbers += [decades(values, 1e-3) for values in (deviation, unrest, swing, ripple)]
+        readings.add_histograms(
+            (amplitude, whole, 0, 1.6),
+            (radians / deviation, trust, -2.9, 2.9),
+            (F.softsign(change / unrest), steady, -0.9, 0.9),
+            (F.softsign(rise / swing), risen, -0.9, 0.9),
+        )
+        readings.numbers.append(decades(torch.cat([deviation, unrest, swing, ripple], dim=1), 1e-3))
         if iq.shape[1] in (FRAME_LENGTH // 4, FRAME_LENGTH // 32):
-            readings.add_histogram(decades(power, 1e-4), whole, -4, 0.6)
-            readings.add_histogram((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
+            readings.add_histograms(
+                (decades(power, 1e-4), whole, -4, 0.6), ((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
+            )
         if iq.shape[1] == FRAME_LENGTH // 4:
             _against_carrier(iq, whole, readings)
             readings.add_histogram(radians, trust, -1.3, 1.3)
@@ -110,14 +114,11 @@ def _against_carrier(iq: Tensor, valid: Tensor, readings: Readings) -> None:
     readings.add_histogram(angle(relative).abs(), power_of(iq), 0, torch.pi)
 
 
-def _rhythms(series: Series, readings: Readings) -> tuple[Clock, Clock]:
+def _rhythms(series: Series, turning: Tensor, readings: Readings) -> tuple[Clock, Clock]:
     """The spectra and correlations of envelope and frequency, and the two clocks in them."""
-    radians, trust = frequency(series.turn)
     envelope = without_mean((series.power + TINY).sqrt(), series.valid)
     linear, keyed = linear_beats(series), frequency_beats(series)
-    spectra = real_spectrum(
-        torch.cat([torch.stack([envelope, radians * trust], dim=1), linear, keyed], dim=1)
-    )
+    spectra = real_spectrum(torch.cat([torch.stack([envelope, turning], dim=1), linear, keyed], dim=1))
     totals = spectra.sum(2, keepdim=True) + TINY
 
     level, peak = by_band(spectra / totals)
@@ -141,7 +142,7 @@ def _constellation(symbols: Symbols, readings: Readings) -> None:
     readings.add_histogram(radius, weights, 0, 1.9, rows=2)
     readings.numbers += [decades(weights.sum(1, keepdim=True), 1), decades(spread(power - 1, weights), 1e-2)]
 
-    once = values / radius
+    once = values * radius.reciprocal()  # complex division is slow
     twice = once * once
     fourfold = twice * twice
     eightfold = fourfold * fourfold
@@ -156,29 +157,27 @@ def _constellation(symbols: Symbols, readings: Readings) -> None:
     readings.numbers += [step.real, (power_of(step) + TINY).sqrt()]
 
     still = locked(symbols)
-    corner = (still.values / radius).square().square().real
-    readings.levels.append(
-        (binned(radius, corner * weights, 0, 1.9) / (binned(radius, weights, 0, 1.9) + 4))[:, None]
-    )
+    corner = (still.values * radius.reciprocal()).square().square().real
+    readings.levels.append(binned(radius, corner * weights, 0, 1.9) / (binned(radius, weights, 0, 1.9) + 4))
     readings.add_histogram(still.values.real.abs(), weights, 0, 1.5)
-    readings.numbers += [grid_fit(still.values, weights, side) for side in (2, 4, 8)]
-    readings.numbers += [grid_fit(snapped(still, side), weights, side) for side in (8, 16)]
+    readings.numbers.append(grid_fit(still.values[:, None], weights, (2, 4, 8)))
+    readings.numbers.append(grid_fit(snapped(still, (8, 16)), weights, (8, 16)))
 
 
-def _eye(series: Series, clock: Clock, readings: Readings) -> None:
+def _eye(phase: Tensor, trust: Tensor, clock: Clock, readings: Readings) -> None:
     """The frequency in the middle of each symbol, over all of it, and at its edge: FSK's levels."""
-    radians, trust = frequency(series.turn)
-    phase = (radians * trust).cumsum(1)
     quarters = torch.arange(4 * N_SYMBOLS + 2, device=phase.device) / 4
     times = (quarters - angle(clock.line) / (2 * torch.pi)) / clock.rate - 2  # the beats lag by two samples
+    phases = interpolated(phase, times)
     edge, early, late, next_edge, next_early = (
-        interpolated(phase, times[:, start::4][:, :N_SYMBOLS]) for start in (0, 1, 3, 4, 5)
+        phases[:, start : start + 4 * N_SYMBOLS : 4] for start in (0, 1, 3, 4, 5)
     )
     middle = times[:, 2::4]
-    weights = interpolated(trust, middle) * (middle < FRAME_LENGTH - 1)
-    whole = next_edge - edge
-    for turn in (late - early, whole, next_early - late):
-        deviation = spread(turn, weights)
-        readings.add_histogram(turn / deviation, weights, -2.2, 2.2)
-        readings.numbers += [decades(deviation, 1e-2), mean(turn.abs(), weights) / deviation]
-    readings.numbers.append(mean(whole * delayed(whole), weights) / spread(whole, weights).square())
+    weights = (interpolated(trust, middle) * (middle < FRAME_LENGTH - 1))[:, None]
+    turns = torch.stack([late - early, next_edge - edge, next_early - late], dim=1)
+    deviations, whole = spread(turns, weights), turns[:, 1:2]
+    readings.add_histogram(turns / deviations, weights, -2.2, 2.2)
+    readings.numbers += [
+        torch.cat([decades(deviations, 1e-2), mean(turns.abs(), weights) / deviations], dim=2),
+        mean(whole * delayed(whole), weights) / deviations[:, 1:2].square(),
+    ]

@@ -1,5 +1,6 @@
 """The symbols of a linear modulation: matched filter, timing, blind equaliser and carrier."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -48,10 +49,10 @@ class Symbols(NamedTuple):
     inverse: Tensor
 
     def explained(self, errors: Tensor) -> Tensor:
-        """The part of `errors`, like `values`, that a change of the equaliser would remove."""
+        """The part of `errors`, (n, any, N_SYMBOLS), that a change of the equaliser would remove."""
         share = self.weights / (self.weights.sum(1, keepdim=True) + TINY)
-        correlation = ((errors * share).conj()[:, None] @ self.taps.mT).conj()
-        return (correlation @ self.inverse @ self.taps)[:, 0]
+        correlation = ((errors * share[:, None]).conj() @ self.taps.mT).conj()
+        return correlation @ self.inverse @ self.taps
 
 
 def equalised(series: Series, rate: Tensor) -> Symbols:
@@ -68,7 +69,7 @@ def equalised(series: Series, rate: Tensor) -> Symbols:
         power = power_of(values)
         kurtosis = mean(power.square(), weights)
         errors = values * ((power - kurtosis).clamp_max(3) * (0.8 / (2 - kurtosis).clamp_min(0.6)))
-        values = _unit_power(values - symbols.explained(errors), weights)
+        values = _unit_power(values - symbols.explained(errors[:, None])[:, 0], weights)
     return symbols._replace(values=values)
 
 
@@ -92,22 +93,26 @@ def steadied(symbols: Symbols) -> Tensor:
     return locked(symbols).values[0, on]
 
 
-def grid_fit(values: Tensor, weights: Tensor, side: int) -> Tensor:
-    """How well unit-power symbols sit on the grid of square QAM: 1 on it, and 0 if they ignore it."""
-    return -mean(block_means(torch.view_as_real(values * _grid_rate(side)).cos().flatten(1), 2), weights)
+def grid_fit(values: Tensor, weights: Tensor, sides: Sequence[int]) -> Tensor:
+    """How well unit-power symbols sit on the grids of square QAM: 1 on one, and 0 if they ignore it.
+
+    `values` has shape (n, len(sides) or 1, N_SYMBOLS), and the result (n, len(sides), 1).
+    """
+    return _fit(torch.view_as_real(values * _grid_rates(sides, weights)), weights)
 
 
-def snapped(symbols: Symbols, side: int) -> Tensor:
-    """The values of `locked` symbols, after the equaliser, gain and phase are refitted to a QAM grid."""
-    values, weights, rate = symbols.values, symbols.weights, _grid_rate(side)
+def snapped(symbols: Symbols, sides: Sequence[int]) -> Tensor:
+    """The values of `locked` symbols, after the equaliser, gain and phase are refitted to each QAM grid."""
+    values, weights, rates = symbols.values[:, None], symbols.weights, _grid_rates(sides, symbols.weights)
 
     def errors(values: Tensor) -> Tensor:
-        pull = torch.view_as_complex(torch.view_as_real(values * rate).sin())
-        return pull / (-rate * grid_fit(values, weights, side).clamp_min(0.3))
+        radians = torch.view_as_real(values * rates)
+        stiffness = -rates * _fit(radians, weights).clamp_min(0.3)
+        return torch.view_as_complex(radians.sin() / stiffness[..., None])
 
     for _ in range(2):
-        drift = block_means(errors(values) * values.conj() * weights, _TRACKED_SYMBOLS)
-        values = values * (1 - drift).repeat_interleave(_TRACKED_SYMBOLS, dim=1)
+        drift = block_means(errors(values) * (values * weights[:, None]).conj(), _TRACKED_SYMBOLS)
+        values = values * (1 - drift).repeat_interleave(_TRACKED_SYMBOLS, dim=2)
         values = values - symbols.explained(errors(values))
     return values
 
@@ -141,6 +146,11 @@ def _raised(values: Tensor, order: int) -> Tensor:
     return values if order == 1 else _raised(values * values, order // 2)
 
 
-def _grid_rate(side: int) -> float:
-    """Radians for each unit of amplitude, such that the grid's points lie at odd multiples of π."""
-    return torch.pi * (2 * (side**2 - 1) / 3) ** 0.5
+def _grid_rates(sides: Sequence[int], like: Tensor) -> Tensor:
+    """Radians for each unit of amplitude, such that each grid's points lie at odd multiples of π."""
+    rates = [[torch.pi * (2 * (side**2 - 1) / 3) ** 0.5] for side in sides]
+    return torch.tensor(rates, dtype=like.dtype, device=like.device)
+
+
+def _fit(radians: Tensor, weights: Tensor) -> Tensor:
+    return -mean(block_means(radians.cos().flatten(2), 2), weights[:, None])
