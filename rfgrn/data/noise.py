@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import fft
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Rows, row_numbers
+from rfgrn.radio.quantiles import median
 from rfgrn.radio.tuning import OVERSAMPLING, PASSBAND, passband
 
 PASSED = PASSBAND / OVERSAMPLING  # the tuner's passband, in cycles a sample
@@ -35,21 +37,20 @@ def white_noise(count: int, rng: np.random.Generator) -> np.ndarray:
 
 def passed(noise: np.ndarray) -> np.ndarray:
     """What the tuner lets through of white noise."""
-    return np.fft.ifft(np.fft.fft(noise) * passband(len(noise), PASSED))
+    return fft.ifft(fft.fft(noise) * passband(len(noise), PASSED))
 
 
 def signal_and_noise(iq: np.ndarray, snr_db: float) -> tuple[float, float]:
     """The power of a tuned signal while it is on, and of the noise in its band, given their ratio."""
     power = np.square(np.abs(iq), dtype=float)
     envelope = np.convolve(power, np.ones(_SMOOTHING) / _SMOOTHING, "same")
-    received = np.median(envelope[envelope >= _ON * (envelope @ envelope) / envelope.sum()])
+    received = median(envelope[envelope >= _ON * (envelope @ envelope) / envelope.sum()])
     noise = received / (10 ** (snr_db / 10) + _NOISE_BANDWIDTH)
     return noise * 10 ** (snr_db / 10), noise
 
 
-def added_noise(iq: np.ndarray, own_snr_db: float, snr_db: float) -> float:
-    """The in-band noise power that takes a signal from its own SNR down to `snr_db`."""
-    signal, noise = signal_and_noise(iq, own_snr_db)
+def added_noise(signal: float, noise: float, snr_db: float) -> float:
+    """The in-band noise power that takes a `signal_and_noise` down to `snr_db`."""
     return max(signal * 10 ** (-snr_db / 10) - noise, 0.0)
 
 
@@ -90,6 +91,8 @@ class Weakened:
         frames = np.array(self.source[self.rows[numbers]])
         for frame, number in zip(frames, numbers, strict=True):
             iq, rng = own_samples(frame), np.random.default_rng([self.seed, number])
-            power = added_noise(iq, self.own_snr_db[self.rows[number]], self.snr_db[number])
+            power = added_noise(
+                *signal_and_noise(iq, self.own_snr_db[self.rows[number]]), self.snr_db[number]
+            )
             frame += padded(power**0.5 * passed(white_noise(len(iq), rng)), frame.shape[1])
         return frames

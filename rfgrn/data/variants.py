@@ -56,10 +56,11 @@ def evenly(data: Dataset, count: int, rng: np.random.Generator) -> np.ndarray:
 def _variant(
     iq: np.ndarray, own_db: float, length: int, boldness: float, rng: np.random.Generator
 ) -> np.ndarray:
+    signal, noise = signal_and_noise(iq, own_db)
     # The tuner took the noise out beyond its passband, where a wider box would have found some.
     beyond = white_noise(len(iq), rng)
-    beyond = signal_and_noise(iq, own_db)[1] ** 0.5 * (beyond - passed(beyond))
-    added = added_noise(iq, own_db, rng.uniform(*_SNR_DB)) ** 0.5 * white_noise(len(iq), rng)
+    beyond = noise**0.5 * (beyond - passed(beyond))
+    added = added_noise(signal, noise, rng.uniform(*_SNR_DB)) ** 0.5 * white_noise(len(iq), rng)
     echoed = propagated(rng, iq, 1 / OVERSAMPLING)
     echoed = echoed * (np.linalg.norm(iq) / np.linalg.norm(echoed))
     received = ((echoed + beyond + added) * np.exp(2j * np.pi * rng.random())).astype(np.complex64)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfgrn.radio.pieces import spread
+from rfgrn.radio.quantiles import quantile
 from rfgrn.radio.samples import Samples
 
 _WHOLE = 2**21  # a longer recording is judged by pieces
@@ -108,9 +109,8 @@ def _is_noise_free(frames: np.ndarray) -> bool:
     """Whether it has a constant envelope while it is on, or takes only a few values at a high level."""
     magnitudes = abs(frames)
     on = magnitudes[magnitudes > 0.02 * magnitudes.max()]
-    low, high = np.quantile(on, [0.05, 0.95])
     held = np.mean(frames[:, 1:] == frames[:, :-1])
-    return bool(low > 0.95 * high or held > 0.45)
+    return bool(quantile(on, 0.05) > 0.95 * quantile(on, 0.95) or held > 0.45)
 
 
 def _lies_on_a_line(varying: np.ndarray, mean: complex) -> bool:

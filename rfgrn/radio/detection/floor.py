@@ -13,6 +13,7 @@ from rfgrn.radio.detection.bands import Band, clamp, leading, odd, opening, runs
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, middle, noise_ceiling
 from rfgrn.radio.detection.spurs import find_spurs
 from rfgrn.radio.detection.structure import FEWEST_LOOKS, has_constant_envelope, has_structure, pause_power
+from rfgrn.radio.quantiles import median
 from rfgrn.radio.samples import Samples
 
 DYNAMIC_RANGE = 1e8  # of the strongest cell over the floor, so that a file without noise has one
@@ -90,7 +91,7 @@ def _remove_steady_signals(
             opened[peak] / max(bases),
             waterfall.stop - waterfall.start,
         )
-        density = float(np.median(quiet[top])) * waterfall.unit
+        density = median(quiet[top]) * waterfall.unit
         paused = pause_power(samples, *middle(waterfall.start, waterfall.stop, _TESTED), band, density)
         if paused < np.inf:
             return np.minimum(noise, max(paused / band.width, density / DYNAMIC_RANGE) / waterfall.unit)
@@ -123,7 +124,7 @@ def _is_modulated(samples: Samples, waterfall: Waterfall, quiet: np.ndarray, top
     band = Band.of_bins(top, len(quiet))
     # What fills the passband and carries narrower bursts is the floor, whatever interference is in it.
     rise = waterfall.power.mean(0)[top] / quiet[top]
-    if band.width > 0.6 and rise.max() > 10 * np.median(rise):
+    if band.width > 0.6 and rise.max() > 10 * median(rise):
         return False
     span = waterfall.calm_span(quiet, top, _TESTED)
     # FM by a tone is all lines, which the tests for structure leave out.

@@ -9,6 +9,7 @@ from scipy import ndimage
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection.bands import Band, clamp, lobes, odd, opening, wrap
 from rfgrn.radio.detection.spectra import at_bins, mean_spectrum, noise_ceiling, read
+from rfgrn.radio.quantiles import quantile
 from rfgrn.radio.samples import Samples
 
 MAX_SNR_DB = 80.0
@@ -160,9 +161,7 @@ def _pedestal(spectrum: np.ndarray, frames: int, signal: Signal) -> float:
     if signal.band.width > 0.25:
         return 1
     ratio = spectrum / at_bins(signal.noise, np.arange(len(spectrum)), len(spectrum))
-    # The quantile, in a fifth of the time of `np.quantile`.
-    low = np.interp(0.3 * (len(ratio) - 1), np.arange(len(ratio)), np.sort(ratio))
-    lift = max(float(low) / noise_ceiling(frames, -0.5), 1)
+    lift = max(quantile(ratio, 0.3) / noise_ceiling(frames, -0.5), 1)
     return lift if lift - 1 < 0.15 * (ratio.mean() - 1) else 1  # more is the spectrum of short pulses
 
 

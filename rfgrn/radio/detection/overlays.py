@@ -9,6 +9,7 @@ from rfgrn.radio.detection.bands import Band, odd, runs
 from rfgrn.radio.detection.floor import Floor
 from rfgrn.radio.detection.patches import Patch, find_patches
 from rfgrn.radio.detection.spectra import Waterfall, count_looks
+from rfgrn.radio.quantiles import median, quantile
 
 _STRETCHES = 32  # of a block; a steady signal is alone in at least a quarter of them
 _CLEAR = 10.0  # power over the floor; a lower hump may be the floor's own unevenness
@@ -30,7 +31,7 @@ def find_layered_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
     stretches = power[: rows * _STRETCHES].reshape(_STRETCHES, rows, size).mean(1)
     quiet = np.sort(stretches, axis=0)[_STRETCHES // 4]
     height = quiet / (floor.noise + floor.spurs)
-    steady = [bins for bins in _bin_runs(height > 1.4) if np.quantile(height[bins], 0.75) > _CLEAR]
+    steady = [bins for bins in _bin_runs(height > 1.4) if quantile(height[bins], 0.75) > _CLEAR]
     steady = [bins for bins in steady if len(bins) < _WIDEST * size and _is_overlaid(waterfall, bins)]
     if not steady:
         return find_patches(waterfall, floor)
@@ -73,7 +74,7 @@ def _is_overlaid(waterfall: Waterfall, bins: np.ndarray) -> bool:
         for shift in (0, -len(bins), len(bins))
     )
     lowest, base, usual = np.quantile(inside, [0, 0.25, 0.4])
-    flanks = np.minimum(below / (np.median(below) + 1e-30), above / (np.median(above) + 1e-30))
+    flanks = np.minimum(below / (median(below) + 1e-30), above / (median(above) + 1e-30))
     is_even = lowest > base / 2 and usual < 1.15 * base
     return bool(is_even and (inside.max() > (1 + _RISE) * usual or flanks.max() > 3))
 
@@ -85,7 +86,7 @@ def _lies_on(waterfall: Waterfall, patch: Patch, bins: np.ndarray) -> bool:
     if band.gap(core) > -min(band.width, core.width) / 2:
         return False
     total = waterfall.power.take(np.union1d(bins, core.bins(size)), axis=1).sum(1)
-    return bool(total[_rows(waterfall, patch)].mean() > (1 + _RISE) * np.quantile(total, 0.4))
+    return bool(total[_rows(waterfall, patch)].mean() > (1 + _RISE) * quantile(total, 0.4))
 
 
 def _rows(waterfall: Waterfall, patch: Patch, margin: int = 0) -> slice:

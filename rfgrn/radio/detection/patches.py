@@ -14,6 +14,7 @@ from rfgrn.radio.detection.bands import Band, clamp, leading, odd, opening, runs
 from rfgrn.radio.detection.floor import Floor
 from rfgrn.radio.detection.seeds import find_seeds
 from rfgrn.radio.detection.spectra import Waterfall, count_looks, noise_ceiling
+from rfgrn.radio.quantiles import median
 
 PACKET = 40.0  # duration times bandwidth from which a burst is more than a pulse
 _SPLATTER = 10**-3.3  # of a signal's power: what it may spread over the whole band
@@ -76,7 +77,7 @@ def find_patches(waterfall: Waterfall, floor: Floor) -> list[Patch]:
             gain = float(floor.gain[first:last].mean())
             # A floor that is high only while the signal is on is the signal's own skirt.
             around = floor.gain[max(2 * first - last, 0) : 2 * last - first]
-            lasting = min(gain, float(np.median(around))) if gain > 1 else 1
+            lasting = min(gain, median(around)) if gain > 1 else 1
             excess = plane.unclaimed[first:last, core].mean(0, dtype=float) - 1
             patches.append(
                 Patch(
@@ -220,7 +221,7 @@ class _Plane:
             return cells.mean(0, dtype=float)
         parts = cells[: len(cells) // 8 * 8].reshape(8, -1, cells.shape[1]).mean(1).astype(float)
         mean, own = parts.mean(0), parts[:, inside].mean(1)
-        if own.min() < np.median(own) / 1.3:
+        if own.min() < median(own) / 1.3:
             return mean
         usual = np.median(parts, axis=0)
         return np.where(mean > 2 * usual, usual, mean)
@@ -260,7 +261,7 @@ class _Plane:
     def _last(self, seed: slice, rows: slice, core: np.ndarray) -> tuple[np.ndarray, int]:
         """The runs of rows in which `core` is on, from the seed's as far as they belong together."""
         power = _band_sums(self.unclaimed, core).astype(float) / len(core)
-        threshold, needed = on_threshold(max(power[rows].mean(), np.median(power[seed])) - 1)
+        threshold, needed = on_threshold(max(power[rows].mean(), median(power[seed])) - 1)
         height = odd(min(needed / count_looks(self.waterfall.per_row, len(core)) + 0.9, len(power)))
         on = ndimage.uniform_filter1d(power, height) > threshold
         if not on[seed].any():

@@ -63,15 +63,18 @@ def _taller(cells: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
 def _widen(cells: np.ndarray) -> np.ndarray:
     """Means of four columns, centred on every fourth so that a mirrored spectrum gives mirrored cells."""
     ends = cells[:, 2::4] * np.float32(0.5)
-    return (cells[:, ::4] + cells[:, 1::4] + ends + np.roll(cells[:, 3::4] + ends, 1, axis=1)) / 4
+    sums, before = cells[:, ::4] + cells[:, 1::4] + ends, cells[:, 3::4] + ends
+    sums[:, 1:] += before[:, :-1]
+    sums[:, 0] += before[:, -1]
+    return sums / 4
 
 
 def _peaks(cells: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
     """Rows and columns of the strongest cells over `threshold` that no neighbour exceeds."""
-    row, column = np.divmod(np.flatnonzero(cells > threshold), cells.shape[1])
-    for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-        neighbour = cells[np.clip(row + down, 0, len(cells) - 1), (column + right) % cells.shape[1]]
-        top = cells[row, column] >= neighbour
-        row, column = row[top], column[top]
-    strongest = np.argsort(cells[row, column])[-_MOST:]
-    return row[strongest], column[strongest]
+    lit = np.flatnonzero((cells > threshold).any(1))
+    earlier, power, later = (cells.take(lit + step, axis=0, mode="clip") for step in (-1, 0, 1))
+    ring = np.concatenate([power[:, -1:], power, power[:, :1]], axis=1)
+    neighbours = np.maximum(np.maximum(earlier, later), np.maximum(ring[:, :-2], ring[:, 2:]))
+    peaks = np.flatnonzero((power > threshold) & (power >= neighbours))
+    row, column = np.divmod(peaks[power.take(peaks).argsort()[-_MOST:]], cells.shape[1])
+    return lit[row], column
