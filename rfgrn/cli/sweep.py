@@ -196,7 +196,8 @@ def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed:
 def _read(paths: tuple[Path, ...], classes: tuple[str, ...]) -> dict[str, "Entry"]:
     """One list of `classes` for several ONNX files is for those that have none of their own."""
     from rfgrn.grn.model_file import read_model
-    from rfgrn.rivals.rival import Rival, class_names, is_onnx
+    from rfgrn.rivals.classes import class_names
+    from rfgrn.rivals.rival import Rival, is_onnx
 
     rivals = {path: Rival(path) for path in paths if is_onnx(path.expanduser())}
     named = list(rivals.values())

@@ -6,7 +6,6 @@ import torch
 from rfgrn.attacks import Budget
 from rfgrn.attacks.norms import L2
 from rfgrn.attacks.task import seeded
-from rfgrn.data.images import PIXEL_BOUNDS
 from rfgrn.mixture.density import squared_distances
 from rfgrn.paper.bench import Bench
 from rfgrn.paper.results import Cell, Distances, Finding
@@ -20,7 +19,7 @@ def figure_3(bench: Bench) -> Finding:
     """The distances of one image that fools the surrogate, and the change over all attacked images."""
     attacked, mixtures = black_box_images(bench, CARLINI_WAGNER), bench.input_densities()
     clean, model = torch.tensor(bench.test.x[: len(attacked)]), bench.soft_labels().model
-    budget = Budget.eps(clean, L2.size(attacked - clean), norm="l2", bounds=PIXEL_BOUNDS)
+    budget = Budget.eps(clean, L2.size(attacked - clean), norm="l2")
     noisy = budget.apply(clean, budget.draw(clean, seeded(bench.job.seed, clean)))
     truth = class_numbers(bench.test, model.classes)[bench.test.y[: len(clean)]]
     # The attack leaves alone what the surrogate already gets wrong, and those would hide the change.

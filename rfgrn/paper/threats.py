@@ -13,7 +13,6 @@ from rfgrn.attacks import Budget
 from rfgrn.attacks.gradient import madry
 from rfgrn.attacks.model import batches, outputs
 from rfgrn.attacks.task import seeded
-from rfgrn.data.images import PIXEL_BOUNDS
 from rfgrn.grn.classifier import Classifier
 from rfgrn.sweep.attackers import imitate
 
@@ -49,14 +48,14 @@ def perturbed(
     threat: Threat, source: Classifier, x: Tensor, y: Tensor, *, effort: tuple[int, int], seed: int
 ) -> Tensor:
     """`x` under attack. `effort` is the steps of an open-ended attack, and its restarts or searches."""
-    budget = Budget.eps(x, threat.eps, bounds=PIXEL_BOUNDS)
+    budget = Budget.eps(x, threat.eps)
     match threat.method:
         case "fgsm":
             return attacks.fgsm(source, x, y, budget, seed=seed)
         case "pgd":
             return _fixed_step_pgd(source, x, y, budget, threat.step / threat.eps, seed)
         case "carlini-wagner":
-            unlimited = Budget.eps(x, x[0].numel() ** 0.5, norm="l2", bounds=PIXEL_BOUNDS)
+            unlimited = Budget.eps(x, x[0].numel() ** 0.5, norm="l2")
             return attacks.carlini_wagner(
                 source, x, y, unlimited, steps=effort[0], searches=effort[1], constant=_CW_CONSTANT, seed=seed
             )

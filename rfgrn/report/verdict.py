@@ -34,8 +34,7 @@ def verdict(result: SweepResult) -> list[str]:
     ]
     sentences += [
         f"Beside {other.name}, it is {_standing(clean.lead_over(other.outcome(), result.everything))} on all "
-        f"clean {examples}, and {_standing(worst.lead_over(other.outcome(WORST, level), strongest))} "
-        f"under that attacker{_handicap(first, other)}."
+        f"clean {examples}, and {_standing_attacked(result, first, other)}."
         for other in result.models[1:]
     ]
     sentences += result.caveats
@@ -63,11 +62,17 @@ def _usable_snr(result: SweepResult, model: ModelResult) -> str:
     return f" It stays above {floor:.0%} down to {lowest:g} dB."
 
 
-def _handicap(first: ModelResult, other: ModelResult) -> str:
-    """Which of two models had the easier attacker, if one did."""
-    if first.is_white_box == other.is_white_box:
-        return ""
-    return f", who has no gradients of {(other if first.is_white_box else first).name}"
+def _standing_attacked(result: SweepResult, first: ModelResult, other: ModelResult) -> str:
+    """Like with like: a model would gain in its worst case merely by giving no gradients."""
+    level, (_, strongest) = result.budgets.headline, result.strongest
+    attack = WORST if first.is_comparable_with(other) else "gradient-free"
+    standing = _standing(first.outcome(attack, level).lead_over(other.outcome(attack, level), strongest))
+    if attack == WORST:
+        return f"{standing} under that attacker"
+    return (
+        f"{standing} under the {attack} attack. Their worst cases cannot be compared, since "
+        f"{(other if first.is_white_box else first).name} gives no gradients"
+    )
 
 
 def _standing(lead: Estimate) -> str:

@@ -1,7 +1,6 @@
 """Someone else's module as the function that a sweep tests: our examples to log probabilities."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -37,7 +36,6 @@ class Adapter(nn.Module):
         # The widest, since a model may keep its weights in half precision and all else in single.
         floats = [weights.dtype for weights in module.parameters() if weights.is_floating_point()]
         self.dtype = max(floats, key=lambda dtype: dtype.itemsize, default=torch.float32)
-        self.is_recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
 
     def forward(self, x: Tensor) -> Tensor:
         """Examples of any size to (n, n_classes): the mean over windows, weighted by their power."""
@@ -62,12 +60,9 @@ class Adapter(nn.Module):
             return [values[:1] for values in self.outputs(torch.cat([x, x]))]
         # A copy, since a module may work in place.
         inputs = self.layout.arrange(x).to(self.dtype, copy=True).contiguous()
-        # cuDNN has no gradient for a recurrent layer in evaluation mode.
-        with torch.backends.cudnn.flags(enabled=False) if self.is_recurrent and x.is_cuda else nullcontext():
-            returned = self.module(inputs)
         return [
             values.reshape(len(x), -1).float()
-            for values in _tensors(returned)
+            for values in _tensors(self.module(inputs))
             if values.is_floating_point() and values.shape[:1] == (len(x),)
         ]
 

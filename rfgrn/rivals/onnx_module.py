@@ -1,13 +1,7 @@
 """Someone else's ONNX classifier as a torch module."""
 
-import os
-from pathlib import Path
-
 import torch
 from torch import Tensor, nn
-
-from rfgrn.errors import InputError
-from rfgrn.extras import require
 
 
 class OnnxModule(nn.Module):
@@ -52,22 +46,3 @@ class OnnxModule(nn.Module):
 
     def _scores(self, batch: Tensor) -> Tensor:
         return self.graph(batch)[0].reshape(len(batch), -1).float()
-
-
-def load_onnx(path: str | os.PathLike[str]) -> OnnxModule:
-    """Load a classifier, with gradients if torch can be made to give what ONNX Runtime does.
-
-    Raises
-    ------
-    InputError
-        If the `onnx` extra is missing, or the file is damaged, too large or not a classifier.
-    """
-    require("onnx", "an ONNX model")
-    from rfgrn.rivals.onnx_reading import read_onnx
-    from rfgrn.rivals.onnx_trials import checked_module
-
-    path = Path(path).expanduser()
-    try:
-        return checked_module(read_onnx(path))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error

@@ -1,15 +1,13 @@
 """Which of a graph's tensors are a classifier's input and its scores, and what the classes are."""
 
-import ast
-import json
 import re
-from contextlib import suppress
 from math import prod
 
 import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto, helper
 
 from rfgrn.errors import InputError
+from rfgrn.rivals.classes import listed
 from rfgrn.rivals.program import needed_nodes
 
 MOST_VALUES = 2**24  # in the smallest batch that the graph takes
@@ -79,17 +77,7 @@ def _width(shape: tuple[int, ...], batch: int) -> int:
 
 
 def stated_classes(model: ModelProto) -> list[str] | None:
-    """The class names in the metadata: a list, a mapping from columns, or names between commas."""
-    metadata = {str(entry.key).lower(): str(entry.value).strip() for entry in model.metadata_props}
-    for text in (metadata[key] for key in _CLASS_KEYS if 0 < len(metadata.get(key, "")) <= _MOST_CHARACTERS):
-        if text[0] not in "[{" and "," in text:
-            return [name.strip() for name in text.split(",")]
-        for parse in (json.loads, ast.literal_eval):  # metadata is text, so many write str(names)
-            with suppress(ValueError, LookupError, TypeError, SyntaxError, RecursionError, MemoryError):
-                names = parse(text)
-                if isinstance(names, dict):
-                    by_column = {int(column): name for column, name in names.items()}
-                    names = [by_column[column] for column in range(len(names))]
-                if isinstance(names, list):
-                    return [str(name) for name in names]
-    return None
+    """The class names in the metadata, if it has any."""
+    metadata = {str(entry.key).lower(): str(entry.value) for entry in model.metadata_props}
+    texts = (metadata.get(key, "") for key in _CLASS_KEYS)
+    return next(filter(None, (listed(text) for text in texts if len(text) <= _MOST_CHARACTERS)), None)

@@ -9,6 +9,7 @@ from onnx import ModelProto, inliner
 from torch import Tensor
 
 from rfgrn.errors import InputError
+from rfgrn.rivals.agreement import agree
 from rfgrn.rivals.onnx_module import OnnxModule
 from rfgrn.rivals.onnx_runner import MOST_TRIAL_BYTES, MOST_TRIAL_SECONDS, LimitedRunner, Runner
 from rfgrn.rivals.onnx_signature import (
@@ -39,7 +40,7 @@ def checked_module(model: ModelProto) -> OnnxModule:
         ) from error
     if not expected.isfinite().any():
         raise InputError("gives no finite scores; check its weights and export it again")
-    if not _agree(regrouped, expected[3:], reference.dtype):
+    if not agree(regrouped, expected[3:], reference.dtype):
         raise InputError(
             "its scores depend on chance or on the rest of the batch; "
             "export it in evaluation mode, or with a batch of one"
@@ -113,7 +114,7 @@ def _in_torch(model: ModelProto, reference: OnnxModule, examples: Tensor, expect
     module = OnnxModule(program, dtype, reference.batch_size, reference.input_shape, reference.classes)
     examples = examples.clone().requires_grad_()
     scores = module(examples)
-    if not _agree(scores.detach(), expected, reference.dtype):
+    if not agree(scores.detach(), expected, reference.dtype):
         raise NotImplementedError("its translation gives other scores than ONNX Runtime")
     if scores.requires_grad:
         scores.backward(torch.randn(scores.shape, generator=torch.Generator().manual_seed(0)))
@@ -122,14 +123,6 @@ def _in_torch(model: ModelProto, reference: OnnxModule, examples: Tensor, expect
     if not examples.grad[expected.isfinite().all(1)].isfinite().all():
         raise NotImplementedError("its gradient is not finite")
     return module
-
-
-def _agree(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
-    """Most examples have to agree, not all: rounding can tip a graph's choice between two equal peaks."""
-    tolerance = 2e-2 if dtype == torch.float16 else 1e-3
-    scale = expected.nan_to_num(0, 0, 0).abs().amax(1, keepdim=True)
-    close = ((found - expected).abs() <= tolerance * scale) | found.isclose(expected, equal_nan=True)
-    return bool(close.all(1).float().mean() >= 0.75)
 
 
 def _one_line(error: Exception) -> str:

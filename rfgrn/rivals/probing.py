@@ -12,6 +12,7 @@ from rfgrn.attacks.model import batches, outputs
 from rfgrn.data.kinds import kind_of
 from rfgrn.errors import InputError
 from rfgrn.rivals.adapter import Adapter
+from rfgrn.rivals.agreement import agree
 from rfgrn.rivals.layouts import Layout, Shape, layouts, shape_text
 
 _CLEARLY_BETTER = 0.05  # in accuracy; less leaves the commoner layout, or the earlier output, in place
@@ -79,6 +80,14 @@ def better_order(truth: np.ndarray, answers: np.ndarray, n_outputs: int) -> np.n
     gains = (fitted[answers] == truth)[1::2].astype(int) - (answers == truth)[1::2]
     is_clear = gains.sum() > _SIGMAS * np.count_nonzero(gains) ** 0.5
     return best_order(truth, answers, n_outputs) if is_clear else None
+
+
+@torch.no_grad()
+def is_steady(adapter: Adapter, x: Tensor) -> bool:
+    """Whether an example gets the same scores again, in other company."""
+    x = x[:: len(batches(x))]  # one batch, of every class
+    together, apart = adapter(x), torch.cat([adapter(part) for part in x.split(-(-len(x) // 8))])
+    return agree(apart, together, adapter.dtype)
 
 
 def why_no_gradients(adapter: Adapter, x: Tensor) -> str | None:

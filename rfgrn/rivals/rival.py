@@ -12,8 +12,10 @@ from torch import Tensor, nn
 
 from rfgrn.data.dataset import Dataset, as_examples, digests
 from rfgrn.errors import InputError
-from rfgrn.radio.names import canonical_name
+from rfgrn.extras import require
+from rfgrn.rivals.classes import class_names
 from rfgrn.rivals.layouts import Shape
+from rfgrn.rivals.onnx_module import OnnxModule
 
 _SAFETENSORS = re.compile(rb".{4}\0{4}\{", re.DOTALL)
 _ONNX = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")  # the IR version, then another field
@@ -58,8 +60,6 @@ class Rival:
         if isinstance(model, nn.Module):
             self.module, self.source = _private_copy(model), f"A torch module, {type(model).__name__}"
         elif isinstance(model, str | os.PathLike):
-            from rfgrn.rivals.onnx_module import load_onnx  # an optional extra
-
             path = Path(model).expanduser()
             is_onnx(path)
             onnx = load_onnx(path)
@@ -69,13 +69,32 @@ class Rival:
             input_shape = input_shape or onnx.input_shape
         else:
             raise InputError(
-                f"a model is a {type(model).__name__}; give a GRN, a torch module or an ONNX file"
+                f"the model has the type {type(model).__name__}; give a GRN, a torch module or an ONNX file"
             )
         self.classes = None if classes is None else class_names(classes)
         self.input_shape = None if input_shape is None else tuple(input_shape)
         self.seen: np.ndarray | None = None
         if trained_on is not None:
             self.seen = digests(trained_on if isinstance(trained_on, Dataset) else as_examples(trained_on))
+
+
+def load_onnx(path: str | os.PathLike[str]) -> OnnxModule:
+    """Load a classifier, with gradients if torch can be made to give what ONNX Runtime does.
+
+    Raises
+    ------
+    InputError
+        If the `onnx` extra is missing, or the file is damaged, too large or not a classifier.
+    """
+    require("onnx", "an ONNX model")
+    from rfgrn.rivals.onnx_reading import read_onnx
+    from rfgrn.rivals.onnx_trials import checked_module
+
+    path = Path(path).expanduser()
+    try:
+        return checked_module(read_onnx(path))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def is_onnx(path: Path) -> bool:
@@ -96,22 +115,16 @@ def is_onnx(path: Path) -> bool:
     return suffix == ".onnx"
 
 
-def class_names(classes: Sequence[str] | str) -> tuple[str, ...]:
-    """Checked names, from a sequence or from text with commas between them."""
-    given = classes.split(",") if isinstance(classes, str) else classes
-    names = tuple((name.decode() if isinstance(name, bytes) else str(name)).strip() for name in given)
-    if isinstance(classes, set | frozenset) or not 1 < len(set(map(canonical_name, names))) == len(names):
-        raise InputError(
-            f"the classes are {', '.join(names)}; list two or more different ones, in the order of the "
-            "model's outputs, with commas between them"
-        )
-    return names
-
-
 def _private_copy(module: nn.Module) -> nn.Module:
     """On the CPU, in evaluation mode. deepcopy refuses computed tensors, such as weight_norm leaves."""
     attributes = (value for part in module.modules() for value in vars(part).values())
     computed = {
         id(value): value.detach() for value in attributes if isinstance(value, Tensor) and value.grad_fn
     }
-    return copy.deepcopy(module, computed).cpu().eval()
+    try:
+        return copy.deepcopy(module, computed).cpu().eval()
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            "the module holds something that cannot be copied, such as a lock or an open file; "
+            "give the network within it, or export it to ONNX"
+        ) from error

@@ -12,7 +12,6 @@ from rfgrn import attacks
 from rfgrn.attacks import Budget
 from rfgrn.attacks.norms import Linf
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.images import PIXEL_BOUNDS
 from rfgrn.data.rows import Selection
 from rfgrn.grn.batches import unit_power_bounds
 from rfgrn.sweep.bursts import for_bursts
@@ -39,9 +38,6 @@ class PowerBudgets:
     column, short, label, strength = "psr_db", "PSR", "PSR (dB)", "power"
     meaning = "PSR is the perturbation's power over the received power, signal plus noise."
     unbounded, unbounded_text = 6.0, "more power than the frames have"
-    notes = (
-        "rfgrn's models scale each frame to unit power, so the data's scale makes no difference to them.",
-    )
     titles = ATTACKS
     snr_curve_level: float | None = None
     similarity = None
@@ -91,7 +87,6 @@ class PixelBudgets:
     column, short, label, strength = "eps", "eps", "eps", "size"
     meaning = "The budget eps is the largest change to any pixel, with black at 0 and white at 1."
     unbounded, unbounded_text = 0.5, "enough to turn every image grey"
-    notes = ()
     titles = ATTACKS | {"fgsm-surrogate": "FGSM from a surrogate"}
     similarity = staticmethod(attacks.ssim)
 
@@ -101,7 +96,7 @@ class PixelBudgets:
         self.paper: list[tuple[float, float]] = []
 
     def budget(self, x: Tensor, level: float, *, signs: bool = False) -> Budget:
-        return Budget.eps(x, level, bounds=PIXEL_BOUNDS)
+        return Budget.eps(x, level)
 
     def unbounded_budget(self, x: Tensor) -> Budget:
         return self.budget(x, self.unbounded)

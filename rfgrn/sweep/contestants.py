@@ -24,8 +24,12 @@ if TYPE_CHECKING:
 Entry: TypeAlias = "GRN | Model | Rival | nn.Module | Contestant"
 
 _PROBES_A_CLASS, _PROBES = 32, (256, 2048)
-# A model is guessing if it beats the best constant answer neither by this factor nor by this much.
-_GUESSING, _LEAST_GAIN = 1.5, 0.1
+_SCALE_NOTES = {
+    "frames": (
+        "rfgrn's models scale each frame to unit power, so the data's scale makes no difference to them.",
+    ),
+    "images": (),
+}
 _BASELINE = (
     " A baseline has hard labels and a softmax, and all else of its recipe, adversarial training included."
 )
@@ -51,6 +55,8 @@ class Contestant:
         The name of its training set.
     tuned : bool
         It takes the long frames of tuned signals.
+    names_classes : bool
+        Otherwise `classes` is only assumed.
     """
 
     network: Network
@@ -62,6 +68,7 @@ class Contestant:
     caveats: tuple[str, ...] = ()
     trained_on: str | None = None
     tuned: bool = False
+    names_classes: bool = True
 
 
 def contestants(data: Dataset, models: Mapping[str, Entry]) -> dict[str, Contestant]:
@@ -92,15 +99,16 @@ def _ours(name: str, model: Model, data: Dataset) -> Contestant:
         f"Recipe “{model.recipe.name}”, trained on {origin.frames:,} {data.kind.name} of {origin.data} "
         f"with seed {origin.seed}.{_BASELINE * model.recipe.name.endswith('baseline')}"
     )
+    notes = _refitting(name, data, classifier.shape, pads=classifier.pads) + _SCALE_NOTES[data.kind.name]
     return Contestant(
         network(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES, about,
-        model.seen, _refitting(name, data, classifier.shape, pads=classifier.pads),
-        trained_on=origin.data, tuned=origin.tuned,
+        model.seen, notes, trained_on=origin.data, tuned=origin.tuned,
     )  # fmt: skip
 
 
 def _theirs(name: str, rival: Rival, data: Dataset) -> Contestant:
-    from rfgrn.rivals.probing import probe, why_no_gradients  # loads SciPy's optimisers
+    from rfgrn.rivals.probing import is_steady, probe, why_no_gradients  # loads SciPy's optimisers
+    from rfgrn.sweep.doubts import doubts
 
     classes, examples = rival.classes or tuple(map(str, data.classes)), data.kind.name
     size = int(np.clip(_PROBES_A_CLASS * len(data.classes), *_PROBES))
@@ -111,12 +119,13 @@ def _theirs(name: str, rival: Rival, data: Dataset) -> Contestant:
     with repeatable(0):
         adapter, answers = probe(copy.deepcopy(rival.module), rival.input_shape, len(classes), x, y, truth)
         no_gradients = rival.without_gradients or why_no_gradients(adapter, x)
+        steady = is_steady(adapter, x)
 
-    caveats = _doubts(name, rival, classes, truth, answers, examples)
-    if rival.seen is None:
+    caveats = doubts(name, classes, truth, answers, examples, stated=rival.classes is not None)
+    if not steady:
         caveats.append(
-            f"What {name} was trained on is not known. If it has seen the test {examples}, "
-            "its figures are too high."
+            f"The scores of {name} depend on chance or on the rest of the batch, even in evaluation mode, "
+            "so its figures are unreliable."
         )
     if no_gradients:
         caveats.append(
@@ -129,37 +138,11 @@ def _theirs(name: str, rival: Rival, data: Dataset) -> Contestant:
         f"{'probabilities' if adapter.gives_probabilities else 'logits'} of {', '.join(classes)}."
     )
     return Contestant(
-        network(adapter.eval(), classes, data), classes, Access.SCORES if no_gradients else Access.GRADIENTS,
-        about, rival.seen, _refitting(name, data, adapter.layout.shape, pads=False), tuple(caveats),
+        network(adapter.eval(), classes, data), classes,
+        Access.SCORES if no_gradients else Access.GRADIENTS, about, rival.seen,
+        _refitting(name, data, adapter.layout.shape, pads=False), tuple(caveats),
+        names_classes=rival.classes is not None,
     )  # fmt: skip
-
-
-def _doubts(
-    name: str, rival: Rival, classes: tuple[str, ...], truth: np.ndarray, answers: np.ndarray, examples: str
-) -> list[str]:
-    """Whether its outputs mean what they are taken to. Only an order that nobody stated is refused."""
-    from rfgrn.rivals.probing import better_order
-
-    truth, answers, doubts = truth[truth >= 0], answers[truth >= 0], list[str]()
-    if not len(truth):
-        return doubts
-    right = np.mean(answers == truth)
-    if rival.classes is None:
-        doubts.append(f"{name} names no classes, so its outputs are assumed to be {', '.join(classes)}.")
-    if (order := better_order(truth, answers, len(classes))) is not None:
-        evidence = (
-            f"{right:.0%} of a sample is right, and {np.mean(order[answers] == truth):.0%} would be "
-            f"in the order {','.join(classes[k] for k in order)}"
-        )
-        if rival.classes is None:
-            raise InputError(
-                f"its outputs do not follow the data's order of classes: {evidence}; "
-                "name them in the order that it was trained in, with --classes or Rival(classes=...)"
-            )
-        doubts.append(f"The classes of {name} may be listed in the wrong order: {evidence}.")
-    elif right < min(_GUESSING * (constant := np.bincount(truth).max() / len(truth)), constant + _LEAST_GAIN):
-        doubts.append(f"{name} does little better than a guess: it may expect {examples} at another scale.")
-    return doubts
 
 
 def _refitting(name: str, data: Dataset, shape: tuple[int, ...], *, pads: bool) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.devices import one_torch_thread
 from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.radio.names import match_class
 
@@ -40,14 +41,14 @@ class Network(NamedTuple):
 
 
 def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> Network:
-    """Weights do not say all that a module does, so its key takes in its answers to a few examples too."""
-    x = torch.tensor(data.x[: least_batch(data)])
-    with repeatable(0), torch.no_grad():
-        answers = module(x)
-        started = time.thread_time()
-        module(x)
+    """Weights do not say all that a module does, so its key takes in its `_behaviour` too."""
+    x = torch.tensor(data.x[np.linspace(0, len(data) - 1, least_batch(data), dtype=int)])
+    with repeatable(0):
+        behaviour, started = _behaviour(module, x), time.thread_time()
+        with torch.no_grad():
+            module(x)
         seconds = (time.thread_time() - started) / len(x)
-    numbers, tensors = class_numbers(data, classes), (answers, *module.parameters(), *module.buffers())
+    numbers, tensors = class_numbers(data, classes), (*behaviour, *module.parameters(), *module.buffers())
     return Network(module, numbers, Checkpoint(None, None, numbers, *map(_bytes, tensors)).key, seconds)
 
 
@@ -69,15 +70,21 @@ def class_numbers(data: Dataset, classes: Sequence[object]) -> np.ndarray:
 
 @contextmanager
 def repeatable(seed: int) -> Iterator[None]:
-    """One thread, since their number decides how sums round, and a seed for a rival that draws noise."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    """One thread, and a seed for a rival that draws noise."""
+    with one_torch_thread(), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@torch.enable_grad()
+def _behaviour(module: nn.Module, x: Tensor) -> list[Tensor]:
+    """Its scores and their gradient, if it has one. Noise on half of `x` wakes a defence such as a clip."""
+    x = x.clone()
+    x[1::2] += x[1::2].abs().amax() * torch.randn_like(x[1::2])
+    scores = module(x.requires_grad_())
+    with suppress(RuntimeError):
+        return [scores, *torch.autograd.grad(scores, x, torch.randn_like(scores))]
+    return [scores]
 
 
 def _bytes(values: Tensor) -> np.ndarray:

@@ -87,6 +87,10 @@ class ModelResult:
         """Whether attacks could read its gradients. If not, its worst case is only an upper bound."""
         return self.unbounded is not None
 
+    def is_comparable_with(self, other: "ModelResult") -> bool:
+        """Whether their worst cases rest on like attacks, and not on white-box ones for only one of them."""
+        return self.is_white_box == other.is_white_box or self.attacks == other.attacks
+
     def met(self, attack: str) -> bool:
         """Whether it has outcomes of that name."""
         return attack in (CLEAN, *self.attacks, WORST)

@@ -57,7 +57,7 @@ def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> Selection:
             f"{len(test):,} of {len(data):,} {noun}s are the test set. None of them is, overlaps or shares a "
             f"marked group with any {noun} that a model is known to have been trained or validated on."
         )
-    notes = [note for name, model in field.items() for note in _reconciliation(data, name, model)]
+    notes = [*{note: None for name, model in field.items() for note in _reconciliation(data, name, model)}]
     return Selection(np.flatnonzero(known), test, hashes, split, notes, _caveats(data, field, known, seen))
 
 
@@ -65,6 +65,16 @@ def _caveats(
     data: Dataset, field: Mapping[str, Contestant], known: np.ndarray, seen: np.ndarray
 ) -> list[str]:
     caveats, examples = [caveat for model in field.values() for caveat in model.caveats], data.kind.name
+    if nameless := ", ".join(name for name, model in field.items() if not model.names_classes):
+        caveats.append(
+            f"No classes are named for {nameless}, so the outputs are assumed to be "
+            f"{', '.join(map(str, data.classes))}."
+        )
+    if unrecorded := ", ".join(name for name, model in field.items() if model.seen is None):
+        caveats.append(
+            f"The training {examples} of {unrecorded} are not known. A model that has seen the test "
+            f"{examples} gets figures that are too high."
+        )
     if not known.all():
         strangers = ", ".join(np.unique(np.take(data.classes, np.unique(data.y[~known]))).astype(str))
         caveats.append(

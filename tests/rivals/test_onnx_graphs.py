@@ -12,8 +12,8 @@ from onnx import numpy_helper, parser
 
 from rfgrn.errors import InputError
 from rfgrn.rivals import onnx_reading, onnx_runner
-from rfgrn.rivals.onnx_module import load_onnx
 from rfgrn.rivals.operators import OPERATORS
+from rfgrn.rivals.rival import load_onnx
 
 X = torch.linspace(-2, 3, 20).view(5, 4)
 USUAL = "(float[n, 4] x) => (float[n, 4] y)"
@@ -72,6 +72,12 @@ def test_the_scores_are_told_from_other_outputs(write, outputs, nodes):
     torch.testing.assert_close(
         load_onnx(write(nodes, f"(float[n, 4] x) => ({outputs})"))(X), -X.tanh().atan()
     )
+
+
+def test_dropout_that_was_exported_in_training_mode_is_switched_off(write):
+    switches = "r = Constant<value = float {0.5}>()  t = Constant<value = bool {1}>()"
+    module = load_onnx(write(f"{switches}  d = Dropout(x, r, t)  y = Neg(d)"))
+    assert module.without_gradients is None and module(X).equal(-X)
 
 
 def test_free_axes_stay_free(write):

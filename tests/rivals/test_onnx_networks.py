@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import rfgrn
-from rfgrn.rivals.onnx_module import load_onnx
+from rfgrn.rivals.rival import load_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters' own
 KERAS = Path(__file__).parent / "keras"

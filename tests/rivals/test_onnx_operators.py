@@ -9,7 +9,14 @@ from rfgrn.rivals.program import Program
 
 TYPES = ("float32", "float64", "int32", "int64", "bool")
 # Uses that no classifier makes, and that a check at load would catch.
-LEFT_OUT = ("gemm_linear", "gemm_high_rank", "negative_pad", "_mask", "maxpool_with_argmax")
+LEFT_OUT = (
+    "gemm_linear",
+    "gemm_high_rank",
+    "negative_pad",
+    "_mask",
+    "training_dropout",
+    "maxpool_with_argmax",
+)
 
 
 def plain_cases():

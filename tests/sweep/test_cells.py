@@ -1,6 +1,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,10 +32,11 @@ def ledger(tmp_path, monkeypatch):
         work, name = task(queue, cell), cell.name
 
         def run():
-            if "-pgd-" in name and (folder / "kill").exists():
-                (folder / "kill").unlink()
-                time.sleep(0.3)  # lets this worker's last result reach the sweep
-                os.kill(os.getpid(), signal.SIGKILL)
+            if "-pgd-" in name:
+                with suppress(FileNotFoundError):
+                    (folder / "kill").unlink()
+                    time.sleep(0.3)  # lets this worker's last result reach the sweep
+                    os.kill(os.getpid(), signal.SIGKILL)
             result = work()
             (folder / f"{name}.{time.monotonic_ns()}").touch()
             return result

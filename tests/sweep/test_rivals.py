@@ -1,5 +1,7 @@
 import csv
 import pickle
+import threading
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from rfgrn import Dataset, InputError, Rival, Workers, export_onnx, run_sweep, w
 from rfgrn.cli import main
 from rfgrn.data.load import save_dataset
 from rfgrn.report.verdict import verdict
+from rfgrn.rivals.operators import OPERATORS
 from rfgrn.rivals.rival import is_onnx
 from rfgrn.sweep.alarms import alarms
 from rfgrn.sweep.contestants import contestant
@@ -131,6 +134,8 @@ def test_classes_may_be_in_any_order_and_spelling_and_a_wrong_list_is_doubted():
     assert result.classes == ("BPSK", "QAM16", "WBFM") and result.models[0].outcome().correct.all()
     assert "assumed" not in " ".join(result.caveats) and "order" not in " ".join(result.caveats)
     assert "would be in the order FM,QAM16,BPSK" in sweep(Rival(module, "BPSK, QAM16, FM")).caveats[0]
+    for pasted in ("['FM', 'BPSK']", '["FM","BPSK"]', "[b'FM', b'BPSK']", "{1: 'BPSK', 0: 'FM'}"):
+        assert Rival(module, pasted).classes == ("FM", "BPSK")
     for bad in (["16QAM", "QAM16", "FM"], "BPSK QAM16 FM", {"BPSK", "QAM16", "FM"}):
         with pytest.raises(InputError, match="different ones, in the order"):
             Rival(module, bad)
@@ -142,8 +147,45 @@ def test_luck_is_not_taken_for_another_order():
         assert "better than a guess" in " ".join(contestant("theirs", Matched(), noise).caveats)
 
 
+def test_random_weights_are_doubted_but_never_refused():
+    noisy, doubted = (
+        replace(DATA, x=np.float32(DATA.x + 2 * np.random.default_rng(1).normal(size=X.shape))),
+        0,
+    )
+    for seed in range(20):
+        untrained = Matched(torch.randn(4, 2, 32, generator=torch.Generator().manual_seed(seed)))
+        doubted += "wrong order" in " ".join(contestant("theirs", untrained, noisy).caveats)
+    assert doubted
+
+
+@pytest.mark.parametrize("finish", [nn.functional.dropout, lambda logits: logits / logits.max()])
+def test_scores_that_depend_on_chance_or_the_batch_are_called_unreliable(finish):
+    assert "unreliable" in " ".join(contestant("theirs", Matched(finish=finish), DATA).caveats)
+
+
+def test_what_is_no_module_or_cannot_be_copied_is_refused():
+    locked = Matched()
+    locked.lock = threading.Lock()
+    for model, cause in [(locked, "cannot be copied"), (Matched().state_dict(), "type OrderedDict")]:
+        with pytest.raises(InputError, match=f"theirs: .*{cause}"):
+            sweep(model)
+
+
+def test_the_same_weights_in_another_function_have_another_key():
+    def key(finish):
+        return contestant("theirs", Rival(Matched(finish=finish), CLASSES), DATA).network.key
+
+    top = Matched().eval()(X).max().item()
+    finishes = [
+        lambda logits: logits,
+        lambda logits: logits.detach() + (logits - logits.detach()).flip(1),  # only the gradient differs
+        lambda logits: logits.clamp(max=top + 1),  # only attacked frames notice
+    ]
+    assert len(set(map(key, 2 * finishes))) == 3
+
+
 def test_a_rival_may_have_seen_the_test_frames_unless_it_says_what_it_saw():
-    assert "If it has seen the test frames" in " ".join(verdict(sweep(Matched())))
+    assert "training frames of theirs are not known" in " ".join(verdict(sweep(Matched())))
     assert len(sweep(Matched(), replace(DATA, given_test=np.arange(160) >= 120)).y) == 40
     result = sweep(Rival(Matched(), CLASSES, trained_on=DATA.x[:100]))
     assert len(result.y) == 60 and not result.caveats
@@ -181,17 +223,28 @@ def test_a_model_without_gradients_meets_black_box_attacks_and_the_report_says_s
         "rfgrn.sweep.run._surrogate", lambda data, **_: contestant("", Matched(), data).network
     )
     names = ("<script>", "=cmd", "$x^$é", "\x1b[2J\udcff")
-    models = {"closed": Matched(finish=torch.Tensor.detach), "open": Matched()}
+    opaque = Matched(finish=lambda logits: 100 * (logits / 100).tan().atan()).eval()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            opaque, (X[:2],), tmp_path / "m.onnx", dynamo=False, input_names=["x"], dynamic_axes={"x": [0]}
+        )
+    monkeypatch.delitem(OPERATORS, "Atan")
+    models = {
+        "closed": tmp_path / "m.onnx",
+        "open": Matched(),
+        "detached": Matched(finish=torch.Tensor.detach),
+    }
     settings = replace(QUICK, attacks=("pgd", "feature-match"))
     result = run_sweep(replace(DATA, classes=names, name=names[0]), models, settings, workers=Workers(jobs=1))
-    closed, _ = result.models
-    assert closed.attacks == ("noise", "fgsm-surrogate", "gradient-free")
+    closed, _, detached = result.models
+    assert closed.attacks == detached.attacks == ("noise", "fgsm-surrogate", "gradient-free")
     assert result.settings.attacks == (*closed.attacks, "pgd")
     assert closed.outcome(WORST, -5).correct.mean() < closed.outcome("noise", -5).correct.mean() - 0.2
     assert "Not run on open, for want of its features: feature matching." in result.notes
     page = write_report(result, tmp_path).read_text(encoding="utf-8")
-    for fact in ("not white-box", "upper bound", "at most ", "not run", "who has no gradients of closed"):
+    for fact in ("not white-box", "upper bound", "at most ", "not run", "since closed gives no gradients"):
         assert fact in page
+    assert "(+0.0 points) under the gradient-free attack" in page and page.count("<td>–</td>") == 4
     assert "<script>" not in page and "&lt;script&gt;" in page
     table = csv.DictReader((tmp_path / "classes.csv").read_text(encoding="utf-8").splitlines())
     assert {row["class"] for row in table} == {"<script>", "'=cmd", "$x^$é", r"\x1b[2J\udcff"}
@@ -220,7 +273,7 @@ def test_our_model_swept_as_onnx_gets_the_figures_of_the_original(run, grn, monk
     grn.save("ours.onnx")
     export_onnx(grn, "theirs.bin")
     status, out, _ = run("--model ours.onnx --model theirs.bin --attack-frames 24")
-    assert status == 0 and "What theirs was trained on is not known" in out and "assumed" not in out
+    assert status == 0 and "training frames of theirs are not known" in out and "assumed" not in out
     for ours, theirs in zip(*(model.outcomes for model in results[0].models), strict=True):
         assert np.mean(ours.correct == theirs.correct) > 0.95
     np.testing.assert_allclose(*(model.confidence for model in results[0].models), atol=1e-3)

@@ -21,12 +21,6 @@ def _cumulative_sum(x: Tensor, axis: Tensor, exclusive: int = 0, reverse: int = 
     return (sums - x if exclusive else sums).to(x.dtype)
 
 
-def _dropout(x: Tensor, ratio: Tensor | float = 0.5, training_mode: bool = False, seed: int = 0) -> Tensor:
-    if training_mode and ratio:
-        raise NotImplementedError("in training mode")
-    return x
-
-
 def _gemm(
     a: Tensor, b: Tensor, c: Tensor | None = None,
     alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0,
@@ -102,7 +96,7 @@ TABLE: Table = {
     "Clip": _clip,
     "CumSum": _cumulative_sum,
     "Div": lambda x, y: x.div(y, rounding_mode=None if x.is_floating_point() else "trunc"),
-    "Dropout": _dropout,
+    "Dropout": lambda x, *_, **__: x,  # also in training mode, as ONNX Runtime's optimiser has it
     "Einsum": lambda *operands, equation: torch.einsum(equation, *operands),
     "Gemm": _gemm,
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
