@@ -106,8 +106,8 @@ class _Scanner:
         """Add a piece to the window, and return the signals that are now due."""
         stream, sample_format = self._stream, self._stream.sample_format
         is_first = not self._end
-        self._window = self._window + piece.data if piece.first == self._end else piece.data
-        self._end = piece.first + len(piece.data) // self._sample_bytes
+        self._window = b"".join([self._window if piece.first == self._end else b"", *piece.blocks])
+        self._end = piece.first + sum(map(len, piece.blocks)) // self._sample_bytes
         rows = sample_format.unpack(np.frombuffer(self._window, np.uint8)).reshape(-1, 2)
         samples, first = StoredSamples(rows, sample_format), self._end - len(rows)
         if is_first or first == 0:  # again as more arrives: the first piece may be too short to tell

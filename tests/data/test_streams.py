@@ -50,8 +50,10 @@ def feed_of(blocks, rate_hz=None, duration_s=None):
 def received(source, most=1000):
     """Each sample that arrives, and its place in the stream."""
     pieces = list(source.pieces(most))
-    places = [piece.first + np.arange(len(piece.data) // 8) for piece in pieces]
-    return np.frombuffer(b"".join(piece.data for piece in pieces), np.complex64), np.concatenate(places)
+    places = [piece.first + np.arange(sum(map(len, piece.blocks)) // 8) for piece in pieces]
+    return np.frombuffer(b"".join(b"".join(piece.blocks) for piece in pieces), np.complex64), np.concatenate(
+        places
+    )
 
 
 def wait_for(condition):
@@ -95,9 +97,9 @@ def test_a_gap_closes_what_came_before_it():
         yield Block(bytes(80), lost=5)
 
     pieces = feed_of(blocks()).pieces(10)
-    assert next(pieces) == (0, bytes(80), False)
+    assert next(pieces) == (0, [bytes(80)], False)
     go_on.set()
-    assert (next(pieces), next(pieces).first) == ((10, b"", True), 15)
+    assert (next(pieces), next(pieces).first) == ((10, [], True), 15)
 
 
 def test_a_duration_is_counted_in_samples_or_else_by_the_clock(monkeypatch):
@@ -140,7 +142,7 @@ GREETING = b"RTL0" + struct.pack(">II", 5, 29)
 def test_rtl_tcp_is_tuned_as_asked_and_its_greeting_is_not_samples():
     with server(GREETING, 10) as (address, commands):
         stream = open_stream(address, rate_hz=2.4e6, centre_hz=433.92e6)
-        assert b"".join(piece.data for piece in stream.feed.pieces(1000)) == bytes(range(200))
+        assert b"".join(b"".join(piece.blocks) for piece in stream.feed.pieces(1000)) == bytes(range(200))
     assert commands.hex() == "0200249f00" + "0119dd1800" and not stream.warnings
 
 

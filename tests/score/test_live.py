@@ -38,7 +38,7 @@ class Scripted:
     def pieces(self, most):
         for start, stop in self.spans:
             self.drained = stop == self.position
-            yield Piece(start, self.data[2 * start : 2 * stop], self.drained)
+            yield Piece(start, [self.data[2 * start : 2 * stop]], self.drained)
 
 
 def stream_of(source, rate_hz):

@@ -23,12 +23,14 @@ class Piece(NamedTuple):
     ----------
     first : int
         Its first sample, counted from the stream's start with the dropped ones.
+    blocks : list of bytes
+        As they arrived, so that the reader can join them to what it has in one copy.
     closes : bool
         Nothing follows it soon: samples were dropped after it, or the source has paused or ended.
     """
 
     first: int
-    data: bytes
+    blocks: list[bytes]
     closes: bool
 
 
@@ -83,7 +85,7 @@ class Feed:
                 paused = self._stopped or now - self._last_arrival > QUIET_S
                 full = self._size >= min(most * self._sample_bytes, BACKLOG_BYTES // 2)
                 if not closed and self._breaks_at(end, paused):
-                    piece = Piece(end, b"", closes=True)
+                    piece = Piece(end, [], closes=True)
                 elif self._backlog and (now >= due or paused or full):
                     piece, due = self._take(most, paused), now + STEP_S
                 elif self._stopped and closed and not self._backlog:
@@ -91,7 +93,7 @@ class Feed:
                 else:
                     self._changed.wait(POLL_S / 2)
                     continue
-            end, closed = piece.first + len(piece.data) // self._sample_bytes, piece.closes
+            end, closed = piece.first + sum(map(len, piece.blocks)) // self._sample_bytes, piece.closes
             yield piece
 
     @property
@@ -107,7 +109,7 @@ class Feed:
             parts.append(self._pop())
             stop += len(parts[-1]) // self._sample_bytes
         self._changed.notify_all()
-        return Piece(first, b"".join(parts), self._breaks_at(stop, paused))
+        return Piece(first, parts, self._breaks_at(stop, paused))
 
     def _breaks_at(self, sample: int, paused: bool) -> bool:
         return self._backlog[0][0] != sample if self._backlog else paused
