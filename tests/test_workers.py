@@ -2,12 +2,14 @@ import os
 import signal
 import socket
 import time
+import weakref
 from functools import partial
 
 import pytest
 
 from rfgrn import InputError, Workers
-from rfgrn.workers import engines
+from rfgrn.workers import cluster as dask_engine
+from rfgrn.workers import engines, pool
 
 NAMES = [str(number) for number in range(8)]
 
@@ -87,9 +89,73 @@ def test_processes_start_only_for_work_that_pays_for_them(monkeypatch, seconds, 
 
 
 def test_an_address_without_a_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr(engines, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(dask_engine, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{closed.getsockname()[1]}", "carrier-pigeon://127.0.0.1"):
             with pytest.raises(InputError, match="no Dask scheduler answers"):
                 Workers(address).check()
+
+
+def test_a_result_is_let_go_once_it_has_been_given():
+    class Forgetful(dict):
+        load, save = dict.get, lambda *_: None
+
+    results = Workers().run(NAMES, lambda name: set, Forgetful(), seconds=0)
+    first = weakref.ref(next(results))
+    next(results)
+    assert first() is None
+
+
+def test_a_task_that_a_worker_cannot_unpickle_is_not_taken_for_its_death(workers):
+    class Foreign:
+        def __reduce__(self):
+            return int, ("not installed",)
+
+        def __call__(self):
+            int("not installed")
+
+    with pytest.raises(ValueError, match="not installed"):
+        list(workers.run(NAMES, lambda name: Foreign(), Kept(), seconds=0))
+
+
+@pytest.fixture
+def own_cluster():
+    """One that a test may break. Its worker is a thread."""
+    from distributed import LocalCluster
+
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
+        yield cluster
+
+
+def test_a_cluster_takes_a_large_task_quietly_and_forgets_it_once_done(own_cluster, recwarn, monkeypatch):
+    monkeypatch.setattr(engines, "run_pickled", lambda threads, pickled: len(pickled))  # sets no limits here
+    with dask_engine.cluster(own_cluster.scheduler_address) as engine:
+        future = engine.submit(partial(len, bytes(11 * 2**20)))
+        assert future.result() > 11 * 2**20
+        deadline = time.monotonic() + 30
+        while own_cluster.scheduler.tasks and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert not own_cluster.scheduler.tasks
+    assert not [warning for warning in recwarn if "large graph" in str(warning.message)]
+
+
+@pytest.mark.parametrize(("lost", "message"), [("workers", "has no workers"), ("scheduler", "went away")])
+def test_a_cluster_that_falls_apart_ends_the_run_with_one_line(
+    own_cluster, monkeypatch, caplog, lost, message
+):
+    monkeypatch.setattr(dask_engine, "_WORKERLESS_SECONDS", 0.2)
+    monkeypatch.setattr(dask_engine, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr(pool, "_LOOK_SECONDS", 0.1)
+
+    def task(name):
+        own_cluster.sync(own_cluster.workers[0].close)
+        if lost == "scheduler":
+            own_cluster.sync(own_cluster.scheduler.close)
+            own_cluster.shutdown_scheduler = False
+        return int
+
+    with pytest.raises(InputError, match=message):
+        list(Workers(own_cluster.scheduler_address).run(["0"], task, Kept(), seconds=0))
+    assert not [record for record in caplog.records if record.name == "distributed.client"]

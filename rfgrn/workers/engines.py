@@ -1,4 +1,4 @@
-"""What runs a task: this process, joblib's processes, or Dask. Each hands back a standard future."""
+"""What runs a task: this process or joblib's processes. An engine hands back a standard future."""
 
 import os
 import signal
@@ -6,19 +6,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Future
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from rfgrn import __version__
-from rfgrn.errors import InputError
-from rfgrn.extras import require
+import cloudpickle
 
 _IDLE_SECONDS = 60  # processes stay for the next batch, since each takes seconds to import torch
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_CONNECT_SECONDS = 10
-_FIRST_WORKER_SECONDS = 60
+_PREPARING = threading.Lock()  # a thread must not meet a package that another has half imported
 
 
 class Engine(NamedTuple):
@@ -61,7 +58,7 @@ def processes(jobs: int) -> Iterator[Engine]:
     futures: WeakSet[Future] = WeakSet()
 
     def submit(work: Callable[[], Any]) -> Future:
-        futures.add(future := executor.submit(_held_to, threads, work))
+        futures.add(future := executor.submit(run_pickled, threads, cloudpickle.dumps(work)))
         return future
 
     try:
@@ -69,41 +66,6 @@ def processes(jobs: int) -> Iterator[Engine]:
     finally:
         if not all(future.done() for future in futures):
             executor.shutdown(kill_workers=True)
-
-
-@contextmanager
-def cluster(address: str) -> Iterator[Engine]:
-    """A Dask cluster, which gives each task one thread."""
-    require("dask", "a scheduler")
-    from distributed import Client, KilledWorker
-
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{address}: no Dask scheduler answers there; give the address that `dask scheduler` prints"
-        ) from error
-    with client:
-        _check_workers(client, address)
-        executor = client.get_executor(pure=False)
-        try:
-            yield Engine(
-                lambda work: executor.submit(_held_to, 1, work), lambda: sum(client.nthreads().values())
-            )
-        except KilledWorker as error:
-            raise BrokenExecutor from error
-        except CancelledError as error:
-            raise InputError(f"{address}: the scheduler went away; start it, and run this again") from error
-
-
-def _check_workers(client: Any, address: str) -> None:
-    try:
-        client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
-    except TimeoutError as error:
-        raise InputError(f"{address}: has no workers; start some with `dask worker {address}`") from error
-    for worker, version in client.run(lambda: __import__("rfgrn").__version__, on_error="return").items():
-        if version != __version__:
-            raise InputError(f"{worker}: does not have rfgrn {__version__}; install that on every worker")
 
 
 def _attend(parent: int) -> None:
@@ -118,12 +80,14 @@ def _attend(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _held_to(threads: int, work: Callable[[], Any]) -> Any:
-    """Run `work` in a worker. The limits stay, since the worker's other threads may be running tasks too."""
+def run_pickled(threads: int, pickled: bytes) -> Any:
+    """Run a task in a worker. The limits stay, since the worker's other threads may be running tasks too."""
     from threadpoolctl import threadpool_limits
 
-    os.environ |= dict.fromkeys(_THREAD_VARIABLES, str(threads))  # for what the task has yet to import
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(threads)
-    threadpool_limits(threads)
+    with _PREPARING:
+        os.environ |= dict.fromkeys(_THREAD_VARIABLES, str(threads))  # for what the task has yet to import
+        work = cloudpickle.loads(pickled)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(threads)
+        threadpool_limits(threads)
     return work()

@@ -1,5 +1,6 @@
 """Handing out tasks, and keeping each result as it comes in."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import AbstractContextManager, closing
@@ -8,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from rfgrn.errors import InputError
 from rfgrn.workers import engines
+from rfgrn.workers.cluster import cluster
 from rfgrn.workers.engines import Engine
 
 R = TypeVar("R")
@@ -15,6 +17,7 @@ R = TypeVar("R")
 _QUEUED = 2  # tasks a worker: one running and one at hand. More would only hold their inputs in memory.
 _SECONDS_A_PROCESS = 4  # of work, to pay for the start of one
 _ATTEMPTS = 3
+_LOOK_SECONDS = 2  # between looks at whether a cluster's workers have come or gone
 
 
 class Store(Protocol[R]):
@@ -49,7 +52,7 @@ class Workers:
     def check(self) -> None:
         """Find out before a long job that the cluster, if there is one, can do its part."""
         if self.scheduler is not None:
-            with engines.cluster(self.scheduler):
+            with cluster(self.scheduler):
                 pass
 
     def run(
@@ -68,17 +71,19 @@ class Workers:
         seconds : float
             Roughly what one task takes on one core. 0 keeps local work in this process, as a GPU wants.
         """
-        results = {name: saved for name in dict.fromkeys(names) if (saved := store.load(name)) is not None}
-        batch = _Batch([name for name in dict.fromkeys(names) if name not in results], task, store)
+        wanted = Counter(names)
+        results = {name: saved for name in wanted if (saved := store.load(name)) is not None}
+        batch = _Batch([name for name in wanted if name not in results], task, store)
         with closing(self._arrivals(batch, seconds)) as arrivals:
             for name in names:
                 while name not in results:
                     results.update([next(arrivals)])
-                yield results[name]
+                wanted[name] -= 1
+                yield results[name] if wanted[name] else results.pop(name)
 
     def _arrivals(self, batch: "_Batch[R]", seconds: float) -> Generator[tuple[str, R], None, None]:
-        """A cluster replaces a dead worker by itself; here, that takes a new set of processes."""
-        for _ in range(_ATTEMPTS):
+        """A cluster tries a dead worker's tasks again by itself; here, that takes a new set of processes."""
+        for _ in range(_ATTEMPTS if self.scheduler is None else 1):
             try:
                 with self._engine(len(batch.unfinished), seconds) as engine:
                     yield from batch.on(engine)
@@ -92,7 +97,7 @@ class Workers:
 
     def _engine(self, n_tasks: int, seconds: float) -> AbstractContextManager[Engine]:
         if self.scheduler is not None:
-            return engines.cluster(self.scheduler)
+            return cluster(self.scheduler)
         worthwhile = int(n_tasks * seconds / _SECONDS_A_PROCESS)
         jobs = min(self.jobs or (worthwhile > 1 and min(worthwhile, engines.cores())), n_tasks)
         return engines.processes(jobs) if jobs > 1 else engines.this_process()
@@ -112,15 +117,16 @@ class _Batch(Generic[R]):
         waiting, running = list(reversed(self.unfinished)), dict[Future[R], str]()
         try:
             while waiting or running:
-                while waiting and len(running) < max(_QUEUED * engine.width(), 1):
+                room = max(_QUEUED * engine.width(), 1)
+                while waiting and len(running) < room:
                     name = waiting.pop()
                     running[engine.submit(self._task(name))] = name
-                done = wait(running, return_when=FIRST_COMPLETED).done
+                done = wait(running, _LOOK_SECONDS, FIRST_COMPLETED).done
                 for future in sorted(done, key=lambda future: future.exception() is not None):
                     yield self._keep(running.pop(future), future)
         finally:  # after an error or an interrupt, what has finished meanwhile is not lost
             for future, name in running.items():
-                if future.done() and not future.cancelled() and future.exception() is None:
+                if future.done() and future.exception() is None:
                     self._keep(name, future)
 
     def _keep(self, name: str, future: Future[R]) -> tuple[str, R]:

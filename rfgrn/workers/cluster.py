@@ -1,0 +1,100 @@
+"""A Dask cluster as an engine."""
+
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Future
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import cloudpickle
+
+from rfgrn import __version__
+from rfgrn.errors import InputError
+from rfgrn.extras import require
+from rfgrn.workers import engines
+
+_CONNECT_SECONDS = 10
+_WORKERLESS_SECONDS = 60  # at the start, or after the last one has died
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[engines.Engine]:
+    """Each task gets one thread."""
+    require("dask", "a scheduler")
+    from distributed import KilledWorker
+
+    with _connected(address) as client:
+        _width(client, address)
+        _check_versions(client)
+        try:
+            yield engines.Engine(partial(_submit, client), partial(_width, client, address))
+        except KilledWorker as error:
+            raise BrokenExecutor from error
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """A client whose loss of the scheduler ends in one line, without the tracebacks that it would log."""
+    from distributed import Client
+    from distributed.comm import CommClosedError
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{address}: no Dask scheduler answers there; give the address that `dask scheduler` prints"
+        ) from error
+    log = logging.getLogger("distributed.client")
+    with ExitStack() as stack:
+        log.addFilter(in_touch := lambda *_: client.status == "running")
+        stack.callback(log.removeFilter, in_touch)
+        stack.callback(client.close)
+        try:
+            yield client
+        except Exception as error:
+            if in_touch() and not isinstance(error, CancelledError | CommClosedError):
+                raise
+            raise InputError(f"{address}: the scheduler went away; start it, and run this again") from error
+
+
+def _submit(client: Any, work: Callable[[], Any]) -> Future:
+    """The scheduler unpickles what it is sent. As bytes and a lambda, that needs neither rfgrn nor torch."""
+    import dask
+
+    module = engines.__name__
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):  # tasks carry data
+        future = client.get_executor(pure=False).submit(
+            lambda pickled: import_module(module).run_pickled(1, pickled), cloudpickle.dumps(work)
+        )
+    return _detached(future)
+
+
+def _detached(future: Future) -> Future:
+    """A copy. While Dask's own future lives, the death of the worker has even a finished task run again."""
+    copy: Future = Future()
+
+    def pass_on(done: Future) -> None:
+        try:
+            copy.set_result(done.result())
+        except BaseException as error:
+            copy.set_exception(error)
+
+    future.add_done_callback(pass_on)
+    return copy
+
+
+def _width(client: Any, address: str) -> int:
+    while not (threads := sum(client.nthreads().values())):
+        try:
+            client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
+        except TimeoutError as error:
+            raise InputError(f"{address}: has no workers; start some with `dask worker {address}`") from error
+    return threads
+
+
+def _check_versions(client: Any) -> None:
+    for worker, version in client.run(lambda: import_module("rfgrn").__version__, on_error="return").items():
+        if version != __version__:
+            raise InputError(f"{worker}: does not have rfgrn {__version__}; install that on every worker")
