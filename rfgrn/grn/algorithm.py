@@ -129,7 +129,6 @@ def begin(
     checkpoint = of_frames.narrowed((recipe, seed, team.size), data.y, held_out, *inherited)
     if len(set(team.gathered(checkpoint.key))) > 1:
         raise InputError("torchrun's ranks train one model together; give all the same data, recipe and seed")
-    workers.check()
     progress = progress if team.leads else silent
     return Run(
         recipe,

@@ -27,7 +27,7 @@ class Checkpoint:
     """
 
     def __init__(self, folder: str | os.PathLike[str] | None, settings: object, *arrays: np.ndarray) -> None:
-        self._folder = None if folder is None else Path(folder)
+        self._folder = None if folder is None else Path(folder).expanduser()
         self.key = _digest(settings, *arrays)
 
     def narrowed(self, settings: object, *arrays: np.ndarray) -> Self:
@@ -75,6 +75,7 @@ def discard_checkpoints(folder: Path) -> None:
 
     Other ranks may be doing the same.
     """
+    folder = folder.expanduser()
     with suppress(OSError):
         for path in folder.glob("*.checkpoint"):
             path.unlink(missing_ok=True)

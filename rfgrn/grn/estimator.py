@@ -107,8 +107,9 @@ class GRN(ClassifierMixin, BaseEstimator):
         return self._learn(partial(fine_tune, start=self.model_), recipe, _dataset(X, y, groups))
 
     def _learn(self, learn: Callable[..., Model], recipe: Recipe, data: Dataset) -> Self:
+        self.workers.check()  # mistakes should not wait for the training
         if self.priors is not None:
-            prior_vector(self.priors, sorted(data.classes))  # a mistake should not wait for the training
+            prior_vector(self.priors, sorted(data.classes))
         self.model_ = learn(
             data,
             recipe,

@@ -30,7 +30,7 @@ class Optimiser:
         self._matrices = [
             each.weight for each in network.modules() if name == "muon" and isinstance(each, layers)
         ]
-        weights = (*network.parameters(), *head.parameters())
+        weights: tuple[Tensor, ...] = (*network.parameters(), *head.parameters())
         self._rest = [weight for weight in weights if all(weight is not each for each in self._matrices)]
         self._state = {
             "momentum": list(map(torch.zeros_like, self._matrices)),

@@ -87,7 +87,7 @@ class Run:
 
     def saved(self, name: str) -> Tensors | None:
         """What the team's leader has saved under `name`. The ranks need not share a disk."""
-        return self.team.gathered(self.checkpoint.load(name) if self.team.leads else None)[0]
+        return self.team.from_leader(self.checkpoint.load(name) if self.team.leads else None)
 
     def save(self, name: str, tensors: Tensors) -> None:
         """Keep work that all ranks did together."""

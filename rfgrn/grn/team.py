@@ -1,4 +1,8 @@
-"""The processes that `torchrun` started for one training. Without it, a team of one."""
+"""The processes that `torchrun` started for one training. Without it, a team of one.
+
+Ranks exchange CPU tensors through Gloo, on GPUs too: the networks are small, and under NCCL a rank whose
+partner has died waits out the whole timeout.
+"""
 
 import atexit
 import os
@@ -16,7 +20,7 @@ from rfgrn.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PATIENCE = timedelta(days=7)  # one rank's density fits may take hours; torchrun notices a dead rank itself
+_PATIENCE = timedelta(days=7)  # one rank's density fits may take hours; a dead rank is noticed at once
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,13 @@ class Team:
     def gathered(self, mine: T) -> list[T]:
         """Every rank's value, by rank."""
         everyone: list[Any] = [mine] * self.size
-        if self.size > 1:
-            dist.all_gather_object(everyone, mine)
+        self._exchange(dist.all_gather_object, everyone, mine)
         return everyone
+
+    def from_leader(self, mine: T) -> T:
+        """The leader's value."""
+        self._exchange(dist.broadcast_object_list, box := [mine])
+        return box[0]
 
     def shared(self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
         """``list(work(items))``, with each rank doing the work for its part of the items."""
@@ -46,21 +54,38 @@ class Team:
     def average(self, tensors: list[Tensor]) -> None:
         """Replace each tensor by its mean over the ranks, in one exchange."""
         if self.size > 1:
-            joined = torch.cat([tensor.flatten() for tensor in tensors]) / self.size
-            dist.all_reduce(joined)
-            for tensor, mean in zip(tensors, joined.split([t.numel() for t in tensors]), strict=True):
+            joined = torch.cat([tensor.flatten() for tensor in tensors]).cpu() / self.size
+            self._exchange(dist.all_reduce, joined)
+            means = joined.to(tensors[0].device).split([tensor.numel() for tensor in tensors])
+            for tensor, mean in zip(tensors, means, strict=True):
                 tensor.copy_(mean.view(tensor.shape))
+
+    def follow(self, tensors: list[Tensor]) -> None:
+        """Replace each tensor by the leader's."""
+        if self.size > 1:
+            for tensor, model in zip(tensors, self.from_leader([t.cpu() for t in tensors]), strict=True):
+                tensor.copy_(model)
+
+    def _exchange(self, collective: Callable[..., object], *arguments: object) -> None:
+        if self.size == 1:
+            return
+        try:
+            collective(*arguments)
+        except RuntimeError as error:
+            if "gloo" not in str(error):  # its errors have no type of their own
+                raise
+            raise InputError(
+                f"rank {self.rank}: another rank has stopped; mend what that reported, and run this again"
+            ) from error
 
 
 def join_team() -> Team:
-    """This process's team. On a machine with GPUs, each rank takes its own as the default one."""
+    """This process's team. A machine's GPUs are dealt out to its ranks, as their default ones."""
     if not (dist.is_available() and dist.is_torchelastic_launched()):
         return Team()
     if not dist.is_initialized():
         if gpus := torch.cuda.device_count():
-            if int(os.environ["LOCAL_WORLD_SIZE"]) > gpus:
-                raise InputError(f"this machine has {gpus} GPU(s); give torchrun --nproc-per-node {gpus}")
-            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=_PATIENCE)
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
+        dist.init_process_group("gloo", timeout=_PATIENCE)
         atexit.register(dist.destroy_process_group)
     return Team(dist.get_rank(), dist.get_world_size())

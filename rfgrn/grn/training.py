@@ -49,7 +49,8 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, ste
         torch.manual_seed(int(rng.integers(2**63)))  # dropout
         backward = _backward(run, generator)
         classifier.train()
-        batches = _batches(run, stage, state.step, min(state.step + round_steps, steps))
+        last_step = min(state.step + round_steps, steps)
+        batches = _batches(run, stage, state.step, last_step)
         for rows, examples in zip(batches, read_ahead(run.training.x, batches), strict=True):
             run.progress(stage, state.step, steps, remark)
             x = as_tensor(examples, run.device)
@@ -61,8 +62,11 @@ def descend(run: Run, stage: str, classifier: Classifier, labels: Labels, *, ste
             )
             run.team.average([weight.grad for weight in classifier.parameters() if weight.grad is not None])
             state.advance(rate * _schedule(state.step / steps, 1 / steps))
+            # A layer may set itself up from its first batch, and unlike machines round differently.
+            if state.step in (1, last_step):
+                run.team.follow([*classifier.state_dict().values(), *state.optimiser.moments.values()])
         classifier.eval()
-        score, accuracy = _validate(run, classifier, validation)
+        score, accuracy = run.team.from_leader(_validate(run, classifier, validation))
         state.offer(score, _ROBUSTNESS_SLACK if run.recipe.attack_weight else 0.0)
         remark = f"validation accuracy {accuracy:.3f}"
         run.save(stage, state.tensors())

@@ -1,6 +1,8 @@
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,15 +12,18 @@ import rfgrn
 from rfgrn.data.load import save_dataset
 from rfgrn.data.rows import Lazy
 from rfgrn.grn.algorithm import train
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.checkpoint import Checkpoint, discard_checkpoints
 from rfgrn.grn.recipe import choose_recipe
 
 # The ranks keep their checkpoints apart, as on machines that share no disk, and are interrupted once.
 RANK = """
-import os, sys
+import os
+from contextlib import suppress
 from dataclasses import replace
 import rfgrn
 from rfgrn.grn import training
-from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.recipe import RECIPES, Recipe
 
 rank, data = os.environ["RANK"], rfgrn.load_dataset("set.npz")
 recipe = replace(Recipe(), **{settings!r})
@@ -38,13 +43,25 @@ except KeyboardInterrupt:
     model.fit(data).save(f"rank{{rank}}.safetensors")
 assert steps[27:30] == [27, 25, 26], steps
 
+# This network standardises by its first batch, of which each rank sees another part.
+staged = replace(RECIPES["capture"].baseline(), epochs=1, min_steps=3)
+rfgrn.GRN(staged, device="cpu").fit(data).save(f"staged{{rank}}.safetensors")
+
 try:
     rfgrn.GRN(recipe, random_state=int(rank)).fit(data)
 except rfgrn.InputError as error:
     print(error)
 
 from rfgrn.cli import main
-main(["train", "set.npz", "--out", "cli.safetensors", "--epochs", "1", "--device", "cpu"])
+with suppress(SystemExit):
+    main(["train", "set.npz", "--out", "cli.safetensors", "--epochs", "1", "--device", "cpu"])
+
+if rank == "1":
+    os._exit(0)
+try:
+    model.fit(data)
+except rfgrn.InputError as error:
+    print(error)
 """
 
 
@@ -63,6 +80,9 @@ def test_two_ranks_under_torchrun_train_the_model_of_one_process(draw, tiny_reci
     first, second = (rfgrn.load_model(tmp_path / f"rank{rank}.safetensors", device="cpu") for rank in (0, 1))
     assert np.array_equal(first.predict_proba(data.x), second.predict_proba(data.x))
     np.testing.assert_allclose(first.transform(data.x), alone.transform(data.x), atol=2e-3)
+    staged = [rfgrn.load_model(tmp_path / f"staged{rank}.safetensors", device="cpu") for rank in (0, 1)]
+    assert np.array_equal(*(model.transform(data.x[:4]) for model in staged))
+    assert "rank 0: another rank has stopped" in done.stdout
     assert done.stdout.count("the same data, recipe and seed") == 2
     assert done.stdout.count("cli.safetensors") == 1 and not (tmp_path / "cli.safetensors.resume").exists()
     assert rfgrn.load_model(tmp_path / "cli.safetensors").score(data.x, data.labels) > 0.5
@@ -117,3 +137,23 @@ def test_frames_on_disk_are_scored_a_batch_at_a_time(grn, draw):
     file = Watched(x)
     assert np.array_equal(grn.predict_proba(file), grn.predict_proba(x))
     assert max(map(len, file.reads)) < len(x)
+
+
+def test_checkpoints_under_a_tilde_are_found_again_and_discarded(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Checkpoint("~/work", None).save("stage", {"x": torch.ones(1)})
+    assert Checkpoint("~/work", None).load("stage") == {"x": torch.ones(1)}
+    discard_checkpoints(Path("~/work"))
+    assert not list(tmp_path.iterdir())
+
+
+def test_mapping_frames_keeps_no_batchs_result_beside_the_whole():
+    x, made, alive = np.random.default_rng(0).random((300, 2, 1024), np.float32), [], []
+
+    def first(frames):
+        alive.append(sum(result() is not None for result in made))
+        made.append(weakref.ref(values := frames[:, :, 0]))
+        return values
+
+    assert np.array_equal(map_frames(first, x, torch.device("cpu")), x[:, :, 0])
+    assert len(alive) == 10 and max(alive) == 1
