@@ -115,10 +115,8 @@ def open_outputs(
         raise InputError("a page cannot be printed; give --html a name ending in .html")
     if csv and html and csv.resolve() == html.resolve():
         raise InputError(f"{csv}: is given to both --csv and --html; give each its own file")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a name may hold what the terminal's code page lacks
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the terminal's code page lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     outputs = Outputs(as_json, as_table=not as_json and not prints_csv)
     with ExitStack() as files:
 

@@ -28,12 +28,12 @@ class Checkpoint:
 
     def __init__(self, folder: str | os.PathLike[str] | None, settings: object, *arrays: np.ndarray) -> None:
         self._folder = None if folder is None else Path(folder).expanduser()
-        self.key = _digest(settings, *arrays)
+        self.key = fingerprint(settings, *arrays)
 
     def narrowed(self, settings: object, *arrays: np.ndarray) -> Self:
         """The same folder, for work that depends on more."""
         other = copy.copy(self)
-        other.key = _digest((self.key, settings), *arrays)
+        other.key = fingerprint((self.key, settings), *arrays)
         return other
 
     def load(self, name: str) -> Tensors | None:
@@ -63,7 +63,8 @@ class Checkpoint:
         return None if self._folder is None else self._folder / f"{self.key}-{name}.checkpoint"
 
 
-def _digest(settings: object, *arrays: np.ndarray) -> str:
+def fingerprint(settings: object, *arrays: np.ndarray) -> str:
+    """A short hash of these and the release."""
     digest = sha256(repr((__version__, settings)).encode())
     for array in arrays:
         digest.update(array.tobytes())

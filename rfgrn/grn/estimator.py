@@ -231,11 +231,8 @@ class GRN(ClassifierMixin, BaseEstimator):
         self.model_.classifier.require(kind, "X")
         if not len(x):
             raise InputError(f"X holds no {kind.name}; give one or more")
-        if len(
-            bad := np.flatnonzero(
-                np.concatenate([np.logical_or(*faults(chunk).values()) for chunk in chunks(x)])
-            )
-        ):
+        faulty = [np.logical_or(*faults(chunk).values()) for chunk in chunks(x)]
+        if len(bad := np.flatnonzero(np.concatenate(faulty))):
             fault = "hold NaN or inf" if kind.may_be_zero else "are all zero or hold NaN or inf"
             raise InputError(f"X: {len(bad):,} {kind.noun}(s), from row {bad[0]}, {fault}; leave them out")
         return x

@@ -10,9 +10,10 @@ from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Joined, Rows
 from rfgrn.data.variants import evenly, varied
-from rfgrn.grn.algorithm import fit, origin_of, trainable, validation_split
+from rfgrn.grn.algorithm import fit
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.familiarity import Familiarity
+from rfgrn.grn.lessons import origin_of, trainable, validation_split
 from rfgrn.grn.model import Model
 from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.progress import Progress, silent

@@ -32,9 +32,7 @@ class Recipe:
     augmentation: str = "default"  # for images also "warp", the paper's for CIFAR-100
 
     # Adversarial training
-    attack_weight: float = (
-        2.0  # of an attacked frame's loss beside a clean one's, or the share of images; 0 for none
-    )
+    attack_weight: float = 2.0  # an attacked frame's loss over a clean one's, or a share of images; 0: none
     attack_psr_db: tuple[float, float] = (-20.0, -16.5)  # each frame's budget is drawn from this range
     attack_steps: int = 5
     attack_confidence: float = 0.7  # the true class's probability from which a frame is attacked

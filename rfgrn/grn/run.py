@@ -11,6 +11,7 @@ from torch import Tensor
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Rows, Selection
 from rfgrn.grn.batches import map_frames
+from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.inputs import INPUTS, Inputs
@@ -84,6 +85,13 @@ class Run:
 
         parts = np.array_split(np.arange(x.shape[0]), min(self.team.size, x.shape[0]))
         return torch.cat(self.team.shared(lambda mine: map(mapped, mine), parts))
+
+    def temperature(self, classifier: Classifier, log_likelihood: Callable[[Tensor], Tensor]) -> Temperature:
+        """The one that calibrates `log_likelihood` of readings on the validation set."""
+        temperature = Temperature(len(classifier.log_prior))
+        scores = self.map(classifier, log_likelihood, self.validation.x)
+        temperature.fit(scores, classifier.log_prior.cpu(), torch.tensor(self.validation.y, dtype=torch.long))
+        return temperature.to(self.device)
 
     def saved(self, name: str) -> Tensors | None:
         """What the team's leader has saved under `name`. The ranks need not share a disk."""

@@ -12,17 +12,11 @@ from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
 from rfgrn.errors import InputError
-from rfgrn.grn.algorithm import (
-    begin,
-    finish,
-    input_densities,
-    plug_in_densities,
-    train,
-    trainable,
-    validation_split,
-)
-from rfgrn.grn.checkpoint import Checkpoint
+from rfgrn.grn.algorithm import begin, finish, plug_in_densities, train
+from rfgrn.grn.checkpoint import Checkpoint, fingerprint
 from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.labelling import input_densities
+from rfgrn.grn.lessons import trainable, validation_split
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.recipe import RECIPES, Recipe
@@ -55,7 +49,7 @@ def _identity(data: Dataset) -> list[np.ndarray]:
 def run_key(job: Job, sets: Iterable[Dataset]) -> str:
     """A hash of what the findings depend on."""
     arrays = (array for data in sets for array in _identity(data))
-    return Checkpoint(None, (job.scale, job.seed), *arrays).key
+    return fingerprint((job.scale, job.seed), *arrays)
 
 
 class Entrant(NamedTuple):
