@@ -178,12 +178,12 @@ def _is_generated(stored: np.ndarray, zero: float) -> bool:
 def _gaussian_bits(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
     """Bits to give each of `values`, of shape (n_blocks, n, 2), to within `step`, from the sample before."""
     peak = np.abs(values).max(axis=(1, 2), keepdims=True).clip(min=np.finfo(float).tiny)
-    samples = (values / peak).view(complex)
+    samples = (values / peak).view(complex)[..., 0]
     samples -= samples.mean(axis=1, keepdims=True)
     past, present = samples[:, :-1], samples[:, 1:]
-    tap = np.vecdot(past, present, axis=1) / np.vecdot(past, past, axis=1).real
+    tap = np.vecdot(past, present) / np.vecdot(past, past).real
     residual = present - np.where(np.isfinite(tap), tap, 0)[:, None] * past
-    variance = np.vecdot(residual, residual, axis=1).real[:, None] / (2 * residual.shape[1])
+    variance = np.vecdot(residual, residual).real[:, None, None] / (2 * residual.shape[1])
     return np.logaddexp2(0, np.log2(2 * np.pi * np.e * variance) + 2 * (np.log2(peak) - np.log2(step))) / 2
 
 
