@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, gaussian
 from rfgrn.attacks.loop import Reading, climb
-from rfgrn.attacks.model import batches
+from rfgrn.attacks.model import batch_size, batches
 from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.spectrum import filtered, is_iq, power_spectrum
@@ -57,29 +57,38 @@ class _GradientTracker:
         self.shrink = (_LAST_REACH / _FIRST_REACH) ** (1 / steps)
         # A network's gradient lies mostly in the band of the signal that it reads.
         self.response = (power_spectrum(task.x) + _OUT_OF_BAND).sqrt() if is_iq(task.x) else None
-        self.estimate = L2.steepest(self._random(task.rows, task.budget))
-
-    def __call__(self, inputs: Tensor, rows: Tensor) -> Reading:
-        budget, reach = self.task.budget[rows], per_example(self.reach[rows], inputs)
-        here, known = self._margin(inputs, rows), self.estimate[rows]
-
-        def component(direction: Tensor) -> Tensor:
-            rise = self._margin(budget.apply(inputs, reach * direction), rows) - here
-            return per_example(rise.nan_to_num(0.0, 0.0, 0.0), inputs) * direction
-
-        gradient = component(known)
-        for _ in range(self.queries - 2):
-            trial = self._random(rows, budget)
-            along = per_example((trial * known).flatten(1).sum(1), inputs)
-            gradient += component(L2.steepest(trial - along * known))
-        self.estimate[rows] = L2.steepest(gradient)
-        self.reach *= self.shrink
-        return Reading(here, here, gradient)
-
-    def _random(self, rows: Tensor, budget: Budget) -> Tensor:
-        white = gaussian(self.task.x[rows], self.task.generator)
-        return white if self.response is None else budget.in_band(filtered(white, self.response[rows]))
+        self.estimate = L2.steepest(self._random(task.rows))
 
     @torch.no_grad()
-    def _margin(self, inputs: Tensor, rows: Tensor) -> Tensor:
-        return torch.cat([self.task.margin(inputs[part], rows[part])[0] for part in batches(inputs)])
+    def __call__(self, inputs: Tensor, rows: Tensor) -> Reading:
+        # An example's queries share a batch, so the batches stay full when few examples are left.
+        group = max(1, batch_size(inputs) // self.queries)
+        readings = map(self._measure, inputs.split(group), rows.split(group))
+        reading = Reading(*map(torch.cat, zip(*readings, strict=True)))
+        self.estimate[rows] = L2.steepest(reading.gradient)
+        self.reach *= self.shrink
+        return reading
+
+    def _measure(self, inputs: Tensor, rows: Tensor) -> Reading:
+        """Queries are on axis 0 and examples on axis 1. The first query does not move."""
+        known = self.estimate[rows][None]
+        trials = self._random(rows.repeat(self.queries - 2)).unflatten(0, (-1, len(rows)))
+        across = (trials - _per_query((trials * known).flatten(2).sum(2), trials) * known).flatten(0, 1)
+        directions = torch.cat([torch.zeros_like(known), known, L2.steepest(across).view_as(trials)])
+        queries = self.task.budget.apply(inputs, per_example(self.reach[rows], inputs) * directions)
+        queries, owners = queries.flatten(0, 1), rows.repeat(self.queries)
+        margins = torch.cat([self.task.margin(queries[part], owners[part])[0] for part in batches(queries)])
+        margins = margins.view(self.queries, -1)
+        rises = (margins - margins[0]).nan_to_num(0.0, 0.0, 0.0)
+        return Reading(margins[0], margins[0], (_per_query(rises, directions) * directions).sum(0))
+
+    def _random(self, rows: Tensor) -> Tensor:
+        white = gaussian(self.task.x[rows], self.task.generator)
+        if self.response is None:
+            return white
+        return self.task.budget[rows].in_band(filtered(white, self.response[rows]))
+
+
+def _per_query(values: Tensor, like: Tensor) -> Tensor:
+    """Values of shape (queries, examples), shaped and typed to broadcast against `like`."""
+    return values.to(like.dtype).reshape(*values.shape, *[1] * (like.ndim - 2))

@@ -40,15 +40,16 @@ class Method(NamedTuple):
     ----------
     passes : int
         Roughly its work on a frame at the default budgets, in forward passes.
-    batches : int
-        In a cell. Frames drop out of an iterated attack, so a smaller cell would end in wasteful batches.
+    batches : float
+        In a cell. Frames drop out of an iterated attack, so a smaller cell would end in wasteful batches,
+        unless each frame's queries fill them.
     """
 
     kind: Kind
     attack: Callable[..., Tensor]
     needs: Access
     passes: int
-    batches: int
+    batches: float
 
 
 def imitate(
@@ -68,7 +69,7 @@ METHODS = {
     "fgsm-surrogate": Method(Kind.SIGNS, attacks.fgsm, Access.SCORES, 10, 16),
     "fgsm": Method(Kind.SIGNS, attacks.fgsm, Access.GRADIENTS, 13, 16),
     "universal": Method(Kind.BLIND, attacks.universal, Access.GRADIENTS, 7, 16),
-    "gradient-free": Method(Kind.DOWNWARD, attacks.score_based, Access.SCORES, 1400, 2),
+    "gradient-free": Method(Kind.DOWNWARD, attacks.score_based, Access.SCORES, 1400, 0.5),
     "feature-match": Method(Kind.DOWNWARD, imitate, Access.FEATURES, 270, 8),
     "carlini-wagner": Method(Kind.DOWNWARD, attacks.carlini_wagner, Access.GRADIENTS, 550, 4),
     "pgd": Method(Kind.UPWARD, attacks.pgd, Access.GRADIENTS, 220, 4),

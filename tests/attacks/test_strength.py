@@ -66,6 +66,14 @@ def test_carlini_wagner_needs_no_more_power_than_foolbox(net, peer, accuracy):
     assert psr_db(x, ours)[fooled].median() <= psr_db(x, theirs)[fooled].median() + 0.05
 
 
+def test_score_based_asks_for_a_steps_queries_in_one_call(net, frames):
+    x, y = (part[:3] for part in frames)
+    calls, counted = [], nn.Sequential(net)
+    counted.register_forward_pre_hook(lambda _, inputs: calls.append(len(inputs[0])))
+    attacks.score_based(counted, x, y, Budget.psr(x, -60), steps=4)
+    assert len(calls) == 2 + 5 and calls[-1] % 25 == 0
+
+
 def test_score_based_sees_through_a_masked_gradient(net, frames, accuracy):
     x, y = frames[0][:64], frames[1][:64]
     masked, budget = Rounded(net), Budget.psr(x, -4)
