@@ -50,14 +50,15 @@ def verdict(result: SweepResult) -> list[str]:
 
 
 def _usable_snr(result: SweepResult, model: ModelResult) -> str:
-    """The SNR from which accuracy stays near that of the strongest band."""
-    floor, lowest = _USABLE_SHARE * model.outcome().accuracy(result.strongest[1]).value, None
+    """The SNR from which accuracy stays near that of the strongest band, if it lies below that band."""
+    _, strongest = result.strongest
+    floor, lowest = _USABLE_SHARE * model.outcome().accuracy(strongest).value, None
     for snr_db, frames in reversed(result.levels.items()):
         estimate = model.outcome().accuracy(frames)
         if estimate.value < floor or estimate.n < _FEW_FRAMES / 4:
             break
         lowest = snr_db
-    if lowest is None or len(result.bands) == 1:
+    if lowest is None or not lowest < result.snr_db[strongest].min():
         return ""
     return f" It stays above {floor:.0%} down to {lowest:g} dB."
 

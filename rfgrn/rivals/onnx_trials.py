@@ -59,6 +59,9 @@ def _on_runtime(model: ModelProto) -> tuple[OnnxModule, Tensor]:
     graph, classes = model.graph, stated_classes(model)
     dtype, shape = graph_input(graph)
     keep_possible_scores(graph)
+    for node in graph.node:
+        if node.op_type == "Dropout":  # torch's exporter leaves it on unless the module was told otherwise
+            del node.input[2:]
     batch, shapes = _first_run(model, dtype, shape)
     name = choose_scores(graph, shapes, len(batch), len(classes or ()))
     width = prod(shapes[name]) // len(batch)

@@ -1,12 +1,15 @@
 import csv
 import re
 from dataclasses import replace
+from functools import partial
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from rfgrn import run_sweep, write_report
+from rfgrn import attacks, run_sweep, write_report
+from rfgrn.report.verdict import verdict
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +49,13 @@ def test_the_page_stands_alone_and_leads_with_the_verdict(folder):
     assert page.index("of frames correctly") < page.index("<img")
 
 
+def test_the_verdict_gives_a_lowest_snr_only_below_the_strongest_band(grn, draw, light):
+    data, settings = draw(4, ["BPSK", "WBFM"], frames=50, snr_db=[8, 14]), replace(light, attacks=())
+    assert "down to 8 dB" in verdict(run_sweep(data, {"grn": grn}, settings))[0]
+    mislabelled = replace(data, y=np.where(data.snr_db == 8, 1 - data.y, data.y))
+    assert "down to" not in verdict(run_sweep(mislabelled, {"grn": grn}, settings))[0]
+
+
 def test_each_figure_is_a_valid_png_and_svg(folder):
     images = list(folder.glob("figures/*.png"))
     assert len(images) == 8
@@ -55,7 +65,8 @@ def test_each_figure_is_a_valid_png_and_svg(folder):
         assert ElementTree.parse(path.with_suffix(".svg")).getroot().tag.endswith("svg")
 
 
-def test_one_class_without_snr_labels_still_gets_a_report(grn, draw, light, tmp_path):
+def test_one_class_without_snr_labels_still_gets_a_report(grn, draw, light, tmp_path, monkeypatch):
+    monkeypatch.setattr(attacks, "fit_universal", partial(attacks.fit_universal, steps=2))
     data = replace(draw(3, ["BPSK"], frames=3, snr_db=[14]), snr_db=None)
     settings = replace(light, attacks=("fgsm-surrogate", "feature-match", "universal"), in_band=True)
     page = write_report(run_sweep(data, {"grn": grn}, settings), tmp_path).read_text(encoding="utf-8")

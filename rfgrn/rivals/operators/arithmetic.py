@@ -96,7 +96,7 @@ TABLE: Table = {
     "Clip": _clip,
     "CumSum": _cumulative_sum,
     "Div": lambda x, y: x.div(y, rounding_mode=None if x.is_floating_point() else "trunc"),
-    "Dropout": lambda x, *_, **__: x,  # also in training mode, as ONNX Runtime's optimiser has it
+    "Dropout": lambda x, *_, **__: x,  # never in training mode
     "Einsum": lambda *operands, equation: torch.einsum(equation, *operands),
     "Gemm": _gemm,
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
