@@ -120,7 +120,8 @@ def _in_torch(model: ModelProto, reference: OnnxModule, examples: Tensor, expect
     if not agree(scores.detach(), expected, reference.dtype):
         raise NotImplementedError("its translation gives other scores than ONNX Runtime")
     if scores.requires_grad:
-        scores.backward(torch.randn(scores.shape, generator=torch.Generator().manual_seed(0)))
+        # A sum, since a gradient handed to `backward` makes torch import SymPy.
+        (scores * torch.randn(scores.shape, generator=torch.Generator().manual_seed(0))).sum().backward()
     if examples.grad is None or not examples.grad.any():
         raise NotImplementedError("its gradient is zero")
     if not examples.grad[expected.isfinite().all(1)].isfinite().all():

@@ -83,7 +83,7 @@ def _behaviour(module: nn.Module, x: Tensor) -> list[Tensor]:
     x[1::2] += x[1::2].abs().amax() * torch.randn_like(x[1::2])
     scores = module(x.requires_grad_())
     with suppress(RuntimeError):
-        return [scores, *torch.autograd.grad(scores, x, torch.randn_like(scores))]
+        return [scores, *torch.autograd.grad((scores * torch.randn_like(scores)).sum(), x)]
     return [scores]
 
 
