@@ -8,3 +8,5 @@ sh tools/cpu_torch.sh .venv/bin/python
 echo "Installing rfgrn into .venv" >&2
 extras=$(echo "$*" | tr ' ' ,)
 .venv/bin/python -m pip install --quiet --no-compile --editable ".${extras:+[$extras]}"
+# Compiling every installed file takes a minute. These are the ones that each command and worker process loads.
+PYTHONDONTWRITEBYTECODE='' .venv/bin/python -c 'import matplotlib.figure, rfgrn.grn.estimator, rfgrn.mixture.estimator'

@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from rfgrn.report.readable import counted, hertz, printable, seconds
+from rfgrn.data.captures.quantities import format_hz
+from rfgrn.report.readable import counted, printable, seconds
 from rfgrn.score.results import Result, Signal
 
 _WIDTH = 80
@@ -19,7 +20,7 @@ class Column(NamedTuple):
 
 
 def _baud(signal: Signal) -> str:
-    return hertz(signal.symbol_rate_hz, "", 4).replace(" ", "") if signal.symbol_rate_hz else "-"
+    return format_hz(signal.symbol_rate_hz, "", 4).replace(" ", "") if signal.symbol_rate_hz else "-"
 
 
 def _frequency(signal: Signal) -> str:
@@ -39,7 +40,7 @@ _TIMES = (
 )
 _FREQUENCY = Column("MHz", 10, _frequency)
 _OFFSET = Column("Offset kHz", 10, lambda s: f"{(s.offset_hz or 0) / 1e3:+.3f}")
-_RATES = (Column("Width", 9, lambda s: hertz(s.bandwidth_hz or 0)), Column("Baud", 7, _baud))
+_RATES = (Column("Width", 9, lambda s: format_hz(s.bandwidth_hz or 0, digits=3)), Column("Baud", 7, _baud))
 _VERDICT = (
     Column("SNR", 6, lambda s: "-" if s.snr_db is None else f"{round(s.snr_db)} dB"),
     Column("Sure", 4, lambda s: f"{s.confidence:.2f}" if s.confidence else "-"),
@@ -66,11 +67,11 @@ def setting(result: Result) -> str:
     """The format, the rate and the centre frequency."""
     facts = [printable(result.format)]
     if result.sample_rate_hz:
-        facts.append(hertz(result.sample_rate_hz, "S/s", 7))
+        facts.append(format_hz(result.sample_rate_hz, "S/s", 7))
     else:
         facts.append("rate unknown, so in samples and cycles a sample")
     if result.centre_hz is not None:
-        facts.append(f"centre {hertz(result.centre_hz, digits=10)}")
+        facts.append(f"centre {format_hz(result.centre_hz)}")
     return ", ".join(facts)
 
 

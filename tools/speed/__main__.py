@@ -1,5 +1,6 @@
 """The command: ``python -m tools.speed``."""
 
+import compileall
 import os
 import secrets
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import click
 
+import rfgrn
 from tools.speed import table
 from tools.speed.bench import Bench
 from tools.speed.harness import Row, Stopwatch
@@ -51,6 +53,7 @@ def main(
     if write and (only or scale != 1):
         raise click.UsageError("--write needs the whole run; leave out --only and --scale")
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # most peers have only the CPU
+    compileall.compile_dir(Path(rfgrn.__file__).parent, quiet=1)  # as an installed package is
     seed = secrets.randbelow(10**6) if seed is None else seed
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), seed, scale, Stopwatch(cpu_time, patience=scale), gnuradio)

@@ -1,12 +1,14 @@
 """Rates and frequencies as people write them."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 from rfgrn.errors import InputError
 
 MAX_HZ = 1e12  # SigMF's limit
 
+_MULTIPLES = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
 _POWERS = {"": 0, "k": 3, "m": 6, "g": 9}
 _QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)([kmg]?)(?:hz|sps|s/s|sa/s|s)?")
 
@@ -39,9 +41,13 @@ def stated_hz(value: object) -> float | None:
         return None
 
 
-def format_hz(value: float, unit: str = "Hz") -> str:
+def format_hz(value: float, unit: str = "Hz", digits: int = 10) -> str:
     """433920000 as "433.92 MHz"."""
-    prefix = max(
-        (name for name in _POWERS if abs(value) >= 10 ** _POWERS[name]), key=_POWERS.__getitem__, default=""
-    )
-    return f"{value / 10 ** _POWERS[prefix]:.10g} {prefix if prefix == 'k' else prefix.upper()}{unit}"
+    return with_prefix(value, unit, _MULTIPLES, digits)
+
+
+def with_prefix(value: float, unit: str, prefixes: Sequence[tuple[float, str]], digits: int) -> str:
+    """`value` under the first of `prefixes` whose scale it reaches, or else the last."""
+    value = float(f"{value:.{digits}g}")  # first, so that 999.9 Hz becomes 1 kHz
+    scale, prefix = next((pair for pair in prefixes if abs(value) >= pair[0]), prefixes[-1])
+    return f"{value / scale:.{digits}g} {prefix}{unit}"

@@ -49,11 +49,6 @@ class SampleFormat:
     def sample_bytes(self) -> int:
         return 2 * self.width
 
-    def decode(self, data: bytes | bytearray | memoryview | np.ndarray) -> np.ndarray:
-        """The whole samples in `data`, as complex64 of shape (n,). Bytes left over are ignored."""
-        raw = np.frombuffer(data, np.uint8)
-        return self.to_complex(self.unpack(raw[: len(raw) - len(raw) % self.sample_bytes]))
-
     def unpack(self, raw: np.ndarray) -> np.ndarray:
         """The stored components in an array of bytes, as a vector of `dtype`."""
         if self.width < self.dtype.itemsize:  # packed 24 bits become the top of 32

@@ -37,9 +37,9 @@ def test_an_unknown_format_lists_the_known_ones():
 
 
 def test_unsigned_types_have_their_zero_at_mid_scale():
-    decoded = parse_format("cu8").decode(bytes([0, 255, 127, 128, 9]))
+    decoded = parse_format("cu8").to_complex(np.array([0, 255, 127, 128], "u1"))
     assert (decoded * 128).tolist() == [-127.5 + 127.5j, -0.5 + 0.5j]
-    decoded = parse_format("cu32").decode(np.array([2**31 - 1, 2**31], "<u4").tobytes())
+    decoded = parse_format("cu32").to_complex(np.array([2**31 - 1, 2**31], "<u4"))
     assert (decoded * 2**32).tolist() == [-1 + 1j]
 
 
