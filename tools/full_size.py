@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from rfgrn.cli import main
-from rfgrn.data.formats.on_disk import FileFrames
+from rfgrn.data.reading.on_disk import FileFrames
 
 seconds: Counter[str] = Counter()
 

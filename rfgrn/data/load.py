@@ -8,7 +8,6 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.formats import (
-    checks,
     cifar,
     hisarmod,
     idx,
@@ -19,6 +18,7 @@ from rfgrn.data.formats import (
     tar,
     torchvision,
 )
+from rfgrn.data.reading import checks
 from rfgrn.data.rows import is_large
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError

@@ -10,8 +10,8 @@ import numpy as np
 from rfgrn.data.captures.open import capture_files, open_recordings
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks
 from rfgrn.data.noise import padded
+from rfgrn.data.reading import checks
 from rfgrn.data.transmissions import Transmission, annotated, marked_classes, prominent, spread
 from rfgrn.errors import InputError
 from rfgrn.radio.names import canonical_name

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from rfgrn.data.formats.checks import check_expansion
+from rfgrn.data.reading.checks import check_expansion
 from rfgrn.errors import InputError
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.mixture.density import Mixture

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 
-from rfgrn.data.formats.json_text import parse_json
 from rfgrn.data.kinds import kind_of
+from rfgrn.data.reading.json_text import parse_json
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write

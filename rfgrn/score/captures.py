@@ -13,7 +13,7 @@ from rfgrn.data.captures.folders import resolve_base_name
 from rfgrn.data.captures.kinds import read_head
 from rfgrn.data.captures.open import capture_files, open_recordings
 from rfgrn.data.captures.recording import Recording
-from rfgrn.data.formats.packed import is_plain_tar
+from rfgrn.data.reading.packed import is_plain_tar
 from rfgrn.errors import InputError
 from rfgrn.score.outcomes import Failure, failure
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.devices import one_torch_thread
-from rfgrn.grn.checkpoint import Checkpoint
+from rfgrn.grn.checkpoint import fingerprint
 from rfgrn.radio.names import match_class
 
 _BATCH_VALUES = 1 << 15
@@ -49,7 +49,7 @@ def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> Netw
             module(x)
         seconds = (time.thread_time() - started) / len(x)
     numbers, tensors = class_numbers(data, classes), (*behaviour, *module.parameters(), *module.buffers())
-    return Network(module, numbers, Checkpoint(None, None, numbers, *map(_bytes, tensors)).key, seconds)
+    return Network(module, numbers, fingerprint(None, numbers, *map(_bytes, tensors)), seconds)
 
 
 def least_batch(data: Dataset) -> int:

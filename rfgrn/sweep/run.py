@@ -10,6 +10,7 @@ import numpy as np
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import checked_kind
 from rfgrn.data.screening import usable
+from rfgrn.grn.algorithm import train
 from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.grn.recipe import SURROGATES
 from rfgrn.progress import Progress, prefixed, silent
@@ -169,8 +170,6 @@ def _surrogate(
     lessons: Dataset, *, seed: int, device: str | None, workers: Workers,
     checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
 ) -> Network:  # fmt: skip
-    from rfgrn.grn.algorithm import train  # loads Numba, which nothing else in a sweep needs
-
     model = train(
         lessons, SURROGATES[lessons.kind.name], seed=seed, device=device, workers=workers,
         checkpoint_dir=checkpoint_dir, progress=progress,

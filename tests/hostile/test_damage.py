@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from rfgrn.data.formats.checks import naming
+from rfgrn.data.reading.checks import naming
 from rfgrn.errors import InputError
 from tools.fuzzing import readers
 from tools.fuzzing.mutations import mutated, with_odd_values

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from rfgrn.data.captures.open import from_array
+from rfgrn.data.captures.quantities import format_hz
 from rfgrn.radio.box import Box
 from rfgrn.report import capture_page
 from rfgrn.report.capture_page import CapturePage, draw
 from rfgrn.report.plots import waterfall_plot
-from rfgrn.report.readable import hertz, seconds
+from rfgrn.report.readable import seconds
 from rfgrn.score.results import Candidate
 from rfgrn.score.run import score_recording
 from rfgrn.score.views import close_up, waterfall
@@ -108,7 +109,7 @@ def test_the_page_stays_small_and_keeps_the_strongest(scored, monkeypatch):
 
 
 def test_quantities_round_into_the_next_unit():
-    assert (hertz(999.9), hertz(0.5), seconds(0.00099999), seconds(4000)) == (
+    assert (format_hz(999.9, digits=3), format_hz(0.5, digits=3), seconds(0.00099999), seconds(4000)) == (
         "1 kHz",
         "0.5 Hz",
         "1 ms",

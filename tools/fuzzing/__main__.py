@@ -20,7 +20,7 @@ import numpy as np
 
 with atheris.instrument_imports(include=["rfgrn.data", "rfgrn.grn.model_file", "rfgrn.grn.model_checks"]):
     import rfgrn.data.captures.mat73
-    import rfgrn.data.formats.image_files
+    import rfgrn.data.reading.image_files
     import rfgrn.grn.model_file
     from tools.fuzzing.caps import cap_memory
     from tools.fuzzing.mutations import mutated, with_odd_values

@@ -23,8 +23,8 @@ from rfgrn.data.captures.sigmf_meta import (
     count,
     number,
 )
-from rfgrn.data.formats.checks import naming
-from rfgrn.data.formats.json_text import check_json
+from rfgrn.data.reading.checks import naming
+from rfgrn.data.reading.json_text import check_json
 from rfgrn.errors import InputError
 from rfgrn.files import write_files
 from rfgrn.radio.box import Box

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rfgrn.data.captures.stored import ByteRuns, Source
 from rfgrn.data.captures.unpack import Unpacker, blocks_of
-from rfgrn.data.formats import packed
+from rfgrn.data.reading import packed
 
 _ZIP = b"PK\x03\x04"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rfgrn.data.captures import gnuradio, kinds, raw, sigmf_archive, sigmf_collection, sigmf_pair
 from rfgrn.data.captures.beside import with_ending
-from rfgrn.data.formats.walking import visible_files
+from rfgrn.data.reading.walking import visible_files
 from rfgrn.errors import InputError
 
 

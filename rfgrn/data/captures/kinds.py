@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 
 from rfgrn.data.captures import gnuradio, mat, npy, raw, sigmf_archive, sigmf_collection, sigmf_pair, urh, wav
-from rfgrn.data.formats import unpickle
+from rfgrn.data.reading import unpickle
 from rfgrn.errors import InputError
 
 # Each has SUFFIXES, recognises(path, head) and read(path, given). The first that recognises a file reads it;

@@ -11,8 +11,8 @@ import numpy as np
 
 from rfgrn.data.captures.mat_variable import MAX_DEPTH, MAX_VARIABLES, Variable, check_variables
 from rfgrn.data.captures.stored import Rows
-from rfgrn.data.formats.checks import check_expansion, naming
-from rfgrn.data.formats.hdf5 import checked_bytes
+from rfgrn.data.reading.checks import check_expansion, naming
+from rfgrn.data.reading.hdf5 import checked_bytes
 
 MAX_CHUNK_BYTES = 2**24  # each slice of samples unpacks its chunks again; MATLAB's take 64 KiB
 

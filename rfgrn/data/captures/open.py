@@ -15,7 +15,7 @@ from rfgrn.data.captures.levels import levelled
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import parse_format
 from rfgrn.data.captures.tuning import check_tuning, with_given_tuning, with_named_tuning
-from rfgrn.data.formats.checks import naming
+from rfgrn.data.reading.checks import naming
 from rfgrn.errors import InputError
 
 __all__ = ["capture_files", "from_array", "is_capture", "open_recordings"]

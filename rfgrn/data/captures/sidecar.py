@@ -10,8 +10,8 @@ from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
 from rfgrn.data.captures.tuning import MIN_RATE_HZ
-from rfgrn.data.formats.checks import naming
-from rfgrn.data.formats.json_text import parse_json
+from rfgrn.data.reading.checks import naming
+from rfgrn.data.reading.json_text import parse_json
 
 MAX_SIDECAR_BYTES = 2**20
 

@@ -12,7 +12,7 @@ from rfgrn.data.captures.sigmf_layout import sigmf_recording
 from rfgrn.data.captures.sigmf_meta import Metadata, read_json
 from rfgrn.data.captures.sigmf_pair import DATA, META, dataset_name
 from rfgrn.data.captures.stretches import gathered
-from rfgrn.data.formats.checks import check_expansion, naming
+from rfgrn.data.reading.checks import check_expansion, naming
 from rfgrn.errors import InputError
 
 SUFFIXES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.bz2", ".sigmf.zip", ".sigmf.tar", ".sigmf.tar.gz")

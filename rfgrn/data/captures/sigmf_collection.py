@@ -11,8 +11,8 @@ from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.sigmf_meta import Fields, field, read_json
 from rfgrn.data.captures.stored import whole_file
 from rfgrn.data.captures.stretches import gathered
-from rfgrn.data.formats.checks import naming
-from rfgrn.data.formats.packed import MAX_MEMBERS
+from rfgrn.data.reading.checks import naming
+from rfgrn.data.reading.packed import MAX_MEMBERS
 from rfgrn.errors import InputError
 
 SUFFIXES = (".sigmf-collection",)

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from rfgrn.data.captures.stored import ByteRuns
-from rfgrn.data.formats.json_text import check_json_bytes, parse_json
+from rfgrn.data.reading.json_text import check_json_bytes, parse_json
 from rfgrn.errors import InputError
 
 MAX_ANNOTATIONS = 250_000

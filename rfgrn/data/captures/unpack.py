@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from rfgrn.data.captures.stored import ByteRuns, Source
-from rfgrn.data.formats.checks import check_expansion
+from rfgrn.data.reading.checks import check_expansion
 from rfgrn.errors import InputError
 
 BLOCK_BYTES = 2**20

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks, packed, unpickle
 from rfgrn.data.formats.parts import Part, joined
 from rfgrn.data.images import as_images
+from rfgrn.data.reading import checks, packed, unpickle
 from rfgrn.errors import InputError
 
 _SHAPE, _PIXELS = (3, 32, 32), 3072

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.formats import checks, hdf5
+from rfgrn.data.reading import checks, hdf5
 from rfgrn.errors import InputError
 
 # A class's code is 10 times its place in its family, plus the family's number.

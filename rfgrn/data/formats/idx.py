@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks
 from rfgrn.data.formats.parts import Part, joined
 from rfgrn.data.images import as_images
+from rfgrn.data.reading import checks
 from rfgrn.errors import InputError
 
 _NAME = re.compile(r"(?P<part>.*)(?P<role>images|labels)[-._]idx\d-ubyte(\.gz)?")

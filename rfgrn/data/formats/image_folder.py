@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks
-from rfgrn.data.formats.walking import HIDDEN, visible_files
+from rfgrn.data.reading import checks
+from rfgrn.data.reading.walking import HIDDEN, visible_files
 from rfgrn.errors import InputError
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm"}
@@ -28,7 +28,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path) -> Dataset:
-    from rfgrn.data.formats.image_files import read_images  # Pillow is slow to import
+    from rfgrn.data.reading.image_files import read_images  # Pillow is slow to import
 
     files, labels, is_test, strays = [], [], [], 0
     for folder, for_test in _class_folders(path):

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_examples
-from rfgrn.data.formats import checks, packed
-from rfgrn.data.formats.npy_header import read_npy_header
-from rfgrn.data.formats.on_disk import FileFrames
 from rfgrn.data.formats.parts import Part, joined
+from rfgrn.data.reading import checks, packed
+from rfgrn.data.reading.npy_header import read_npy_header
+from rfgrn.data.reading.on_disk import FileFrames
 from rfgrn.data.rows import chunks
 from rfgrn.errors import InputError
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.formats import checks, unpickle
+from rfgrn.data.reading import checks, unpickle
 from rfgrn.errors import InputError
 from rfgrn.radio.names import canonical_name
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.formats import checks, hdf5
-from rfgrn.data.formats.on_disk import FileFrames, runs
 from rfgrn.data.kinds import FRAMES
+from rfgrn.data.reading import checks, hdf5
+from rfgrn.data.reading.on_disk import FileFrames, runs
 from rfgrn.data.rows import Joined, Lazy, Rows, chunks, is_large, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.names import CLASSES_2018

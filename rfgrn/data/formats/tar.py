@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks, packed, radioml2016, radioml2018
+from rfgrn.data.formats import radioml2016, radioml2018
+from rfgrn.data.reading import checks, packed
 from rfgrn.errors import InputError
 
 _NOT_UNPACKED = (b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")

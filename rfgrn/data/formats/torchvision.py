@@ -4,7 +4,8 @@ from pathlib import Path
 from types import ModuleType
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import checks, cifar, idx
+from rfgrn.data.formats import cifar, idx
+from rfgrn.data.reading import checks
 from rfgrn.errors import InputError
 
 _PLACES = {"cifar-10*": cifar, "raw": idx, "*/raw": idx}

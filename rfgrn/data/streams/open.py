@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from rfgrn.data.captures.sample_format import SampleFormat, parse_format
 from rfgrn.data.captures.tuning import check_tuning
-from rfgrn.data.formats.checks import naming
+from rfgrn.data.reading.checks import naming
 from rfgrn.data.streams import pipe, rtl_tcp, zeromq
 from rfgrn.data.streams.feed import Feed
 from rfgrn.errors import InputError

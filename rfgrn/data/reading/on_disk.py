@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.data.dataset import as_frames
-from rfgrn.data.formats import checks
+from rfgrn.data.reading import checks
 from rfgrn.data.rows import Lazy, row_numbers
 from rfgrn.errors import InputError
 

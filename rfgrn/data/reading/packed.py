@@ -11,7 +11,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any, Self, cast
 
-from rfgrn.data.formats.checks import check_expansion
+from rfgrn.data.reading.checks import check_expansion
 from rfgrn.errors import InputError
 
 MAX_MEMBERS = 10_000

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from rfgrn.data.formats import checks
 from rfgrn.data.images import as_images
+from rfgrn.data.reading import checks
 from rfgrn.errors import InputError
 
 MAX_IMAGE_PIXELS = 80_000_000

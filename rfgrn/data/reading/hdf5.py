@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from rfgrn.data.formats.checks import check_expansion
+from rfgrn.data.reading.checks import check_expansion
 from rfgrn.errors import InputError
 
 if TYPE_CHECKING:
