@@ -16,7 +16,7 @@ SLOW = {
     "annotations": "captures.sigmf_meta.MAX_ANNOTATIONS",
     "segments": "captures.stretches.MAX_SEGMENTS",
     "collection": "captures.sigmf_collection.MAX_MEMBERS",
-    "tar members": "formats.packed.MAX_MEMBERS",
+    "tar members": "reading.packed.MAX_MEMBERS",
     "MAT variables": "captures.mat_variable.MAX_VARIABLES",
     "WAV chunks": "captures.wav.MAX_CHUNKS",
     "GNU Radio headers": "captures.gnuradio.MAX_HEADERS",
