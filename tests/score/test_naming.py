@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 import rfgrn
 from rfgrn.data.captures.sample_format import find_format
@@ -100,7 +101,8 @@ def test_many_boxes_on_threads_get_the_names_that_each_gets_alone():
     iq, model = burst("QPSK"), rfgrn.load_model().model_
     boxes = [replace(rfgrn.score_capture(iq).signals[0].box, stop=20_000)]
     boxes += [replace(boxes[0], stop=20_001 + extra) for extra in range(60)]
-    threads, names = torch.get_num_threads(), name_signals(iq, boxes, model)
+    with threadpool_limits(2, "blas"):
+        threads, names = torch.get_num_threads(), name_signals(iq, boxes, model)
     assert [name.label for name in names] == [name_signals(iq, boxes[:1], model)[0].label] * len(boxes)
     assert torch.get_num_threads() == threads
 
