@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rfgrn.cli import options
+from rfgrn.data.reading.signatures import is_safetensors
 from rfgrn.errors import InputError
 from rfgrn.grn.shipped import model_path
 from rfgrn.report.readable import printable
@@ -24,7 +25,7 @@ _MOST_BYTES_TRIED = 2**27  # of class folders, whose signals must all be found
 def info(path: Path, format: str | None, rate_hz: float | None) -> None:
     """Describe a data set, a model (or `shipped`), a capture or a folder of captures."""
     path = path if os.path.lexists(path) else model_path(path)
-    if _is_safetensors(path):
+    if is_safetensors(path):
         from rfgrn.grn.model_file import read_model
 
         _show(model_facts(read_model(path, "cpu")))
@@ -94,14 +95,6 @@ def _show_capture(path: Path, format: str | None, rate_hz: float | None) -> None
         if index:
             click.echo()
         _show(capture_facts(recording))
-
-
-def _is_safetensors(path: Path) -> bool:
-    """Eight bytes of length, then JSON."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(10)[4:] == b'\0\0\0\0{"'
 
 
 def _data_facts(path: Path, format: str | None, rate_hz: float | None) -> list[tuple[str, object]]:

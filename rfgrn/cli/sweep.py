@@ -2,18 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rfgrn.cli import options
+from rfgrn.cli.sweep_folder import claimed, current_claim, free_folder
 from rfgrn.errors import InputError
-from rfgrn.files import atomic_write
 from rfgrn.report.readable import printable
 from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings, suited
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from rfgrn.sweep.contestants import Entry
     from rfgrn.workers import Workers
 
-_CLAIM = "unfinished.txt"  # holds the options of the command that is at work in a folder
 _RESUME = "sweep.resume"
 _FIRST_RUN_FRAMES_PER_CELL = 200
 _FIRST_RUN_ATTACK_FRAMES = 440
@@ -116,8 +114,8 @@ def sweep(
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
     given = {name: value for name, value in measures.items() if value not in (None, ())}
     seed = Settings(**given).seed
-    claim = _claim()
-    out = out.expanduser() if out else _free_folder(claim)
+    claim = current_claim()
+    out = out.expanduser() if out else free_folder(claim)
     options.check_output(out / "report.html")
 
     from rfgrn.grn.checkpoint import discard_checkpoints
@@ -138,7 +136,7 @@ def sweep(
     if not paths:
         recipe = recipe or (None if data or start else "quick")
         source = _train(dataset, recipe, start, epochs, out, seed, split_seed, device, workers)
-    with _claimed(out, claim), source as models:
+    with claimed(out, claim), source as models:
         field = contestants(dataset, models)
         settings = default_settings(dataset, field.values())
         if not data:
@@ -152,35 +150,6 @@ def sweep(
     for note in result.notes:
         click.echo(printable(note), err=True)
     click.echo("\n".join(map(printable, [*verdict(result), f"Report: {page}"])))
-
-
-def _claim() -> bytes:
-    """What makes two commands the same sweep: all but where the work runs."""
-    given = click.get_current_context().params
-    return ascii([(name, given[name]) for name in sorted(given.keys() - {"scheduler", "jobs"})]).encode()
-
-
-def _free_folder(claim: bytes) -> Path:
-    """The folder that this very sweep left unfinished, or else a new one, so that nothing is replaced."""
-    unfinished = (
-        path for path in sorted(Path().glob(f"sweep-report*/{_CLAIM}")) if path.read_bytes() == claim
-    )
-    names = chain(["sweep-report"], (f"sweep-report-{number}" for number in count(2)))
-    return next(chain((path.parent for path in unfinished), (Path(n) for n in names if not Path(n).exists())))
-
-
-@contextmanager
-def _claimed(out: Path, claim: bytes) -> Iterator[None]:
-    """Mark `out` as this sweep's for as long as it holds work to resume."""
-    with atomic_write(out / _CLAIM) as file:
-        file.write(claim)
-    try:
-        yield
-    finally:
-        if not any(out.glob("*.resume/*.checkpoint")):
-            (out / _CLAIM).unlink(missing_ok=True)
-            with suppress(OSError):  # it is empty only if the command was refused
-                out.rmdir()
 
 
 def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed: int) -> "Dataset":

@@ -19,6 +19,7 @@ from rfgrn.data.formats import (
     torchvision,
 )
 from rfgrn.data.reading import checks
+from rfgrn.data.reading.signatures import GIT_LFS, GIT_LFS_POINTER
 from rfgrn.data.rows import is_large
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
@@ -78,8 +79,8 @@ def _read(path: Path, format: str | None, rate_hz: float | None) -> Dataset:
         return recordings.read(path, format=format, rate_hz=rate_hz)
     if file_format:
         return file_format.read(path)
-    if head.startswith(b"version https://git-lfs"):
-        raise InputError("is a Git LFS pointer, not the data; fetch it with `git lfs pull`")
+    if head.startswith(GIT_LFS):
+        raise InputError(f"is {GIT_LFS_POINTER}")
     raise InputError(
         f"is not a known data set (it starts {head[:12]!r}); "
         "give a RadioML pickle or HDF5 file, an .npz file, or a folder of HisarMod, recordings or images"

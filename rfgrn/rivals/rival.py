@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.data.dataset import Dataset, as_examples, digests
+from rfgrn.data.reading.signatures import is_safetensors
 from rfgrn.errors import InputError
 from rfgrn.extras import require
 from rfgrn.rivals.classes import class_names
 from rfgrn.rivals.layouts import Shape
 from rfgrn.rivals.onnx_module import OnnxModule
 
-_SAFETENSORS = re.compile(rb".{4}\0{4}\{", re.DOTALL)
 _ONNX = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")  # the IR version, then another field
 _NEEDS_CODE = re.compile(rb"PK\x03\x04|\x80[\x02-\x05]|\x89HDF")  # torch.save and Keras; pickle; older Keras
 _NEEDS_CODE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".h5", ".hdf5", ".keras")
@@ -103,7 +103,7 @@ def is_onnx(path: Path) -> bool:
     if path.is_file():
         with path.open("rb") as file:
             head = file.read(16)
-    if _SAFETENSORS.match(head):
+    if is_safetensors(path):
         return False
     if _ONNX.match(head):
         return True

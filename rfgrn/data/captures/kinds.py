@@ -6,6 +6,7 @@ from types import ModuleType
 
 from rfgrn.data.captures import gnuradio, mat, npy, raw, sigmf_archive, sigmf_collection, sigmf_pair, urh, wav
 from rfgrn.data.reading import unpickle
+from rfgrn.data.reading.signatures import GIT_LFS, GIT_LFS_POINTER
 from rfgrn.errors import InputError
 
 # Each has SUFFIXES, recognises(path, head) and read(path, given). The first that recognises a file reads it;
@@ -14,7 +15,7 @@ CONTAINERS = (sigmf_collection, sigmf_archive, npy, mat, urh, gnuradio, sigmf_pa
 
 _DATA_SET = "a data set, not a capture; use `rfgrn sweep` or `rfgrn train`"
 _OTHER_FILES = {
-    (b"version https://git-lfs",): "a Git LFS pointer, not the data; fetch it with `git lfs pull`",
+    (GIT_LFS,): GIT_LFS_POINTER,
     (b"fLaC", b"OggS", b"ID3\x03", b"ID3\x04"): "compressed audio, not IQ; if it is IQ, convert it to WAV",
     (b"RIFX", b"riff.\x91", b"ZIQ_"): "a kind of recording that is not read; convert it to WAV or raw IQ",
     (b"PK\x03\x04", b"\x1f\x8b\x08", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"): (
