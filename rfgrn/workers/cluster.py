@@ -96,5 +96,5 @@ def _width(client: Any, address: str) -> int:
 
 def _check_versions(client: Any) -> None:
     for worker, version in client.run(lambda: import_module("rfgrn").__version__, on_error="return").items():
-        if version != __version__:
+        if version != __version__ and not isinstance(version, OSError):  # which means that it has just died
             raise InputError(f"{worker}: does not have rfgrn {__version__}; install that on every worker")

@@ -133,17 +133,21 @@ def test_on_a_cluster_neither_an_interrupt_nor_a_killed_worker_repeats_a_finishe
             print(result.file, file=file)
         return ""
 
-    def batch(names):
+    def draw_all_but_the_last(recording, result):
+        assert result.file != NAMES[-1]  # a failure is not kept, so it remains however soon it ran
+        return draw(recording, result)
+
+    def batch(names, draw):
         workers = rfgrn.Workers(cluster.scheduler_address)
         return archive.Archive(
             names, {}, portable(None, None), workers=workers, checkpoint_dir=tmp_path, draw=draw
         )
 
-    with pytest.raises(KeyboardInterrupt), batch(NAMES) as outcomes:
+    with pytest.raises(KeyboardInterrupt), batch(NAMES, draw_all_but_the_last) as outcomes:
         next(outcomes)
         raise KeyboardInterrupt
     fatal.touch()
-    with batch(NAMES) as outcomes:
+    with batch(NAMES, draw) as outcomes:
         results = [outcome.result.to_dict() for outcome in outcomes]
     assert results == [result.to_dict() for result in rfgrn.score_recordings(NAMES)]
     assert not fatal.exists() and log.read_text().split().count(NAMES[0]) == 1

@@ -35,7 +35,7 @@ def ledger(tmp_path, monkeypatch):
             if "-pgd-" in name:
                 with suppress(FileNotFoundError):
                     (folder / "kill").unlink()
-                    time.sleep(0.3)  # lets this worker's last result reach the sweep
+                    time.sleep(1)  # lets this worker's last result reach the sweep
                     os.kill(os.getpid(), signal.SIGKILL)
             result = work()
             (folder / f"{name}.{time.monotonic_ns()}").touch()
