@@ -18,6 +18,10 @@ class FixedBatch(nn.Module):
         self.module, self.size = module, size
 
     def forward(self, x: Tensor) -> Tensor:
-        filled = torch.cat([x, x[-1:].expand(-len(x) % self.size, *x.shape[1:])])
-        scores = [self.module(batch.clone()).reshape(self.size, -1) for batch in filled.split(self.size)]
+        scores = [self.module(batch.clone()).reshape(self.size, -1) for batch in full_batches(x, self.size)]
         return torch.cat(scores)[: len(x)]
+
+
+def full_batches(x: Tensor, size: int) -> Tensor:
+    """`x` as (count, size, ...), filled up with copies of its last example."""
+    return torch.cat([x, x[-1:].expand(-len(x) % size, *x.shape[1:])]).unflatten(0, (-1, size))

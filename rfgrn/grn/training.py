@@ -98,9 +98,8 @@ def _batches(run: Run, stage: str, first_step: int, last_step: int) -> np.ndarra
     n, start, stop = len(run.training), first_step * run.batch_size, last_step * run.batch_size
     epochs = range(start // n, -(-stop // n))
     order = np.concatenate([run.rng(f"{stage} order", epoch).permutation(n) for epoch in epochs])
-    return order[start % n :][: stop - start].reshape(last_step - first_step, run.team.size, -1)[
-        :, run.team.rank
-    ]
+    by_rank = order[start % n :][: stop - start].reshape(last_step - first_step, run.team.size, -1)
+    return by_rank[:, run.team.rank]
 
 
 def _validate(run: Run, classifier: Classifier, validation: Dataset) -> tuple[float, float]:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from rfgrn.attacks.fixed_batch import full_batches
+
 
 class OnnxModule(nn.Module):
     """Class scores, of shape (batch, classes), for a batch of any size in the graph's own layout.
@@ -37,8 +39,7 @@ class OnnxModule(nn.Module):
         count, x = len(x), x.to(self.dtype)
         if self.batch_size is None:
             return self._scores(x)
-        filler = x[-1:].expand(-count % self.batch_size, *x.shape[1:])
-        batches = torch.cat([x, filler]).unflatten(0, (-1, self.batch_size))
+        batches = full_batches(x, self.batch_size)
         if self.without_gradients:
             return torch.cat([self._scores(batch) for batch in batches])[:count]
         # The graph sees the batch size that it was exported with, while each kernel runs once for all.

@@ -126,16 +126,13 @@ def _frames_on_disk(path: Path, archive: zipfile.ZipFile, name: str) -> FileFram
         file.seek(member.header_offset + _NAME_LENGTHS_AT)
         file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)  # past the name and the extra field
         start = file.tell()
-        if np.lib.format.read_magic(file) != (1, 0):
-            return None
-        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
-        offset = file.tell()
+        shape, fortran_order, dtype, header_bytes = read_npy_header(file)
     frames = (dtype.kind, len(shape)) == ("c", 2) or (
         dtype.kind in "fi" and len(shape) == 3 and 2 in shape[1:]
     )
-    if fortran_order or not frames or offset - start + math.prod(shape) * dtype.itemsize != member.file_size:
+    if fortran_order or not frames or header_bytes + math.prod(shape) * dtype.itemsize != member.file_size:
         return None
-    return FileFrames(path, offset, dtype, shape)
+    return FileFrames(path, start + header_bytes, dtype, shape)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
