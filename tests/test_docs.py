@@ -26,7 +26,7 @@ def anchors(page):
 def resolves(name):
     try:
         pkgutil.resolve_name(name)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         return False
     return True
 

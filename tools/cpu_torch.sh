@@ -1,13 +1,11 @@
 #!/bin/sh
 # On Linux, plain `torch` is a CUDA build of several gigabytes. Without a GPU, this gives the Python named in
-# the argument the CPU build: from pip's own sources if they have it, and otherwise from PyTorch.
+# the argument the CPU build from PyTorch's own index. Where that is out of reach, the plain build will do.
 set -eu
-
-CPU_TORCH='torch==2.13.0+cpu'
-python=$1
-install() { "$python" -m pip install --quiet --no-compile --no-deps "$CPU_TORCH" "$@"; }
 
 if [ "$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then
     echo "Installing PyTorch for the CPU" >&2
-    install 2>/dev/null || install --index-url https://download.pytorch.org/whl/cpu
+    "$1" -m pip install --quiet --no-compile --no-deps --retries 0 'torch==2.16.0+cpu' \
+        --index-url https://download.pytorch.org/whl/cpu 2>/dev/null ||
+        echo "The CPU build is out of reach, so the larger one from PyPI follows" >&2
 fi

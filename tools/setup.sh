@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-"${PYTHON:-python3}" -m venv .venv
+"${PYTHON:-python$(cat .python-version)}" -m venv .venv
 sh tools/cpu_torch.sh .venv/bin/python
 echo "Installing rfgrn into .venv" >&2
 extras=$(echo "$*" | tr ' ' ,)

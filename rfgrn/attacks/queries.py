@@ -63,7 +63,7 @@ class _GradientTracker:
     def __call__(self, inputs: Tensor, rows: Tensor) -> Reading:
         # An example's queries share a batch, so the batches stay full when few examples are left.
         group = max(1, batch_size(inputs) // self.queries)
-        readings = map(self._measure, inputs.split(group), rows.split(group))
+        readings = map(self._measure, inputs.split(group), rows.split(group), strict=True)
         reading = Reading(*map(torch.cat, zip(*readings, strict=True)))
         self.estimate[rows] = L2.steepest(reading.gradient)
         self.reach *= self.shrink

@@ -120,7 +120,7 @@ def _data_facts(path: Path, format: str | None, rate_hz: float | None) -> list[t
     ]
 
 
-def model_facts(model: "Model") -> list[tuple[str, object]]:
+def model_facts(model: Model) -> list[tuple[str, object]]:
     """Names and values."""
     from rfgrn.data.images import describe_image
     from rfgrn.grn.head import ClassDensities

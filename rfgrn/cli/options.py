@@ -64,7 +64,7 @@ class Numbers(click.ParamType):
                 reduce(truediv, map(float, number.split("/", 1)))
                 for number in value.replace(",", " ").split()
             )
-        except (ValueError, ZeroDivisionError):
+        except ValueError, ZeroDivisionError:
             self.fail(f"{value!r} is not a list like -20,-10,0 or 4/255,8/255.", param, ctx)
 
 

@@ -14,6 +14,7 @@ import click
 
 from rfgrn.cli import options
 from rfgrn.errors import InputError
+from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.score.startup import collector_paused, quick_switching
 
 if TYPE_CHECKING:
@@ -33,13 +34,17 @@ if TYPE_CHECKING:
 @click.option(
     "--duration", "duration_s", type=float, metavar="SECONDS", help="Stop a stream after this long."
 )
+@click.option(
+    "--false-alarms", default=FALSE_ALARMS, show_default=True, metavar="N",
+    help="Rows that noise may give in 100 million samples. More finds weaker signals.",
+)  # fmt: skip
 @options.device
 @options.scheduler
 @options.jobs
 def score(
     paths: tuple[str, ...], model: Path | None, centre: str | None, as_json: bool, csv: Path | None,
     html: Path | None, annotate: bool, duration_s: float | None, device: str | None, scheduler: str | None,
-    jobs: int | None, **opening: Any,
+    jobs: int | None, false_alarms: float, **opening: Any,
 ) -> int:  # fmt: skip
     """Find and name the signals in captures.
 
@@ -52,6 +57,7 @@ def score(
         from rfgrn.data.streams.open import is_stream
     atexit.register(gc.freeze)  # or the last search for garbage would be a tenth of a short run
 
+    check_false_alarms(false_alarms)
     opening["centre_hz"] = None if centre is None else parse_hz(centre, signed=True)
     live = any(map(is_stream, paths))
     if live and len(paths) > 1:
@@ -66,7 +72,7 @@ def score(
     # Finished results are kept until the outputs are in place.
     with ExitStack() as kept, open_outputs(as_json, csv, html, inputs=[*map(Path, paths)]) as outputs:
         if live:
-            _score_stream(paths[0], model, device, outputs, duration_s=duration_s, **opening)
+            _score_stream(paths[0], model, device, outputs, false_alarms, duration_s=duration_s, **opening)
         else:
             with collector_paused():
                 from rfgrn.score.archive import Archive
@@ -75,6 +81,7 @@ def score(
             archive = Archive(
                 paths, opening, portable(model, device), workers=Workers(scheduler, jobs),
                 checkpoint_dir=_cache_folder(), draw=outputs.draw, annotating=annotate, tell=outputs.tell,
+                false_alarms=false_alarms, on_signals=outputs.show_early if outputs.prints_rows else None,
             )  # fmt: skip
             for outcome in kept.enter_context(archive):
                 outputs.show(outcome)
@@ -87,7 +94,12 @@ def _cache_folder() -> Path:
 
 @quick_switching()
 def _score_stream(
-    address: str, model: Path | None, device: str | None, outputs: "Outputs", **opening: Any
+    address: str,
+    model: Path | None,
+    device: str | None,
+    outputs: Outputs,
+    false_alarms: float,
+    **opening: Any,
 ) -> None:
     from rfgrn.data.streams.open import open_stream
 
@@ -101,7 +113,7 @@ def _score_stream(
                 from rfgrn.score.namer import load_namer
 
                 namer = load_namer(model, device)
-            outputs.follow(address, results_of(stream, namer))
+            outputs.follow(address, results_of(stream, namer, false_alarms))
     finally:
         stream.feed.stop()
 

@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,45 +39,65 @@ class Outputs:
     as_json: bool
     as_table: bool
     write_csv: Callable[[bytes], object] | None = None
-    page: "CapturePage | None" = None
-    draw: "Draw | None" = None
+    page: CapturePage | None = None
+    draw: Draw | None = None
     failed: bool = False
     latest: str | None = None
+    _growing: Result | None = None  # the last part of a table that is not finished
+    _count: int = 0  # its rows
+
+    @property
+    def prints_rows(self) -> bool:
+        """Whether rows may go out as they are found. JSON has one line for them, and a page numbers them."""
+        return not self.as_json and self.page is None
+
+    def show_early(self, result: Result) -> None:
+        """Print the latest signals of a long capture, ahead of its outcome."""
+        if self.as_table:
+            self._grow(result)
+        else:
+            self._growing = result
+            self._record(result)
 
     def show(self, outcome: Outcome) -> None:
         """Put out one recording, or why that cannot be done."""
         if isinstance(outcome, Failure):
+            self._growing = None
             self._fail(outcome)
             return
         result = outcome.result
-        self._record(result)
-        warnings = signal_table.remarks("Warning", result.warnings)
-        tally = signal_table.tally(result, len(result.signals))
-        self._print([*signal_table.heading(result), *warnings, *signal_table.rows(result), f"  {tally}", ""])
+        rest = replace(result, signals=()) if self._growing else result
+        self._record(result if self.as_table else rest)
+        self._grow(rest)
+        self._print([f"  {signal_table.tally(result, len(result.signals))}", ""])
+        self._growing = None
         if self.page:
             self.page.add(result, outcome.drawing)
 
     def follow(self, name: str, results: Iterable[Result]) -> None:
         """Put out a stream as one growing table."""
-        last, count = None, 0
         try:
             for result in results:
                 self._record(result)
-                if last is None:
-                    self._print(signal_table.heading(result))
-                else:
-                    self._print(signal_table.remarks("Note", _new(result.notes, last.notes)))
-                self._print(
-                    signal_table.remarks("Warning", _new(result.warnings, last.warnings if last else ()))
-                )
-                self._print(signal_table.rows(result, first=count + 1))
-                last, count = result, count + len(result.signals)
+                self._grow(result)
         except OSError:  # an output's, such as a closed pipe
             raise
         except Exception as error:
             self._fail(failure(name, error, "record it and score the file"))  # what was found is kept
-        if last:
-            self._print([f"  {signal_table.tally(last, count)}; {last.dropped_samples:,} samples dropped"])
+        if last := self._growing:
+            tally = signal_table.tally(last, self._count)
+            self._print([f"  {tally}; {last.dropped_samples:,} samples dropped"])
+
+    def _grow(self, result: Result) -> None:
+        """Begin a table, or add to it what is new."""
+        if last := self._growing:
+            self._print(signal_table.remarks("Note", _new(result.notes, last.notes)))
+        else:
+            self._count = 0
+            self._print(signal_table.heading(result))
+        self._print(signal_table.remarks("Warning", _new(result.warnings, last.warnings if last else ())))
+        self._print(signal_table.rows(result, first=self._count + 1))
+        self._growing, self._count = result, self._count + len(result.signals)
 
     def tell(self, message: str) -> None:
         """Say something on standard error."""

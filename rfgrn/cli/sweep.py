@@ -152,7 +152,7 @@ def sweep(
     click.echo("\n".join(map(printable, [*verdict(result), f"Report: {page}"])))
 
 
-def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed: int) -> "Dataset":
+def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed: int) -> Dataset:
     from rfgrn.data.load import load_dataset
     from rfgrn.data.screening import usable
     from rfgrn.data.synthetic import generate_dataset
@@ -162,7 +162,7 @@ def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed:
     return usable(load_dataset(path, format=format, rate_hz=rate_hz))
 
 
-def _read(paths: tuple[Path, ...], classes: tuple[str, ...]) -> dict[str, "Entry"]:
+def _read(paths: tuple[Path, ...], classes: tuple[str, ...]) -> dict[str, Entry]:
     """One list of `classes` for several ONNX files is for those that have none of their own."""
     from rfgrn.grn.model_file import read_model
     from rfgrn.rivals.classes import class_names
@@ -186,9 +186,9 @@ def _read(paths: tuple[Path, ...], classes: tuple[str, ...]) -> dict[str, "Entry
 
 
 def _train(
-    data: "Dataset", recipe_name: str | None, start: Path | None, epochs: float | None, out: Path, seed: int,
-    split_seed: int, device: str | None, workers: "Workers",
-) -> AbstractContextManager[dict[str, "Model"]]:  # fmt: skip
+    data: Dataset, recipe_name: str | None, start: Path | None, epochs: float | None, out: Path, seed: int,
+    split_seed: int, device: str | None, workers: Workers,
+) -> AbstractContextManager[dict[str, Model]]:  # fmt: skip
     from rfgrn.cli.training import plan, trained
     from rfgrn.data.splits import split
 

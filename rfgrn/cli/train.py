@@ -80,7 +80,7 @@ def train(
         echo(out)
 
 
-def _without_test_set(data: "Dataset", fraction: float, seed: int) -> "Dataset":
+def _without_test_set(data: Dataset, fraction: float, seed: int) -> Dataset:
     from rfgrn.data.splits import split
 
     rows, test = split(data, test_fraction=fraction, seed=seed)
@@ -93,7 +93,7 @@ def _without_test_set(data: "Dataset", fraction: float, seed: int) -> "Dataset":
     return data.subset(rows)
 
 
-def _add(data: "Dataset", start: Path | None, out: Path, seed: int, device: str | None) -> None:
+def _add(data: Dataset, start: Path | None, out: Path, seed: int, device: str | None) -> None:
     from rfgrn.grn.adding import with_classes
     from rfgrn.grn.model_file import read_model, write_model
 

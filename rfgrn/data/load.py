@@ -74,7 +74,7 @@ def _read(path: Path, format: str | None, rate_hz: float | None) -> Dataset:
             head = file.read(512)
     file_format = next((known for known in FORMATS if known.recognises(path, head)), None)
     if path.suffix.lower().startswith(".sigmf") or (path.is_dir() and not file_format):
-        from rfgrn.data import recordings  # loads the readers of captures, and the signal finder
+        from rfgrn.data import recordings  # loads the readers of captures, and the detector
 
         return recordings.read(path, format=format, rate_hz=rate_hz)
     if file_format:

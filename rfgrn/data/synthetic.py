@@ -175,7 +175,7 @@ def _checked_snrs(snr_db: ArrayLike) -> np.ndarray:
     remedy = f"give one or more distinct numbers from -{MAX_SNR_DB} to {MAX_SNR_DB}"
     try:
         levels_db = np.array(snr_db, dtype=float).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"snr_db is not a list of numbers; {remedy}") from None
     if len(levels_db) == 0 or len(np.unique(levels_db)) < len(levels_db):
         raise InputError(f"snr_db is empty or repeats a value; {remedy}")

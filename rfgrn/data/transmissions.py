@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.data.captures.recording import Annotation, Recording, Segment
-from rfgrn.errors import InputError
+from rfgrn.data.captures.recording import Annotation, Recording
 from rfgrn.radio.box import Box
-from rfgrn.radio.detection import measure_box
-from rfgrn.radio.detection.search import SHORTEST, Findings, search
+from rfgrn.radio.detection import SHORTEST, find_signals, measure_box
 from rfgrn.radio.samples import Samples
 
 MOST_TRANSMISSIONS = 32  # of one class in one recording
@@ -27,14 +25,6 @@ class Transmission(NamedTuple):
     label: str
     samples: Samples
     box: Box
-
-
-def signals_in(recording: Recording) -> list[tuple[Segment, Findings]]:
-    """What `search` finds in each segment. Its errors are given the recording's name."""
-    try:
-        return [(segment, search(segment.samples)) for segment in recording.segments]
-    except InputError as error:
-        raise InputError(f"{recording.name}: {error}") from error
 
 
 def marked_classes(recording: Recording) -> dict[str, list[tuple[Samples, Annotation]]]:
@@ -60,8 +50,8 @@ def prominent(recording: Recording, label: str) -> Iterator[Transmission]:
     """The signals that a recording was plainly made of: its strongest, and those like it."""
     found = [
         Transmission(label, segment.samples, box)
-        for segment, findings in signals_in(recording)
-        for box in findings.boxes
+        for segment in recording.segments
+        for box in find_signals(segment.samples)
         if box.snr_db >= _WEAKEST_DB
     ]
     if found:

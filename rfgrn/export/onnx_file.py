@@ -25,7 +25,7 @@ _MOST_WEIGHTS = 500_000_000  # an ONNX file holds 2 GiB
 _TOLERANCE = 1e-3  # on log probabilities, both absolute and relative
 
 
-def export_onnx(model: "GRN | str | os.PathLike[str]", out: str | os.PathLike[str]) -> None:
+def export_onnx(model: GRN | str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
     """Write a whole model as one ONNX file, for batches of any size.
 
     Parameters

@@ -45,7 +45,7 @@ class Real(StandIn):
     graph: Graph
     value: Value
 
-    def __new__(cls, graph: Graph, value: Value, like: Tensor) -> "Real":
+    def __new__(cls, graph: Graph, value: Value, like: Tensor) -> Real:
         tensor: Any = Tensor._make_wrapper_subclass(cls, like.shape, dtype=like.dtype)
         tensor.graph, tensor.value = graph, value
         return tensor
@@ -56,7 +56,7 @@ class Complex(StandIn):
 
     parts: tuple[Tensor, Tensor]
 
-    def __new__(cls, real: Tensor, imag: Tensor) -> "Complex":
+    def __new__(cls, real: Tensor, imag: Tensor) -> Complex:
         tensor: Any = Tensor._make_wrapper_subclass(cls, real.shape, dtype=real.dtype.to_complex())
         tensor.parts = real, imag
         return tensor

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import torch
@@ -14,8 +14,6 @@ from rfgrn.errors import InputError
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.mixture.density import Mixture
 
-T = TypeVar("T")
-
 
 def expect(condition: object, fault: str) -> None:
     """Raise ValueError with `fault` unless `condition` holds."""
@@ -23,7 +21,7 @@ def expect(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def from_fields(record: type[T], fields: Mapping[str, Any]) -> T:
+def from_fields[T](record: type[T], fields: Mapping[str, Any]) -> T:
     """A dataclass from JSON, whose values must be of its fields' types. Missing fields take their default."""
     types = get_type_hints(record)
     for name, value in fields.items():
@@ -39,7 +37,11 @@ def conforms(value: object, annotation: Any) -> bool:
     if origin is UnionType:
         return any(conforms(value, part) for part in parts)
     if origin is tuple:
-        return isinstance(value, list) and len(value) == len(parts) and all(map(conforms, value, parts))
+        return (
+            isinstance(value, list)
+            and len(value) == len(parts)
+            and all(map(conforms, value, parts, strict=True))
+        )
     if origin is list:
         return isinstance(value, list) and all(conforms(item, parts[0]) for item in value)
     if origin is dict:

@@ -9,16 +9,13 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
 
 from rfgrn.errors import InputError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _PATIENCE = timedelta(days=7)  # one rank's density fits may take hours; a dead rank is noticed at once
 
@@ -35,18 +32,18 @@ class Team:
         """Whether this is the process that reports and writes."""
         return self.rank == 0
 
-    def gathered(self, mine: T) -> list[T]:
+    def gathered[T](self, mine: T) -> list[T]:
         """Every rank's value, by rank."""
         everyone: list[Any] = [mine] * self.size
         self._exchange(dist.all_gather_object, everyone, mine)
         return everyone
 
-    def from_leader(self, mine: T) -> T:
+    def from_leader[T](self, mine: T) -> T:
         """The leader's value."""
         self._exchange(dist.broadcast_object_list, box := [mine])
         return box[0]
 
-    def shared(self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
+    def shared[T, R](self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
         """``list(work(items))``, with each rank doing the work for its part of the items."""
         parts = self.gathered(list(work(items[self.rank :: self.size])))
         return [parts[index % self.size][index // self.size] for index in range(len(items))]

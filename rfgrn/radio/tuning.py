@@ -23,7 +23,7 @@ def tune(samples: Samples, box: Box, *, step: float, start: int, count: int) -> 
     margin = min(_SETTLING, int(start / step))
     first = round(start - margin * step)
     last = min(len(samples), round(start + (count + _SETTLING) * step))
-    turn = _oscillator(-box.offset, min(_CHUNK, last - first))
+    turn = oscillator(-box.offset, min(_CHUNK, last - first))
     resampler = soxr.ResampleStream(step, 1, 2, quality="MQ")
     pieces = []
     for at in range(first, last, _CHUNK):
@@ -37,7 +37,7 @@ def tune(samples: Samples, box: Box, *, step: float, start: int, count: int) -> 
     return fft.ifft(spectrum, overwrite_x=True)[margin : margin + count]
 
 
-def _oscillator(cycles: float, count: int) -> np.ndarray:
+def oscillator(cycles: float, count: int) -> np.ndarray:
     """At least `count` samples of a tone, as the product of a coarse and a fine one."""
     coarse, fine = (
         np.exp(2j * np.pi * cycles * time).astype(np.complex64)

@@ -27,6 +27,10 @@ def _frequency(signal: Signal) -> str:
     return "-" if signal.frequency_hz is None else f"{signal.frequency_hz / 1e6:.4f}"
 
 
+def _snr(signal: Signal) -> str:
+    return "-" if signal.snr_db is None else f"{'>' * signal.snr_is_lower_bound}{round(signal.snr_db)} dB"
+
+
 _IN_SAMPLES = (
     Column("Start", 10, lambda s: str(s.start_sample)),
     Column("Length", 8, lambda s: str(s.n_samples)),
@@ -42,7 +46,7 @@ _FREQUENCY = Column("MHz", 10, _frequency)
 _OFFSET = Column("Offset kHz", 10, lambda s: f"{(s.offset_hz or 0) / 1e3:+.3f}")
 _RATES = (Column("Width", 9, lambda s: format_hz(s.bandwidth_hz or 0, digits=3)), Column("Baud", 7, _baud))
 _VERDICT = (
-    Column("SNR", 6, lambda s: "-" if s.snr_db is None else f"{round(s.snr_db)} dB"),
+    Column("SNR", 6, _snr),
     Column("Sure", 4, lambda s: f"{s.confidence:.2f}" if s.confidence else "-"),
 )
 _CHANNEL = Column("Ch", 2, lambda s: str(s.channel))

@@ -91,7 +91,7 @@ def _first_run(
         batch = _examples(trial, dtype)
         try:
             return batch, runner.output_shapes(batch)
-        except (TimeoutError, MemoryError):
+        except TimeoutError, MemoryError:
             raise InputError(
                 f"needs over {MOST_TRIAL_SECONDS} s or {MOST_TRIAL_BYTES >> 30} GiB for a trial batch; "
                 "pass the torch module from Python instead"

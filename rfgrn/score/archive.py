@@ -13,6 +13,7 @@ from typing import Any, cast
 from rfgrn import __version__
 from rfgrn.data.captures.sample_format import parse_format
 from rfgrn.errors import InputError
+from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.score.annotations import annotate
 from rfgrn.score.captures import Capture, absolute, list_captures
 from rfgrn.score.journal import Journal
@@ -36,6 +37,7 @@ def score_recordings(
     format: str | None = None,
     rate_hz: float | None = None,
     centre_hz: float | None = None,
+    false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
     workers: Workers = LOCAL,
     checkpoint_dir: PathLike | None = None,
@@ -45,7 +47,7 @@ def score_recordings(
 
     Parameters
     ----------
-    model, format, rate_hz, centre_hz
+    model, format, rate_hz, centre_hz, false_alarms
         As for `score_capture`.
     device : str, optional
         By default several captures on this machine are named on its CPU, since each process would take its
@@ -61,7 +63,15 @@ def score_recordings(
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
     opening, results = {"format": format, "rate_hz": rate_hz, "centre_hz": centre_hz}, []
-    with Archive(names, opening, portable(model, device), workers=workers, checkpoint_dir=folder) as outcomes:
+    archive = Archive(
+        names,
+        opening,
+        portable(model, device),
+        workers=workers,
+        checkpoint_dir=folder,
+        false_alarms=false_alarms,
+    )
+    with archive as outcomes:
         for outcome in outcomes:
             if isinstance(outcome, Scored):
                 results.append(outcome.result)
@@ -85,23 +95,35 @@ class Archive:
         Whether to write each result into its capture's SigMF metadata, which this process does.
     tell : callable
         Takes a line for the user.
+    on_signals : callable, optional
+        Takes the signals of a long capture as they are found, if that is the only one and is scored here.
     """
 
     def __init__(
         self, paths: Sequence[str], opening: Mapping[str, Any], model: PortableModel, *, workers: Workers,
         checkpoint_dir: Path | None, draw: Draw | None = None, annotating: bool = False,
-        tell: Callable[[str], object] = _LOG.warning,
+        tell: Callable[[str], object] = _LOG.warning, false_alarms: float = FALSE_ALARMS,
+        on_signals: Callable[[Result], object] | None = None,
     ) -> None:  # fmt: skip
         if opening.get("format") is not None:
             parse_format(opening["format"])  # one message for a mistake, and not one for each file
         self._model, self._workers, self._draw = model, workers, draw
         self._annotating, self._tell = annotating, tell
+        self._false_alarms = check_false_alarms(false_alarms)
         self._entries = [entry for path in paths for entry in list_captures(path, opening)]
         captures = [entry for entry in self._entries if isinstance(entry, Capture)]
         if model.device is None and workers.scheduler is None and len(captures) > 1:
             self._model = replace(model, device="cpu")  # a context for each process could fill a GPU
+        self._on_signals = on_signals if len(self._entries) == 1 and workers.scheduler is None else None
         self._drawn = set(captures[:MOST_DRAWN] if draw else ())
-        self._settings = (__version__, model.digest, model.device, sorted(opening.items()), annotating)
+        self._settings = (
+            __version__,
+            model.digest,
+            model.device,
+            sorted(opening.items()),
+            annotating,
+            false_alarms,
+        )
         self._keys = {capture: self._key(capture) for capture in captures}
         run = _digest(self._settings, bool(draw), list(map(absolute, paths)))
         self._journal = Journal(checkpoint_dir if len(captures) > 1 else None, run, tell)
@@ -115,7 +137,7 @@ class Archive:
         if error_type is None:
             self._journal.discard()
 
-    def _outcomes(self) -> Generator[Outcome, None, None]:
+    def _outcomes(self) -> Generator[Outcome]:
         keys, captures = list(self._keys.values()), {key: capture for capture, key in self._keys.items()}
         if done := sum(self._journal.load(key) is not None for key in keys):
             self._tell(f"resuming: {done:,} of {len(keys):,} captures are already scored")
@@ -135,7 +157,8 @@ class Archive:
 
     def _task(self, capture: Capture) -> Task:
         seen = None if self._workers.scheduler is None else glance(capture)
-        return Task(capture, self._model, self._draw if capture in self._drawn else None, seen)
+        draw = self._draw if capture in self._drawn else None
+        return Task(capture, self._model, draw, seen, self._false_alarms, self._on_signals)
 
     def _annotate(self, capture: Capture, outcomes: list[Outcome]) -> Iterator[Failure]:
         """That changes the capture's key, so its outcomes are saved again under the new one."""

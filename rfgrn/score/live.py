@@ -11,17 +11,17 @@ from rfgrn.data.captures.stored import StoredSamples
 from rfgrn.data.streams.feed import Piece
 from rfgrn.data.streams.open import Stream, open_stream
 from rfgrn.errors import InputError
-from rfgrn.radio.box import Box
-from rfgrn.radio.detection import find_signals
+from rfgrn.radio.detection import Search
+from rfgrn.radio.detection.search import MARGIN
+from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.radio.health import Health, check_health
 from rfgrn.score.namer import Namer, load_namer
 from rfgrn.score.results import Result, Signal, described
-from rfgrn.score.seams import Seams
+from rfgrn.score.set_aside import SetAside
 
 PIECE = 1 << 24  # samples; a stream that ends within its first piece is scanned exactly as a file is
 PIECE_BYTES = 1 << 26  # the same, for the wide formats
-CONTEXT = 1 << 18  # samples kept before whatever is still open, for the noise floor
-GUARD_S, MOST_GUARD = 0.5, 1 << 20  # the silence that ends a transmission
+GUARD_S = 0.5  # the silence that ends a transmission, unless `MARGIN` is less
 PERIOD_S = 5.0  # between reports of one that goes on
 
 
@@ -33,9 +33,10 @@ def score_stream(
     rate_hz: float | None = None,
     centre_hz: float | None = None,
     duration_s: float | None = None,
+    false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
-) -> Generator[Result, None, None]:
-    """Yield a result as a stream starts, whenever it has new signals or warnings, and at its end.
+) -> Generator[Result]:
+    """Yield a result as a stream starts, whenever it has new signals, warnings or notes, and at its end.
 
     Each holds only the new signals, timed from the stream's start. Closing the generator disconnects.
 
@@ -49,19 +50,20 @@ def score_stream(
         No source reports them. An rtl_tcp server is set to them.
     duration_s : float, optional
         Stop after this long.
-    model, device
+    model, false_alarms, device
         As for `score_capture`.
     """
+    check_false_alarms(false_alarms)
     stream = open_stream(source, format=format, rate_hz=rate_hz, centre_hz=centre_hz, duration_s=duration_s)
     try:
-        yield from results_of(stream, load_namer(model, device))
+        yield from results_of(stream, load_namer(model, device), false_alarms)
     finally:
         stream.feed.stop()
 
 
-def results_of(stream: Stream, namer: Namer) -> Iterator[Result]:
+def results_of(stream: Stream, namer: Namer, false_alarms: float = FALSE_ALARMS) -> Iterator[Result]:
     """What `score_stream` yields. If the source or a scan fails, that is raised after the last result."""
-    feed, scanner = stream.feed, _Scanner(stream, namer)
+    feed, scanner = stream.feed, _Scanner(stream, namer, false_alarms)
     told: tuple[str, ...] | None = None
     signals: list[Signal] = []
     for piece in feed.pieces(scanner.most):
@@ -69,9 +71,9 @@ def results_of(stream: Stream, namer: Namer) -> Iterator[Result]:
         if piece.closes and feed.drained:
             break
         result = scanner.result(signals)
-        if signals or result.warnings != told:
+        if signals or result.warnings + result.notes != told:
             yield result
-        told, signals = result.warnings, []
+        told, signals = result.warnings + result.notes, []
     if feed.position:
         yield scanner.result(signals)
     if feed.error:
@@ -91,12 +93,13 @@ class _Scanner:
         How many samples could not be scanned, and the latest cause; empty if all could.
     """
 
-    def __init__(self, stream: Stream, namer: Namer) -> None:
-        self._stream, self._namer = stream, namer
+    def __init__(self, stream: Stream, namer: Namer, false_alarms: float) -> None:
+        self._stream, self._namer, self._false_alarms = stream, namer, false_alarms
         self._sample_bytes = stream.sample_format.sample_bytes
         self.most = min(PIECE, PIECE_BYTES // self._sample_bytes)
         self._window, self._end = b"", 0  # as it arrived: decoded, it would be up to four times the size
-        self._seams = Seams()
+        self._search, self._set_aside = Search(false_alarms), SetAside(stream.sample_rate_hz)
+        self._first_notes: dict[str, str] = {}
         self._health = Health()
         self._faults: dict[str, str] = {}
         self._notes: tuple[str, ...] = ()
@@ -106,35 +109,40 @@ class _Scanner:
         """Add a piece to the window, and return the signals that are now due."""
         stream, sample_format = self._stream, self._stream.sample_format
         is_first = not self._end
-        self._window = b"".join([self._window if piece.first == self._end else b"", *piece.blocks])
+        if piece.first != self._end:
+            self._restart(piece.first)
+        self._window = b"".join([self._window, *piece.blocks])
         self._end = piece.first + sum(map(len, piece.blocks)) // self._sample_bytes
         rows = sample_format.unpack(np.frombuffer(self._window, np.uint8)).reshape(-1, 2)
         samples, first = StoredSamples(rows, sample_format), self._end - len(rows)
         if is_first or first == 0:  # again as more arrives: the first piece may be too short to tell
             self._notes = stream.check_format(self._window)
-        open_from = max(self._seams.open_from, first)
+        open_from = max(self._search.open_from, first)
         try:
             return self._due(samples, first, closes=piece.closes)
         except Exception as error:  # the window is given up, since it would fail again with more in it
-            self._window, self._seams = b"", Seams()
+            self._restart(self._end)
             self._unscanned += self._end - open_from
             cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             self.failure = f"{self._unscanned:,} samples could not be scanned and were dropped ({cause})"
             return []
 
+    def _restart(self, sample: int) -> None:
+        self._window, self._search = b"", Search(self._false_alarms, start=sample)
+
     def _due(self, samples: StoredSamples, first: int, *, closes: bool) -> list[Signal]:
-        """Scan the window, whose first sample is `first`, and trim it to what is still open."""
-        stream = self._stream
-        pace = max(stream.feed.pace, stream.sample_rate_hz or 0)
-        due = self._seams.ready(
-            [_moved(box, first) for box in find_signals(samples)],
-            range(first, self._end),
-            guard=0 if closes else min(int(GUARD_S * pace), MOST_GUARD),
-            period=min(int(PERIOD_S * pace), self.most),
-        )
-        namings = self._namer(samples, [_moved(box, -first) for box, _ in due])
+        """Search the window, whose first sample is `first`, and trim it to what is still open."""
+        stream, search = self._stream, self._search
+        pace, due = max(stream.feed.pace, stream.sample_rate_hz or 0), []
+        guard = 0 if closes else max(min(int(GUARD_S * pace), MARGIN), 1)
+        for found in search.scan(samples, first=first, guard=guard):
+            self._set_aside.add(found)
+            due += [(box, False) for box in found.boxes]
+        due += [(box, True) for box in search.release(min(int(PERIOD_S * pace), self.most))]
+        due.sort(key=lambda entry: (entry[0].start, entry[0].offset))
+        namings = self._namer(samples, [box.moved(-first) for box, _ in due])
         self._examine(samples)
-        self._window = self._window[max(self._seams.open_from - CONTEXT - first, 0) * self._sample_bytes :]
+        self._window = self._window[max(search.open_from - MARGIN - first, 0) * self._sample_bytes :]
         place: dict[str, Any] = {"rate_hz": stream.sample_rate_hz, "centre_hz": stream.centre_hz}
         return [
             replace(described(box, named, first=0, channel=0, **place), ongoing=ongoing)
@@ -145,6 +153,10 @@ class _Scanner:
         """`signals`, with the state of the stream."""
         stream, feed, rate_hz = self._stream, self._stream.feed, self._stream.sample_rate_hz
         warnings, notes = [*stream.warnings, *self._faults.values()], self._notes
+        # Each kind is told once as it appears, and again at the end with its full count.
+        latest = self._set_aside.notes()
+        self._first_notes = latest if feed.drained else latest | self._first_notes
+        notes += tuple(self._first_notes.values())
         if feed.skipped:
             warnings.append(f"the sender dropped {feed.skipped:,} samples; try a lower rate")
         if feed.overflowed:
@@ -177,7 +189,3 @@ class _Scanner:
         self._health = check_health(samples)
         for warning in self._health.warnings():
             self._faults.setdefault(re.sub(r"of the \S+ examined|[^a-z]", "", warning), warning)
-
-
-def _moved(box: Box, samples: int) -> Box:
-    return replace(box, start=box.start + samples, stop=box.stop + samples)

@@ -37,7 +37,7 @@ def load_namer(model: Any, device: str | None) -> Namer:
 
 
 @cache
-def _shipped(device: str | None) -> "Model":
+def _shipped(device: str | None) -> Model:
     from rfgrn.grn.model_file import read_model
 
     return read_model(None, device)

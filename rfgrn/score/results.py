@@ -41,6 +41,8 @@ class Signal:
         In symbols a sample. None if it has none, or none was found.
     ongoing : bool
         In a stream, it had not been seen to end when it was reported. Any rest follows as another signal.
+    snr_is_lower_bound : bool
+        Signals hide the noise around it, so its true SNR may be higher.
     """
 
     start_s: float | None
@@ -61,6 +63,7 @@ class Signal:
     channel: int
     runners_up: tuple[Candidate, ...]
     ongoing: bool = False
+    snr_is_lower_bound: bool = False
 
     @property
     def box(self) -> Box:
@@ -111,7 +114,7 @@ class Result:
 
 
 def described(
-    box: Box, naming: "Naming", *, first: int, channel: int, rate_hz: float | None, centre_hz: float | None
+    box: Box, naming: Naming, *, first: int, channel: int, rate_hz: float | None, centre_hz: float | None
 ) -> Signal:
     """The signal in a box of samples that begin at `first` in their recording."""
     start, length = first + int(box.start), int(box.stop - box.start)
@@ -135,6 +138,7 @@ def described(
         symbol_rate=symbol_rate,
         channel=channel,
         runners_up=tuple(Candidate(str(label), float(p)) for label, p in naming.runners_up),
+        snr_is_lower_bound=bool(box.snr_is_lower_bound),
     )
 
 

@@ -1,18 +1,23 @@
 """Scoring a recording: open it, find its transmissions, name them."""
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from rfgrn.data.captures.open import from_array, open_recordings
 from rfgrn.data.captures.recording import Recording
-from rfgrn.data.transmissions import signals_in
 from rfgrn.errors import InputError
+from rfgrn.radio.detection import Search
+from rfgrn.radio.detection.search import BLOCK
+from rfgrn.radio.false_alarms import FALSE_ALARMS
 from rfgrn.radio.health import check_health
 from rfgrn.score.channels import channels
 from rfgrn.score.namer import Namer, load_namer
-from rfgrn.score.results import Result, described
+from rfgrn.score.results import Result, Signal, described
+from rfgrn.score.set_aside import SetAside
 
 
 def score_capture(
@@ -22,6 +27,7 @@ def score_capture(
     format: str | None = None,
     rate_hz: float | None = None,
     centre_hz: float | None = None,
+    false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
 ) -> Result:
     """Find and name the signals in a capture.
@@ -35,6 +41,8 @@ def score_capture(
         The sample format of a raw file whose name does not give it, such as "cu8".
     rate_hz, centre_hz : float, optional
         They replace what the file says. Without a rate, results are in samples and cycles a sample.
+    false_alarms : float
+        The rows that noise may give in 100 million samples. More finds weaker signals.
     device : str, optional
         Where a model file computes; by default on a GPU if there is one.
 
@@ -54,26 +62,21 @@ def score_capture(
         raise InputError(
             f"{capture!s}: holds {len(recordings)} recordings; rfgrn.score_recordings gives a result for each"
         )
-    return score_recording(recordings[0], load_namer(model, device))
+    return score_recording(recordings[0], load_namer(model, device), false_alarms)
 
 
-def score_recording(recording: Recording, namer: Namer) -> Result:
-    """The result for an open recording. `namer` is called last, so its model may still be loading."""
+def score_recording(
+    recording: Recording,
+    namer: Namer,
+    false_alarms: float = FALSE_ALARMS,
+    on_signals: Callable[[Result], object] | None = None,
+) -> Result:
+    """The result for an open recording. `namer` is called late, so its model may still be loading.
+
+    `on_signals` is given the signals of each block as they are found, in a result that lacks the last notes.
+    """
     rate_hz, runs = recording.sample_rate_hz, channels(recording)
-    found = signals_in(recording)
     health = tuple(map(check_health, runs))
-    signals = [
-        described(
-            box,
-            naming,
-            first=part.first_sample,
-            channel=part.channel,
-            rate_hz=rate_hz,
-            centre_hz=part.centre_hz,
-        )
-        for part, (boxes, _) in found
-        for box, naming in zip(boxes, namer(part.samples, boxes), strict=True)
-    ]
     warnings = [
         f"channel {channel}: {warning}" if len(health) > 1 else warning
         for channel, figures in enumerate(health)
@@ -84,12 +87,10 @@ def score_recording(recording: Recording, namer: Namer) -> Result:
             f"the file says that {recording.dropped_samples:,} samples were lost; times leave them out"
         )
     centres, length = {segment.centre_hz for segment in recording.segments}, max(map(len, runs))
-    return Result(
+    result = Result(
         file=recording.name,
         sample_rate_hz=rate_hz,
-        signals=tuple(
-            sorted(signals, key=lambda signal: (signal.start_sample, signal.channel, signal.offset))
-        ),
+        signals=(),
         centre_hz=centres.pop() if len(centres) == 1 else None,
         format=recording.description,
         n_samples=length,
@@ -97,15 +98,25 @@ def score_recording(recording: Recording, namer: Namer) -> Result:
         dropped_samples=recording.dropped_samples,
         health=health,
         warnings=tuple(warnings),
-        notes=recording.notes + _on_spurs(max((findings.spurs for _, findings in found), key=len), rate_hz),
+        notes=recording.notes,
     )
-
-
-def _on_spurs(offsets: list[float], rate_hz: float | None) -> tuple[str, ...]:
-    """A weak carrier looks just like a spur, so the user should know where to look."""
-    if not offsets:
-        return ()
-    place = f"{offsets[0] * rate_hz / 1e3:+,.1f} kHz" if rate_hz else f"{offsets[0]:+.3f} cycles a sample"
-    if len(offsets) == 1:
-        return (f"a weak steady line near {place} is set aside as a spur of the receiver",)
-    return (f"{len(offsets)} weak steady lines are set aside as spurs, the strongest near {place}",)
+    signals, set_aside = list[Signal](), SetAside(rate_hz)
+    for part in recording.segments:
+        for found in Search(false_alarms).scan(part.samples):
+            set_aside.add(found)
+            named = [
+                described(
+                    box,
+                    naming,
+                    first=part.first_sample,
+                    channel=part.channel,
+                    rate_hz=rate_hz,
+                    centre_hz=part.centre_hz,
+                )
+                for box, naming in zip(found.boxes, namer(part.samples, found.boxes), strict=True)
+            ]
+            signals += named
+            if on_signals and length > BLOCK:
+                on_signals(replace(result, signals=tuple(named)))
+    signals.sort(key=lambda signal: (signal.start_sample, signal.channel, signal.offset))
+    return replace(result, signals=tuple(signals), notes=result.notes + tuple(set_aside.notes().values()))

@@ -2,17 +2,23 @@
 
 import hashlib
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rfgrn.data.captures.recording import Recording
 from rfgrn.errors import InputError
+from rfgrn.radio.box import Box
+from rfgrn.radio.samples import Samples
 from rfgrn.score.captures import Capture
 from rfgrn.score.outcomes import Outcome, Scored, failure
 from rfgrn.score.portable import PortableModel
 from rfgrn.score.results import Result
 from rfgrn.score.run import score_recording
+
+if TYPE_CHECKING:
+    from rfgrn.score.pooling import Naming
 
 Draw = Callable[[Recording, Result], str]
 
@@ -28,12 +34,16 @@ class Task:
     ----------
     seen : str or None
         For a worker on another machine, the `glance` that the capture must give there too.
+    on_signals : callable or None
+        As for `score_recording`. Only a task that stays in its process can have one.
     """
 
     capture: Capture
     model: PortableModel
     draw: Draw | None
     seen: str | None
+    false_alarms: float
+    on_signals: Callable[[Result], object] | None = None
 
     def __call__(self) -> list[Outcome]:
         loading = self.model.loading()
@@ -48,17 +58,23 @@ class Task:
         except Exception as error:
             yield failure(self.capture.name, error)
             return
+        on_signals = self.on_signals if len(recordings) == 1 else None
         for place, recording in enumerate(recordings):
             result = None
             try:
-                result = score_recording(recording, lambda *found: self.model.loading().result()(*found))
+                result = score_recording(recording, self._name, self.false_alarms, on_signals)
                 yield Scored(
                     result, self.draw(recording, result) if self.draw and place < MOST_DRAWN else None
                 )
+            except BrokenPipeError:  # of `on_signals`, and no fault of the capture
+                raise
             except Exception as error:
                 if result:  # only its drawing failed
                     yield Scored(result)
                 yield failure(recording.name, error)
+
+    def _name(self, samples: Samples, boxes: Sequence[Box]) -> list[Naming]:
+        return self.model.loading().result()(samples, boxes) if boxes else []
 
     def _check_view(self) -> None:
         if self.seen is not None and self.seen != glance(self.capture):

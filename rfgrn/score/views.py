@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfgrn.data.captures.recording import Recording
-from rfgrn.radio.box import Box
-from rfgrn.radio.detection.bands import wrap
+from rfgrn.radio.box import Box, wrap
 from rfgrn.radio.detection.spectra import frame_powers, mean_spectrum, read
 from rfgrn.radio.samples import Samples
 from rfgrn.radio.tuning import tune, usual_step

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from rfgrn.sweep.sampling import Sampler, snr_axis
 if TYPE_CHECKING:
     from rfgrn.grn.estimator import GRN
 
-Entry: TypeAlias = "GRN | Model | Rival | nn.Module | Contestant"
+type Entry = GRN | Model | Rival | nn.Module | Contestant
 
 _PROBES_A_CLASS, _PROBES = 32, (256, 2048)
 _SCALE_NOTES = {

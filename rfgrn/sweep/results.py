@@ -46,7 +46,7 @@ class Outcome:
         measured = np.empty(0) if self.ssim is None else self.ssim[frames[self.rows] & ~np.isnan(self.ssim)]
         return float(measured.mean()) if len(measured) else None
 
-    def lead_over(self, other: "Outcome", frames: np.ndarray) -> Estimate:
+    def lead_over(self, other: Outcome, frames: np.ndarray) -> Estimate:
         """The paired difference in accuracy, over those that both tried among `frames`."""
         rows = np.intersect1d(self.rows[frames[self.rows]], other.rows, assume_unique=True)
         return paired_difference(self.at(rows), other.at(rows))
@@ -87,7 +87,7 @@ class ModelResult:
         """Whether attacks could read its gradients. If not, its worst case is only an upper bound."""
         return self.unbounded is not None
 
-    def is_comparable_with(self, other: "ModelResult") -> bool:
+    def is_comparable_with(self, other: ModelResult) -> bool:
         """Whether their worst cases rest on like attacks, and not on white-box ones for only one of them."""
         return self.is_white_box == other.is_white_box or self.attacks == other.attacks
 

@@ -36,7 +36,7 @@ class Batch(NamedTuple):
         """The right output for each frame."""
         return torch.tensor(self.network.numbers[self.labels], device=self.x.device)
 
-    def some(self, mask: Tensor) -> "Batch":
+    def some(self, mask: Tensor) -> Batch:
         """Fewer frames."""
         return self._replace(x=self.x[mask], labels=self.labels[mask.cpu().numpy()])
 

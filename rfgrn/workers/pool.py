@@ -5,14 +5,12 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from rfgrn.errors import InputError
 from rfgrn.workers import engines
 from rfgrn.workers.cluster import cluster
 from rfgrn.workers.engines import Engine
-
-R = TypeVar("R")
 
 _QUEUED = 2  # tasks a worker: one running and one at hand. More would only hold their inputs in memory.
 _SECONDS_A_PROCESS = 4  # of work, to pay for the start of one
@@ -20,7 +18,7 @@ _ATTEMPTS = 3
 _LOOK_SECONDS = 2  # between looks at whether a cluster's workers have come or gone
 
 
-class Store(Protocol[R]):
+class Store[R](Protocol):
     """Where finished tasks are kept for a later run."""
 
     def load(self, name: str, /) -> R | None:
@@ -55,7 +53,7 @@ class Workers:
             with cluster(self.scheduler):
                 pass
 
-    def run(
+    def run[R](
         self, names: Sequence[str], task: Callable[[str], Callable[[], R]], store: Store[R], *, seconds: float
     ) -> Iterator[R]:
         """The result of each task, in order. Those that `store` has are not run again.
@@ -81,7 +79,7 @@ class Workers:
                 wanted[name] -= 1
                 yield results[name] if wanted[name] else results.pop(name)
 
-    def _arrivals(self, batch: "_Batch[R]", seconds: float) -> Generator[tuple[str, R], None, None]:
+    def _arrivals[R](self, batch: _Batch[R], seconds: float) -> Generator[tuple[str, R]]:
         """A cluster tries a dead worker's tasks again by itself; here, that takes a new set of processes."""
         for _ in range(_ATTEMPTS if self.scheduler is None else 1):
             try:
@@ -106,7 +104,7 @@ class Workers:
 LOCAL = Workers()
 
 
-class _Batch(Generic[R]):
+class _Batch[R]:
     """The tasks that remain."""
 
     def __init__(self, names: list[str], task: Callable[[str], Callable[[], R]], store: Store[R]) -> None:

@@ -95,4 +95,4 @@ def test_a_large_subset_is_no_copy_and_still_splits_without_leaks(frames, on_dis
     whole, rows = rfgrn.Dataset(x, np.arange(100) // 50, ("a", "b")), np.arange(2, 100)
     view = whole.subset(rows)
     assert view.x.source is x and np.array_equal(view.x, x[rows])
-    assert all(map(np.array_equal, split(view), split(replace(view, x=x[rows]))))
+    assert all(map(np.array_equal, split(view), split(replace(view, x=x[rows])), strict=True))

@@ -110,6 +110,7 @@ class PretendGpu(TorchFunctionMode):
 def pretend_gpu(monkeypatch):
     """Its name. It must be asked for by name: the default device stays the CPU."""
     monkeypatch.setattr(torch, "Generator", Generator)
+    monkeypatch.setattr(torch.backends.cudnn, "is_acceptable", lambda tensor: False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: None)
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: None)

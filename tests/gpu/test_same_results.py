@@ -33,10 +33,13 @@ def twins(gpu, model_file):
     return [rfgrn.load_model(model_file, device=device) for device in ("cpu", gpu)]
 
 
-@pytest.mark.parametrize(("n", "n_dims", "noise"), [(600, 20, 0.3), (600, 100, 0.3), (60, 100, 0.003)])
-def test_a_density_fit(gpu, n, n_dims, noise):
+# Almost without noise, rounding decides how a few points are dealt among planes. So that case has one plane.
+@pytest.mark.parametrize(
+    ("count", "n", "n_dims", "noise"), [(3, 600, 20, 0.3), (3, 600, 100, 0.3), (1, 180, 100, 0.003)]
+)
+def test_a_density_fit(gpu, count, n, n_dims, noise):
     rng = np.random.default_rng(0)
-    planes = rng.normal(size=(3, n, 2)) @ rng.normal(size=(3, 2, n_dims))
+    planes = rng.normal(size=(count, n, 2)) @ rng.normal(size=(count, 2, n_dims))
     points = rng.permutation(np.vstack(planes + noise * rng.normal(size=planes.shape)))
     x, more, held_out = np.split(points, 3)
     here, there = (rfgrn.BNPMFA(device=d, random_state=0).fit(x).partial_fit(more) for d in ("cpu", gpu))
@@ -89,7 +92,6 @@ def test_an_attack(twins, exam, attack):
     assert attacked.is_cuda and accuracies[1] == pytest.approx(accuracies[0], abs=0.15)
 
 
-@pytest.mark.filterwarnings("ignore:PyTorch was compiled without cuDNN")
 def test_an_lstm_has_gradients_in_evaluation_mode(gpu):
     class Recurrent(torch.nn.LSTM):
         def forward(self, x):

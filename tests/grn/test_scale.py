@@ -94,7 +94,7 @@ def test_densities_fitted_elsewhere_give_the_same_model(draw, tiny_recipe, reque
     address = request.getfixturevalue("cluster").scheduler_address if where == "cluster" else None
     there = train(data, recipe, workers=rfgrn.Workers(address, None if address else 2), device="cpu")
     here, x = train(data, recipe, device="cpu"), torch.tensor(data.x)
-    assert all(map(torch.equal, there.classifier.assess(x), here.classifier.assess(x)))
+    assert all(map(torch.equal, there.classifier.assess(x), here.classifier.assess(x), strict=True))
 
 
 class Watched(Lazy):

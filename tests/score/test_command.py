@@ -10,8 +10,9 @@ import pytest
 import sigmf
 
 import rfgrn
-from rfgrn.data import transmissions
-from rfgrn.radio.detection import search
+from rfgrn.cli.score_outputs import Outputs
+from rfgrn.radio.detection import Search, search
+from rfgrn.score import run
 
 NAME = "a_433.92M_1000k.cu8"
 
@@ -68,14 +69,38 @@ def test_a_report_is_not_replaced_when_nothing_could_be_scored(score):
 
 
 def test_an_unforeseen_fault_does_not_stop_a_batch_either(score, monkeypatch):
-    monkeypatch.setattr(transmissions, "search", lambda samples: 1 / 0)
+    monkeypatch.setattr(Search, "scan", lambda *_: 1 / 0)
     status, _, err = score(NAME, NAME)
     assert status == 1 and err.count("ZeroDivisionError") == 2
 
 
-def test_a_capture_past_the_finders_limit_is_named(score, monkeypatch):
-    monkeypatch.setattr(search, "MAX_SIGNALS", 1)
-    assert score(NAME)[2].startswith(f"rfgrn: {NAME}: the capture holds more than 1 signals")
+@pytest.mark.parametrize("options", [(), ("--csv", "-"), ("--csv", "out.csv")])
+def test_a_long_capture_s_rows_are_printed_as_they_are_found_and_once(score, options, monkeypatch, capsys):
+    for module in (search, run):
+        monkeypatch.setattr(module, "BLOCK", 50_000)
+    early, show = [], Outputs.show
+    monkeypatch.setattr(Outputs, "show", lambda *given: early.append(capsys.readouterr().out) or show(*given))
+    status, rest, _ = score(NAME, *options)
+    assert not status and early[0].count("fsk") >= 2 and "fsk" not in rest
+    assert rest == ("" if "-" in options else "  2 signals in 100 ms\n\n")
+    assert "out.csv" not in options or len(Path("out.csv").read_text().splitlines()) == 3
+
+
+def test_more_false_alarms_find_weaker_signals(score, make):
+    weak = [(4000 + 8000 * i, 3000, 0.3 * (-1) ** i, 0.0055 + 0.0001 * i) for i in range(40)]
+    make.scene(weak, 330_000).tofile("weak.cf32")
+    counts = [
+        len(lines_of(score("weak.cf32", "--json", "--false-alarms", rate)[1])[0]["signals"])
+        for rate in (1e-6, 1, 1e5)
+    ]
+    assert counts[0] < counts[1] < counts[2] <= 41
+
+
+@pytest.mark.parametrize("rate", ["0", "-1", "nan", "1e9"])
+@pytest.mark.parametrize("source", [NAME, "-"])
+def test_a_rate_of_false_alarms_that_cannot_be_set_is_refused(score, rate, source):
+    status, out, err = score(source, "--false-alarms", rate)
+    assert status and not out and err.count("\n") == 1 and "give from 1e-06 to 1e+06" in err
 
 
 @pytest.mark.parametrize(("text", "centre_hz"), [("0", 0), ("-1.5k", -1500)])

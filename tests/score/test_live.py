@@ -18,10 +18,9 @@ from rfgrn.data.streams.blocks import Block
 from rfgrn.data.streams.feed import Feed, Piece
 from rfgrn.data.streams.open import Stream
 from rfgrn.errors import InputError
-from rfgrn.radio.box import Box
-from rfgrn.radio.detection import find_signals
+from rfgrn.radio.detection import Search
+from rfgrn.radio.health import Health
 from rfgrn.score import live
-from rfgrn.score.seams import Seams
 
 
 class Scripted:
@@ -52,8 +51,7 @@ def spans(results):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_each_burst_is_reported_once_and_whole_wherever_the_pieces_end(make, seed, monkeypatch):
-    monkeypatch.setattr(live, "CONTEXT", 60_000)
+def test_each_burst_is_reported_once_and_whole_wherever_the_pieces_end(make, seed):
     rng = np.random.default_rng(seed)
     bursts = [(5000 + 45_000 * i, rng.integers(2000, 35_000), rng.uniform(-0.4, 0.4)) for i in range(8)]
     data = make.cu8(make.scene(bursts, 380_000, seed))
@@ -65,33 +63,17 @@ def test_each_burst_is_reported_once_and_whole_wherever_the_pieces_end(make, see
 
 def test_a_continuous_signal_is_reported_periodically_from_a_bounded_window(make, monkeypatch):
     scanned = []
-    monkeypatch.setattr(live, "CONTEXT", 30_000)
-    monkeypatch.setattr(
-        live, "find_signals", lambda samples: scanned.append(len(samples)) or find_signals(samples)
-    )
+    monkeypatch.setattr(live, "MARGIN", 30_000)
+    monkeypatch.setattr(live, "check_health", lambda samples: scanned.append(len(samples)) or Health())
     data = make.cu8(make.scene([(0, 340_000, 0.2)], 340_000))
     results = list(
         live.results_of(stream_of(Scripted(data, range(25_000, 340_000, 25_000)), 20_000), make.any_name)
     )
-    np.testing.assert_allclose(spans(results).ravel(), [0, 1e5, 1e5, 2e5, 2e5, 3e5, 3e5, 3.4e5], atol=1000)
+    np.testing.assert_allclose(
+        spans(results).ravel(), [0, 115e3, 115e3, 215e3, 215e3, 315e3, 315e3, 340e3], atol=1000
+    )
     assert [s.ongoing for result in results for s in result.signals] == [True, True, True, False]
-    assert max(scanned) < 150_000
-
-
-def test_a_box_that_moves_between_scans_is_neither_lost_nor_doubled():
-    for first_stop, second_stop in [(9010, 8990), (8990, 9010)]:
-        seams = Seams()
-        due = seams.ready([Box(5000, first_stop, 0.1, 0.05)], range(10_000), guard=1000, period=10**6)
-        due += seams.ready([Box(5010, second_stop, 0.101, 0.06)], range(11_000), guard=1000, period=10**6)
-        assert len(due) == 1
-
-
-def test_a_burst_inside_a_reported_carrier_is_a_signal_of_its_own():
-    seams, burst = Seams(), Box(99_000, 99_900, 0.1, 0.1)
-    seams.ready([Box(0, 100_000, 0.1, 1e-4), burst], range(100_000), guard=1000, period=50_000)
-    assert seams.ready([Box(0, 110_000, 0.1, 1e-4), burst], range(110_000), guard=1000, period=50_000) == [
-        (burst, False)
-    ]
+    assert max(scanned) < 160_000
 
 
 def test_times_include_dropped_samples(make, two_bursts):
@@ -193,7 +175,7 @@ def test_a_piece_that_cannot_be_scanned_is_counted_and_the_stream_goes_on(
         return failing
 
     if step == "finding":
-        monkeypatch.setattr(live, "find_signals", second_fails(find_signals))
+        monkeypatch.setattr(Search, "scan", second_fails(Search.scan))
     namer = second_fails(make.any_name) if step == "naming" else make.any_name
     data = make.cu8(make.scene([(at, 10_000, 0.2) for at in (10_000, 60_000, 110_000)], 150_000))
     outputs = Outputs(as_json=False, as_table=True)

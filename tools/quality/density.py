@@ -71,7 +71,7 @@ class Case:
         print(f"  => BNPMFA against {best.name}: {ours.test - best.test:+.2f} nats")
 
 
-def streamed(x: np.ndarray, batch_size: int) -> "rfgrn.BNPMFA":
+def streamed(x: np.ndarray, batch_size: int) -> rfgrn.BNPMFA:
     """A density that has been given `x` a batch at a time."""
     density = Variational()
     for start in range(0, len(x), batch_size):

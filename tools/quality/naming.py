@@ -1,7 +1,7 @@
 """Score a folder of labelled captures, and count what is right.
 
-Its ``labels.csv`` has the columns file, format and sample_rate_hz, and either family (or "noise", or
-"not-iq") or label. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
+Its ``labels.csv`` has the columns file, format and sample_rate_hz, and either family (one or more, "noise"
+or "not-iq") or label. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
 """
 
 import csv
@@ -41,14 +41,16 @@ def report(title, outcomes):
 @click.option("--model", "model_path", help="By default the shipped model.")
 def main(folder, model_path):
     model = rfgrn.load_model(model_path)
-    families, classes, rates, strongest_wrong, any_wrong, calibration = [], [], [], [], [], []
+    families, classes, rates, strongest_wrong, any_wrong, strays, calibration = ([] for _ in range(7))
     with (folder / "labels.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     for row in rows:
         truth, signals = row.get("family") or family(row["label"]), signals_of(folder, row, model)
         top = signals[0] if signals else None
-        families.append(truth == (top.family if top else "not-iq" if signals is None else "noise"))
-        wrong = [found.family != truth and found.confidence > CONFIDENT for found in signals or ()]
+        allowed = truth.split()
+        families.append((top.family if top else "not-iq" if signals is None else "noise") in allowed)
+        strays += [found.family not in allowed for found in signals or ()]
+        wrong = [found.family not in allowed and found.confidence > CONFIDENT for found in signals or ()]
         strongest_wrong += wrong[:1]
         any_wrong += wrong
         if "label" in row:
@@ -66,6 +68,7 @@ def main(folder, model_path):
     report("Strongest signal's class right", classes)
     report("Symbol rate within 1%", rates)
     report(f"Strongest signals of another family, with confidence over {CONFIDENT}", strongest_wrong)
+    report("All signals of another family than their file's", strays)
     report(f"All signals of another family than their file's, with confidence over {CONFIDENT}", any_wrong)
     for low, high in [(0, 0.7), (0.7, 0.9), (0.9, 0.99), (0.99, 1)]:
         report(f"Right at confidence {low} to {high}", [right for p, right in calibration if low < p <= high])

@@ -49,11 +49,11 @@ class Bench:
         """A path in a new folder, where a command finds no earlier work to resume."""
         return Path(tempfile.mkdtemp(dir=self._folder), name)
 
-    def frames(self, about: int) -> "rfgrn.Dataset":
+    def frames(self, about: int) -> rfgrn.Dataset:
         """Strong frames of 128 samples, in RadioML 2016's classes."""
         return _frames(self.size(about), self.new_seed())
 
-    def saved(self, data: "rfgrn.Dataset") -> Path:
+    def saved(self, data: rfgrn.Dataset) -> Path:
         """The data set as a file."""
         save_dataset(data, path := self.path("frames.npz"))
         return path
@@ -67,6 +67,6 @@ class Bench:
         return path
 
 
-def _frames(count: int, seed: int) -> "rfgrn.Dataset":
+def _frames(count: int, seed: int) -> rfgrn.Dataset:
     per_cell = max(2, round(count / (len(CLASSES_2016) * len(_STRONG_SNRS_DB))))
     return rfgrn.generate_dataset(frames_per_cell=per_cell, snr_db=_STRONG_SNRS_DB, seed=seed)

@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
 
 Job = Callable[[], Any]
-Setting = TypeVar("Setting")
 
 PYTHON, COMMAND, PIPE, STREAM, LIVE = "Python", "command", "pipe", "Python stream", "live"
 _STARTS_A_PROCESS = (COMMAND, PIPE)
@@ -107,7 +106,7 @@ class Stopwatch:
 
         return [row(ours, rival) for ours in race.ours for rival in race.rivals]
 
-    def fastest(self, job: Callable[[Setting], Any], settings: Iterable[Setting]) -> Setting:
+    def fastest[Setting](self, job: Callable[[Setting], Any], settings: Iterable[Setting]) -> Setting:
         """The setting, such as a batch size, at which a rival is quickest."""
         trials = {partial(job, setting): setting for setting in settings}
         seconds, _, _ = self._best_times(list(trials))

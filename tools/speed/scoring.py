@@ -15,6 +15,7 @@ import numpy as np
 from scipy import signal
 
 from rfgrn import score_capture, score_stream
+from rfgrn.radio.detection.search import MARGIN
 from tools.inputs import BLOCK, RATE_HZ, write_capture
 from tools.speed.bench import Bench
 from tools.speed.commands import RFGRN, import_floor, importing, output_of
@@ -22,7 +23,7 @@ from tools.speed.harness import COMMAND, LIVE, PIPE, PYTHON, STREAM, Elapsed, Fl
 
 _SCORE = (*RFGRN, "score", "--json", f"--rate={RATE_HZ}")
 _CALL_BYTES = (2**18, 2**20, 2**22, 2**24)
-_SILENCE_S = 2**20 / RATE_HZ  # that has to pass before a signal counts as ended; see docs/live.md
+_SILENCE_S = MARGIN / RATE_HZ  # that has to pass before a signal counts as ended; see docs/live.md
 _SMALLEST = 2**17  # samples
 
 

@@ -24,7 +24,7 @@ def is_capture(path: str | os.PathLike[str]) -> bool:
         return True
     try:
         return kinds.reader_of(path) is not raw or path.suffix.lower() in raw.VAGUE_SUFFIXES
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 
@@ -52,7 +52,7 @@ def stored_bytes(path: Path) -> int:
         if path.suffix.lower() == sigmf_pair.META:
             path = sigmf_pair.data_path(path, sigmf_pair.read_metadata(path))
         return path.stat().st_size
-    except (InputError, OSError):
+    except InputError, OSError:
         return 0
 
 

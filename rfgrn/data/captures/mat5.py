@@ -40,7 +40,7 @@ class _Element:
     def small(self, dtype: str) -> np.ndarray:
         return self.data.read(0, min(self.size, _MAX_SMALL_BYTES)).view(self.order + dtype)
 
-    def children(self) -> Iterator["_Element"]:
+    def children(self) -> Iterator[_Element]:
         position = 0
         while position + 8 <= self.size:
             kind, size = self.data.read(position, position + 8).view(self.order + "u4").tolist()

@@ -29,7 +29,7 @@ class SampleFormat:
     zero: float = 0.0
 
     @classmethod
-    def of(cls, dtype: np.dtype | str) -> "SampleFormat":
+    def of(cls, dtype: np.dtype | str) -> SampleFormat:
         """The format whose components have this type. Unsigned types have their zero at mid-scale."""
         dtype = np.dtype(dtype)
         return cls(dtype, dtype.itemsize, np.iinfo(dtype).max / 2 if dtype.kind == "u" else 0.0)

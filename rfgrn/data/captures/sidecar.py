@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.quantities import stated_hz
@@ -19,8 +18,6 @@ _FORMAT_KEYS = r"(sample|data|iq)?format|datatype"
 _RATE_KEYS = r"(sample|sampling|samp)rate(hz)?|fs"
 _CENTRE_KEYS = r"cent(er|re)freq(uency)?(hz)?|frequency(hz)?|fc"
 _TUNER_KEYS = r"capturecenterfrequencyhz"  # dsd-neo may tune away from the channel that it names
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ def _fields(path: Path) -> dict[str, object]:
 
 
 def _sidecar(name: str, fields: dict[str, object]) -> Sidecar:
-    def agreed(keys: str, parse: Callable[[str], T | None]) -> T | None:
+    def agreed[T](keys: str, parse: Callable[[str], T | None]) -> T | None:
         values = {parse(str(value)) for key, value in fields.items() if re.fullmatch(keys, key)} - {None}
         return values.pop() if len(values) == 1 else None
 

@@ -108,7 +108,7 @@ def _clock_jumps(before: tuple[int, Fields], after: tuple[int, Fields], rate_hz:
     """Whether two captures' times are not as far apart as their samples."""
     try:
         times = [datetime.fromisoformat(field(capture, "datetime")) for _, capture in (before, after)]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     first, second = (time.replace(tzinfo=time.tzinfo or UTC) for time in times)
     expected_s = (after[0] - before[0]) / rate_hz if rate_hz else 0.0

@@ -115,7 +115,7 @@ def number(fields: Fields, name: str) -> float | None:
     try:
         if math.isfinite(float(value)) and not isinstance(value, bool):
             return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise InputError(f"has core:{name} {value!r:.40}, which is not a number; mend the metadata")
 

@@ -70,7 +70,7 @@ def write(dataset: Dataset, file: BinaryIO) -> None:
 class _ChunkedFrames(Lazy):
     """Frames that HDF5 keeps in chunks, read on demand. No handle stays open."""
 
-    def __init__(self, path: Path, x: "h5py.Dataset") -> None:
+    def __init__(self, path: Path, x: h5py.Dataset) -> None:
         self.shape = (len(x), 2, x.shape[1] * x.shape[2] // 2)
         self._path, self._stored = path.resolve(), np.dtype((x.dtype, x.shape[1:]))
         # Without a cache, HDF5 reads only the wanted rows of a plain chunk.

@@ -20,14 +20,14 @@ def is_hdf5(path: Path) -> bool:
     return h5py.is_hdf5(path)
 
 
-def opened(file: Path | BinaryIO, mode: str = "r", rdcc_nbytes: int | None = None) -> "h5py.File":
+def opened(file: Path | BinaryIO, mode: str = "r", rdcc_nbytes: int | None = None) -> h5py.File:
     """`rdcc_nbytes` is the size of the cache of chunks."""
     import h5py
 
     return h5py.File(file, mode, rdcc_nbytes=rdcc_nbytes)
 
 
-def stored_array(file: "h5py.File", key: str) -> "h5py.Dataset":
+def stored_array(file: h5py.File, key: str) -> h5py.Dataset:
     """The numeric array `key` of an HDF5 file, provided that it lies in that file and no other."""
     import h5py
 
@@ -44,7 +44,7 @@ def stored_array(file: "h5py.File", key: str) -> "h5py.Dataset":
     return array
 
 
-def checked_bytes(array: "h5py.Dataset", max_chunk_bytes: int = MAX_CHUNK_BYTES) -> int:
+def checked_bytes(array: h5py.Dataset, max_chunk_bytes: int = MAX_CHUNK_BYTES) -> int:
     """What reading all of an array would cost in bytes, provided that it is within the limits.
 
     Chunks that were never written take no room, so its shape proves nothing.

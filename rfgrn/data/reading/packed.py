@@ -6,10 +6,10 @@ import lzma
 import stat
 import tarfile
 import zipfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from rfgrn.data.reading.checks import check_expansion
 from rfgrn.errors import InputError
@@ -34,14 +34,14 @@ def is_compressed(head: bytes) -> bool:
     return head.startswith(tuple(_DECOMPRESSORS)) and not is_plain_tar(head)
 
 
-def tar_members(path: Path) -> Generator[tuple[tarfile.TarInfo, BufferedReader], None, None]:
+def tar_members(path: Path) -> Generator[tuple[tarfile.TarInfo, BufferedReader]]:
     """Each regular file, open, in an archive that may be compressed. Links and devices are left out."""
     with path.open("rb") as stored:
         head = stored.peek()
         openers = (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
         file = next(openers)(stored) if is_compressed(head) else stored
-        with file, _open_tar(file) as archive:
-            for count, member in enumerate(archive, 1):
+        with file:
+            for count, (member, archive) in enumerate(_TarSource(file).members(), 1):
                 _check_count(count)
                 check_expansion(member.offset_data + member.size, path.stat().st_size)
                 if member.issparse():
@@ -68,30 +68,41 @@ def zip_members(archive: zipfile.ZipFile, stored_bytes: int) -> list[zipfile.Zip
     return members
 
 
-class _CheckedHeader(tarfile.TarInfo):
-    """`tarfile` reads an extended header of any size into memory, and takes a damaged one for the end."""
+class _TarSource:
+    """A file that watches what `tarfile` reads between members.
 
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        try:
-            header = super().frombuf(buf, encoding, errors)
-        except tarfile.HeaderError as error:
-            if any(buf):
-                raise tarfile.ReadError(f"a member has a bad header: {error}") from error
-            raise
-        if header.size < 0 or (not header.isreg() and header.size > MAX_TAR_HEADER_BYTES):
+    That reads an extended header of any size into memory, and takes a damaged header for the archive's end.
+    """
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file, self._in_header, self._last = file, True, b""
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+
+    def read(self, size: int) -> bytes:
+        if not self._in_header:
+            return self._file.read(size)
+        if not 0 <= size <= MAX_TAR_HEADER_BYTES:
             raise InputError(
-                f"has a header of {header.size:,} bytes, where the limit is {MAX_TAR_HEADER_BYTES:,}; "
+                f"has a header of over {MAX_TAR_HEADER_BYTES:,} bytes, which is the limit; "
                 "unpack it and give its contents"
             )
-        return header
+        self._last = self._file.read(size)
+        return self._last
 
-
-def _open_tar(file: BufferedReader) -> tarfile.TarFile:
-    try:
-        return tarfile.open(fileobj=file, mode="r:", tarinfo=_CheckedHeader)
-    except tarfile.ReadError as error:
-        raise InputError("is cut short or holds no tar archive; unpack it and give its contents") from error
+    def members(self) -> Iterator[tuple[tarfile.TarInfo, tarfile.TarFile]]:
+        """Every member, with the archive to read it from."""
+        try:
+            archive = tarfile.TarFile(fileobj=cast(BufferedReader, self))
+        except tarfile.ReadError as error:
+            raise InputError(
+                "is cut short or holds no tar archive; unpack it and give its contents"
+            ) from error
+        for member in archive:
+            self._in_header = False
+            yield member, archive
+            self._in_header = True
+        if any(self._last):
+            raise tarfile.ReadError("a member has a bad header")
 
 
 def _check_count(count: int) -> None:

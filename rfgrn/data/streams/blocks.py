@@ -23,4 +23,4 @@ class Block(NamedTuple):
     lost: int = 0
 
 
-Blocks = Generator[Block, None, None]
+Blocks = Generator[Block]

@@ -41,7 +41,7 @@ def read_zmq(endpoint: str, sample_bytes: int) -> Blocks:
     return sample_blocks(_messages(context, subscriber, puller), sample_bytes)
 
 
-def _messages(context: Any, subscriber: Any, puller: Any) -> Generator[Block, None, None]:
+def _messages(context: Any, subscriber: Any, puller: Any) -> Generator[Block]:
     import zmq
 
     poller = zmq.Poller()

@@ -26,7 +26,7 @@ class Move(NamedTuple):
     gain: float  # in the objective, with Σ m log m standing in for the sticks
 
     @classmethod
-    def of(cls, old: dict[int, Component], new: list[Component]) -> "Move":
+    def of(cls, old: dict[int, Component], new: list[Component]) -> Move:
         after, before = (sum(c.score + c.mass * np.log(c.mass) for c in side) for side in (new, old.values()))
         return cls(old, new, after - before)
 

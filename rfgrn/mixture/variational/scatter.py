@@ -30,7 +30,7 @@ class Scatter(NamedTuple):
         product = (self.axes * (self.energies - rest)) @ (self.axes.T @ probe) + rest * probe
         return Moments(self.mass, self.mean, self.total, product, probe.T @ product)
 
-    def mapped(self, gain: float, offset: np.ndarray) -> "Scatter":
+    def mapped(self, gain: float, offset: np.ndarray) -> Scatter:
         """The summary of gain · x + offset."""
         mean = gain * self.mean + offset
         return Scatter(self.mass, mean, gain**2 * self.total, gain**2 * self.energies, self.axes)

@@ -24,7 +24,7 @@ class Model:
     predictive: bool = False  # whether the objective is the expected held-out log-likelihood, or the bound
     copies: int = 1  # of a typical row
 
-    def predictor(self, x: np.ndarray) -> "Model":
+    def predictor(self, x: np.ndarray) -> Model:
         """This model, with the objective of predicting new rows like those of x."""
         return replace(self, predictive=True, copies=count_copies(x))
 
@@ -54,7 +54,7 @@ class Component(NamedTuple):
     settled_mass: float
 
     @classmethod
-    def of(cls, draft: Draft, posterior: Posterior) -> "Component":
+    def of(cls, draft: Draft, posterior: Posterior) -> Component:
         entropy = -float(draft.members.weights @ np.log(draft.members.weights))
         return cls(draft.members, posterior, posterior.evidence + entropy, draft.past, draft.settled_mass)
 
@@ -76,7 +76,7 @@ class State(NamedTuple):
     shortlists: list[np.ndarray] | None = None  # for each component, the rows that it may compete for
 
     @classmethod
-    def of(cls, components: list[Component], model: Model) -> "State":
+    def of(cls, components: list[Component], model: Model) -> State:
         sticks = break_sticks(np.array([c.mass for c in components]), model.prior, model.max_components)
         return cls(components, sticks, sticks.evidence + sum(c.score for c in components))
 
@@ -85,8 +85,8 @@ class State(NamedTuple):
         """The entropy of q(t), summed over the points."""
         return sum(c.score - c.posterior.evidence for c in self.components)
 
-    def revalued(self, model: Model) -> "State":
+    def revalued(self, model: Model) -> State:
         """The same points in the same components, under another objective."""
         posteriors = model.estimate([c.posterior.scatter for c in self.components])
         drafts = [Draft(c.members, past=c.past) for c in self.components]
-        return State.of(list(map(Component.of, drafts, posteriors)), model)
+        return State.of(list(map(Component.of, drafts, posteriors, strict=True)), model)

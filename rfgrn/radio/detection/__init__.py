@@ -1,5 +1,6 @@
-"""Finding every transmission in a capture, and measuring its box. `search.py` shows the steps in order."""
+"""Finding every transmission in a capture, and measuring its box. `block.py` shows the steps in order."""
 
-from rfgrn.radio.detection.search import MAX_SIGNALS, find_signals, measure_box
+from rfgrn.radio.detection.block import SHORTEST, Findings
+from rfgrn.radio.detection.search import Search, find_signals, measure_box
 
-__all__ = ["MAX_SIGNALS", "find_signals", "measure_box"]
+__all__ = ["SHORTEST", "Findings", "Search", "find_signals", "measure_box"]

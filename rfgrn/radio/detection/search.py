@@ -1,66 +1,42 @@
-"""The search from samples to boxes.
+"""Searching a capture or a stream of any length, block by block."""
 
-Each block of the capture gives a waterfall, a noise floor, patches over that floor and the bursts in them.
-The bursts of the whole capture are then joined into signals, measured, cut into channels, and cleared of
-ghosts.
-"""
-
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import chain, pairwise
 
 import numpy as np
 
-from rfgrn.errors import InputError
-from rfgrn.radio.box import Box
-from rfgrn.radio.detection.bands import Band, wrap
-from rfgrn.radio.detection.bursts import Burst, find_bursts
-from rfgrn.radio.detection.channels import split_channels, split_packets
-from rfgrn.radio.detection.floor import estimate_floor
-from rfgrn.radio.detection.grouping import join_bursts, sort_into_channels
-from rfgrn.radio.detection.kinship import Judge
-from rfgrn.radio.detection.measurement import Signal, measure
-from rfgrn.radio.detection.overlays import find_layered_patches
-from rfgrn.radio.detection.spectra import make_waterfall, read
-from rfgrn.radio.detection.spurs import clear_lines, is_dc_residue, is_hum
+from rfgrn.radio.box import Box, as_array, overlaps, wrap
+from rfgrn.radio.detection.block import SHORTEST, Block, Findings
+from rfgrn.radio.detection.survey import excerpts
+from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.radio.samples import Samples
 from rfgrn.threads import thread_map
 
-MAX_SIGNALS = 20_000
-MAX_BURSTS = 300_000  # each pulse of a message counts
-SHORTEST = 64  # samples; fewer hold no evidence
-_BLOCK = 1 << 23  # samples that share one noise floor
+BLOCK = 1 << 22  # samples, at most, that one block decides on
+MARGIN = 1 << 18  # samples that it also sees on each side
+_SURVEYED = 1 << 24  # samples, at most, in one thread's task
+_FEWEST_TASKS = 4  # unless that would leave each less than a block
+_OVERLAPPED = 1 << 21  # samples in a task; more give up the overlap of frames, for speed
 _CONTEXT = 1 << 20  # samples, at most, searched around a marked span
+_WIDTH_RATIO = 8  # two blocks' boxes of one signal differ in bandwidth by less
+_EDGE_CYCLES = 64  # of its bandwidth: how far the end of a box can move from one block to the next
 
 
-class Findings(NamedTuple):
-    """The boxes of a capture, and the frequencies of the spurs that got none, the strongest first."""
-
-    boxes: list[Box]
-    spurs: list[float]
-
-
-def find_signals(samples: Samples) -> list[Box]:
+def find_signals(samples: Samples, *, false_alarms: float = FALSE_ALARMS) -> list[Box]:
     """Every transmission in a capture, in order of start.
 
     Parameters
     ----------
     samples : Samples
         Read in slices, so memory does not grow with its length. Values that are not finite count as zero.
-
-    Raises
-    ------
-    InputError
-        If it holds more than `MAX_SIGNALS` signals or `MAX_BURSTS` bursts and pulses.
+    false_alarms : float
+        The boxes that noise may give in 100 million samples. More finds weaker signals.
     """
-    return search(samples).boxes
-
-
-def search(samples: Samples) -> Findings:
-    """`find_signals`, with what it set aside."""
-    signals, spurs = _signals(samples)
-    return Findings(sorted(map(Signal.box, signals), key=lambda box: (box.start, box.offset)), spurs)
+    boxes = [box for found in Search(false_alarms).scan(samples) for box in found.boxes]
+    return sorted(boxes, key=lambda box: (box.start, box.offset))
 
 
 def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, float] | None = None) -> Box:
@@ -72,77 +48,149 @@ def measure_box(samples: Samples, start: int, stop: int, band: tuple[float, floa
         The lowest and highest frequency to look at, in cycles a sample. By default the strongest signal in
         the span is taken. Where nothing stands over the noise, the box has all of the band.
     """
-    marked = Band(min(band), max(band)) if band else Band(-0.5, 0.5)
-    marked = Band.around(marked.centre, float(np.clip(marked.width, 1 / max(stop - start, 1), 1)))
+    low, high = sorted(band or (-0.5, 0.5))
+    marked = Box(
+        start, stop, float(wrap((low + high) / 2)), float(np.clip(high - low, 1 / max(stop - start, 1), 1))
+    )
     first, last = max(start, 0), min(stop, len(samples))
     if last - first < SHORTEST:
-        return Box(start, stop, wrap(marked.centre), marked.width)
+        return marked
     reach = min(last - first + 2048, _CONTEXT // 2)
-    origin = max((first + last) // 2 - reach, 0)
-    context = read(samples, origin, min((first + last) // 2 + reach, len(samples)))[0]
+    origin, end = max((first + last) // 2 - reach, 0), min((first + last) // 2 + reach, len(samples))
+    inside = replace(marked, start=max(first, origin), stop=min(last, end)).moved(-origin)
+    measured = Block(samples, origin, end).measure_marked(inside, keeps_band=band is not None)
+    return replace(measured, start=start, stop=stop)
 
-    def energy_inside(signal: Signal) -> float:
-        shared = min(signal.stop + origin, last) - max(signal.start + origin, first)
-        return signal.power * shared * (signal.band.gap(marked) < 0)
 
-    signal = max(_signals(context)[0], key=energy_inside, default=None)
-    if signal is None or energy_inside(signal) <= 0:
-        waterfall = make_waterfall(context, 0, len(context))
-        noise = estimate_floor(context, waterfall).noise.astype(float) * waterfall.unit
-        signal = Signal(first, last, marked, marked, noise, np.zeros_like(noise))
-    elif band:
-        signal = replace(signal, search=marked, band=min(signal.band, marked, key=lambda band: band.width))
-    return replace(
-        measure(samples, replace(signal, start=first, stop=last, pulses=(), calm=None)).box(),
-        start=start,
-        stop=stop,
+class Search:
+    """A search that goes on as samples arrive, and reports each transmission once, when it has ended.
+
+    Blocks overlap. Each decides on the boxes that touch its own span, and a box that runs past that span
+    stays open until a later block has seen its end. Boxes count samples from the start of the whole.
+
+    Attributes
+    ----------
+    decided : int
+        The sample up to which blocks have decided.
+    """
+
+    def __init__(self, false_alarms: float = FALSE_ALARMS, *, start: int = 0) -> None:
+        self.decided, self._false_alarms = start, check_false_alarms(false_alarms)
+        self._open: list[Box] = []
+        self._reported: list[Box] = []  # those that the next block will see again
+
+    @property
+    def open_from(self) -> int:
+        """The first sample of anything that is not yet reported."""
+        return min([self.decided, *(box.start for box in self._open)])
+
+    def scan(self, samples: Samples, *, first: int = 0, guard: int = 0) -> Iterator[Findings]:
+        """What has ended, block by block.
+
+        Parameters
+        ----------
+        samples : Samples
+            From the sample `first` on. They should reach back `MARGIN` before `decided`.
+        guard : int
+            The last samples, which are left undecided because more will follow. 0 ends every transmission.
+        """
+        end = first + len(samples)
+        if guard and end - guard <= self.decided:
+            return
+        length = end - guard - self.decided
+        count = max(math.ceil(length / _SURVEYED), min(math.ceil(length / BLOCK), _FEWEST_TASKS), 1)
+        spans = pairwise(np.linspace(self.decided, end - guard, count + 1).astype(int).tolist())
+        search = partial(self._search, samples, first)
+        with thread_map(threaded=count > 1) as each:
+            for until, (boxes, set_aside) in chain.from_iterable(each(search, spans)):
+                set_aside = [
+                    (kind, box) for kind, box in set_aside if box.stop > self.decided and box.start < until
+                ]
+                yield Findings(self._advance(boxes, until, closes=until == end), set_aside)
+
+    def _search(self, samples: Samples, first: int, span: tuple[int, int]) -> list[tuple[int, Findings]]:
+        """The findings of each block in a span, and the sample up to which that block decides."""
+        kept = excerpts(
+            samples, max(span[0] - first - MARGIN, 0), min(span[1] - first + MARGIN, len(samples))
+        )
+        if len(kept) < SHORTEST:
+            return [(span[1], Findings([], []))]
+        count, blocks = max(math.ceil((len(kept) - 2 * MARGIN) / BLOCK), 1), []
+        for start, stop in pairwise(np.linspace(0, len(kept), count + 1).astype(int).tolist()):
+            origin = max(start - MARGIN, 0)
+            overlapped = max(len(kept), span[1] - span[0]) <= _OVERLAPPED
+            block = Block(kept, origin, stop + MARGIN, false_alarms=self._false_alarms, overlapped=overlapped)
+            found = block.findings()
+            boxes = [kept.in_source(box.moved(origin)).moved(first) for box in found.boxes]
+            aside = [(kind, kept.in_source(box.moved(origin)).moved(first)) for kind, box in found.set_aside]
+            until = span[1] if stop == len(kept) else min(max(first + kept.source(stop), span[0]), span[1])
+            blocks.append((until, Findings(boxes, aside)))
+        return blocks
+
+    def release(self, longest: int) -> list[Box]:
+        """The open boxes that have lasted this long, cut at `decided`. The rest follows later."""
+        due = [replace(box, stop=self.decided) for box in self._open if self.decided - box.start >= longest]
+        self._open = [box for box in self._open if self.decided - box.start < longest]
+        self._reported += due
+        return due
+
+    def _advance(self, boxes: list[Box], until: int, *, closes: bool) -> list[Box]:
+        """Take a block's boxes, and give those that end by `until`, in order of start."""
+        known, fresh = self._open, []
+        reported, waiting = as_array(self._reported), as_array(known)
+        leaders = list(
+            range(len(known))
+        )  # where two open boxes turn out to be one, the first stands for both
+        for box in boxes:
+            if box.stop <= self.decided or box.start >= until:
+                continue
+            if box.start < self.decided + MARGIN:
+                if places := sorted({leaders[place] for place in _same_signal(box, waiting)}):
+                    for place in places:
+                        box = _united(known[place], box)
+                    known[places[0]] = box
+                    leaders = [places[0] if leader in places else leader for leader in leaders]
+                    continue
+                start = int(reported[_same_signal(box, reported), 1].max(initial=box.start))
+                if start > box.start and box.stop - start < min(
+                    _EDGE_CYCLES / box.bandwidth, box.duration / 8
+                ):
+                    continue
+                box = replace(box, start=start)
+            fresh.append(box)
+        everything = [known[place] for place in set(leaders)] + fresh
+        ended = sorted(
+            (box for box in everything if closes or box.stop <= until),
+            key=lambda box: (box.start, box.offset),
+        )
+        self._open = [box for box in everything if not closes and box.stop > until]
+        self._reported = [box for box in self._reported + ended if box.stop > until - MARGIN]
+        self.decided = until
+        return ended
+
+
+def _same_signal(box: Box, others: np.ndarray) -> np.ndarray:
+    """The places of the boxes, from an earlier block, that are of the same transmission."""
+    samples, band = overlaps(as_array([box])[0], others)
+    narrow, wide = np.minimum(box.bandwidth, others[:, 3]), np.maximum(box.bandwidth, others[:, 3])
+    shorter = np.minimum(box.duration, others[:, 1] - others[:, 0])
+    coincide = abs(box.start - others[:, 0]) + abs(box.stop - others[:, 1]) < shorter / 4
+    centred = abs(wrap(box.offset - others[:, 2])) < wide / 2
+    alike = (wide < _WIDTH_RATIO * narrow) | coincide
+    return np.flatnonzero(
+        (samples > np.minimum(shorter / 4, _EDGE_CYCLES / wide)) & (band > 0) & centred & alike
     )
 
 
-def _signals(samples: Samples) -> tuple[list[Signal], list[float]]:
-    """The signals, and the spurs of the block that has most."""
-    if len(samples) < SHORTEST:
-        return [], []
-    edges = np.linspace(0, len(samples), -(-len(samples) // _BLOCK) + 1).astype(int).tolist()
-    bursts: list[Burst] = []
-    spurs: list[float] = []
-    with thread_map(threaded=len(edges) > 2) as each:
-        for block, lines in each(partial(_survey, samples), list(pairwise(edges))):
-            bursts += block
-            spurs = max(spurs, lines, key=len)
-            _check_count(len(bursts), MAX_BURSTS, "bursts and pulses")
-        rough = [signal for channel in sort_into_channels(bursts) for signal in join_bursts(channel)]
-        _check_count(len(rough), MAX_SIGNALS, "signals")
-        signals = [signal for found in each(partial(_measure_channels, samples), rough) for signal in found]
-    signals = [signal for signal in signals if not is_hum(samples, signal)]
-    judge = Judge(samples)
-    parts, joined = set(signals), judge.resolve(signals)
-    signals = [cut for one in joined for cut in ([one] if one in parts else split_packets(samples, one))]
-    if len(signals) > len(joined):  # some of the packets may be known already
-        signals = judge.resolve(signals)
-    _check_count(len(signals), MAX_SIGNALS, "signals")
-    return [one for one in signals if _stands_out(one.box()) and not is_dc_residue(samples, one)], spurs
-
-
-def _measure_channels(samples: Samples, rough: Signal) -> list[Signal]:
-    signal = measure(samples, rough)
-    return split_channels(samples, signal) if signal.power > 0 else []
-
-
-def _stands_out(box: Box) -> bool:
-    """A real floor is uneven by a decibel or so, and by more where faint spurs crowd into a narrow band."""
-    return box.snr_db > (1.5 if box.bandwidth > 0.004 else 4)
-
-
-def _survey(samples: Samples, span: tuple[int, int]) -> tuple[list[Burst], list[float]]:
-    waterfall = make_waterfall(samples, *span)
-    floor = estimate_floor(samples, waterfall)
-    bursts = [
-        burst for patch in find_layered_patches(waterfall, floor) for burst in find_bursts(samples, patch)
-    ]
-    return bursts, clear_lines(waterfall, floor.spurs / floor.noise)
-
-
-def _check_count(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise InputError(f"the capture holds more than {limit:,} {what}; cut it into shorter files")
+def _united(earlier: Box, later: Box) -> Box:
+    """Two views of one transmission as one box. Each counts by the time that it alone has."""
+    start, stop = min(earlier.start, later.start), max(earlier.stop, later.stop)
+    share = later.duration / (stop - start)
+    return Box(
+        start,
+        stop,
+        float(wrap(earlier.offset + share * wrap(later.offset - earlier.offset))),
+        earlier.bandwidth ** (1 - share) * later.bandwidth**share,
+        earlier.snr_db + share * (later.snr_db - earlier.snr_db),
+        (later if share > 0.5 else earlier).snr_is_lower_bound,
+    )

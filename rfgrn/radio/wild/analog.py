@@ -40,7 +40,7 @@ def narrow_fm(rng: Generator, n: int, band: float) -> np.ndarray:
     """Voice radio: a deviation near the audio's own bandwidth, a limiter and at times a squelch tone."""
     peak_hz, level = rng.uniform(1500, 5500), log_uniform(rng, 0.1, 0.7)
     rate_hz = (3 * min(level, 0.5) * peak_hz + rng.uniform(1000, 5000)) / band
-    emphasis_hz = rng.choice([300, 2100, 1e9])
+    emphasis_hz = float(rng.choice([300, 2100, 1e9]))
     sound = programme(
         rng, n, rate_hz, (rng.uniform(80, 300), 3200), musical=0.08, emphasis_hz=emphasis_hz
     ).real
@@ -61,7 +61,7 @@ def wide_fm(rng: Generator, n: int, band: float) -> np.ndarray:
     rate_hz = width_hz / band * (rng.uniform(0.3, 0.7) if rng.random() < 0.12 else 1)
 
     def channel() -> np.ndarray:
-        emphasis_hz = rng.choice([2122, 3183, 1e9])
+        emphasis_hz = float(rng.choice([2122, 3183, 1e9]))
         sound = programme(
             rng, n, rate_hz, (30, 15e3), musical=0.55 if stereo else 0.25, emphasis_hz=emphasis_hz
         )

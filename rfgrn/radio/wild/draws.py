@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-T = TypeVar("T")
 _FEWEST_SYMBOLS = 28
 
 
@@ -27,7 +25,7 @@ def decibels(rng: Generator, low_db: float, high_db: float) -> float:
     return 10 ** (rng.uniform(low_db, high_db) / 20)
 
 
-def one_of(rng: Generator, weights: Mapping[T, float]) -> T:
+def one_of[T](rng: Generator, weights: Mapping[T, float]) -> T:
     """A key, as often as its weight says."""
     place = np.searchsorted(np.cumsum(list(weights.values())), rng.random() * sum(weights.values()))
     return list(weights)[place]

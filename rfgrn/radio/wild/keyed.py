@@ -61,10 +61,10 @@ def ook(rng: Generator, n: int, band: float) -> np.ndarray:
 
 def pulse(rng: Generator, n: int, band: float) -> np.ndarray:
     """Radar, and transponders: pulses about as short as the band allows, or rare ones."""
-    return _transponders(rng, n, band) if rng.random() < 0.5 else _radar(rng, n, band)
+    return _transponders(rng, n, band) if rng.random() < 0.5 else radar(rng, n, band)
 
 
-def _radar(rng: Generator, n: int, band: float) -> np.ndarray:
+def radar(rng: Generator, n: int, band: float) -> np.ndarray:
     inside = one_of(rng, {"plain": 8, "barker": 1, "pair": 1.5})
     width = (13 * rng.uniform(1, 2) if inside == "barker" else log_uniform(rng, 1, 14)) / band
     period = width / log_uniform(rng, 0.004, 0.09)
@@ -80,16 +80,18 @@ def _radar(rng: Generator, n: int, band: float) -> np.ndarray:
     return smoothed(shape, band * log_uniform(rng, 0.25, 2)) * gains[number]
 
 
+def mode_s(rng: Generator) -> np.ndarray:
+    """The chips of one transponder's message."""
+    return np.concatenate([_ADS_B_PREAMBLE, codes.manchester(rng, int(rng.choice([112, 224])))])
+
+
 def _transponders(rng: Generator, n: int, band: float) -> np.ndarray:
     """Pulse-position messages of 56 or 112 bits, each from another aircraft."""
     messages: list[np.ndarray] = []
     rate, gains, offsets = band / log_uniform(rng, 0.7, 3), [], []
     silence = log_uniform(rng, 8, 1500)
     while sum(len(message) for message in messages) < n * rate + 2:
-        data = codes.manchester(rng, rng.choice([112, 224]))
-        messages.append(
-            np.concatenate([_ADS_B_PREAMBLE, data, np.zeros(int(rng.exponential(silence)), bool)])
-        )
+        messages.append(np.concatenate([mode_s(rng), np.zeros(int(rng.exponential(silence)), bool)]))
         gains.append(decibels(rng, -14, 0))
         offsets.append(rng.normal(0, 0.04) * rate)
     lengths = [len(message) for message in messages]

@@ -1,4 +1,4 @@
-"""From an emitter to a tuned frame: transmitter, path, receiver, and a finder whose boxes are never exact."""
+"""From an emitter to a tuned frame: transmitter, path, receiver, and a box that is never exact."""
 
 import numpy as np
 from numpy.random import Generator
@@ -25,17 +25,17 @@ def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, 
     band = box / (rng.lognormal(0, 0.15) if rng.random() < 0.7 else log_uniform(rng, 0.7, 3))
     snr_db = rng.uniform(*one_of(rng, _SNRS_DB))
 
-    iq = _transmitted(rng, _unit(emitter(rng, n, band)), band)
-    iq = _gated(rng, _unit(propagated(rng, iq, band)), band)
+    iq = transmitted(rng, unit_power(emitter(rng, n, band)), band)
+    iq = _gated(rng, unit_power(propagated(rng, iq, band)), band)
     power = iq.real**2 + iq.imag**2
     while_on = max(power @ power / (2 * power.sum() + 1e-9), 1)  # more than the mean only for rare pulses
     iq += complex_normal(rng, (1, n))[0] * np.float32((while_on * 10 ** (-snr_db / 10) / band) ** 0.5)
     iq = digitised(rng, _interfered(rng, iq, band), band)
     frame = _tuned(rng, iq, box, band)[_MARGIN : _MARGIN + length]
-    return _unit(frame.conj() if rng.random() < 0.5 else frame), snr_db
+    return unit_power(frame.conj() if rng.random() < 0.5 else frame), snr_db
 
 
-def _transmitted(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def transmitted(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """A saturating amplifier, phase noise and drift."""
     n = len(iq)
     if rng.random() < 0.15:
@@ -133,6 +133,7 @@ def _tuned(rng: Generator, iq: np.ndarray, box: float, band: float) -> np.ndarra
     return fft.ifft(spectrum, overwrite_x=True)
 
 
-def _unit(iq: np.ndarray) -> np.ndarray:
+def unit_power(iq: np.ndarray) -> np.ndarray:
+    """`iq` as complex64 with a mean |x|² of 1."""
     iq = iq.astype(np.complex64, copy=False)
     return iq * np.float32((np.vdot(iq, iq).real / len(iq) + 1e-20) ** -0.5)

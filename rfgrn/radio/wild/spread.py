@@ -20,10 +20,10 @@ _LONG_TRAINING = np.array(
 
 def ofdm(rng: Generator, n: int, band: float) -> np.ndarray:
     """Wi-Fi, or any other grid of subcarriers."""
-    return _wifi(rng, n, band) if rng.random() < 0.22 else _grid(rng, n, band)
+    return wifi(rng, n, band) if rng.random() < 0.22 else subcarrier_grid(rng, n, band)
 
 
-def _grid(rng: Generator, n: int, band: float) -> np.ndarray:
+def subcarrier_grid(rng: Generator, n: int, band: float) -> np.ndarray:
     """From NB-IoT's 12 subcarriers to broadcasting's thousands: full, or scheduled like LTE."""
     used = one_of(
         rng, {12: 1.5, 53: 1, 72: 1, int(log_uniform(rng, 12, 300)): 3, int(log_uniform(rng, 300, 2000)): 2}
@@ -35,7 +35,7 @@ def _grid(rng: Generator, n: int, band: float) -> np.ndarray:
 
     style = one_of(rng, {"full": 3, "packets": 1.5, "scheduled": 3, "precoded": 1})
     if style == "precoded":  # SC-FDMA, with its reference symbols
-        points = fft.fft(rng.choice(square_qam(rng.choice([4, 16])), points.shape), norm="ortho")
+        points = fft.fft(rng.choice(square_qam(int(rng.choice([4, 16]))), points.shape), norm="ortho")
         points[3::_SLOT] = phasor(np.pi * 5 * np.arange(used) ** 2 / (used - 1))
     elif style == "scheduled":
         points *= _schedule(rng, count, used)
@@ -51,7 +51,7 @@ def _grid(rng: Generator, n: int, band: float) -> np.ndarray:
     return _with_prefixes(_symbols(points, size), prefix)[rng.integers(size) :][:n]
 
 
-def _wifi(rng: Generator, n: int, band: float) -> np.ndarray:
+def wifi(rng: Generator, n: int, band: float) -> np.ndarray:
     """802.11a/g/n packets, of which a short one is mostly preamble."""
     size = 4 * round(len(_LONG_TRAINING) / band / 4)
     short_tones = np.zeros(len(_LONG_TRAINING))

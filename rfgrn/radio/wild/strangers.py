@@ -11,11 +11,11 @@ from rfgrn.radio.wild.linear import LinearEmitter
 
 def stranger(rng: Generator, n: int, band: float) -> np.ndarray:
     """An invented modulation, two signals in one box, or plain interference."""
-    kinds = {_odd_points: 3, _swept: 1, _hopping: 1, _collision: 1.5, _comb: 1, _hash: 3}
+    kinds = {odd_points: 3, _swept: 1, _hopping: 1, _collision: 1.5, _comb: 1, _hash: 3}
     return one_of(rng, kinds)(rng, n, band)
 
 
-def _odd_points(rng: Generator, n: int, band: float) -> np.ndarray:
+def odd_points(rng: Generator, n: int, band: float) -> np.ndarray:
     """Symbols that are scattered, or that have a symmetry which no class has."""
     seeds = rng.standard_normal((rng.choice([1, 2, 4, 8]), 2)).view(complex)[:, 0]
     arms = rng.choice([3, 5, 6, 7]) if len(seeds) < 4 else rng.integers(1, 4)
@@ -25,17 +25,17 @@ def _odd_points(rng: Generator, n: int, band: float) -> np.ndarray:
 
 def _swept(rng: Generator, n: int, band: float) -> np.ndarray:
     share = rng.uniform(0.2, 0.6)
-    return _odd_points(rng, n, share * band) * spread.chirp(rng, n, (1 - share) * band)
+    return odd_points(rng, n, share * band) * spread.chirp(rng, n, (1 - share) * band)
 
 
 def _hopping(rng: Generator, n: int, band: float) -> np.ndarray:
     hops = rng.integers(6, 40)
     cycles = codes.held(rng.uniform(-0.45, 0.45, hops + 1) * band, n, hops / n)
-    return _odd_points(rng, n, band * rng.uniform(0.05, 0.25)) * phasor(2 * np.pi * np.cumsum(cycles))
+    return odd_points(rng, n, band * rng.uniform(0.05, 0.25)) * phasor(2 * np.pi * np.cumsum(cycles))
 
 
 def _collision(rng: Generator, n: int, band: float) -> np.ndarray:
-    emitters = (keyed.gfsk, keyed.ook, spread.chirp, analog.narrow_fm, _odd_points)
+    emitters = (keyed.gfsk, keyed.ook, spread.chirp, analog.narrow_fm, odd_points)
     total = np.zeros(n, np.complex64)
     for index in rng.choice(len(emitters), 2, replace=False):
         width = band * rng.uniform(0.3, 1)

@@ -15,7 +15,9 @@ def test_headers_give_retunes_and_lost_samples(detached, iq, samples_of):
     parts = [part.tobytes() for part in np.split(iq, [500, 1000, 2000, 3000])]
     if detached:
         Path("a.dat.hdr").write_bytes(b"".join(headers))
-    Path("a.dat").write_bytes(b"".join(parts if detached else map(bytes.__add__, headers, parts)))
+    Path("a.dat").write_bytes(
+        b"".join(parts if detached else map(bytes.__add__, headers, parts, strict=False))
+    )
     (recording,) = open_recordings("a.dat", format="cu8")
     assert np.array_equal(samples_of("a.dat"), iq) and capture_files(".") == [Path("a.dat")]
     assert (recording.sample_rate_hz, recording.dropped_samples) == (1000, 300)

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from rfgrn.errors import InputError
-from rfgrn.radio.detection import find_signals, measure_box, search
+from rfgrn.radio.detection import find_signals, measure_box
 
 N = 1 << 16
 
@@ -177,23 +176,6 @@ def test_values_that_are_not_finite_count_as_zero(busy):
     spoilt = busy.copy()
     spoilt[[60_000, 61_000]] = np.nan, np.inf
     np.testing.assert_allclose(as_rows(find_signals(spoilt)), as_rows(find_signals(busy)), atol=0.05)
-
-
-def test_blocks_leave_no_seams(scene, monkeypatch):
-    monkeypatch.setattr(search, "_BLOCK", N)
-    made = scene(4 * N)
-    made.add(made.qpsk(4 * N, 0.03), offset=0.3, width=0.03)
-    made.add(made.qpsk(20_000, 0.1), start=N - 300, width=0.1)
-    made.add(made.pwm(100, 300), start=100_000, offset=-0.3, snr_db=5)
-    boxes = find_signals(made.samples)
-    assert [box.start for box in boxes] == pytest.approx([0, N - 300, 100_000], abs=100)
-    assert [box.stop for box in boxes] == pytest.approx([4 * N, N + 19_700, 219_400], abs=400)
-
-
-def test_too_many_signals_are_refused(busy, monkeypatch):
-    monkeypatch.setattr(search, "MAX_SIGNALS", 2)
-    with pytest.raises(InputError, match="more than 2 signals"):
-        find_signals(busy)
 
 
 @pytest.mark.parametrize("marked", [False, True])

@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 from rfgrn.radio.detection import find_signals
-from rfgrn.radio.detection.spectra import noise_ceiling
 
 N = 1 << 16
 STEPS = [1, 3, 1.5, 6]
@@ -93,12 +91,6 @@ def test_key_clicks_are_dropped(scene):
     made = scene(N)
     (box,) = find_signals(made.add(made.pwm(40, 300), start=9000, offset=0.2, snr_db=45).samples)
     assert box.bandwidth < 12 / 300
-
-
-@pytest.mark.parametrize("looks", [1, 4, 30, 1000])
-def test_the_threshold_is_no_looser_than_the_gamma_tail(looks):
-    tail = stats.gamma.sf(noise_ceiling(looks, 7) * looks, looks)
-    assert stats.norm.sf(9) < tail <= stats.norm.sf(7)
 
 
 @given(st.integers(0, 1 << 14), st.integers(0, 1 << 30))

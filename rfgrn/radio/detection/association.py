@@ -1,0 +1,111 @@
+"""From the second network's verdicts on candidates to one box for each transmission."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from rfgrn.radio.box import Box, overlaps, wrap
+from rfgrn.radio.detection.candidates import Candidates
+from rfgrn.radio.detection.graph import Graph
+from rfgrn.radio.detection.networks import Weights, associate
+
+KINDS = ("nothing", "transmission", "spur", "image", "static", "passband", "part")
+TRANSMISSION, PART = 1, 6  # a part belongs to a transmission that another candidate shows better
+N_ERRORS = 3  # the log errors that the network expects in a candidate's start, stop and band
+_WHOLE_BAND = np.log(0.5)  # a larger expected error of the band is that of a tone or a line
+_MEMBER = 0.6  # the least chance, for a candidate, of belonging to some transmission
+_NEEDED, _LINK, _GAP, _LONGEST_PAUSE, _REST = 0.2, 0.5, 0, 1e9, 0.5
+_SAY = 0.4  # of the likeliest member's chance: a less likely one has no say in the box
+
+
+class Detection(NamedTuple):
+    """One of `KINDS`, before it is confirmed and measured.
+
+    Attributes
+    ----------
+    slack : (float, float)
+        By how many samples its start and its stop are expected to be off.
+    pulsed : bool
+        Whether it has gaps.
+    """
+
+    kind: str
+    box: Box
+    slack: tuple[float, float]
+    pulsed: bool
+
+
+def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: float) -> list[Detection]:
+    """The transmissions that have at least this chance, and the artefacts that are more likely than not."""
+    said, links = associate(weights, *graph)
+    chances, errors = special.softmax(said[:, : len(KINDS)], 1), said[:, len(KINDS) :]
+    is_member = (chances[:, [TRANSMISSION, PART]].sum(1) > _MEMBER) & (chances[:, TRANSMISSION] > _NEEDED)
+    kinds = np.where(is_member, TRANSMISSION, chances.argmax(1) % PART)
+    apart = -overlaps(found.boxes[:, None], found.boxes[graph.neighbours])[0] * found.boxes[:, 3:]
+    links = links - _LINK - _GAP * (apart > 0) - 20 * (apart > _LONGEST_PAUSE)
+    detected = []
+    for members in _clusters(kinds, graph.neighbours, links):
+        kind = kinds[members[0]]
+        # Where the network cannot tell which of several candidates is the whole, their chances add up.
+        chance = chances[members, kind].max()
+        chance += _REST * (kind == TRANSMISSION) * (chances[members, kind].sum() - chance)
+        if chance > (least_chance if kind == TRANSMISSION else 0.5):
+            needed = chances[members, kind]
+            members = np.array(members)[needed > _SAY * needed.max()]
+            detected.append(
+                _joined(KINDS[kind], found.boxes[members], errors[members], found.evidence[members, 2])
+            )
+    return detected
+
+
+def _clusters(kinds: np.ndarray, neighbours: np.ndarray, links: np.ndarray) -> list[list[int]]:
+    """Agglomerative clustering: the surest link first, if all links between its sides agree on balance."""
+    own, place = np.nonzero((kinds[:, None] == kinds[neighbours]) & (kinds[:, None] > 0))
+    order = np.argsort(-links[own, place], kind="stable")
+    edges = list(
+        zip(*(part[order].tolist() for part in (own, neighbours[own, place], links[own, place])), strict=True)
+    )
+    cluster = list(range(len(kinds)))
+    members = {index: [index] for index in np.flatnonzero(kinds).tolist()}
+    balance: defaultdict[int, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for first, second, log_odds in edges:
+        balance[first][second] += log_odds
+        balance[second][first] += log_odds
+    for first, second, log_odds in edges:
+        if log_odds <= 0:
+            break
+        small, large = sorted((cluster[first], cluster[second]), key=lambda index: len(members[index]))
+        if small != large and balance[large][small] > 0:
+            for other, total in balance.pop(small).items():
+                if other != small:
+                    del balance[other][small]
+                    balance[other][large] += total
+                    balance[large][other] += total
+            for index in members[small]:
+                cluster[index] = large
+            members[large] += members.pop(small)
+    return list(members.values())
+
+
+def _joined(kind: str, boxes: np.ndarray, errors: np.ndarray, pulsed: np.ndarray) -> Detection:
+    """Each side from the candidate that is surest of it. If none has the whole band, it takes in all."""
+    start, stop, offset, width = boxes.T
+    first = np.where(start < stop.min(), errors[:, 0], np.inf).argmin()
+    last = np.where(stop > np.maximum(start.max(), start[first]), errors[:, 1], np.inf).argmin()
+    best = (errors[:, 2] - np.log(stop - start) / 4).argmin()
+    apart = wrap(offset - offset[best])
+    parts = (abs(apart) > np.maximum(width, width[best]) / 2) & (errors[best, 2] > _WHOLE_BAND)
+    parts[best] = True
+    low, high = (apart - width / 2)[parts].min(), (apart + width / 2)[parts].max()
+    middle = float(wrap(offset[best] + (low + high) / 2))
+    box = Box(
+        int(start[first]),
+        max(int(np.ceil(stop[last])), int(start[first]) + 1),
+        middle,
+        min(float(high - low), 1),
+    )
+    slack = np.exp([errors[first, 0], errors[last, 1]]) / box.bandwidth
+    is_pulsed = np.average(pulsed, weights=stop - start) > 0.5 or (stop - start).sum() < 0.8 * box.duration
+    return Detection(kind, box, tuple(slack), bool(is_pulsed))

@@ -1,0 +1,167 @@
+"""The detector on one block of a capture.
+
+Waterfalls give candidates, the candidates are judged and joined, a CFAR test confirms each transmission,
+and the samples give its edges, band and SNR.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgrn.radio.box import Box, as_array, overlaps, wrap
+from rfgrn.radio.detection.association import Detection, detections
+from rfgrn.radio.detection.candidates import find_candidates
+from rfgrn.radio.detection.cfar import Contrast, References
+from rfgrn.radio.detection.envelope import density_while_on, with_edges
+from rfgrn.radio.detection.graph import build_graph, structure_in
+from rfgrn.radio.detection.measurement import Band, occupied_band, widened
+from rfgrn.radio.detection.networks import Weights, shipped_weights
+from rfgrn.radio.detection.spectra import read
+from rfgrn.radio.detection.waterfall import pyramid
+from rfgrn.radio.false_alarms import FALSE_ALARMS, PER_SAMPLES
+from rfgrn.radio.samples import Samples
+
+SHORTEST = 64  # samples; fewer hold no evidence
+MAX_SNR_DB = 80.0
+_TRIES = 100  # boxes of other shapes and places that could have been tested for each that fits the capture
+_SEARCHED = 2.0  # bandwidths from a detection's middle, within which its skirts are sought
+_WEAKEST_MEASURED = 1.0  # SNR; the spectrum of a weaker signal shows its band worse than the network does
+_CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
+
+
+class Findings(NamedTuple):
+    """The transmissions in some samples, and what was set aside.
+
+    Attributes
+    ----------
+    set_aside : list of (str, Box)
+        Each is a "spur", an "image", "static", the "passband", or "unconfirmed" by the CFAR test.
+    """
+
+    boxes: list[Box]
+    set_aside: list[tuple[str, Box]]
+
+
+class Block:
+    """The detections in a span of a capture, whose boxes count samples from the span's start.
+
+    Parameters
+    ----------
+    false_alarms : float
+        In `PER_SAMPLES` of noise. It sets the CFAR threshold, and the odds that the network must give.
+    """
+
+    def __init__(
+        self,
+        samples: Samples,
+        start: int,
+        stop: int,
+        *,
+        false_alarms: float = FALSE_ALARMS,
+        overlapped: bool = True,
+        weights: Weights | None = None,
+    ) -> None:
+        iq, peak = read(samples, start, stop)
+        self._iq, self._false_alarms = iq * np.float32(1 / peak), false_alarms
+        weights, waterfalls = weights or shipped_weights(), pyramid(self._iq, overlapped=overlapped)
+        found = find_candidates(waterfalls, len(iq), weights)
+        graph = build_graph(self._iq, waterfalls, found)
+        self.detections = detections(found, graph, weights, 1 / (1 + (false_alarms / FALSE_ALARMS) ** 0.15))
+        sent = [each.box for each in self.detections if each.kind == "transmission"]
+        self._references = References(waterfalls, sent)
+        self._sent = as_array(sent)
+
+    def findings(self) -> Findings:
+        """The transmissions that the CFAR test confirms, measured, and all else that was detected."""
+        found = Findings([], [])
+        for detection in self.detections:
+            kind, box = detection.kind, detection.box
+            if kind in ("transmission", "spur"):
+                contrast = self._references.contrast(box)
+                if kind == "transmission" and self._confirms(box, contrast):
+                    found.boxes.append(self._measured(detection, contrast))
+                    continue
+                kind, box = (
+                    "spur" if kind == "spur" else "unconfirmed",
+                    _with_snr(box, contrast.density, contrast),
+                )
+            found.set_aside.append((kind, box))
+        return found
+
+    def _confirms(self, box: Box, contrast: Contrast) -> bool:
+        """Noise holds 1 / cycles independent boxes of this size in each sample."""
+        cycles = min(max(box.duration * box.bandwidth, 1), 1e4)
+        needed = math.log(PER_SAMPLES * _TRIES / cycles / self._false_alarms)
+        if contrast.surprise > needed:
+            return True
+        return contrast.is_hidden and structure_in(self._iq, as_array([box])[0]).surprise > needed
+
+    def _measured(self, detection: Detection, contrast: Contrast) -> Box:
+        box, own = detection.box, as_array([detection.box])[0]
+        others = self._sent[(self._sent != own).any(1)]
+        samples, band = overlaps(own, others)
+        # Neighbours in time leave it the span up to the middle of each gap.
+        in_line = others[
+            (band > 0.3 * box.bandwidth)
+            & (samples < 0.5 * np.minimum(box.duration, others[:, 1] - others[:, 0]))
+        ]
+        earlier = in_line[:, 0] < box.start
+        first = (in_line[earlier, 1].max(initial=-box.start) + box.start) / 2
+        last = (in_line[~earlier, 0].min(initial=2 * len(self._iq) - box.stop) + box.stop) / 2
+        waterfall = self._references.waterfall_for(box)
+        timed = with_edges(self._iq, waterfall, box, detection.slack, (int(first), int(last)), contrast)
+        if abs(timed.duration - box.duration) > 0.1 * box.duration:
+            contrast = self._references.contrast(timed)
+        return self.measure(timed, others[samples > 0.02 * box.duration], contrast, pulsed=detection.pulsed)
+
+    def measure(self, box: Box, others: np.ndarray, contrast: Contrast, *, pulsed: bool) -> Box:
+        """`box` with its occupied band and SNR. `others` are the transmissions that are on with it."""
+        apart = wrap(others[:, 2] - box.offset)
+        gaps = abs(apart) - (others[:, 3] + box.bandwidth) / 2
+        collides = gaps < -0.3 * np.minimum(others[:, 3], box.bandwidth)
+        reach = min(_SEARCHED * box.bandwidth + 4 / box.duration, 0.5)
+        below, above = (
+            float(np.min(box.bandwidth / 2 + gaps[side & ~collides] / 2, initial=reach))
+            for side in (apart < 0, apart >= 0)
+        )
+        band = None
+        if not collides.any() and contrast.density > (1 + _WEAKEST_MEASURED) * contrast.noise:
+            is_valley = contrast.is_hidden and contrast.beneath > contrast.density / 4
+            band = occupied_band(
+                self._iq,
+                box,
+                (below, above),
+                contrast.density / 1e3 if is_valley else min(contrast.beneath, contrast.density / 2),
+            )
+        band = band or Band(box.offset, box.bandwidth)
+        density = density_while_on(self._iq, box, contrast) if pulsed else contrast.density
+        measured = widened(box, band)
+        noise_band = max(measured.bandwidth, _CARRIER_BAND * band.bare)
+        return _with_snr(
+            measured, contrast.noise + (density - contrast.noise) * box.bandwidth / noise_band, contrast
+        )
+
+    def measure_marked(self, marked: Box, *, keeps_band: bool) -> Box:
+        """The band and SNR of the strongest detection in a box that someone drew, over that box's time."""
+        own, best, most = as_array([marked])[0], None, 0.0
+        for detection in self.detections:
+            samples, band = overlaps(own, as_array([detection.box])[0])
+            if detection.kind in ("transmission", "spur") and samples > 0 and band > 0:
+                contrast = self._references.contrast(detection.box)
+                if (energy := samples * band * (contrast.density - contrast.noise)) > most:
+                    best, most = detection, energy
+        box = marked
+        if best and not (keeps_band and best.box.bandwidth > marked.bandwidth):
+            box = replace(marked, offset=best.box.offset, bandwidth=best.box.bandwidth)
+        others = self._sent[(self._sent != as_array([best.box if best else box])[0]).any(1)]
+        others = others[overlaps(own, others)[0] > 0.02 * box.duration]
+        return self.measure(box, others, self._references.contrast(box), pulsed=bool(best and best.pulsed))
+
+
+def _with_snr(box: Box, density: float, contrast: Contrast) -> Box:
+    snr_db = 10 * math.log10(max(density / contrast.noise - 1, 1e-30))
+    return replace(
+        box, snr_db=min(max(snr_db, -MAX_SNR_DB), MAX_SNR_DB), snr_is_lower_bound=contrast.is_hidden
+    )

@@ -1,0 +1,247 @@
+"""Candidate boxes: the first network's answers on a waterfall, chained along time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage, special
+
+from rfgrn.radio.box import wrap
+from rfgrn.radio.detection.gate import active_cells, changing_rows
+from rfgrn.radio.detection.networks import Weights, propose
+from rfgrn.radio.detection.spectra import lobes, opening
+from rfgrn.radio.detection.waterfall import CELL, N_FEATURES, SIZES, Waterfall, row_means
+from rfgrn.radio.runs import runs
+
+REACH = 10.0  # rows: a cell tells of a start or a stop up to this far away
+USUAL_WIDTH = 8.0  # bins
+_LEAST_SCORE = 0.25  # of a cell in a chain
+_SURE_SCORE, _SUM_OF_SCORES = 0.45, 1.1  # a chain needs one such cell, or so much from all of its cells
+_DISCORD = 3.5  # rows. A chain that breaks too often can be joined later, but one that runs on cannot be cut.
+_VALLEY, _FEWEST_LOOKS = 2.3, 24  # between two plateaus, in a spectrum whose noise makes none so deep
+_PLATEAU_BINS = (7, 200)
+_UNSCORED = (0.5, 0, 0, 1, 1, 0, 0)  # the evidence of a candidate that is not the network's
+_CONTEXT = 4  # cells that the network sees on each side of an active one
+_SMALL, _LARGE = 2048, 16384  # cells in a picture: fewer waste calls, and more leave the cache
+
+
+class Outputs(NamedTuple):
+    """What the network says at each cell, or should say.
+
+    Attributes
+    ----------
+    logit : array
+        That the middle of a signal's band runs through the cell.
+    shift : array
+        From the cell's middle to the band's, in cells.
+    log_width : array
+        Of the band, over `USUAL_WIDTH` bins.
+    before, after : array
+        Since the signal started and until it stops, from the cell's middle, in cells, and `REACH` at most.
+    pulsed : array
+        The logit that the signal has gaps.
+    """
+
+    logit: np.ndarray
+    shift: np.ndarray
+    log_width: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    pulsed: np.ndarray
+
+
+class Candidates(NamedTuple):
+    """Boxes that may be transmissions, parts or mixtures of them, or artefacts.
+
+    Attributes
+    ----------
+    boxes : ndarray of shape (n, 4)
+        As `as_array` gives them.
+    views : ndarray of shape (n,)
+        The place in the pyramid of the waterfall that showed each.
+    evidence : ndarray of shape (n, 7)
+        Mean and highest score; the chance of gaps; whether the start and the stop were seen; how much the
+        middle and the width of the band vary along it.
+    """
+
+    boxes: np.ndarray
+    views: np.ndarray
+    evidence: np.ndarray
+
+
+def find_candidates(waterfalls: list[Waterfall], length: int, weights: Weights) -> Candidates:
+    """The network's in all waterfalls, the steady plateaus, and the whole capture in case it has no floor."""
+    found = [_proposed(waterfall, weights) for waterfall in waterfalls]
+    views = np.repeat(np.arange(len(found)), [len(boxes) for boxes, _ in found])
+    bands = [*(band for each in waterfalls if each.fast is None for band in _plateaus(each)), (0, 1)]
+    sizes = np.array([waterfall.size for waterfall in waterfalls])
+    resolving = [np.flatnonzero(sizes == sizes[sizes * width >= 4][0])[-1] for _, width in bands]
+    boxes = np.vstack([*(boxes for boxes, _ in found), *((0, length, *band) for band in bands)])
+    boxes[:, 0] = boxes[:, 0].clip(0, length - 1)
+    boxes[:, 1] = boxes[:, 1].clip(boxes[:, 0] + 1, length)
+    evidence = np.vstack([*(evidence for _, evidence in found), np.tile(_UNSCORED, (len(bands), 1))])
+    return Candidates(boxes, np.append(views, resolving), evidence)
+
+
+def _plateaus(waterfall: Waterfall) -> Iterator[tuple[float, float]]:
+    """The offset and half-power width of each lobe in the spectrum of what is always on.
+
+    Channels that lie edge to edge leave the network no floor to see them against.
+    """
+    if waterfall.size == SIZES[0] or waterfall.looks(rows := len(waterfall.power) // 4, 1) < _FEWEST_LOOKS:
+        return
+    spectrum = opening(row_means(waterfall.power, rows).min(0) + waterfall.least, 5)
+    for lobe in lobes(spectrum, _VALLEY):
+        part = spectrum[lobe]
+        high = np.flatnonzero(part > part.max() / 2)
+        width = high[-1] + 1 - high[0]
+        if part.max() > _VALLEY * max(part[0], part[-1]) and _PLATEAU_BINS[0] <= width <= _PLATEAU_BINS[1]:
+            yield (lobe.start + high[0] + width / 2) / waterfall.size - 0.5, width / waterfall.size
+
+
+def _pictures(seen: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, slice]]:
+    """Rows and columns that together cover the `seen` cells, and which of the rows are not just context."""
+    tallest, margin = max(_LARGE // max(int(seen.any(0).sum()), 1), 64), 3 * _CONTEXT
+    rows, columns = np.zeros(0, int), np.zeros(seen.shape[1], bool)
+    for start, stop in runs(np.asarray(seen.any(1))):
+        if stop - start > tallest:
+            for first in range(start, stop, tallest):
+                part = np.arange(max(first - margin, start), min(first + tallest + margin, stop))
+                yield (
+                    part,
+                    np.flatnonzero(seen[part].any(0)),
+                    slice(first - part[0], first - part[0] + tallest),
+                )
+            continue
+        needed = np.asarray(seen[start:stop].any(0))
+        if len(rows) and (len(rows) + stop - start) * (columns | needed).sum() > _SMALL:
+            yield rows, np.flatnonzero(columns), slice(None)
+            rows, columns = rows[:0], needed
+        rows, columns = np.append(rows, np.arange(start, stop)), columns | needed
+    if len(rows):
+        yield rows, np.flatnonzero(columns), slice(None)
+
+
+def _dilated(mask: np.ndarray, reach: int) -> np.ndarray:
+    """`mask`, grown by `reach` in both directions. The cost follows the rows that hold anything."""
+    rows = np.flatnonzero(mask.any(1))
+    wide, grown = (
+        ndimage.maximum_filter1d(mask[rows], 2 * reach + 1),
+        np.zeros((len(mask) + 2 * reach, mask.shape[1]), bool),
+    )
+    for shift in range(2 * reach + 1):
+        grown[rows + shift] |= wide
+    return grown[reach:-reach]
+
+
+def _proposed(waterfall: Waterfall, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes and evidence from one waterfall. The network sees only the rows in which something changes."""
+    active = active_cells(waterfall)
+    kept = changing_rows(waterfall, active)
+    boxes, evidence = _chain(waterfall.size, *_peaks(waterfall, kept, active[kept], weights))
+    cut = np.interp(boxes[:, :2] / CELL - 0.5, np.arange(len(kept)), kept - np.arange(len(kept)))
+    boxes[:, :2] = waterfall.origin + waterfall.row_length * (boxes[:, :2] + CELL * cut)
+    return boxes, evidence
+
+
+def _peaks(
+    waterfall: Waterfall, kept: np.ndarray, active: np.ndarray, weights: Weights
+) -> tuple[np.ndarray, np.ndarray, Outputs]:
+    """Where in `active` the score peaks across frequency, in order, and the outputs there."""
+    seen = _dilated(active, _CONTEXT)
+    found = [np.zeros((0, 8))]
+    for rows, columns, own in _pictures(seen):
+        features = np.zeros((1, -(-len(rows) // 8) * 8, -(-len(columns) // 4) * 4, N_FEATURES), np.float32)
+        features[0, : len(rows), : len(columns)] = waterfall.features(kept[rows], columns)
+        outputs = propose(weights, features)[0, : len(rows), : len(columns)][own]
+        rows = rows[own]
+        row, column = np.nonzero(
+            (outputs[..., 0] > special.logit(_LEAST_SCORE)) & seen[np.ix_(rows, columns)]
+        )
+        found.append(np.column_stack([rows[row], columns[column], outputs[row, column]]))
+    peaks = np.vstack(found)
+    peaks = peaks[np.lexsort((peaks[:, 1], peaks[:, 0]))]
+    said = Outputs(*peaks[:, 2:].T)
+    middle, width = CELL * (peaks[:, 1] + said.shift), USUAL_WIDTH * np.exp(said.log_width)
+    highest = np.ones(len(peaks), bool)
+    for step in (1, 2, 3):  # neighbours that describe one band and one time
+        first, second = slice(-step), slice(step, None)
+        narrower, wider = np.minimum(width[first], width[second]), np.maximum(width[first], width[second])
+        same = (peaks[first, 0] == peaks[second, 0]) & (abs(middle[first] - middle[second]) < narrower / 2)
+        same &= wider < 2 * narrower
+        better = said.logit[first] >= said.logit[second]
+        highest[first] &= ~(same & ~better)
+        highest[second] &= ~(same & better)
+    peaks = peaks[highest]
+    return peaks[:, 0], peaks[:, 1], Outputs(*peaks[:, 2:].T)
+
+
+def _chain(size: int, rows: np.ndarray, columns: np.ndarray, said: Outputs) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes, timed in rows, and evidence from chains of peaks that describe the same band and time."""
+    if not len(rows):
+        return np.zeros((0, 4)), np.zeros((0, 7))
+    middle, width = CELL * (columns + 0.5 + said.shift), USUAL_WIDTH * np.exp(said.log_width.clip(-2, 2))
+    first = CELL * (rows + 0.5 - said.before)
+    last = np.maximum(CELL * (rows + 0.5 + said.after), first + 0.1)
+
+    stride = 2 * size + 100
+    order = np.argsort(key := rows * stride + middle)
+    earlier, best = np.arange(len(rows)), np.zeros(len(rows))
+    for back in (1, 2):
+        place = np.searchsorted(key[order], key - back * stride)
+        for other in (order[np.maximum(place - 1, 0)], order[np.minimum(place, len(rows) - 1)]):
+            # Each cell should tell of the other's ends, as far as it reaches.
+            discord = np.maximum(
+                abs(np.minimum(last, CELL * (rows[other] + 0.5) + REACH) - last[other]),
+                abs(np.maximum(first[other], CELL * (rows + 0.5) - REACH) - first),
+            )
+            reach, apart = (width + width[other]) / 2, abs(middle - middle[other])
+            shared_band = np.minimum(reach - apart, np.minimum(width, width[other])) / np.maximum(
+                reach + apart, np.maximum(width, width[other])
+            )
+            fit = (
+                (rows - rows[other] == back)
+                * (discord < _DISCORD)
+                * (shared_band > 0.4)
+                * shared_band
+                / back**2
+            )
+            earlier, best = np.where(fit > best, other, earlier), np.maximum(fit, best)
+    while (earlier != earlier[earlier]).any():
+        earlier = earlier[earlier]
+    chain = np.unique(earlier, return_inverse=True)[1]
+
+    score = special.expit(said.logit)
+
+    def mean(values: np.ndarray, weight: np.ndarray = score) -> np.ndarray:
+        return np.bincount(chain, values * weight) / np.bincount(chain, weight)
+
+    def highest(values: np.ndarray) -> np.ndarray:
+        top = np.full(chain.max() + 1, -np.inf)
+        np.maximum.at(top, chain, values)
+        return top
+
+    # Each end is told by the cells nearest to it.
+    opens, closes = (score * np.exp(2 * (side * rows - highest(side * rows)[chain])) for side in (-1, 1))
+    centre, log_width = mean(middle), mean(np.log(width))
+    boxes = np.column_stack(
+        [
+            mean(first, opens),
+            mean(last, closes),
+            wrap(centre / size - 0.5),
+            np.minimum(np.exp(log_width) / size, 1),
+        ]
+    )
+    evidence = np.column_stack(
+        [
+            mean(score),
+            highest(score),
+            mean(special.expit(said.pulsed)),
+            mean(said.before, opens) / 2,
+            mean(said.after, closes) / 2,
+            mean(abs(middle - centre[chain]) / width) * 5,
+            mean(abs(np.log(width) - log_width[chain])) * 5,
+        ]
+    )
+    kept = (evidence[:, 1] > _SURE_SCORE) | (np.bincount(chain, score) > _SUM_OF_SCORES)
+    return boxes[kept], evidence[kept]

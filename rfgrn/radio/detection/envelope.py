@@ -1,0 +1,115 @@
+"""What the envelope of a box's band tells: when it starts and stops, and its power while it is on."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft
+
+from rfgrn.radio.box import Box
+from rfgrn.radio.detection.cfar import Contrast
+from rfgrn.radio.detection.spectra import bins_of, power_of, sub_band
+from rfgrn.radio.detection.waterfall import Waterfall
+
+_SLACKS = 4  # times the expected error, within which an edge is sought
+_EDGE_SHARE = 0.1  # of the power while on: a strong signal's ringing lies under it
+_WIDENING = 1.3  # of the band, so that a keyed edge stays sharp
+_PULSE_CYCLES, _PULSE_SAMPLES = 1024, 1 << 16  # of the envelope, at most, from which pulses are measured
+
+
+def with_edges(
+    iq: np.ndarray,
+    waterfall: Waterfall,
+    box: Box,
+    slack: tuple[float, float],
+    room: tuple[int, int],
+    contrast: Contrast,
+) -> Box:
+    """`box` with its most likely start and stop: first among the waterfall's rows, then among samples.
+
+    Parameters
+    ----------
+    slack : (float, float)
+        The expected errors of its start and stop, in samples.
+    room : (int, int)
+        The span that its neighbours in time leave to it.
+    """
+    middle, row = (box.start + box.stop) // 2, waterfall.row_length
+    edges = []
+    for edge, error, (first, last), rises in (
+        (box.start, slack[0], (room[0], middle), True),
+        (box.stop, slack[1], (middle, room[1]), False),
+    ):
+        if _SLACKS * error > row:
+            reach = _SLACKS * error + row
+            top = max(math.ceil((max(edge - reach, first) - waterfall.origin) / row), 0)
+            bottom = max(int((min(edge + reach, last) - waterfall.origin) / row), top)
+            columns = bins_of(box.offset + 0.5 - 0.5 / waterfall.size, box.bandwidth, waterfall.size)
+            rows = waterfall.power[top:bottom].take(columns, 1, mode="wrap").mean(1)
+            if (place := _change(rows, contrast, rises)) is not None:
+                edge = waterfall.origin + (top + place) * row
+        reach = (
+            2 * row
+            if (first == 0 and edge < 2 * row) or (last == len(iq) and edge > last - 3 * row)
+            else 1.25 * row
+        )
+        first, last = max(int(edge - reach), first), min(int(edge + 1.5 * reach), last)
+        if last - first > 2:
+            envelope, step = _envelope(iq, first, last, box)
+            if (place := _change(envelope, contrast, rises)) is not None:
+                edge = first + round(place * step) if place < len(envelope) else last
+        edges.append(int(edge))
+    return replace(box, start=edges[0], stop=edges[1]) if 0 <= edges[0] < edges[1] <= len(iq) else box
+
+
+def _envelope(iq: np.ndarray, first: int, last: int, box: Box) -> tuple[np.ndarray, float]:
+    """The power density in the box's band from `first` to `last`, and the samples between its values."""
+    width = min(_WIDENING * box.bandwidth, 1)
+    if width > 0.7:
+        return power_of(iq[first:last]), 1
+    margin = min(int(6 / width), last - first)
+    lead, cut = min(margin, first), iq[max(first - margin, 0) : last + margin]
+    ramp = (
+        np.sin(np.linspace(0, np.pi / 2, margin, dtype=np.float32)) ** 2
+    )  # or strong neighbours would click
+    cut = cut.copy()
+    cut[:lead] *= ramp[:lead]
+    cut[lead + last - first :] *= ramp[::-1][: len(cut) - lead - (last - first)]
+    inside = sub_band(cut, box.offset, width, margin)
+    size = fft.next_fast_len(2 * len(inside))
+    step = fft.next_fast_len(len(cut) + margin, real=True) / size
+    envelope = power_of(fft.ifft(inside, size, norm="forward")) / np.float32(len(inside))
+    return envelope[round(lead / step) : round((lead + last - first) / step)], step
+
+
+def _change(power: np.ndarray, contrast: Contrast, rises: bool) -> int | None:
+    """Where `power` rises from the noise or falls to it, by maximum likelihood (Page's CUSUM test).
+
+    Between exponential powers of means N and S, each value adds its excess over N S log(S / N) / (S - N).
+    """
+    if len(power) < 2:
+        return None
+    inward = power if rises else power[::-1]
+    noise = max(contrast.noise, min(float(inward[: len(power) // 6 + 1].mean()), contrast.density / 3))
+    level = min(max(float(inward[len(power) // 2 :].mean()), contrast.density / 10), 3 * contrast.density)
+    level = max(level, min(contrast.density, 3 * noise))
+    if level < 1.05 * noise:
+        return None
+    threshold = max(noise * level * math.log(level / noise) / (level - noise), _EDGE_SHARE * level)
+    totals = np.cumsum(inward[::-1] - threshold)[::-1]
+    if totals.max() <= 0:
+        return None
+    return int(totals.argmax()) if rises else len(power) - int(totals.argmax())
+
+
+def density_while_on(iq: np.ndarray, box: Box, contrast: Contrast) -> float:
+    """The power density within the pulses around a box's loudest moment, or its mean if noise hides them."""
+    half = int(min(_PULSE_CYCLES / box.bandwidth, _PULSE_SAMPLES)) // 2
+    first, last = max(contrast.loudest - half, box.start), min(contrast.loudest + half, box.stop)
+    if (last - first) * box.bandwidth < 4:
+        return contrast.density
+    excess = (_envelope(iq, first, last, box)[0] - contrast.noise).clip(0)
+    on = excess[excess > max(float(excess @ excess) / (4 * float(excess.sum()) + 1e-30), 6 * contrast.noise)]
+    if on.sum() <= excess.sum() / 2:
+        return contrast.density
+    return max(contrast.noise + float(on.mean()) * min(_WIDENING, 1 / box.bandwidth), contrast.density)

@@ -1,0 +1,1 @@
+"""Training the signal detector on generated scenes."""
