@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+STRONGEST_SPUR = 0.3  # of the whole band's noise power; a weaker line that never switches is a spur
+
 
 def wrap[Frequency: (float, np.ndarray)](frequency: Frequency) -> Frequency:
     """The alias of a frequency that lies from -0.5 to 0.5 cycles a sample."""

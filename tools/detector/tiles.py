@@ -14,9 +14,12 @@ N_TARGETS = 8  # those of `Outputs`, then the weights of the score's loss and of
 VISIBLE = 6  # standard deviations; a fainter signal is neither asked for nor held against the network
 # The generator's own mix, and more of what is common on the air and hard to tell from something else
 _MIX = (
-    (0.48, {}),
+    (0.39, {}),
+    (0.03, {"transmitters": 0}),
+    (0.03, {"transmitters": 3, "traffic": "raster", "kind": "OOK"}),
+    (0.02, {"transmitters": 3, "traffic": "raster", "kind": "AM-SSB"}),
     (0.07, {"flawed": False}),
-    (0.1, {"transmitters": 1, "traffic": "raster"}),
+    (0.11, {"transmitters": 1, "traffic": "raster"}),
     (0.07, {"transmitters": 1, "traffic": "multiplex"}),
     (0.07, {"transmitters": 1, "traffic": "single", "kind": "OOK"}),
     (0.07, {"transmitters": 1, "traffic": "packets", "kind": "OOK"}),
@@ -30,7 +33,7 @@ _LONGEST_GAP = 12  # rows; pulses further apart are boxes of their own to this n
 
 def draw_scene(rng):
     """A scene of a random length, and whether its frames are to overlap."""
-    octave = rng.choice(np.arange(9, 21), p=np.array([1, 2, 3, 5, 8, 12, 18, 21, 17, 8, 3.5, 1.5]) / 100)
+    octave = rng.choice(np.arange(9, 21), p=np.array([1, 2, 3, 4, 7, 11, 15, 19, 19, 12, 5, 2]) / 100)
     length, overlapped = int(2 ** (octave + rng.random())), bool(octave < 15 or rng.random() < 0.8)
     settings = _MIX[rng.choice(len(_MIX), p=[share for share, _ in _MIX])][1]
     return generate_scene(length, rng, **settings), overlapped

@@ -29,12 +29,15 @@ class Detection(NamedTuple):
         By how many samples its start and its stop are expected to be off.
     pulsed : bool
         Whether it has gaps.
+    chance : float
+        That it is of this kind, as the network sees it.
     """
 
     kind: str
     box: Box
     slack: tuple[float, float]
     pulsed: bool
+    chance: float
 
 
 def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: float) -> list[Detection]:
@@ -55,7 +58,13 @@ def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: 
             needed = chances[members, kind]
             members = np.array(members)[needed > _SAY * needed.max()]
             detected.append(
-                _joined(KINDS[kind], found.boxes[members], errors[members], found.evidence[members, 2])
+                _joined(
+                    KINDS[kind],
+                    min(chance, 1),
+                    found.boxes[members],
+                    errors[members],
+                    found.evidence[members, 2],
+                )
             )
     return detected
 
@@ -89,7 +98,7 @@ def _clusters(kinds: np.ndarray, neighbours: np.ndarray, links: np.ndarray) -> l
     return list(members.values())
 
 
-def _joined(kind: str, boxes: np.ndarray, errors: np.ndarray, pulsed: np.ndarray) -> Detection:
+def _joined(kind: str, chance: float, boxes: np.ndarray, errors: np.ndarray, pulsed: np.ndarray) -> Detection:
     """Each side from the candidate that is surest of it. If none has the whole band, it takes in all."""
     start, stop, offset, width = boxes.T
     first = np.where(start < stop.min(), errors[:, 0], np.inf).argmin()
@@ -108,4 +117,4 @@ def _joined(kind: str, boxes: np.ndarray, errors: np.ndarray, pulsed: np.ndarray
     )
     slack = np.exp([errors[first, 0], errors[last, 1]]) / box.bandwidth
     is_pulsed = np.average(pulsed, weights=stop - start) > 0.5 or (stop - start).sum() < 0.8 * box.duration
-    return Detection(kind, box, tuple(slack), bool(is_pulsed))
+    return Detection(kind, box, tuple(slack), bool(is_pulsed), float(chance))

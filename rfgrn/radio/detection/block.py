@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.radio.box import Box, as_array, overlaps, wrap
+from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, overlaps, wrap
 from rfgrn.radio.detection.association import Detection, detections
 from rfgrn.radio.detection.candidates import find_candidates
 from rfgrn.radio.detection.cfar import Contrast, References
 from rfgrn.radio.detection.envelope import density_while_on, with_edges
 from rfgrn.radio.detection.graph import build_graph, structure_in
-from rfgrn.radio.detection.measurement import Band, occupied_band, widened
+from rfgrn.radio.detection.measurement import CARRIER_CYCLES, Band, occupied_band, widened
 from rfgrn.radio.detection.networks import Weights, shipped_weights
+from rfgrn.radio.detection.overruling import overruled
 from rfgrn.radio.detection.spectra import read
 from rfgrn.radio.detection.waterfall import pyramid
 from rfgrn.radio.false_alarms import FALSE_ALARMS, PER_SAMPLES
@@ -28,6 +29,9 @@ MAX_SNR_DB = 80.0
 _TRIES = 100  # boxes of other shapes and places that could have been tested for each that fits the capture
 _SEARCHED = 2.0  # bandwidths from a detection's middle, within which its skirts are sought
 _WEAKEST_MEASURED = 1.0  # SNR; the spectrum of a weaker signal shows its band worse than the network does
+# A steady box that is wider and briefer than this may be filtered noise, whatever the networks say.
+_FLOOR_BAND, _FLOOR_CYCLES = 0.15, 1000
+_WIDER = 1.1  # a band that measures so much wider than it was detected has its power measured again
 _CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
 
 
@@ -69,6 +73,7 @@ class Block:
         found = find_candidates(waterfalls, len(iq), weights)
         graph = build_graph(self._iq, waterfalls, found)
         self.detections = detections(found, graph, weights, 1 / (1 + (false_alarms / FALSE_ALARMS) ** 0.15))
+        self.detections = overruled(self.detections, self._iq, waterfalls)
         sent = [each.box for each in self.detections if each.kind == "transmission"]
         self._references = References(waterfalls, sent)
         self._sent = as_array(sent)
@@ -81,22 +86,35 @@ class Block:
             if kind in ("transmission", "spur"):
                 contrast = self._references.contrast(box)
                 if kind == "transmission" and self._confirms(box, contrast):
-                    found.boxes.append(self._measured(detection, contrast))
-                    continue
-                kind, box = (
-                    "spur" if kind == "spur" else "unconfirmed",
-                    _with_snr(box, contrast.density, contrast),
-                )
-            found.set_aside.append((kind, box))
-        return found
+                    box = self._measured(detection, contrast)
+                    kind = "spur" if self._is_spur(box) else kind
+                else:
+                    kind = "spur" if kind == "spur" else "unconfirmed"
+                    box = _with_snr(box, contrast.density, contrast)
+            if kind == "transmission":
+                found.boxes.append(box)
+            else:
+                found.set_aside.append((kind, box))
+        return found._replace(boxes=_without_repeats(found.boxes))
+
+    def _is_spur(self, box: Box) -> bool:
+        """Whether a measured box is a bare carrier that is weak, and on throughout."""
+        is_bare = math.isclose(box.bandwidth * box.duration, CARRIER_CYCLES, rel_tol=1e-3)
+        power = 10 ** (box.snr_db / 10) * max(box.bandwidth, _CARRIER_BAND)
+        return is_bare and box.duration > 0.85 * len(self._iq) and power < STRONGEST_SPUR
 
     def _confirms(self, box: Box, contrast: Contrast) -> bool:
         """Noise holds 1 / cycles independent boxes of this size in each sample."""
         cycles = min(max(box.duration * box.bandwidth, 1), 1e4)
         needed = math.log(PER_SAMPLES * _TRIES / cycles / self._false_alarms)
-        if contrast.surprise > needed:
+        in_doubt = (
+            box.duration > 0.85 * len(self._iq) and box.bandwidth > _FLOOR_BAND and cycles < _FLOOR_CYCLES
+        )
+        if contrast.surprise > needed and not in_doubt:
             return True
-        return contrast.is_hidden and structure_in(self._iq, as_array([box])[0]).surprise > needed
+        return (contrast.is_hidden or in_doubt) and structure_in(
+            self._iq, as_array([box])[0]
+        ).surprise > needed
 
     def _measured(self, detection: Detection, contrast: Contrast) -> Box:
         box, own = detection.box, as_array([detection.box])[0]
@@ -111,8 +129,12 @@ class Block:
         first = (in_line[earlier, 1].max(initial=-box.start) + box.start) / 2
         last = (in_line[~earlier, 0].min(initial=2 * len(self._iq) - box.stop) + box.stop) / 2
         waterfall = self._references.waterfall_for(box)
-        timed = with_edges(self._iq, waterfall, box, detection.slack, (int(first), int(last)), contrast)
-        if abs(timed.duration - box.duration) > 0.1 * box.duration:
+        crossing = (band > 0.3 * np.minimum(box.bandwidth, others[:, 3])) & (samples > 0.05 * box.duration)
+        collides = bool((crossing & (abs(np.log(others[:, 3] / box.bandwidth)) > 0.7)).any())
+        timed = with_edges(
+            self._iq, waterfall, box, detection.slack, (int(first), int(last)), contrast, collides=collides
+        )
+        if abs(timed.duration - box.duration) > min(0.1 * box.duration, 2 * waterfall.row_length):
             contrast = self._references.contrast(timed)
         return self.measure(timed, others[samples > 0.02 * box.duration], contrast, pulsed=detection.pulsed)
 
@@ -134,10 +156,13 @@ class Block:
                 box,
                 (below, above),
                 contrast.density / 1e3 if is_valley else min(contrast.beneath, contrast.density / 2),
+                self._references.rise(box, contrast.density),
             )
         band = band or Band(box.offset, box.bandwidth)
-        density = density_while_on(self._iq, box, contrast) if pulsed else contrast.density
         measured = widened(box, band)
+        if measured.bandwidth > _WIDER * box.bandwidth and not band.bare:
+            box, contrast = measured, self._references.contrast(measured)
+        density = density_while_on(self._iq, box, contrast) if pulsed else contrast.density
         noise_band = max(measured.bandwidth, _CARRIER_BAND * band.bare)
         return _with_snr(
             measured, contrast.noise + (density - contrast.noise) * box.bandwidth / noise_band, contrast
@@ -158,6 +183,26 @@ class Block:
         others = self._sent[(self._sent != as_array([best.box if best else box])[0]).any(1)]
         others = others[overlaps(own, others)[0] > 0.02 * box.duration]
         return self.measure(box, others, self._references.contrast(box), pulsed=bool(best and best.pulsed))
+
+
+def _without_repeats(boxes: list[Box]) -> list[Box]:
+    """Boxes in one band as one, if they share most of the shorter one's time or abut at one level."""
+    boxes = sorted(boxes, key=lambda box: -box.duration)
+    kept, snrs, count = as_array(boxes), np.zeros(len(boxes)), 0
+    for box, own in zip(boxes[:], kept.copy(), strict=True):
+        samples, band = overlaps(own, kept[:count])
+        abuts = (samples > -2 / box.bandwidth) & (abs(snrs[:count] - box.snr_db) < 3)
+        same = ((samples > box.duration / 2) | abuts) & (
+            band > 0.4 * np.maximum(box.bandwidth, kept[:count, 3])
+        )
+        place = int(same.argmax()) if same.any() else count
+        if place < count:
+            box = replace(
+                boxes[place], start=min(box.start, boxes[place].start), stop=max(box.stop, boxes[place].stop)
+            )
+        boxes[place], kept[place], snrs[place] = box, as_array([box])[0], box.snr_db
+        count = max(count, place + 1)
+    return boxes[:count]
 
 
 def _with_snr(box: Box, density: float, contrast: Contrast) -> Box:

@@ -4,21 +4,27 @@ The reference cells are the pixels that no detection covers: the box's own band 
 its own time on both sides.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from rfgrn.radio.box import Box, as_array
-from rfgrn.radio.detection.spectra import TAIL_SHARE
-from rfgrn.radio.detection.waterfall import Waterfall
+from rfgrn.radio.detection.spectra import TAIL_SHARE, noise_ceiling
+from rfgrn.radio.detection.waterfall import CELL, SIZES, Waterfall
 
-_NARROWEST_BINS = 4.0  # of a box in the waterfall in which it is tested, if the box is long enough
+_REFINED = (
+    (4, 2),
+    (12, 16),
+)  # a box of fewer bins is tested in a finer waterfall, if it has so many rows there
 _GUARD_SHARE, _GUARD_BINS = 0.17, 1.5  # kept clear on each side of a band, for its skirts and the window's
 _REFERENCE_WIDTHS, _REFERENCE_BINS = 2, 12  # how far to each side reference cells are sought
 _REFERENCE_ROWS = 48  # and how far before and after, at least
 _MOST_ROWS = 256  # of a long box, evenly spread, at which its sides are read
+_SKIRTS = 1.6  # times the valleys on both sides: free cells that are higher hold the skirts of neighbours
+_GAIN_STEP = 1.6  # the least ratio of two references that is no chance
 _FEWEST_LOOKS = 16  # in a reference
 
 
@@ -72,20 +78,17 @@ class References:
         self._free: dict[int, np.ndarray] = {}
 
     def waterfall_for(self, box: Box) -> Waterfall:
-        """The coarsest in frequency that resolves the box's band, or the finest that resolves its time."""
-        for waterfall, finer in zip(self._waterfalls, self._waterfalls[1:], strict=False):
-            if box.bandwidth * waterfall.size >= _NARROWEST_BINS or box.duration < 2 * finer.row_length:
+        """One in which the box is several bins wide, as far as it is long enough for that."""
+        for waterfall, finer in pairwise(self._waterfalls):
+            bins, rows = box.bandwidth * waterfall.size, box.duration / finer.row_length
+            if not any(bins < few and rows >= enough for few, enough in _REFINED):
                 return waterfall
         return self._waterfalls[-1]
 
     def _free_pixels(self, waterfall: Waterfall) -> np.ndarray:
         if waterfall.size not in self._free:
             free = np.ones(waterfall.power.shape, bool)
-            first, last, middle, width = waterfall.pixels(self._boxes)
-            half = (0.5 + _GUARD_SHARE) * width + _GUARD_BINS
-            edges = np.rint([(first - 0.8).clip(0), last + 0.8, middle - half, middle + half]).astype(int)
-            # Under a pixel, a box does not fill those that it touches.
-            for top, bottom, low, high in edges.T[(last - first) * np.minimum(width, 1) > 0.02].tolist():
+            for top, bottom, low, high in _footprints(waterfall, self._boxes).tolist():
                 free[top:bottom, max(low, 0) : high] = False
                 if low < 0 or high > waterfall.size:
                     free[top:bottom, : max(high - waterfall.size, 0)] = False
@@ -93,47 +96,111 @@ class References:
             self._free[waterfall.size] = free
         return self._free[waterfall.size]
 
+    def rise(self, box: Box, density: float) -> np.ndarray:
+        """How far the quiet level rises to the sides of a box of this density, unless it is the box's own."""
+        waterfall = self.waterfall_for(box)
+        if waterfall.size == SIZES[0]:  # its cells are too wide
+            waterfall = self._waterfalls[:2][-1]
+        quiet, here = waterfall.quiet, waterfall.quiet[_grid(waterfall, box)[1] // CELL].max()
+        is_known = len(waterfall.usual) >= 8 and here < density / 3
+        return (quiet / here).clip(1) if is_known else np.ones(1)
+
+    def level(self, box: Box) -> float:
+        """A box's mean power for each cycle a sample."""
+        waterfall = self.waterfall_for(box)
+        return float(waterfall.power[np.ix_(*_grid(waterfall, box))].mean())
+
+    def unexplained(self, box: Box, others: np.ndarray) -> tuple[float, float]:
+        """The shares of a box's energy over the noise, and of its area, that lie outside `others`."""
+        waterfall = self.waterfall_for(
+            replace(box, bandwidth=min(float(np.median(others[:, 3])), box.bandwidth))
+        )
+        rows, columns = _grid(waterfall, box)
+        excess = waterfall.power[np.ix_(rows, columns)] - np.minimum(
+            waterfall.floor[columns // CELL], waterfall.level
+        )
+        firsts, lasts, lows, highs = _footprints(waterfall, others).T[..., None]
+        during, within = (firsts <= rows) & (rows < lasts), (columns - lows) % waterfall.size < highs - lows
+        free = during.T.astype(np.float32) @ within.astype(np.float32) == 0
+        return float(excess[free].sum() / max(excess.sum(), waterfall.least)), float(free.mean())
+
     def contrast(self, box: Box) -> Contrast:
         """The box against its reference cells."""
         waterfall = self.waterfall_for(box)
         power, free, size = waterfall.power, self._free_pixels(waterfall), waterfall.size
         first, last = ((end - waterfall.origin) / waterfall.row_length for end in (box.start, box.stop))
-        top = min(max(round(first), 0), len(power) - 1)
-        bottom = min(max(round(last), top + 1), len(power))
-        count = min(max(round(box.bandwidth * size), 2), size)
-        low = round((box.offset + 0.5) * size - count / 2)
+        top, bottom, low, count = _pixels(waterfall, box)
         columns = np.arange(low, low + count) % size
         inside = power[top:bottom].take(columns, 1) + waterfall.least
         by_row, by_column = inside.mean(1), inside.mean(0)
 
-        reach = min(max(bottom - top, _REFERENCE_ROWS), _MOST_ROWS)
-        around = np.r_[max(top - reach, 0) : top, bottom : min(bottom + reach, len(power))]
-        in_time = _in_time(waterfall, free, around, columns)
+        level = Level(float(by_row.mean()), waterfall.looks(bottom - top, count))
+
         rows = slice(top, bottom, -(-(bottom - top) // _MOST_ROWS))
         away = np.arange(1, min(_REFERENCE_WIDTHS * count + _REFERENCE_BINS, (size - count) // 2) + 1)
         sides = np.stack([low - away, low + count - 1 + away]) % size
-        beside, valley = _in_frequency(waterfall, power[rows].take(sides, 1), free[rows].take(sides, 1))
+        clear = free[rows].take(sides, 1) & (away > _GUARD_SHARE * count + _GUARD_BINS - 0.5)
+        beside, valley = _in_frequency(waterfall, power[rows].take(sides, 1), clear)
+        reach = min(max(bottom - top, _REFERENCE_ROWS), _MOST_ROWS)
+        ends = (
+            np.arange(max(top - 1 - reach, 0), top - 1),
+            np.arange(bottom + 1, min(bottom + 1 + reach, len(power))),
+        )
+        around = np.concatenate(ends)
+        in_time = _nearer([each for end in ends if (each := _in_time(waterfall, free, end, columns))], beside)
+        in_time = in_time or _in_time(waterfall, free, around, columns)
+        is_brief = bottom - top < 0.8 * len(power)
+        if in_time and beside and in_time.power > max(level.power / 2 * is_brief, 2 * beside.power):
+            in_time = None  # the signal goes on past the box
 
-        level = Level(float(by_row.mean()), waterfall.looks(bottom - top, count))
         references = [each for each in (in_time, beside) if each] or [valley or level]
+        lowest = line = min(references)
+        if len(around) >= 4 and in_time:  # a steady line that runs through the box does not confirm it
+            usual = np.sort(power[around, columns[by_column.argmax()]])[len(around) // 2]
+            line = lowest._replace(power=max(lowest.power, float(usual)))
         # Pulses stand out in a row, and a carrier or a tone in a column. Each try multiplies the chance.
         tries = (
-            (level, 1),
-            (Level(float(by_row.max()), waterfall.looks(1, count)), len(by_row)),
-            (Level(float(by_column.max()), waterfall.looks(bottom - top, 1)), count),
+            (level, lowest, 1),
+            (Level(float(by_row.max()), waterfall.looks(1, count)), lowest, len(by_row)),
+            (Level(float(by_column.max()), waterfall.looks(bottom - top, 1)), line, count),
         )
-        lowest = min(references)
         surprise = max(
-            each.surprise_over(lowest) - np.log(3 * len(references) * number) for each, number in tries
+            each.surprise_over(floor) - np.log(3 * len(references) * number) for each, floor, number in tries
         )
         noise = beneath = references[0].power
-        if in_time and beside and (gain := _in_time(waterfall, free, around, sides.ravel())):
-            beneath = noise * beside.power / gain.power
-            noise = min(noise, beneath)
+        if in_time and beside and (usual_sides := _in_time(waterfall, free, around, sides.ravel())):
+            beneath = noise * max(beside.power / usual_sides.power, 1)
         spread = count / (box.bandwidth * size) * max((bottom - top) / max(last - first, 1e-3), 1)
         density = noise + (level.power - noise) * spread
         loudest = waterfall.origin + int((top + by_row.argmax() + 0.5) * waterfall.row_length)
         return Contrast(density, noise, beneath, not (in_time or beside), surprise, loudest)
+
+
+def _pixels(waterfall: Waterfall, box: Box) -> tuple[int, int, int, int]:
+    """A box's first row, the one after its last, its first column and its number of columns."""
+    first, last = (round((end - waterfall.origin) / waterfall.row_length) for end in (box.start, box.stop))
+    top = min(max(first, 0), len(waterfall.power) - 1)
+    count = min(max(round(box.bandwidth * waterfall.size), 2), waterfall.size)
+    low = round((box.offset + 0.5) * waterfall.size - count / 2)
+    return top, min(max(last, top + 1), len(waterfall.power)), low, count
+
+
+def _grid(waterfall: Waterfall, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    """A box's rows, or an even choice of them, and its columns."""
+    top, bottom, low, count = _pixels(waterfall, box)
+    return np.arange(top, bottom, -(-(bottom - top) // _MOST_ROWS)), np.arange(
+        low, low + count
+    ) % waterfall.size
+
+
+def _footprints(waterfall: Waterfall, boxes: np.ndarray) -> np.ndarray:
+    """The rows and columns from and up to which boxes reach, with their skirts: (n, 4)."""
+    first, last, middle, width = waterfall.pixels(boxes)
+    half = (0.5 + _GUARD_SHARE) * width + _GUARD_BINS
+    edges = np.rint([(first - 0.8).clip(0), last + 0.8, middle - half, middle + half]).astype(int)
+    return edges.T[
+        (last - first) * np.minimum(width, 1) > 0.02
+    ]  # under a pixel, it fills none that it touches
 
 
 def _in_time(waterfall: Waterfall, free: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Level | None:
@@ -145,12 +212,24 @@ def _in_time(waterfall: Waterfall, free: np.ndarray, rows: np.ndarray, columns: 
     if not len(usable) or waterfall.looks(len(usable), len(columns)) < _FEWEST_LOOKS:
         return None
     means = (waterfall.power.take(places[usable]) * clear[usable]).sum(1) / counts[usable]
-    if not len(means := means[means > 0]):  # digital silence
+    if np.count_nonzero(means) <= len(means) / 4:  # digital silence
         return Level(float(waterfall.least), waterfall.looks(len(usable), len(columns)))
+    means = means[means > 0]
     return Level(
         _censored_mean(means, waterfall.looks(1, len(columns))) + float(waterfall.least),
         waterfall.looks(len(means), len(columns)),
     )
+
+
+def _nearer(levels: list[Level], beside: Level | None) -> Level | None:
+    """The levels before and after a box as one. If the gain stepped, the one more like that beside it."""
+    if not levels:
+        return None
+    low, high = min(levels), max(levels)
+    if high.power < _GAIN_STEP * low.power:
+        looks = sum(level.looks for level in levels)
+        return Level(sum(level.power * level.looks for level in levels) / looks, looks)
+    return high if beside and low.power * high.power < beside.power**2 < 2 * high.power**2 else low
 
 
 def _in_frequency(
@@ -171,9 +250,12 @@ def _in_frequency(
         if clear.any()
     ]
     looks, least = waterfall.looks(len(power), counts[usable].sum() / len(power)), float(waterfall.least)
+    lowest, column = power.mean(0).min(1), waterfall.looks(len(power), 1)
     if levels and looks >= _FEWEST_LOOKS:
-        return Level(sum(levels) / len(levels) + least, looks), None
-    return None, Level(float(power.mean(0).min(1).mean()) + least, waterfall.looks(len(power), 2))
+        level = sum(levels) / len(levels)
+        if level * noise_ceiling(column, -4) < _SKIRTS * lowest.max():
+            return Level(level + least, looks), None
+    return None, Level(float(lowest.mean()) + least, waterfall.looks(len(power), 2))
 
 
 def _censored_mean(values: np.ndarray, looks: float) -> float:

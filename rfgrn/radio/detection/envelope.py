@@ -12,6 +12,7 @@ from rfgrn.radio.detection.spectra import bins_of, power_of, sub_band
 from rfgrn.radio.detection.waterfall import Waterfall
 
 _SLACKS = 4  # times the expected error, within which an edge is sought
+_END_CYCLES = 6  # of its bandwidth: a signal that starts or stops so near an end of the samples runs past it
 _EDGE_SHARE = 0.1  # of the power while on: a strong signal's ringing lies under it
 _WIDENING = 1.3  # of the band, so that a keyed edge stays sharp
 _PULSE_CYCLES, _PULSE_SAMPLES = 1024, 1 << 16  # of the envelope, at most, from which pulses are measured
@@ -24,6 +25,8 @@ def with_edges(
     slack: tuple[float, float],
     room: tuple[int, int],
     contrast: Contrast,
+    *,
+    collides: bool,
 ) -> Box:
     """`box` with its most likely start and stop: first among the waterfall's rows, then among samples.
 
@@ -33,6 +36,8 @@ def with_edges(
         The expected errors of its start and stop, in samples.
     room : (int, int)
         The span that its neighbours in time leave to it.
+    collides : bool
+        Whether another transmission crosses it. That one's edges would mislead a wide search.
     """
     middle, row = (box.start + box.stop) // 2, waterfall.row_length
     edges = []
@@ -40,14 +45,8 @@ def with_edges(
         (box.start, slack[0], (room[0], middle), True),
         (box.stop, slack[1], (middle, room[1]), False),
     ):
-        if _SLACKS * error > row:
-            reach = _SLACKS * error + row
-            top = max(math.ceil((max(edge - reach, first) - waterfall.origin) / row), 0)
-            bottom = max(int((min(edge + reach, last) - waterfall.origin) / row), top)
-            columns = bins_of(box.offset + 0.5 - 0.5 / waterfall.size, box.bandwidth, waterfall.size)
-            rows = waterfall.power[top:bottom].take(columns, 1, mode="wrap").mean(1)
-            if (place := _change(rows, contrast, rises)) is not None:
-                edge = waterfall.origin + (top + place) * row
+        if not collides:
+            edge = _among_rows(waterfall, box, edge, _SLACKS * error, (first, last), contrast, rises)
         reach = (
             2 * row
             if (first == 0 and edge < 2 * row) or (last == len(iq) and edge > last - 3 * row)
@@ -59,7 +58,37 @@ def with_edges(
             if (place := _change(envelope, contrast, rises)) is not None:
                 edge = first + round(place * step) if place < len(envelope) else last
         edges.append(int(edge))
-    return replace(box, start=edges[0], stop=edges[1]) if 0 <= edges[0] < edges[1] <= len(iq) else box
+    near = min(max(_END_CYCLES / box.bandwidth, box.duration / 500), box.duration / 20)
+    near = max(near, box.duration / 25 * collides)
+    start, stop = edges[0] * (edges[0] > near), len(iq) if edges[1] > len(iq) - near else edges[1]
+    return replace(box, start=start, stop=stop) if 0 <= start < stop <= len(iq) else box
+
+
+def _among_rows(
+    waterfall: Waterfall,
+    box: Box,
+    edge: int,
+    reach: float,
+    room: tuple[int, int],
+    contrast: Contrast,
+    rises: bool,
+) -> int:
+    """The likeliest edge within `reach`. The search widens while that lies at the end of its window."""
+    row = waterfall.row_length
+    columns = bins_of(box.offset + 0.5 - 0.5 / waterfall.size, box.bandwidth, waterfall.size)
+    reach = max(reach, box.duration / 50, 2 * row) + row
+    is_at_end = min(edge, len(waterfall.power) * row - edge) < row  # where a candidate may be a mere guess
+    while True:
+        first, last = max(edge - reach, room[0]), min(edge + reach, room[1])
+        top = max(math.ceil((first - waterfall.origin) / row), 0)
+        rows = waterfall.power[top : max(int((last - waterfall.origin) / row), top)]
+        place = _change(rows.take(columns, 1, mode="wrap").mean(1), contrast, rises)
+        found = edge if place is None else waterfall.origin + (top + place) * row
+        outward = (found < edge) == rises
+        goes_on = (place is None or abs(found - edge) > reach / 2) and (outward or is_at_end)
+        if not goes_on or reach > box.duration / 4:
+            return found
+        reach *= 3
 
 
 def _envelope(iq: np.ndarray, first: int, last: int, box: Box) -> tuple[np.ndarray, float]:

@@ -17,7 +17,7 @@ _BINS = 96  # across the band, at least, where the signal is long enough
 _LINE_BINS = 7  # the window's main lobe
 _LARGEST_FFT = 1 << 18
 _BUDGET = 1 << 16  # samples read for one spectrum, unless its frames need more
-_FEWEST_CYCLES = (24.0, 100.0)  # duration times bandwidth: of any box, and of a bare carrier's
+_FEWEST_CYCLES, CARRIER_CYCLES = 24.0, 100.0  # duration times bandwidth: of any box, and of a bare carrier's
 
 
 class Band(NamedTuple):
@@ -28,7 +28,9 @@ class Band(NamedTuple):
     bare: bool = False
 
 
-def occupied_band(iq: np.ndarray, box: Box, limits: tuple[float, float], noise: float) -> Band | None:
+def occupied_band(
+    iq: np.ndarray, box: Box, limits: tuple[float, float], noise: float, rise: np.ndarray
+) -> Band | None:
     """The band that holds `OCCUPIED` of a signal's power over the noise; None if the noise hides it.
 
     Parameters
@@ -39,12 +41,14 @@ def occupied_band(iq: np.ndarray, box: Box, limits: tuple[float, float], noise: 
         How far below and above the box's offset its power is sought.
     noise : float
         The power density beneath it.
+    rise : ndarray
+        The floor over its level at the box, in equal parts of the whole band.
     """
     largest = min(max(box.duration // 3, min(box.duration, 32)), _LARGEST_FFT)
     size, band, width = 0, None, box.bandwidth
     while (wanted := 2 ** int(np.log2(min(2 * _BINS / width, largest)))) > max(2 * size, 4):
         size = wanted
-        if (band := _band_at(iq, box, limits, noise, size)) is None:
+        if (band := _band_at(iq, box, limits, noise, rise, size)) is None:
             break
         width = band.width
     return band
@@ -52,14 +56,17 @@ def occupied_band(iq: np.ndarray, box: Box, limits: tuple[float, float], noise: 
 
 def widened(box: Box, band: Band) -> Box:
     """`box` with this band, made wide enough to hold some independent samples."""
-    width = max(band.width, min(_FEWEST_CYCLES[band.bare] / box.duration, 1))
+    width = max(band.width, min((CARRIER_CYCLES if band.bare else _FEWEST_CYCLES) / box.duration, 1))
     return replace(box, offset=float(wrap(band.offset)), bandwidth=float(width))
 
 
-def _band_at(iq: np.ndarray, box: Box, limits: tuple[float, float], noise: float, size: int) -> Band | None:
+def _band_at(
+    iq: np.ndarray, box: Box, limits: tuple[float, float], noise: float, rise: np.ndarray, size: int
+) -> Band | None:
     spectrum, frames = mean_spectrum(iq, box.start, box.stop, size, max(_BUDGET, 6 * size))
     bins = bins_of(box.offset + (limits[1] - limits[0]) / 2, sum(limits) + 4 / size, size)
-    spectrum = spectrum.take(bins, mode="wrap")
+    middles = (np.arange(len(rise)) + 0.5) / len(rise) - 0.5
+    spectrum = spectrum.take(bins, mode="wrap") / np.interp(bins / size, middles, rise, period=1)
 
     beneath = opening(spectrum, _LINE_BINS)
     is_line = spectrum > beneath * 3 * noise_ceiling(frames, 3)

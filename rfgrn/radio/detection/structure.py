@@ -69,3 +69,14 @@ def _peak(values: np.ndarray, size: int) -> float:
     """The surprise in a spectrum's highest bin, if each is exponential with at most twice the mean."""
     spectrum = power_of(fft.rfft(values, size))[_SHORTEST_LAG * size // len(values) :]
     return max(float(spectrum.max() / (2 * spectrum.mean() + 1e-30) - np.log(len(spectrum))), 0.0)
+
+
+def cyclic_prefix(iq: np.ndarray) -> float:
+    """The surprise that the strongest repetition in `iq` comes and goes with a period, as an echo's does not."""
+    spectrum = power_of(fft.fft(iq - iq.mean()))
+    spectrum = np.minimum(spectrum, _LINE * spectrum.mean())
+    lag = _SHORTEST_LAG + int(abs(fft.rfft(spectrum)[_SHORTEST_LAG : len(iq) // 4]).argmax())
+    periods = power_of(fft.fft((iq[lag:] - iq.mean()) * (iq[:-lag] - iq.mean()).conj()))
+    possible = periods[int(len(periods) / (1.5 * lag)) : int(len(periods) / lag) + 2]
+    usual = np.median(periods[: max(2 * len(periods) // lag, 64)]) / np.log(2)
+    return float(possible.max() / (usual + 1e-30) - np.log(len(possible)))

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft, ndimage
 
-from rfgrn.radio.box import Box, wrap
+from rfgrn.radio.box import STRONGEST_SPUR, Box, wrap
 from rfgrn.radio.iq import complex_normal, phasor
-from rfgrn.radio.scenes.scene import STRONGEST_SPUR, Scene, Source
+from rfgrn.radio.scenes.scene import Scene, Source
 from rfgrn.radio.tuning import oscillator
 from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, wander
 
@@ -57,6 +57,9 @@ class Receiver:
         uneven_db += one_of(rng, {0.0: 4, rng.uniform(-8, 8): 1}) * grid
         uneven_db += one_of(rng, {0.0: 4, rng.uniform(-10, 8): 1.5}) * (2 * grid) ** 2
         gain = 10 ** (uneven_db / 20)
+        if rng.random() < 0.15:  # an echo in a cable, or a short filter's ripple, which grows to the edges
+            echo = rng.uniform(0.1, 1) * abs(2 * grid) ** rng.choice([0, 1, 3])
+            gain *= abs(1 + echo * np.exp(2j * np.pi * (log_uniform(rng, 6, 200) * grid + rng.random())))
         if self.passband < 1:
             beyond = (abs(grid) - self.passband / 2) / (self.passband * log_uniform(rng, 0.001, 0.04))
             depth_db = log_uniform(rng, 6, 90)
@@ -127,7 +130,7 @@ def _phase_noise(rng: Generator, scene: Scene) -> None:
 
 def _spurs(rng: Generator, scene: Scene) -> None:
     """Steady lines, scattered or in a comb."""
-    length, count = len(scene.samples), int(log_uniform(rng, 1, 25))
+    length, count = len(scene.samples), int(log_uniform(rng, 1, 40))
     offsets = rng.uniform(-0.5, 0.5, count)
     if rng.random() < 0.3:
         offsets = wrap(offsets[0] + log_uniform(rng, 0.003, 0.3) * np.arange(count))

@@ -7,7 +7,6 @@ import numpy as np
 from rfgrn.radio.box import Box
 
 ARTEFACTS = ("spur", "image", "static", "passband")
-STRONGEST_SPUR = 0.3  # of the whole band's noise power; a weaker line that never switches is a spur
 
 
 @dataclass(frozen=True, eq=False)

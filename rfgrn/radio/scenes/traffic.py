@@ -7,9 +7,9 @@ from itertools import islice, repeat
 import numpy as np
 from numpy.random import Generator
 
-from rfgrn.radio.box import wrap
+from rfgrn.radio.box import STRONGEST_SPUR, wrap
 from rfgrn.radio.scenes.receiver import Receiver
-from rfgrn.radio.scenes.scene import STRONGEST_SPUR, Scene
+from rfgrn.radio.scenes.scene import Scene
 from rfgrn.radio.scenes.transmitter import KINDS_FEWEST_CYCLES, Air, Transmitter, draw_kind
 from rfgrn.radio.wild.draws import log_uniform, one_of
 
@@ -43,7 +43,7 @@ def generate_scene(
         What each sends: one transmission, packets in one channel or in many, many channels at once, or one
         steady signal that fills much of the band.
     kind : str, optional
-        The modulation of single transmissions and packets: a key of `transmitter.KINDS`.
+        The modulation of all but a multiplex: a key of `transmitter.KINDS`.
     flawed : bool
         If false, the receiver adds only white noise.
     """
@@ -208,9 +208,13 @@ def _raster(band: _Band) -> None:
     rng, length = band.rng, band.air.length
     is_full = band.transmitters < 3 and rng.random() < 0.6
     whole = band.passband * (rng.uniform(0.75, 1) if is_full else log_uniform(rng, 0.03, 0.6))
-    channels = log_uniform(rng, 2.5, 120 if is_full and rng.random() < 0.5 else 20)
-    bandwidth = max(whole / channels, log_uniform(rng, 100, 2000) / length)
+    channels = log_uniform(rng, *((15, 130) if is_full and rng.random() < 0.4 else (2.5, 20)))
+    fewest = KINDS_FEWEST_CYCLES.get(band.kind or "", 0)
+    bandwidth = max(whole / channels, (fewest + log_uniform(rng, 100, 2000)) / length)
     guard = log_uniform(rng, *one_of(rng, _CHANNEL_SPACINGS))
+    if band.kind:  # stations that tune by hand
+        guard = log_uniform(rng, 1.3, 12)
+        bandwidth = max(min(bandwidth / guard, whole / 3 / guard), (fewest + 300) / length)
     widths = bandwidth * (2 ** rng.uniform(-2, 1, 150) if rng.random() < 0.45 else np.ones(150))
     widths = widths[np.cumsum(widths * guard) <= whole]
     edges = np.cumsum(widths * guard)
@@ -219,7 +223,9 @@ def _raster(band: _Band) -> None:
 
     cycles = length * bandwidth
     kinds = [draw_kind(rng, cycles, steady=True) for _ in range(rng.choice([1, 3]))]
-    if rng.random() < 0.5:
+    if band.kind:
+        kinds = [band.kind]
+    elif rng.random() < 0.5:
         kinds = [one_of(rng, {"QPSK": 3, "8PSK": 2, "QAM16": 1, "GFSK": 1, "WBFM": 1, "OFDM": 1})] * len(
             kinds
         )
@@ -228,13 +234,17 @@ def _raster(band: _Band) -> None:
     spread_db = one_of(rng, {0.0: 1, rng.uniform(0, 12): 3, rng.uniform(10, 40): 2})
     timing, in_use = one_of(rng, {"steady": 5, "slots": 1.5, "free": 3}), min(rng.uniform(0.5, 2), 1)
     slot = band.span(bandwidth)
+    in_step = np.ptp(widths) == 0 and rng.random() < 0.3  # on one clock, so that their sum has a rhythm
+    common = [next(sender.bursts(rng, cycles)) for sender in senders[:1] if in_step and timing == "steady"]
     for edge, width in zip(edges, widths, strict=True):
         if senders and rng.random() < in_use:
             start, stop = {"steady": (0, length), "slots": slot, "free": band.span(width)}[timing]
             late = int(rng.uniform(0, 0.05) * (stop - start)) if timing == "slots" else 0
             offset = centre + edge - width * guard / 2 - edges[-1] / 2
             sender, level_db = senders[rng.integers(len(senders))], snr_db + rng.uniform(0, spread_db)
-            _fill(band, sender, start + late, stop + late, offset, width, min(level_db, 60))
+            sender = senders[0] if common else sender
+            for burst in common[0] if common else next(sender.bursts(rng, (stop - start) * width)):
+                band.air.send(sender, burst, start + late, offset, width, min(level_db, 60))
     return None
 
 

@@ -1,0 +1,131 @@
+"""Where a statistic is exact, it overrules the networks, which have seen few of some rare signals."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate, compress
+
+import numpy as np
+from scipy import fft, ndimage
+
+from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, overlaps, wrap
+from rfgrn.radio.detection.association import Detection
+from rfgrn.radio.detection.cfar import References
+from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
+from rfgrn.radio.detection.structure import cyclic_prefix
+from rfgrn.radio.detection.waterfall import Waterfall, row_means
+
+_UNEXPLAINED = 0.15  # of a box's energy; the skirts of signals within it can hold so much
+_SURE, _FREE_AREA = 0.9, 0.3  # a box that the network is so sure of stays, if so much of it is its own
+_RIPPLE = 1.6  # a signal's spectrum rises by less over its mean
+_TESTED = 1 << 16  # samples
+_SURPRISE = 25  # noise reaches it less than once in 10 billion tests
+_LINE_BINS = 9
+_HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
+
+
+def overruled(detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterfall]) -> list[Detection]:
+    """`detected`, with the signals that the networks set aside wrongly, and without mixtures of others."""
+    references = References(waterfalls, [])
+    sent = _distinct([each for each in detected if each.kind == "transmission"], references)
+    aside, boxes = [], as_array([each.box for each in sent])
+    for each in detected:
+        if (each.kind == "image" and _is_no_mirror(iq, each.box, boxes)) or (
+            each.kind == "passband" and abs(each.box.offset) > each.box.bandwidth
+        ):
+            sent.append(each._replace(kind="transmission"))
+        elif each.kind != "transmission":
+            aside.append(each)
+    if _are_faint(sent, references, float(waterfalls[0].cells.mean()) * len(iq)) and _is_multiplex(iq):
+        bands = [each.box for each in aside if each.kind == "passband"] or [Box(0, len(iq), 0, 1)]
+        sent.append(_steady(min(bands, key=lambda box: box.bandwidth), len(iq)))
+        aside = [each for each in aside if each.kind != "passband"]
+    known = [each.box for each in sent + aside if each.kind in ("transmission", "image")]
+    for box in _carriers(waterfalls, as_array([box for box in known if box.duration > len(iq) / 2]), len(iq)):
+        sent.append(_steady(box, len(iq)))
+        aside = [
+            each for each in aside if each.kind != "spur" or not _meeting(each.box, as_array([box])).size
+        ]
+    return aside + sent
+
+
+def _are_faint(sent: list[Detection], references: References, energy: float) -> bool:
+    """Whether the transmissions hold little of all the `energy`."""
+    own = accumulate(references.level(each.box) * each.box.duration * each.box.bandwidth for each in sent)
+    return all(total < _UNEXPLAINED * energy for total in own)
+
+
+def _steady(box: Box, length: int) -> Detection:
+    return Detection("transmission", replace(box, start=0, stop=length), (0, 0), pulsed=False, chance=1)
+
+
+def _meeting(box: Box, others: np.ndarray) -> np.ndarray:
+    samples, band = overlaps(as_array([box])[0], others)
+    return np.flatnonzero((samples > 0) & (band > 0))
+
+
+def _distinct(sent: list[Detection], references: References) -> list[Detection]:
+    """Without the boxes whose energy is that of denser ones, and those that are a ripple on a wider one."""
+    boxes = as_array([each.box for each in sent])
+    meets = {place: _meeting(each.box, boxes) for place, each in enumerate(sent)}
+    meets = {place: others[others != place] for place, others in meets.items() if len(others) > 1}
+    levels, kept = np.zeros(len(sent)), np.ones(len(sent), bool)
+    levels[list(meets)] = [references.level(sent[place].box) for place in meets]
+    for place in sorted(meets, key=lambda place: -levels[place]):
+        others = meets[place]
+        if len(denser := others[kept[others] & (levels[others] > levels[place])]):
+            energy, area = references.unexplained(sent[place].box, boxes[denser])
+            kept[place] = energy > _UNEXPLAINED or (sent[place].chance > _SURE and area > _FREE_AREA)
+    for place, others in meets.items():
+        box, (samples, band) = sent[place].box, overlaps(boxes[place], boxes[others])
+        hosts = (samples > 0.9 * box.duration) & (band > 0.9 * box.bandwidth) & kept[others]
+        hosts &= (boxes[others, 3] > 2 * box.bandwidth) & (levels[place] < _RIPPLE * levels[others])
+        kept[place] &= not hosts.any()
+    return list(compress(sent, kept))
+
+
+def _is_no_mirror(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
+    """Whether a box lies opposite a transmission, stands over the noise, and yet is not its conjugate."""
+    if not len(_meeting(replace(box, offset=-box.offset), sent)) or len(_meeting(box, sent)):
+        return False
+    count = min(box.duration, _TESTED // 4)
+    spectrum = fft.fft(iq[(box.start + box.stop - count) // 2 :][:count] * np.hanning(count + 1)[:-1])
+    bins = bins_of(box.offset, box.bandwidth, count)
+    own, opposite = spectrum.take(bins, mode="wrap"), spectrum.take(-bins, mode="wrap")
+    noise = np.median(power_of(spectrum)) / np.log(2)
+    coherence = abs(own @ opposite) ** 2 / (power_of(own).sum() * power_of(opposite).sum() + 1e-30)
+    return bool(len(bins) > 100 and power_of(own).mean() > 4 * noise and coherence < 0.1)
+
+
+def _is_multiplex(iq: np.ndarray) -> bool:
+    """Whether both ends of the capture hold OFDM, which a waterfall cannot tell from filtered noise."""
+    count = min(1 << (len(iq) // 2).bit_length() - 1, _TESTED)
+    return count >= 1024 and all(cyclic_prefix(part) > _SURPRISE for part in (iq[:count], iq[-count:]))
+
+
+def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> Iterator[Box]:
+    """The steady lines outside `known` boxes that are too strong for spurs, each with its pairs of sidebands."""
+    waterfall = next((each for each in waterfalls[::-1] if not each.fast and len(each.power) >= 12), None)
+    if waterfall is None or waterfall.size < 1024:
+        return
+    size, rows = waterfall.size, max(len(waterfall.power) // 32, 3)
+    spectra = row_means(waterfall.power, rows)
+    spectrum = spectra.min(0)
+    floor = opening(spectrum, _LINE_BINS) + waterfall.least
+    power = ndimage.uniform_filter1d(spectrum - floor, 5) * 5 / size / waterfall.level
+    is_line = spectrum > floor * noise_ceiling(waterfall.looks(rows, 1), 6) ** 2
+    is_line &= spectrum > spectra.max(0) / 2
+    peaks = np.flatnonzero(is_line & (spectrum == ndimage.maximum_filter1d(spectrum, 5)) & (power > 0.02))
+    offsets, power = (peaks + 0.5) / size - 0.5, power[peaks]
+    free = (abs(wrap(offsets[:, None] - known[:, 2])) > 0.7 * known[:, 3] + 3 / size).all(1)
+    for place in np.argsort(-power):
+        if not free[place] or power[place] < STRONGEST_SPUR:
+            continue
+        apart = wrap(offsets - offsets[place])
+        weaker = free & (power < power[place] / 2) & (power > power[place] / 100)
+        pairs = (abs(apart[:, None] + apart) < 2.5 / size) & (power[:, None] < 1.5 * power)
+        sidebands = weaker & (pairs & pairs.T & weaker).any(1)
+        free &= ~sidebands
+        if sidebands.any() or abs(offsets[place]) > _HUM:
+            yield Box(
+                0, length, float(offsets[place]), float(2 * abs(apart[sidebands]).max(initial=0) + 3 / size)
+            )
