@@ -61,3 +61,9 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndar
     reach, apart = (first[..., 3] + second[..., 3]) / 2, abs(wrap(first[..., 2] - second[..., 2]))
     band = reach - apart + np.maximum(reach - (1 - apart), 0)
     return samples, np.minimum(band, np.minimum(first[..., 3], second[..., 3]))
+
+
+def meeting(box: Box, others: np.ndarray) -> np.ndarray:
+    """The places of the rows of `as_array` that share time and band with a box."""
+    samples, band = overlaps(as_array([box])[0], others)
+    return np.flatnonzero((samples > 0) & (band > 0))

@@ -24,8 +24,9 @@ _WORDING = {
     ),
     "passband": ("a band of {width} around {place} looks like noise, and is set aside as the passband",) * 2,
     "unconfirmed": (
-        "a faint signal near {place} at {time} is too uncertain to list; a higher --false-alarms may list it",
-        "{count:,} faint signals are too uncertain to list, the strongest near {place} at {time}; "
+        "a possible signal near {place} at {time} is too uncertain to list; "
+        "a higher --false-alarms may list it",
+        "{count:,} possible signals are too uncertain to list, the strongest near {place} at {time}; "
         "a higher --false-alarms may list them",
     ),
 }

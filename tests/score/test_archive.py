@@ -46,7 +46,7 @@ def scored(monkeypatch):
     """The names of the recordings that this process scores."""
     names, original = [], task.score_recording
     monkeypatch.setattr(
-        task, "score_recording", lambda one, namer: names.append(one.name) or original(one, namer)
+        task, "score_recording", lambda one, *rest: names.append(one.name) or original(one, *rest)
     )
     return names
 
@@ -183,7 +183,7 @@ def test_what_changed_or_failed_is_scored_again(score, scored, interrupted, monk
     with monkeypatch.context() as patch:
         original = task.score_recording
         patch.setattr(
-            task, "score_recording", lambda one, namer: original(one.name != NAMES[2] and one, namer)
+            task, "score_recording", lambda one, *rest: original(one.name != NAMES[2] and one, *rest)
         )
         interrupted(NAMES[-1], "in")
     Path("in/a.json").write_text('{"sample_rate": 250000}')

@@ -166,11 +166,11 @@ def test_a_piece_that_cannot_be_scanned_is_counted_and_the_stream_goes_on(
     def second_fails(function):
         calls = []
 
-        def failing(*arguments):
+        def failing(*arguments, **options):
             calls.append(None)
             if len(calls) == 2:
                 raise error
-            return function(*arguments)
+            return function(*arguments, **options)
 
         return failing
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from rfgrn.radio.box import Box, overlaps, wrap
+from rfgrn.radio.box import Box, wrap
 from rfgrn.radio.detection.candidates import Candidates
 from rfgrn.radio.detection.graph import Graph
 from rfgrn.radio.detection.networks import Weights, associate
@@ -15,13 +15,16 @@ KINDS = ("nothing", "transmission", "spur", "image", "static", "passband", "part
 TRANSMISSION, PART = 1, 6  # a part belongs to a transmission that another candidate shows better
 N_ERRORS = 3  # the log errors that the network expects in a candidate's start, stop and band
 _WHOLE_BAND = np.log(0.5)  # a larger expected error of the band is that of a tone or a line
-_MEMBER = 0.6  # the least chance, for a candidate, of belonging to some transmission
-_NEEDED, _LINK, _GAP, _LONGEST_PAUSE, _REST = 0.2, 0.5, 0, 1e9, 0.5
+# These five were chosen on generated scenes. The first two are shares of `least_chance`.
+_MEMBER = 1.2  # the least chance, for a candidate, of being a transmission or a part of one
+_NEEDED = 0.4  # and of being needed for its box
+_LINK = 0.5  # the log odds that a link must have, since a wrong one costs two rows
+_OTHERS = 0.5  # where any of several candidates may be the whole, so much of the others' chances is added
 _SAY = 0.4  # of the likeliest member's chance: a less likely one has no say in the box
 
 
 class Detection(NamedTuple):
-    """One of `KINDS`, before it is confirmed and measured.
+    """One of `KINDS` or "doubtful", before it is confirmed and measured.
 
     Attributes
     ----------
@@ -41,31 +44,29 @@ class Detection(NamedTuple):
 
 
 def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: float) -> list[Detection]:
-    """The transmissions that have at least this chance, and the artefacts that are more likely than not."""
+    """The transmissions that have this chance, the "doubtful" that fall short of it, and the artefacts."""
     said, links = associate(weights, *graph)
     chances, errors = special.softmax(said[:, : len(KINDS)], 1), said[:, len(KINDS) :]
-    is_member = (chances[:, [TRANSMISSION, PART]].sum(1) > _MEMBER) & (chances[:, TRANSMISSION] > _NEEDED)
-    kinds = np.where(is_member, TRANSMISSION, chances.argmax(1) % PART)
-    apart = -overlaps(found.boxes[:, None], found.boxes[graph.neighbours])[0] * found.boxes[:, 3:]
-    links = links - _LINK - _GAP * (apart > 0) - 20 * (apart > _LONGEST_PAUSE)
-    detected = []
-    for members in _clusters(kinds, graph.neighbours, links):
+    is_needed = chances[:, TRANSMISSION] > _NEEDED * least_chance
+    is_member = is_needed & (chances[:, [TRANSMISSION, PART]].sum(1) > min(_MEMBER * least_chance, 0.9))
+    likeliest = chances.argmax(1)
+    kinds = np.where(is_member, TRANSMISSION, likeliest * ~np.isin(likeliest, (TRANSMISSION, PART)))
+
+    def joined(kind: str, chance: float, members: np.ndarray) -> Detection:
+        return _joined(
+            kind, min(chance, 1), found.boxes[members], errors[members], found.evidence[members, 2]
+        )
+
+    detected = [joined("doubtful", 0, place) for place in np.argwhere(is_needed & (kinds == 0))]
+    for members in map(np.array, _clusters(kinds, graph.neighbours, links - _LINK)):
         kind = kinds[members[0]]
-        # Where the network cannot tell which of several candidates is the whole, their chances add up.
-        chance = chances[members, kind].max()
-        chance += _REST * (kind == TRANSMISSION) * (chances[members, kind].sum() - chance)
-        if chance > (least_chance if kind == TRANSMISSION else 0.5):
-            needed = chances[members, kind]
-            members = np.array(members)[needed > _SAY * needed.max()]
-            detected.append(
-                _joined(
-                    KINDS[kind],
-                    min(chance, 1),
-                    found.boxes[members],
-                    errors[members],
-                    found.evidence[members, 2],
-                )
-            )
+        own = chances[members, kind]
+        members = members[own > _SAY * own.max()]
+        if kind == TRANSMISSION:
+            chance = own.max() + _OTHERS * (own.sum() - own.max())
+            detected.append(joined("transmission" if chance > least_chance else "doubtful", chance, members))
+        elif own.max() > 0.5:
+            detected.append(joined(KINDS[kind], own.max(), members))
     return detected
 
 

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, overlaps, wrap
+from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.association import Detection, detections
 from rfgrn.radio.detection.candidates import find_candidates
 from rfgrn.radio.detection.cfar import Contrast, References
 from rfgrn.radio.detection.envelope import density_while_on, with_edges
 from rfgrn.radio.detection.graph import build_graph, structure_in
 from rfgrn.radio.detection.measurement import CARRIER_CYCLES, Band, occupied_band, widened
-from rfgrn.radio.detection.networks import Weights, shipped_weights
+from rfgrn.radio.detection.networks import shipped_weights
 from rfgrn.radio.detection.overruling import overruled
 from rfgrn.radio.detection.spectra import read
 from rfgrn.radio.detection.waterfall import pyramid
@@ -31,6 +31,7 @@ _SEARCHED = 2.0  # bandwidths from a detection's middle, within which its skirts
 _WEAKEST_MEASURED = 1.0  # SNR; the spectrum of a weaker signal shows its band worse than the network does
 # A steady box that is wider and briefer than this may be filtered noise, whatever the networks say.
 _FLOOR_BAND, _FLOOR_CYCLES = 0.15, 1000
+_THROUGHOUT = 0.85  # of the block: a longer box may never switch
 _WIDER = 1.1  # a band that measures so much wider than it was detected has its power measured again
 _CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
 
@@ -41,7 +42,8 @@ class Findings(NamedTuple):
     Attributes
     ----------
     set_aside : list of (str, Box)
-        Each is a "spur", an "image", "static", the "passband", or "unconfirmed" by the CFAR test.
+        Each is a "spur", an "image", "static", the "passband", or "unconfirmed": only one of the
+        networks and the CFAR test takes it for a transmission.
     """
 
     boxes: list[Box]
@@ -65,11 +67,10 @@ class Block:
         *,
         false_alarms: float = FALSE_ALARMS,
         overlapped: bool = True,
-        weights: Weights | None = None,
     ) -> None:
         iq, peak = read(samples, start, stop)
         self._iq, self._false_alarms = iq * np.float32(1 / peak), false_alarms
-        weights, waterfalls = weights or shipped_weights(), pyramid(self._iq, overlapped=overlapped)
+        weights, waterfalls = shipped_weights(), pyramid(self._iq, overlapped=overlapped)
         found = find_candidates(waterfalls, len(iq), weights)
         graph = build_graph(self._iq, waterfalls, found)
         self.detections = detections(found, graph, weights, 1 / (1 + (false_alarms / FALSE_ALARMS) ** 0.15))
@@ -83,11 +84,16 @@ class Block:
         found = Findings([], [])
         for detection in self.detections:
             kind, box = detection.kind, detection.box
-            if kind in ("transmission", "spur"):
+            if kind == "doubtful" and len(meeting(box, self._sent)):
+                continue
+            if kind in ("transmission", "doubtful", "spur"):
                 contrast = self._references.contrast(box)
-                if kind == "transmission" and self._confirms(box, contrast):
+                is_confirmed = kind != "spur" and self._confirms(box, contrast)
+                if kind == "transmission" and is_confirmed:
                     box = self._measured(detection, contrast)
                     kind = "spur" if self._is_spur(box) else kind
+                elif kind == "doubtful" and not is_confirmed:
+                    continue
                 else:
                     kind = "spur" if kind == "spur" else "unconfirmed"
                     box = _with_snr(box, contrast.density, contrast)
@@ -101,20 +107,18 @@ class Block:
         """Whether a measured box is a bare carrier that is weak, and on throughout."""
         is_bare = math.isclose(box.bandwidth * box.duration, CARRIER_CYCLES, rel_tol=1e-3)
         power = 10 ** (box.snr_db / 10) * max(box.bandwidth, _CARRIER_BAND)
-        return is_bare and box.duration > 0.85 * len(self._iq) and power < STRONGEST_SPUR
+        return is_bare and box.duration > _THROUGHOUT * len(self._iq) and power < STRONGEST_SPUR
 
     def _confirms(self, box: Box, contrast: Contrast) -> bool:
         """Noise holds 1 / cycles independent boxes of this size in each sample."""
         cycles = min(max(box.duration * box.bandwidth, 1), 1e4)
         needed = math.log(PER_SAMPLES * _TRIES / cycles / self._false_alarms)
-        in_doubt = (
-            box.duration > 0.85 * len(self._iq) and box.bandwidth > _FLOOR_BAND and cycles < _FLOOR_CYCLES
-        )
-        if contrast.surprise > needed and not in_doubt:
+        may_be_floor = box.duration > _THROUGHOUT * len(self._iq) and box.bandwidth > _FLOOR_BAND
+        may_be_floor &= cycles < _FLOOR_CYCLES
+        if contrast.surprise > needed and not may_be_floor:
             return True
-        return (contrast.is_hidden or in_doubt) and structure_in(
-            self._iq, as_array([box])[0]
-        ).surprise > needed
+        is_untested = contrast.is_hidden or may_be_floor
+        return is_untested and structure_in(self._iq, as_array([box])[0]).surprise > needed
 
     def _measured(self, detection: Detection, contrast: Contrast) -> Box:
         box, own = detection.box, as_array([detection.box])[0]
@@ -140,6 +144,8 @@ class Block:
 
     def measure(self, box: Box, others: np.ndarray, contrast: Contrast, *, pulsed: bool) -> Box:
         """`box` with its occupied band and SNR. `others` are the transmissions that are on with it."""
+        # A narrow signal that lasts far longer is floor to this one.
+        others = others[(others[:, 3] > box.bandwidth / 5) | (others[:, 1] - others[:, 0] < 5 * box.duration)]
         apart = wrap(others[:, 2] - box.offset)
         gaps = abs(apart) - (others[:, 3] + box.bandwidth) / 2
         collides = gaps < -0.3 * np.minimum(others[:, 3], box.bandwidth)

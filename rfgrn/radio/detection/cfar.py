@@ -101,7 +101,7 @@ class References:
         waterfall = self.waterfall_for(box)
         if waterfall.size == SIZES[0]:  # its cells are too wide
             waterfall = self._waterfalls[:2][-1]
-        quiet, here = waterfall.quiet, waterfall.quiet[_grid(waterfall, box)[1] // CELL].max()
+        quiet, here = waterfall.quiet, np.median(waterfall.quiet[_grid(waterfall, box)[1] // CELL])
         is_known = len(waterfall.usual) >= 8 and here < density / 3
         return (quiet / here).clip(1) if is_known else np.ones(1)
 

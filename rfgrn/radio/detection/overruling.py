@@ -7,7 +7,7 @@ from itertools import accumulate, compress
 import numpy as np
 from scipy import fft, ndimage
 
-from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, overlaps, wrap
+from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.association import Detection
 from rfgrn.radio.detection.cfar import References
 from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
@@ -42,9 +42,7 @@ def overruled(detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterf
     known = [each.box for each in sent + aside if each.kind in ("transmission", "image")]
     for box in _carriers(waterfalls, as_array([box for box in known if box.duration > len(iq) / 2]), len(iq)):
         sent.append(_steady(box, len(iq)))
-        aside = [
-            each for each in aside if each.kind != "spur" or not _meeting(each.box, as_array([box])).size
-        ]
+        aside = [each for each in aside if each.kind != "spur" or not meeting(each.box, as_array([box])).size]
     return aside + sent
 
 
@@ -58,15 +56,10 @@ def _steady(box: Box, length: int) -> Detection:
     return Detection("transmission", replace(box, start=0, stop=length), (0, 0), pulsed=False, chance=1)
 
 
-def _meeting(box: Box, others: np.ndarray) -> np.ndarray:
-    samples, band = overlaps(as_array([box])[0], others)
-    return np.flatnonzero((samples > 0) & (band > 0))
-
-
 def _distinct(sent: list[Detection], references: References) -> list[Detection]:
     """Without the boxes whose energy is that of denser ones, and those that are a ripple on a wider one."""
     boxes = as_array([each.box for each in sent])
-    meets = {place: _meeting(each.box, boxes) for place, each in enumerate(sent)}
+    meets = {place: meeting(each.box, boxes) for place, each in enumerate(sent)}
     meets = {place: others[others != place] for place, others in meets.items() if len(others) > 1}
     levels, kept = np.zeros(len(sent)), np.ones(len(sent), bool)
     levels[list(meets)] = [references.level(sent[place].box) for place in meets]
@@ -85,7 +78,7 @@ def _distinct(sent: list[Detection], references: References) -> list[Detection]:
 
 def _is_no_mirror(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
     """Whether a box lies opposite a transmission, stands over the noise, and yet is not its conjugate."""
-    if not len(_meeting(replace(box, offset=-box.offset), sent)) or len(_meeting(box, sent)):
+    if not len(meeting(replace(box, offset=-box.offset), sent)) or len(meeting(box, sent)):
         return False
     count = min(box.duration, _TESTED // 4)
     spectrum = fft.fft(iq[(box.start + box.stop - count) // 2 :][:count] * np.hanning(count + 1)[:-1])
@@ -103,7 +96,7 @@ def _is_multiplex(iq: np.ndarray) -> bool:
 
 
 def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> Iterator[Box]:
-    """The steady lines outside `known` boxes that are too strong for spurs, each with its pairs of sidebands."""
+    """The steady lines outside `known` boxes that are too strong for spurs, with their sidebands."""
     waterfall = next((each for each in waterfalls[::-1] if not each.fast and len(each.power) >= 12), None)
     if waterfall is None or waterfall.size < 1024:
         return

@@ -146,6 +146,8 @@ class Search:
                 continue
             if box.start < self.decided + MARGIN:
                 if places := sorted({leaders[place] for place in _same_signal(box, waiting)}):
+                    # Earlier blocks have decided when it began.
+                    box = replace(box, start=max(box.start, min(known[place].start for place in places)))
                     for place in places:
                         box = _united(known[place], box)
                     known[places[0]] = box

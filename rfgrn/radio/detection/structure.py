@@ -72,7 +72,7 @@ def _peak(values: np.ndarray, size: int) -> float:
 
 
 def cyclic_prefix(iq: np.ndarray) -> float:
-    """The surprise that the strongest repetition in `iq` comes and goes with a period, as an echo's does not."""
+    """The surprise that the strongest repetition in `iq` comes and goes with a period, unlike an echo."""
     spectrum = power_of(fft.fft(iq - iq.mean()))
     spectrum = np.minimum(spectrum, _LINE * spectrum.mean())
     lag = _SHORTEST_LAG + int(abs(fft.rfft(spectrum)[_SHORTEST_LAG : len(iq) // 4]).argmax())
