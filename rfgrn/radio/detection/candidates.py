@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from rfgrn.radio.box import wrap
-from rfgrn.radio.detection.gate import active_cells, changing_rows
+from rfgrn.radio.detection.gate import active_cells, changing_rows, splashed
 from rfgrn.radio.detection.networks import Weights, propose
 from rfgrn.radio.detection.spectra import lobes, opening
 from rfgrn.radio.detection.waterfall import CELL, N_FEATURES, SIZES, Waterfall, row_means
@@ -71,7 +71,11 @@ class Candidates(NamedTuple):
 
 def find_candidates(waterfalls: list[Waterfall], length: int, weights: Weights) -> Candidates:
     """The network's in all waterfalls, the steady plateaus, and the whole capture in case it has no floor."""
-    found = [_proposed(waterfall, weights) for waterfall in waterfalls]
+    found, sure = [], np.zeros((0, 4))
+    for waterfall in waterfalls:
+        boxes, evidence = _proposed(waterfall, active_cells(waterfall) & ~splashed(waterfall, sure), weights)
+        found.append((boxes, evidence))
+        sure = np.vstack([sure, boxes[evidence[:, 0] > _SURE_SCORE]])
     views = np.repeat(np.arange(len(found)), [len(boxes) for boxes, _ in found])
     bands = [*(band for each in waterfalls if each.fast is None for band in _plateaus(each)), (0, 1)]
     sizes = np.array([waterfall.size for waterfall in waterfalls])
@@ -134,9 +138,8 @@ def _dilated(mask: np.ndarray, reach: int) -> np.ndarray:
     return grown[reach:-reach]
 
 
-def _proposed(waterfall: Waterfall, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+def _proposed(waterfall: Waterfall, active: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
     """Boxes and evidence from one waterfall. The network sees only the rows in which something changes."""
-    active = active_cells(waterfall)
     kept = changing_rows(waterfall, active)
     boxes, evidence = _chain(waterfall.size, *_peaks(waterfall, kept, active[kept], weights))
     cut = np.interp(boxes[:, :2] / CELL - 0.5, np.arange(len(kept)), kept - np.arange(len(kept)))

@@ -81,6 +81,8 @@ class References:
         """One in which the box is several bins wide, as far as it is long enough for that."""
         for waterfall, finer in pairwise(self._waterfalls):
             bins, rows = box.bandwidth * waterfall.size, box.duration / finer.row_length
+            if rows >= _REFINED[-1][1] and waterfall.size == SIZES[0]:  # there are too few bins beside it
+                continue
             if not any(bins < few and rows >= enough for few, enough in _REFINED):
                 return waterfall
         return self._waterfalls[-1]
@@ -253,7 +255,8 @@ def _in_frequency(
     lowest, column = power.mean(0).min(1), waterfall.looks(len(power), 1)
     if levels and looks >= _FEWEST_LOOKS:
         level = sum(levels) / len(levels)
-        if level * noise_ceiling(column, -4) < _SKIRTS * lowest.max():
+        has_neighbours = (usable[:, :-1] & ~usable[:, 1:]).any()  # without them, a low level is a stopband
+        if not has_neighbours or level * noise_ceiling(column, -4) < _SKIRTS * lowest.max():
             return Level(level + least, looks), None
     return None, Level(float(lowest.mean()) + least, waterfall.looks(len(power), 2))
 

@@ -8,6 +8,7 @@ from rfgrn.radio.detection.waterfall import CELL, SIZES, SLOWING, WIDEST_CELLS, 
 
 _SIGMAS = 4.5
 _SETTLED_CELLS, _SETTLED_RATIO = 17, 7.0  # within which the cells of a noise-like burst lie
+_SKIRTS, _PEAK = 1.5, 4.0  # widths from the middle of a burst; times the cells around
 _THINNING = 8  # one of so many rows is kept where nothing changes
 
 
@@ -47,3 +48,25 @@ def changing_rows(waterfall: Waterfall, active: np.ndarray) -> np.ndarray:
     settled = ndimage.maximum_filter1d(power, _SETTLED_CELLS, 0) < _SETTLED_RATIO * lowest
     idle = ~ndimage.maximum_filter1d(active, _SETTLED_CELLS, 0)
     return rows[~((settled | idle).all(1) & settled.any(1)) | (rows % _THINNING == 0)]
+
+
+def splashed(waterfall: Waterfall, boxes: np.ndarray) -> np.ndarray:
+    """The cells that hold only those `boxes` of coarser waterfalls that are too brief and wide for this one.
+
+    A box that lasts longer than a cell may be a mixture of narrow signals. A peak may be one that crosses it.
+    """
+    first, last, middle, width = waterfall.pixels(boxes)
+    brief = (last - first < CELL) & (width > CELL * WIDEST_CELLS)
+    mask = np.zeros(waterfall.cells.shape, bool)
+    if not brief.any():
+        return mask
+    reach = _SKIRTS * width
+    edges = (
+        np.stack([first - 0.5, last + 0.5 + CELL, middle - reach, middle + reach + CELL])[:, brief] // CELL
+    )
+    for top, bottom, low, high in edges.T.clip(0).astype(int).tolist():
+        mask[top:bottom, low:high] = True
+    rows = np.flatnonzero(mask.any(1))
+    levels = np.log(waterfall.cells[rows] + waterfall.least)
+    mask[rows] &= levels < ndimage.uniform_filter1d(levels, WIDEST_CELLS) + np.log(_PEAK)
+    return mask
