@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from rfgrn.radio.box import Box, wrap
+from rfgrn.radio.box import Box, overlaps, wrap
 from rfgrn.radio.detection.candidates import Candidates
 from rfgrn.radio.detection.graph import Graph
 from rfgrn.radio.detection.networks import Weights, associate
@@ -21,6 +21,7 @@ _NEEDED = 0.4  # and of being needed for its box
 _LINK = 0.5  # the log odds that a link must have, since a wrong one costs two rows
 _OTHERS = 0.5  # where any of several candidates may be the whole, so much of the others' chances is added
 _SAY = 0.4  # of the likeliest member's chance: a less likely one has no say in the box
+_PAUSE_CYCLES, _PAUSE_DURATIONS = 3000, 10  # two candidates are not linked across a pause longer than both
 
 
 class Detection(NamedTuple):
@@ -52,6 +53,10 @@ def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: 
     likeliest = chances.argmax(1)
     kinds = np.where(is_member, TRANSMISSION, likeliest * ~np.isin(likeliest, (TRANSMISSION, PART)))
 
+    own, other = found.boxes[:, None], found.boxes[graph.neighbours]
+    pause, longer = -overlaps(own, other)[0], np.maximum(*(box[..., 1] - box[..., 0] for box in (own, other)))
+    links[pause > np.maximum(_PAUSE_CYCLES / own[..., 3], _PAUSE_DURATIONS * longer)] = 0
+
     def joined(kind: str, chance: float, members: np.ndarray) -> Detection:
         return _joined(
             kind, min(chance, 1), found.boxes[members], errors[members], found.evidence[members, 2]
@@ -60,13 +65,13 @@ def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: 
     detected = [joined("doubtful", 0, place) for place in np.argwhere(is_needed & (kinds == 0))]
     for members in map(np.array, _clusters(kinds, graph.neighbours, links - _LINK)):
         kind = kinds[members[0]]
-        own = chances[members, kind]
-        members = members[own > _SAY * own.max()]
+        each = chances[members, kind]
+        members = members[each > _SAY * each.max()]
         if kind == TRANSMISSION:
-            chance = own.max() + _OTHERS * (own.sum() - own.max())
+            chance = each.max() + _OTHERS * (each.sum() - each.max())
             detected.append(joined("transmission" if chance > least_chance else "doubtful", chance, members))
-        elif own.max() > 0.5:
-            detected.append(joined(KINDS[kind], own.max(), members))
+        elif each.max() > 0.5:
+            detected.append(joined(KINDS[kind], each.max(), members))
     return detected
 
 

@@ -246,6 +246,8 @@ def _in_frequency(
     counts = free.sum(0)
     means = (power * free).sum(0) / np.maximum(counts, 1)
     usable = counts > len(power) / 4
+    has_neighbours = (usable[:, :-1] & ~usable[:, 1:]).any()  # without them, a low level is a stopband
+    usable &= usable.cumsum(1) <= max(usable.shape[1] / 2.5, _REFERENCE_BINS)  # the nearest
     levels = [
         _censored_mean(side[clear], waterfall.looks(len(power) / 2, 1))
         for side, clear in zip(means, usable, strict=True)
@@ -255,7 +257,6 @@ def _in_frequency(
     lowest, column = power.mean(0).min(1), waterfall.looks(len(power), 1)
     if levels and looks >= _FEWEST_LOOKS:
         level = sum(levels) / len(levels)
-        has_neighbours = (usable[:, :-1] & ~usable[:, 1:]).any()  # without them, a low level is a stopband
         if not has_neighbours or level * noise_ceiling(column, -4) < _SKIRTS * lowest.max():
             return Level(level + least, looks), None
     return None, Level(float(lowest.mean()) + least, waterfall.looks(len(power), 2))
