@@ -14,13 +14,13 @@ from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, meeting, overlaps, wr
 from rfgrn.radio.detection.association import Detection, detections
 from rfgrn.radio.detection.candidates import find_candidates
 from rfgrn.radio.detection.cfar import Contrast, References
-from rfgrn.radio.detection.envelope import density_while_on, with_edges
+from rfgrn.radio.detection.envelope import between_silences, density_while_on, with_edges
 from rfgrn.radio.detection.graph import build_graph, structure_in
 from rfgrn.radio.detection.measurement import CARRIER_CYCLES, Band, occupied_band, widened
 from rfgrn.radio.detection.networks import shipped_weights
-from rfgrn.radio.detection.overruling import overruled
+from rfgrn.radio.detection.overruling import overruled, without_repeats
 from rfgrn.radio.detection.spectra import read
-from rfgrn.radio.detection.waterfall import pyramid
+from rfgrn.radio.detection.waterfall import Waterfall, pyramid
 from rfgrn.radio.false_alarms import FALSE_ALARMS, PER_SAMPLES
 from rfgrn.radio.samples import Samples
 
@@ -32,6 +32,7 @@ _WEAKEST_MEASURED = 1.0  # SNR; the spectrum of a weaker signal shows its band w
 # A steady box that is wider and briefer than this may be filtered noise, whatever the networks say.
 _FLOOR_BAND, _FLOOR_CYCLES = 0.15, 1000
 _THROUGHOUT = 0.85  # of the block: a longer box may never switch
+_WEAK = 10.0  # SNR; the band of a weaker signal is sought only around the detected one
 _WIDER = 1.1  # a band that measures so much wider than it was detected has its power measured again
 _CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
 
@@ -75,9 +76,20 @@ class Block:
         graph = build_graph(self._iq, waterfalls, found)
         self.detections = detections(found, graph, weights, 1 / (1 + (false_alarms / FALSE_ALARMS) ** 0.15))
         self.detections = overruled(self.detections, self._iq, waterfalls)
+        self._cover(waterfalls)
+        parts = [part for each in self.detections for part in self._packets(each)]
+        if len(parts) > len(self.detections):
+            self.detections = parts
+            self._cover(waterfalls)
+
+    def _cover(self, waterfalls: list[Waterfall]) -> None:
         sent = [each.box for each in self.detections if each.kind == "transmission"]
-        self._references = References(waterfalls, sent)
-        self._sent = as_array(sent)
+        self._references, self._sent = References(waterfalls, sent), as_array(sent)
+
+    def _packets(self, detection: Detection) -> list[Detection]:
+        if detection.kind != "transmission" or detection.pulsed:
+            return [detection]
+        return [detection._replace(box=box) for box in between_silences(self._references, detection.box)]
 
     def findings(self) -> Findings:
         """The transmissions that the CFAR test confirms, measured, and all else that was detected."""
@@ -101,7 +113,7 @@ class Block:
                 found.boxes.append(box)
             else:
                 found.set_aside.append((kind, box))
-        return found._replace(boxes=_without_repeats(found.boxes))
+        return found._replace(boxes=without_repeats(found.boxes, self._references))
 
     def _is_spur(self, box: Box) -> bool:
         """Whether a measured box is a bare carrier that is weak, and on throughout."""
@@ -164,6 +176,9 @@ class Block:
                 contrast.density / 1e3 if is_valley else min(contrast.beneath, contrast.density / 2),
                 self._references.rise(box, contrast.density),
             )
+        is_weak = contrast.density < _WEAK * contrast.noise
+        if band and is_weak and abs(wrap(band.offset - box.offset)) > 0.4 * box.bandwidth:
+            band = None  # it is a neighbour's
         band = band or Band(box.offset, box.bandwidth)
         measured = widened(box, band)
         if measured.bandwidth > _WIDER * box.bandwidth and not band.bare:
@@ -189,26 +204,6 @@ class Block:
         others = self._sent[(self._sent != as_array([best.box if best else box])[0]).any(1)]
         others = others[overlaps(own, others)[0] > 0.02 * box.duration]
         return self.measure(box, others, self._references.contrast(box), pulsed=bool(best and best.pulsed))
-
-
-def _without_repeats(boxes: list[Box]) -> list[Box]:
-    """Boxes in one band as one, if they share most of the shorter one's time or abut at one level."""
-    boxes = sorted(boxes, key=lambda box: -box.duration)
-    kept, snrs, count = as_array(boxes), np.zeros(len(boxes)), 0
-    for box, own in zip(boxes[:], kept.copy(), strict=True):
-        samples, band = overlaps(own, kept[:count])
-        abuts = (samples > -2 / box.bandwidth) & (abs(snrs[:count] - box.snr_db) < 3)
-        same = ((samples > box.duration / 2) | abuts) & (
-            band > 0.4 * np.maximum(box.bandwidth, kept[:count, 3])
-        )
-        place = int(same.argmax()) if same.any() else count
-        if place < count:
-            box = replace(
-                boxes[place], start=min(box.start, boxes[place].start), stop=max(box.stop, boxes[place].stop)
-            )
-        boxes[place], kept[place], snrs[place] = box, as_array([box])[0], box.snr_db
-        count = max(count, place + 1)
-    return boxes[:count]
 
 
 def _with_snr(box: Box, density: float, contrast: Contrast) -> Box:

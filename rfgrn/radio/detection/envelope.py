@@ -7,12 +7,15 @@ import numpy as np
 from scipy import fft
 
 from rfgrn.radio.box import Box
-from rfgrn.radio.detection.cfar import Contrast
+from rfgrn.radio.detection.cfar import Contrast, References
 from rfgrn.radio.detection.spectra import bins_of, power_of, sub_band
 from rfgrn.radio.detection.waterfall import Waterfall
+from rfgrn.radio.runs import runs
 
 _SLACKS = 4  # times the expected error, within which an edge is sought
 _END_CYCLES = 6  # of its bandwidth: a signal that starts or stops so near an end of the samples runs past it
+_DEPTH = 12.0  # a silence lies so many times under the packets around it
+_GAP_CYCLES, _PACKET_CYCLES = 40, 400  # the least silence, and the least packet, at which a box is cut
 _EDGE_SHARE = 0.1  # of the power while on: a strong signal's ringing lies under it
 _WIDENING = 1.3  # of the band, so that a keyed edge stays sharp
 _PULSE_CYCLES, _PULSE_SAMPLES = 1024, 1 << 16  # of the envelope, at most, from which pulses are measured
@@ -64,6 +67,29 @@ def with_edges(
     return replace(box, start=start, stop=stop) if 0 <= start < stop <= len(iq) else box
 
 
+def _columns(waterfall: Waterfall, box: Box) -> np.ndarray:
+    return bins_of(box.offset + 0.5 - 0.5 / waterfall.size, box.bandwidth, waterfall.size)
+
+
+def between_silences(references: References, box: Box) -> list[Box]:
+    """A strong box of even power, cut where it falls silent between two long packets."""
+    if box.duration * box.bandwidth < 2 * _PACKET_CYCLES:
+        return [box]
+    waterfall = references.waterfall_for(replace(box, stop=box.start + int(4 * _GAP_CYCLES / box.bandwidth)))
+    row = waterfall.row_length
+    top = max((box.start - waterfall.origin) // row, 0)
+    power = waterfall.power[top : box.stop // row].take(_columns(waterfall, box), 1, mode="wrap").mean(1)
+    level = float(power @ power / (power.sum() + waterfall.least))  # while it is on
+    packets = runs(is_on := power > level / _DEPTH, max(_GAP_CYCLES / box.bandwidth / row - 2, 0))
+    if len(packets) < 2 or np.diff(packets).min() * row * box.bandwidth < _PACKET_CYCLES:
+        return [box]
+    if np.mean(power[is_on] > level / 3) < 0.95:  # it fades, or it is speech
+        return [box]
+    edges = waterfall.origin + (top + packets) * row
+    edges[0, 0], edges[-1, 1] = box.start, box.stop
+    return [replace(box, start=start, stop=stop) for start, stop in edges.tolist()]
+
+
 def _among_rows(
     waterfall: Waterfall,
     box: Box,
@@ -75,14 +101,18 @@ def _among_rows(
 ) -> int:
     """The likeliest edge within `reach`. The search widens while that lies at the end of its window."""
     row = waterfall.row_length
-    columns = bins_of(box.offset + 0.5 - 0.5 / waterfall.size, box.bandwidth, waterfall.size)
+    columns = _columns(waterfall, box)
+    own = waterfall.power[box.start // row : box.stop // row + 1 : max(box.duration // row // 256, 1)]
+    loudest = 3 * own.take(columns, 1, mode="wrap").mean(1).max(initial=contrast.density)
     reach = max(reach, box.duration / 50, 2 * row) + row
     is_at_end = min(edge, len(waterfall.power) * row - edge) < row  # where a candidate may be a mere guess
     while True:
         first, last = max(edge - reach, room[0]), min(edge + reach, room[1])
         top = max(math.ceil((first - waterfall.origin) / row), 0)
         rows = waterfall.power[top : max(int((last - waterfall.origin) / row), top)]
-        place = _change(rows.take(columns, 1, mode="wrap").mean(1), contrast, rises)
+        power = rows.take(columns, 1, mode="wrap").mean(1)
+        power[power > loudest] = 0  # another transmission
+        place = _change(power, contrast, rises)
         found = edge if place is None else waterfall.origin + (top + place) * row
         outward = (found < edge) == rises
         goes_on = (place is None or abs(found - edge) > reach / 2) and (outward or is_at_end)

@@ -11,7 +11,7 @@ from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, meeting, overlaps, wr
 from rfgrn.radio.detection.association import Detection
 from rfgrn.radio.detection.cfar import References
 from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
-from rfgrn.radio.detection.structure import cyclic_prefix
+from rfgrn.radio.detection.structure import cyclic_prefix, structure_of
 from rfgrn.radio.detection.waterfall import Waterfall, row_means
 
 _UNEXPLAINED = 0.15  # of a box's energy; the skirts of signals within it can hold so much
@@ -19,6 +19,10 @@ _SURE, _FREE_AREA = 0.9, 0.3  # a box that the network is so sure of stays, if s
 _RIPPLE = 1.6  # a signal's spectrum rises by less over its mean
 _TESTED = 1 << 16  # samples
 _SURPRISE = 25  # noise reaches it less than once in 10 billion tests
+_SAME_POWER_DB, _PULSE_GAP = 6, 20  # the second in 1 / bandwidth
+_LONG_CYCLES = 2000  # duration times bandwidth
+_CAUSE = 10  # times the level of its image or splatter, at least
+_REPETITION, _EVEN = 3, 0.5  # of `Structure`; a crash of static has no repetition, and a higher kurtosis
 _LINE_BINS = 9
 _HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
 
@@ -29,10 +33,15 @@ def overruled(detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterf
     sent = _distinct([each for each in detected if each.kind == "transmission"], references)
     aside, boxes = [], as_array([each.box for each in sent])
     for each in detected:
-        if (each.kind == "image" and _is_no_mirror(iq, each.box, boxes)) or (
-            each.kind == "passband" and abs(each.box.offset) > each.box.bandwidth
+        box, kind = each.box, each.kind
+        if (
+            (kind == "image" and _is_no_mirror(iq, box, boxes))
+            or (kind == "passband" and abs(box.offset) > box.bandwidth)  # a receiver's holds 0 Hz
+            or (kind == "doubtful" and _switches_alone(box, sent, references, len(iq)))
+            or (kind in ("static", "doubtful") and _is_packet(iq, box, boxes))
         ):
             sent.append(each._replace(kind="transmission"))
+            boxes = np.vstack([boxes, as_array([box])])
         elif each.kind != "transmission":
             aside.append(each)
     if _are_faint(sent, references, float(waterfalls[0].cells.mean()) * len(iq)) and _is_multiplex(iq):
@@ -74,6 +83,29 @@ def _distinct(sent: list[Detection], references: References) -> list[Detection]:
         hosts &= (boxes[others, 3] > 2 * box.bandwidth) & (levels[place] < _RIPPLE * levels[others])
         kept[place] &= not hosts.any()
     return list(compress(sent, kept))
+
+
+def _switches_alone(box: Box, sent: list[Detection], references: References, length: int) -> bool:
+    """Whether a long box comes and goes by itself. The CFAR test can then tell it from any floor."""
+    if not (box.duration < 0.8 * length and _LONG_CYCLES / box.duration < box.bandwidth < 0.25):
+        return False
+    boxes = as_array([each.box for each in sent])
+    in_step = np.flatnonzero(abs(boxes[:, :2] - (box.start, box.stop)).max(1) < box.duration / 10)
+    is_copy = any(references.level(sent[place].box) > _CAUSE * references.level(box) for place in in_step)
+    return not (is_copy or len(meeting(box, boxes)))
+
+
+def _is_packet(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
+    """Whether a brief, wide box has an even power and repeats itself, as the noise beside it does not."""
+    if box.bandwidth < 0.5 or not 256 < box.duration < min(len(iq) // 8, _TESTED // 16):
+        return False
+    if (sent[meeting(box, sent), 3] > box.bandwidth / 2).any():
+        return False
+    own = structure_of(iq[box.start : box.stop], box.offset, box.bandwidth)
+    if own.repetition < _REPETITION or own.kurtosis > _EVEN:
+        return False
+    after = iq[min(box.stop + box.duration, len(iq) - box.duration) :][: box.duration]
+    return structure_of(after, box.offset, box.bandwidth).repetition < _REPETITION / 3
 
 
 def _is_no_mirror(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
@@ -122,3 +154,26 @@ def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> It
             yield Box(
                 0, length, float(offsets[place]), float(2 * abs(apart[sidebands]).max(initial=0) + 3 / size)
             )
+
+
+def without_repeats(boxes: list[Box], references: References) -> list[Box]:
+    """Measured boxes, with those that show more of a longer one's transmission joined to it."""
+    boxes = sorted(boxes, key=lambda box: -box.duration)
+    kept, powers_db, count = as_array(boxes), np.zeros(len(boxes)), 0
+    for box, own in zip(boxes[:], kept.copy(), strict=True):
+        (samples, band), widths = overlaps(own, kept[:count]), kept[:count, 3]
+        power_db = 10 * np.log10(references.level(box) * box.bandwidth + 1e-35)
+        as_strong = abs(powers_db[:count] - power_db) < _SAME_POWER_DB
+        abuts = as_strong & (samples > -2 / box.bandwidth)
+        same = (band > 0.4 * np.maximum(box.bandwidth, widths)) & (abuts | (samples > box.duration / 2))
+        # One pulse of a message has its power and its centre, but looks wider.
+        is_centred = abs(wrap(kept[:count, 2] - box.offset)) < np.maximum(widths / 2, box.bandwidth / 8)
+        is_brief = (kept[:count, 1] - kept[:count, 0] > 3 * box.duration) & (box.bandwidth > 2 * widths)
+        same |= as_strong & is_centred & is_brief & (samples > -_PULSE_GAP / widths)
+        if same.any():
+            longer = boxes[place := int(same.argmax())]
+            box = replace(longer, start=min(box.start, longer.start), stop=max(box.stop, longer.stop))
+        else:
+            place, powers_db[count], count = count, power_db, count + 1
+        boxes[place], kept[place] = box, as_array([box])[0]
+    return boxes[:count]
