@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, meeting, overlaps, wrap
+from rfgrn.radio.box import Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.association import Detection, detections
 from rfgrn.radio.detection.candidates import find_candidates
 from rfgrn.radio.detection.cfar import Contrast, References
 from rfgrn.radio.detection.envelope import between_silences, density_while_on, with_edges
 from rfgrn.radio.detection.graph import build_graph, structure_in
-from rfgrn.radio.detection.measurement import CARRIER_CYCLES, Band, occupied_band, widened
+from rfgrn.radio.detection.measurement import CARRIER_BAND, Band, occupied_band, widened
 from rfgrn.radio.detection.networks import shipped_weights
-from rfgrn.radio.detection.overruling import overruled, without_repeats
+from rfgrn.radio.detection.overruling import THROUGHOUT, is_spur, overruled, without_repeats
 from rfgrn.radio.detection.spectra import read
 from rfgrn.radio.detection.waterfall import Waterfall, pyramid
 from rfgrn.radio.false_alarms import FALSE_ALARMS, PER_SAMPLES
@@ -31,10 +31,9 @@ _SEARCHED = 2.0  # bandwidths from a detection's middle, within which its skirts
 _WEAKEST_MEASURED = 1.0  # SNR; the spectrum of a weaker signal shows its band worse than the network does
 # A steady box that is wider and briefer than this may be filtered noise, whatever the networks say.
 _FLOOR_BAND, _FLOOR_CYCLES = 0.15, 1000
-_THROUGHOUT = 0.85  # of the block: a longer box may never switch
 _WEAK = 10.0  # SNR; the band of a weaker signal is sought only around the detected one
+_LONGEST_MESSAGE = 8  # long pulses; as many or more are packets
 _WIDER = 1.1  # a band that measures so much wider than it was detected has its power measured again
-_CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
 
 
 class Findings(NamedTuple):
@@ -87,9 +86,12 @@ class Block:
         self._references, self._sent = References(waterfalls, sent), as_array(sent)
 
     def _packets(self, detection: Detection) -> list[Detection]:
-        if detection.kind != "transmission" or detection.pulsed:
+        if detection.kind != "transmission":
             return [detection]
-        return [detection._replace(box=box) for box in between_silences(self._references, detection.box)]
+        fewest = _LONGEST_MESSAGE if detection.pulsed else 2
+        return [
+            detection._replace(box=box) for box in between_silences(self._references, detection.box, fewest)
+        ]
 
     def findings(self) -> Findings:
         """The transmissions that the CFAR test confirms, measured, and all else that was detected."""
@@ -103,7 +105,7 @@ class Block:
                 is_confirmed = kind != "spur" and self._confirms(box, contrast)
                 if kind == "transmission" and is_confirmed:
                     box = self._measured(detection, contrast)
-                    kind = "spur" if self._is_spur(box) else kind
+                    kind = "spur" if is_spur(self._iq, box) else kind
                 elif kind == "doubtful" and not is_confirmed:
                     continue
                 else:
@@ -115,17 +117,11 @@ class Block:
                 found.set_aside.append((kind, box))
         return found._replace(boxes=without_repeats(found.boxes, self._references))
 
-    def _is_spur(self, box: Box) -> bool:
-        """Whether a measured box is a bare carrier that is weak, and on throughout."""
-        is_bare = math.isclose(box.bandwidth * box.duration, CARRIER_CYCLES, rel_tol=1e-3)
-        power = 10 ** (box.snr_db / 10) * max(box.bandwidth, _CARRIER_BAND)
-        return is_bare and box.duration > _THROUGHOUT * len(self._iq) and power < STRONGEST_SPUR
-
     def _confirms(self, box: Box, contrast: Contrast) -> bool:
         """Noise holds 1 / cycles independent boxes of this size in each sample."""
         cycles = min(max(box.duration * box.bandwidth, 1), 1e4)
         needed = math.log(PER_SAMPLES * _TRIES / cycles / self._false_alarms)
-        may_be_floor = box.duration > _THROUGHOUT * len(self._iq) and box.bandwidth > _FLOOR_BAND
+        may_be_floor = box.duration > THROUGHOUT * len(self._iq) and box.bandwidth > _FLOOR_BAND
         may_be_floor &= cycles < _FLOOR_CYCLES
         if contrast.surprise > needed and not may_be_floor:
             return True
@@ -184,7 +180,7 @@ class Block:
         if measured.bandwidth > _WIDER * box.bandwidth and not band.bare:
             box, contrast = measured, self._references.contrast(measured)
         density = density_while_on(self._iq, box, contrast) if pulsed else contrast.density
-        noise_band = max(measured.bandwidth, _CARRIER_BAND * band.bare)
+        noise_band = max(measured.bandwidth, CARRIER_BAND * band.bare)
         return _with_snr(
             measured, contrast.noise + (density - contrast.noise) * box.bandwidth / noise_band, contrast
         )

@@ -77,7 +77,7 @@ def find_candidates(waterfalls: list[Waterfall], length: int, weights: Weights) 
         found.append((boxes, evidence))
         sure = np.vstack([sure, boxes[evidence[:, 0] > _SURE_SCORE]])
     views = np.repeat(np.arange(len(found)), [len(boxes) for boxes, _ in found])
-    bands = [*(band for each in waterfalls if each.fast is None for band in _plateaus(each)), (0, 1)]
+    bands = [*(band for each in waterfalls if each.fast is None for band in plateaus(each, _VALLEY)), (0, 1)]
     sizes = np.array([waterfall.size for waterfall in waterfalls])
     resolving = [np.flatnonzero(sizes == sizes[sizes * width >= 4][0])[-1] for _, width in bands]
     boxes = np.vstack([*(boxes for boxes, _ in found), *((0, length, *band) for band in bands)])
@@ -87,20 +87,24 @@ def find_candidates(waterfalls: list[Waterfall], length: int, weights: Weights) 
     return Candidates(boxes, np.append(views, resolving), evidence)
 
 
-def _plateaus(waterfall: Waterfall) -> Iterator[tuple[float, float]]:
-    """The offset and half-power width of each lobe in the spectrum of what is always on.
+def plateaus(waterfall: Waterfall, depth: float) -> Iterator[tuple[float, float]]:
+    """The offset and half-power width of each steady lobe that stands `depth` times over its valleys.
 
     Channels that lie edge to edge leave the network no floor to see them against.
     """
     if waterfall.size == SIZES[0] or waterfall.looks(rows := len(waterfall.power) // 4, 1) < _FEWEST_LOOKS:
         return
     spectrum = opening(row_means(waterfall.power, rows).min(0) + waterfall.least, 5)
+    spectrum = np.roll(spectrum, -(first := int(spectrum.argmin())))  # a lobe may run past the band's edge
     for lobe in lobes(spectrum, _VALLEY):
         part = spectrum[lobe]
         high = np.flatnonzero(part > part.max() / 2)
         width = high[-1] + 1 - high[0]
-        if part.max() > _VALLEY * max(part[0], part[-1]) and _PLATEAU_BINS[0] <= width <= _PLATEAU_BINS[1]:
-            yield (lobe.start + high[0] + width / 2) / waterfall.size - 0.5, width / waterfall.size
+        if part.max() > depth * max(part[0], part[-1]) and _PLATEAU_BINS[0] <= width <= _PLATEAU_BINS[1]:
+            yield (
+                wrap((first + lobe.start + high[0] + width / 2) / waterfall.size - 0.5),
+                width / waterfall.size,
+            )
 
 
 def _pictures(seen: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, slice]]:

@@ -25,6 +25,7 @@ _REFERENCE_ROWS = 48  # and how far before and after, at least
 _MOST_ROWS = 256  # of a long box, evenly spread, at which its sides are read
 _SKIRTS = 1.6  # times the valleys on both sides: free cells that are higher hold the skirts of neighbours
 _GAIN_STEP = 1.6  # the least ratio of two references that is no chance
+_FULL = 0.4  # with fewer free cells between neighbours, skirts may fill them all
 _FEWEST_LOOKS = 16  # in a reference
 
 
@@ -247,6 +248,7 @@ def _in_frequency(
     means = (power * free).sum(0) / np.maximum(counts, 1)
     usable = counts > len(power) / 4
     has_neighbours = (usable[:, :-1] & ~usable[:, 1:]).any()  # without them, a low level is a stopband
+    is_full = (usable[:, :-1] & ~usable[:, 1:]).any(1).all() and usable.mean() < _FULL
     usable &= usable.cumsum(1) <= max(usable.shape[1] / 2.5, _REFERENCE_BINS)  # the nearest
     levels = [
         _censored_mean(side[clear], waterfall.looks(len(power) / 2, 1))
@@ -255,7 +257,7 @@ def _in_frequency(
     ]
     looks, least = waterfall.looks(len(power), counts[usable].sum() / len(power)), float(waterfall.least)
     lowest, column = power.mean(0).min(1), waterfall.looks(len(power), 1)
-    if levels and looks >= _FEWEST_LOOKS:
+    if levels and looks >= _FEWEST_LOOKS and not is_full:
         level = sum(levels) / len(levels)
         if not has_neighbours or level * noise_ceiling(column, -4) < _SKIRTS * lowest.max():
             return Level(level + least, looks), None

@@ -15,7 +15,7 @@ from rfgrn.radio.runs import runs
 _SLACKS = 4  # times the expected error, within which an edge is sought
 _END_CYCLES = 6  # of its bandwidth: a signal that starts or stops so near an end of the samples runs past it
 _DEPTH = 12.0  # a silence lies so many times under the packets around it
-_GAP_CYCLES, _PACKET_CYCLES = 40, 400  # the least silence, and the least packet, at which a box is cut
+_GAP_CYCLES, _PACKET_CYCLES = 40, 300  # the least silence, and the least packet, at which a box is cut
 _EDGE_SHARE = 0.1  # of the power while on: a strong signal's ringing lies under it
 _WIDENING = 1.3  # of the band, so that a keyed edge stays sharp
 _PULSE_CYCLES, _PULSE_SAMPLES = 1024, 1 << 16  # of the envelope, at most, from which pulses are measured
@@ -71,8 +71,8 @@ def _columns(waterfall: Waterfall, box: Box) -> np.ndarray:
     return bins_of(box.offset + 0.5 - 0.5 / waterfall.size, box.bandwidth, waterfall.size)
 
 
-def between_silences(references: References, box: Box) -> list[Box]:
-    """A strong box of even power, cut where it falls silent between two long packets."""
+def between_silences(references: References, box: Box, fewest: int) -> list[Box]:
+    """A strong box of even power, cut where it falls silent between `fewest` or more long packets."""
     if box.duration * box.bandwidth < 2 * _PACKET_CYCLES:
         return [box]
     waterfall = references.waterfall_for(replace(box, stop=box.start + int(4 * _GAP_CYCLES / box.bandwidth)))
@@ -80,13 +80,14 @@ def between_silences(references: References, box: Box) -> list[Box]:
     top = max((box.start - waterfall.origin) // row, 0)
     power = waterfall.power[top : box.stop // row].take(_columns(waterfall, box), 1, mode="wrap").mean(1)
     level = float(power @ power / (power.sum() + waterfall.least))  # while it is on
-    packets = runs(is_on := power > level / _DEPTH, max(_GAP_CYCLES / box.bandwidth / row - 2, 0))
-    if len(packets) < 2 or np.diff(packets).min() * row * box.bandwidth < _PACKET_CYCLES:
+    is_on = power > min(level / _DEPTH, max(_DEPTH / 2 * waterfall.level, level / _DEPTH**2.5))
+    packets = runs(is_on, max(_GAP_CYCLES / box.bandwidth / row - 2, 0))
+    if len(packets) < fewest or np.diff(packets).min() * row * box.bandwidth < _PACKET_CYCLES:
         return [box]
-    if np.mean(power[is_on] > level / 3) < 0.95:  # it fades, or it is speech
+    dips = sum(np.sum((part := power[start:stop]) < part.mean() / 3) for start, stop in packets)
+    if dips > 2 * len(packets) + 0.03 * is_on.sum():  # it fades, or it is speech
         return [box]
     edges = waterfall.origin + (top + packets) * row
-    edges[0, 0], edges[-1, 1] = box.start, box.stop
     return [replace(box, start=start, stop=stop) for start, stop in edges.tolist()]
 
 
@@ -105,7 +106,6 @@ def _among_rows(
     own = waterfall.power[box.start // row : box.stop // row + 1 : max(box.duration // row // 256, 1)]
     loudest = 3 * own.take(columns, 1, mode="wrap").mean(1).max(initial=contrast.density)
     reach = max(reach, box.duration / 50, 2 * row) + row
-    is_at_end = min(edge, len(waterfall.power) * row - edge) < row  # where a candidate may be a mere guess
     while True:
         first, last = max(edge - reach, room[0]), min(edge + reach, room[1])
         top = max(math.ceil((first - waterfall.origin) / row), 0)
@@ -114,9 +114,7 @@ def _among_rows(
         power[power > loudest] = 0  # another transmission
         place = _change(power, contrast, rises)
         found = edge if place is None else waterfall.origin + (top + place) * row
-        outward = (found < edge) == rises
-        goes_on = (place is None or abs(found - edge) > reach / 2) and (outward or is_at_end)
-        if not goes_on or reach > box.duration / 4:
+        if (place is not None and abs(found - edge) < reach / 2) or reach > box.duration / 4:
             return found
         reach *= 3
 

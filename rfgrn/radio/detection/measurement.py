@@ -10,6 +10,7 @@ from rfgrn.radio.box import Box, wrap
 from rfgrn.radio.detection.spectra import bins_of, lobes, mean_spectrum, noise_ceiling, opening
 
 OCCUPIED = 0.99
+CARRIER_BAND = 0.02  # a bare carrier has no bandwidth, so its SNR is over the noise in this much
 _SKIRT = 10**-2.6  # of the peak without lines; weaker skirts are left out
 _CORE = 0.7  # detected bandwidths from the middle, within which all that stands over the noise counts
 _UNEVEN = 2.5  # how far the floor may rise across the band that is searched

@@ -1,5 +1,6 @@
 """Where a statistic is exact, it overrules the networks, which have seen few of some rare signals."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, compress
@@ -9,11 +10,14 @@ from scipy import fft, ndimage
 
 from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.association import Detection
+from rfgrn.radio.detection.candidates import plateaus
 from rfgrn.radio.detection.cfar import References
+from rfgrn.radio.detection.measurement import CARRIER_BAND, CARRIER_CYCLES
 from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
 from rfgrn.radio.detection.structure import cyclic_prefix, structure_of
 from rfgrn.radio.detection.waterfall import Waterfall, row_means
 
+THROUGHOUT = 0.85  # of the block: a longer box may never switch
 _UNEXPLAINED = 0.15  # of a box's energy; the skirts of signals within it can hold so much
 _SURE, _FREE_AREA = 0.9, 0.3  # a box that the network is so sure of stays, if so much of it is its own
 _RIPPLE = 1.6  # a signal's spectrum rises by less over its mean
@@ -23,6 +27,7 @@ _SAME_POWER_DB, _PULSE_GAP = 6, 20  # the second in 1 / bandwidth
 _LONG_CYCLES = 2000  # duration times bandwidth
 _CAUSE = 10  # times the level of its image or splatter, at least
 _REPETITION, _EVEN = 3, 0.5  # of `Structure`; a crash of static has no repetition, and a higher kurtosis
+_CAUSES = ("transmission", "image")
 _LINE_BINS = 9
 _HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
 
@@ -48,10 +53,11 @@ def overruled(detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterf
         bands = [each.box for each in aside if each.kind == "passband"] or [Box(0, len(iq), 0, 1)]
         sent.append(_steady(min(bands, key=lambda box: box.bandwidth), len(iq)))
         aside = [each for each in aside if each.kind != "passband"]
-    known = [each.box for each in sent + aside if each.kind in ("transmission", "image")]
-    for box in _carriers(waterfalls, as_array([box for box in known if box.duration > len(iq) / 2]), len(iq)):
-        sent.append(_steady(box, len(iq)))
-        aside = [each for each in aside if each.kind != "spur" or not meeting(each.box, as_array([box])).size]
+    steady = [each.box for each in sent + aside if each.box.duration > len(iq) / 2 and each.kind in _CAUSES]
+    lost = list(_lost_plateaus(waterfalls, references, steady, len(iq)))
+    lost += _carriers(waterfalls, as_array(steady + lost), len(iq))
+    aside = [each for each in aside if each.kind != "spur" or not len(meeting(each.box, as_array(lost)))]
+    sent += [_steady(box, len(iq)) for box in lost]
     return aside + sent
 
 
@@ -127,6 +133,22 @@ def _is_multiplex(iq: np.ndarray) -> bool:
     return count >= 1024 and all(cyclic_prefix(part) > _SURPRISE for part in (iq[:count], iq[-count:]))
 
 
+def _lost_plateaus(
+    waterfalls: list[Waterfall], references: References, steady: list[Box], length: int
+) -> Iterator[Box]:
+    """The high, steady plateaus beside 0 Hz that no `steady` box covers or could have caused."""
+    known, strongest = as_array(steady), max(map(references.level, steady), default=0)
+    for waterfall in (each for each in waterfalls if each.fast is None and each.size <= 1024):
+        for box in (Box(0, length, *band) for band in plateaus(waterfall, _CAUSE)):
+            is_free = abs(box.offset) > box.bandwidth and not len(meeting(box, known))
+            is_free &= (
+                waterfall.quiet[int((box.offset + 0.5) * len(waterfall.quiet))] > _CAUSE * waterfall.level
+            )
+            if is_free and _CAUSE * references.level(box) > strongest:
+                known = np.vstack([known, as_array([box])])
+                yield box
+
+
 def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> Iterator[Box]:
     """The steady lines outside `known` boxes that are too strong for spurs, with their sidebands."""
     waterfall = next((each for each in waterfalls[::-1] if not each.fast and len(each.power) >= 12), None)
@@ -156,6 +178,23 @@ def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> It
             )
 
 
+def is_spur(iq: np.ndarray, box: Box) -> bool:
+    """Whether a measured box is a weak, bare carrier that is on throughout, or mains hum.
+
+    Hum is a few lines in pairs around 0 Hz, which unlike those of AM or FM outweigh the line between them.
+    """
+    if box.duration > max(len(iq) / 2, 4096) and abs(box.offset) + box.bandwidth / 2 < 1.5 * _HUM:
+        count = box.duration // 64
+        slow = iq[box.start :][: 64 * count].reshape(count, 64).mean(1)
+        spectrum = np.sort(power_of(fft.fft((slow - slow.mean()) * np.hanning(count))))
+        is_real = abs(np.mean((slow - slow.mean()) ** 2)) > 0.9 * slow.var()
+        if is_real and slow.var() > abs(slow.mean()) ** 2 and spectrum[-12:].sum() > 0.9 * spectrum.sum():
+            return True
+    is_bare = math.isclose(box.bandwidth * box.duration, CARRIER_CYCLES, rel_tol=1e-3)
+    power = 10 ** (box.snr_db / 10) * max(box.bandwidth, CARRIER_BAND)
+    return is_bare and box.duration > THROUGHOUT * len(iq) and power < STRONGEST_SPUR
+
+
 def without_repeats(boxes: list[Box], references: References) -> list[Box]:
     """Measured boxes, with those that show more of a longer one's transmission joined to it."""
     boxes = sorted(boxes, key=lambda box: -box.duration)
@@ -164,7 +203,8 @@ def without_repeats(boxes: list[Box], references: References) -> list[Box]:
         (samples, band), widths = overlaps(own, kept[:count]), kept[:count, 3]
         power_db = 10 * np.log10(references.level(box) * box.bandwidth + 1e-35)
         as_strong = abs(powers_db[:count] - power_db) < _SAME_POWER_DB
-        abuts = as_strong & (samples > -2 / box.bandwidth)
+        unseen = 2 + 50 / max(10 ** (box.snr_db / 5), 0.1)  # cycles: noise hides a gap this short at 7 sigmas
+        abuts = as_strong & (samples > -unseen / box.bandwidth)
         same = (band > 0.4 * np.maximum(box.bandwidth, widths)) & (abuts | (samples > box.duration / 2))
         # One pulse of a message has its power and its centre, but looks wider.
         is_centred = abs(wrap(kept[:count, 2] - box.offset)) < np.maximum(widths / 2, box.bandwidth / 8)

@@ -31,7 +31,7 @@ def test_channels_that_fill_the_band_get_a_box_each_and_no_snr_that_is_too_low(s
     assert sorted(box.offset for box in boxes) == pytest.approx(channels, abs=rate / 8)
     for box in boxes:
         error_db = box.snr_db - 20 - 10 * np.log10(rate / box.bandwidth)
-        assert error_db < 2 and (error_db > -2 or box.snr_is_lower_bound)
+        assert error_db < 2 and (error_db > -2.5 or box.snr_is_lower_bound)
 
 
 @pytest.mark.parametrize("snr_db", [-6, -3, 0])

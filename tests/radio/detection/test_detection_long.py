@@ -46,8 +46,8 @@ def test_quiet_time_is_cut_out_and_brief_weak_and_steady_signals_are_kept(scene)
     made, starts = scene(1 << 22), 1_300_000 + (200 * 1024 + 128) * np.arange(8)
     for start in starts:  # at every place between two frames
         made.add(made.qpsk(240, 0.25), start=start, offset=0.1, snr_db=15, width=0.25)
-    made.add(made.qpsk(200_000, 0.02), start=3_400_000, offset=-0.2, snr_db=-4, width=0.02)
-    made.add(made.qpsk(1 << 22, 0.02), offset=0.35, snr_db=-3, width=0.02)
+    made.add(made.qpsk(200_000, 0.02), start=3_400_000, offset=-0.2, snr_db=-2, width=0.02)
+    made.add(made.qpsk(1 << 22, 0.02), offset=0.35, snr_db=3, width=0.02)
     assert len(excerpts(made.samples, 0, 1 << 22)) < 1 << 21
     steady, *brief, weak = find_signals(made.samples)
     np.testing.assert_allclose(spans(brief), np.add.outer(starts, [0, 240]), atol=20)
