@@ -40,7 +40,7 @@ class Layers(nn.Module):
 
 
 def fit(name, layers, loss_of, steps, rate, checkpoint, progress):
-    """Muon, with a rate that warms up, holds and then falls to zero. Returns the weights on the CPU."""
+    """Muon, with a rate that warms up, holds and then falls to zero. Returns the weights as arrays."""
     optimiser, first, recent = Optimiser("muon", layers.body, layers.head), 0, deque(maxlen=300)
     if saved := checkpoint.load(name):
         layers.load_state_dict(within("layers", saved))
@@ -59,7 +59,7 @@ def fit(name, layers, loss_of, steps, rate, checkpoint, progress):
             state = under("layers", layers.state_dict()) | under("moments", optimiser.moments)
             checkpoint.save(name, state | {"step": torch.tensor(step + 1)})
             progress(name, step + 1, steps, f"loss {torch.stack(list(recent)).mean():.4f}")
-    return {key: weight.detach().cpu() for key, weight in layers.weights().items()}
+    return {key: weight.detach().numpy().copy() for key, weight in layers.weights().items()}
 
 
 def proposal_layers():
@@ -89,7 +89,7 @@ def convolve(x, kernel, bias):
 
 
 @cache
-def _flip(time, frequency, device):
+def _flip(time, frequency):
     """The order and signs of a cell's features and targets once it is flipped."""
     order, signs = np.arange(N_FEATURES + N_TARGETS), torch.ones(N_FEATURES + N_TARGETS)
     pixels = order[: 2 * CELL * CELL].reshape(2, CELL, CELL)
@@ -99,29 +99,27 @@ def _flip(time, frequency, device):
     if frequency:
         pixels[:] = pixels[:, :, ::-1].copy()
         signs[N_FEATURES + 1] = -1
-    return torch.from_numpy(order).to(device), signs.to(device)
+    return torch.from_numpy(order), signs
 
 
 def flipped(tiles, time, frequency):
     """Tiles as they would be with time reversed, or with I and Q swapped."""
-    order, signs = _flip(time, frequency, tiles.device)
+    order, signs = _flip(time, frequency)
     return tiles.flip([1] * time + [2] * frequency)[..., order] * signs
 
 
-def _tiles(shards, name, batch, rng):
+def _tiles(shards, name, rng):
     """Random tiles of one shape, flipped at random."""
-    parts = []
-    for index in rng.integers(len(shards), size=_TILES[name]):
-        tiles = shards[index][name]
-        parts.append(tiles[torch.randint(len(tiles), (batch,), device=tiles.device)])
-    return flipped(torch.cat(parts), *rng.integers(2, size=2).tolist())
+    picks = [shards[index][name] for index in rng.integers(len(shards), size=_TILES[name])]
+    tiles = torch.stack([each[rng.integers(len(each))] for each in picks])
+    return flipped(tiles, *rng.integers(2, size=2).tolist())
 
 
-def proposal_loss(shards, batch, weights, rng):
+def proposal_loss(shards, weights, rng):
     """Cross-entropy of the score and of the gaps, and the absolute error of the box."""
     total = 0
     for name in _TILES:
-        tiles = _tiles(shards, name, batch, rng)
+        tiles = _tiles(shards, name, rng)
         said = propose(weights, tiles[..., :N_FEATURES], convolve).flatten(0, 2)
         wanted = tiles[..., N_FEATURES:].flatten(0, 2)
         share = 0.5 if name == "narrow" else 1  # a third of those cells hold a signal
@@ -132,7 +130,7 @@ def proposal_loss(shards, batch, weights, rng):
         across = errors[:, 0] * 1.5 * torch.exp(-0.6 * wanted[:, 2]) + 1.5 * errors[:, 1]
         gaps = F.binary_cross_entropy_with_logits(said[:, 5], wanted[:, 5], reduction="none")
         total += share * wanted[:, 7] @ (across + errors[:, 2:].sum(1) + 0.2 * gaps)
-    return total / (1000 * batch)
+    return total / 1000
 
 
 def association_layers(graphs):
@@ -155,7 +153,7 @@ class Graphs:
 
     def __init__(self, shards):
         self.arrays = {name: torch.cat([shard[name] for shard in shards]) for name in shards[0]}
-        self._sizes = self.arrays.pop("sizes").cpu().numpy()
+        self._sizes = self.arrays.pop("sizes").numpy()
         self._firsts = np.cumsum(self._sizes) - self._sizes
         self._chances = np.minimum(20 / self._sizes, 1) ** 0.6
         self._chances /= self._chances.sum()
@@ -167,14 +165,14 @@ class Graphs:
         sizes = self._sizes[scenes]
         origins = np.repeat(np.cumsum(sizes) - sizes, sizes)
         places = np.repeat(self._firsts[scenes], sizes) + np.arange(len(origins)) - origins
-        places, origins = torch.from_numpy(np.stack([places, origins])).to(self.arrays["kinds"].device)
+        places, origins = torch.from_numpy(np.stack([places, origins]))
         graph = {name: values[places] for name, values in self.arrays.items()}
         return graph | {"neighbours": graph["neighbours"] + origins[:, None]}
 
 
-def association_loss(graphs, batch, weights, rng):
+def association_loss(graphs, weights, rng):
     """Cross-entropy of the kinds and the links, and the absolute error of the expected errors."""
-    graph = graphs.draw(_CANDIDATES * batch, rng)
+    graph = graphs.draw(_CANDIDATES, rng)
     nodes, pairs = (
         graph[name] + _JITTER * 12**0.5 * (torch.rand_like(graph[name], dtype=torch.float32) - 0.5)
         for name in ("nodes", "pairs")

@@ -73,8 +73,9 @@ class Block:
         weights, waterfalls = shipped_weights(), pyramid(self._iq, overlapped=overlapped)
         found = find_candidates(waterfalls, len(iq), weights)
         graph = build_graph(self._iq, waterfalls, found)
-        self.detections = detections(found, graph, weights, 1 / (1 + (false_alarms / FALSE_ALARMS) ** 0.15))
-        self.detections = overruled(self.detections, self._iq, waterfalls)
+        least_chance = 1 / (1 + (false_alarms / FALSE_ALARMS) ** 0.15)
+        detected = detections(found, graph, weights, least_chance)
+        self.detections = overruled(detected, self._iq, waterfalls, least_chance)
         self._cover(waterfalls)
         parts = [part for each in self.detections for part in self._packets(each)]
         if len(parts) > len(self.detections):
@@ -123,7 +124,7 @@ class Block:
         needed = math.log(PER_SAMPLES * _TRIES / cycles / self._false_alarms)
         may_be_floor = box.duration > THROUGHOUT * len(self._iq) and box.bandwidth > _FLOOR_BAND
         may_be_floor &= cycles < _FLOOR_CYCLES
-        if contrast.surprise > needed and not may_be_floor:
+        if contrast.surprise > needed and contrast.density > contrast.noise and not may_be_floor:
             return True
         is_untested = contrast.is_hidden or may_be_floor
         return is_untested and structure_in(self._iq, as_array([box])[0]).surprise > needed

@@ -248,7 +248,7 @@ def _in_frequency(
     means = (power * free).sum(0) / np.maximum(counts, 1)
     usable = counts > len(power) / 4
     has_neighbours = (usable[:, :-1] & ~usable[:, 1:]).any()  # without them, a low level is a stopband
-    is_full = (usable[:, :-1] & ~usable[:, 1:]).any(1).all() and usable.mean() < _FULL
+    is_full = (~usable[:, usable.shape[1] // 2 :]).any(1).all() and usable.mean() < _FULL
     usable &= usable.cumsum(1) <= max(usable.shape[1] / 2.5, _REFERENCE_BINS)  # the nearest
     levels = [
         _censored_mean(side[clear], waterfall.looks(len(power) / 2, 1))

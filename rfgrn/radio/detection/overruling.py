@@ -32,9 +32,18 @@ _LINE_BINS = 9
 _HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
 
 
-def overruled(detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterfall]) -> list[Detection]:
+def overruled(
+    detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterfall], least_chance: float
+) -> list[Detection]:
     """`detected`, with the signals that the networks set aside wrongly, and without mixtures of others."""
     references = References(waterfalls, [])
+    if _has_spike(waterfalls):  # its flicker noise is no Gaussian floor, so the CFAR test passes that
+        detected = [
+            each._replace(kind="doubtful")
+            if each.kind == "transmission" and each.chance**3 < least_chance and _is_on_spike(each.box)
+            else each
+            for each in detected
+        ]
     sent = _distinct([each for each in detected if each.kind == "transmission"], references)
     aside, boxes = [], as_array([each.box for each in sent])
     for each in detected:
@@ -42,7 +51,11 @@ def overruled(detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterf
         if (
             (kind == "image" and _is_no_mirror(iq, box, boxes))
             or (kind == "passband" and abs(box.offset) > box.bandwidth)  # a receiver's holds 0 Hz
-            or (kind == "doubtful" and _switches_alone(box, sent, references, len(iq)))
+            or (
+                kind == "doubtful"
+                and not _is_on_spike(box)
+                and _switches_alone(box, sent, references, len(iq))
+            )
             or (kind in ("static", "doubtful") and _is_packet(iq, box, boxes))
         ):
             sent.append(each._replace(kind="transmission"))
@@ -59,6 +72,15 @@ def overruled(detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterf
     aside = [each for each in aside if each.kind != "spur" or not len(meeting(each.box, as_array(lost)))]
     sent += [_steady(box, len(iq)) for box in lost]
     return aside + sent
+
+
+def _has_spike(waterfalls: list[Waterfall]) -> bool:
+    quiet = (waterfall := [each for each in waterfalls if each.size <= 1024][-1]).quiet
+    return bool(quiet[len(quiet) // 2] > 2 * waterfall.level)
+
+
+def _is_on_spike(box: Box) -> bool:
+    return abs(box.offset) < box.bandwidth / 2 < 0.2
 
 
 def _are_faint(sent: list[Detection], references: References, energy: float) -> bool:

@@ -101,8 +101,8 @@ def test_both_networks_learn_from_generated_scenes():
     )
     examples = training.Graphs(examples)
     for layers, loss_of in (
-        (training.proposal_layers(), partial(training.proposal_loss, pictures, 1)),
-        (training.association_layers(examples), partial(training.association_loss, examples, 1)),
+        (training.proposal_layers(), partial(training.proposal_loss, pictures)),
+        (training.association_layers(examples), partial(training.association_loss, examples)),
     ):
         losses = []
         for steps in (1, 12):
