@@ -33,6 +33,7 @@ _WEAKEST_MEASURED = 1.0  # SNR; the spectrum of a weaker signal shows its band w
 _FLOOR_BAND, _FLOOR_CYCLES = 0.15, 1000
 _WEAK = 10.0  # SNR; the band of a weaker signal is sought only around the detected one
 _LONGEST_MESSAGE = 8  # long pulses; as many or more are packets
+_WHOLE_BAND = 0.95  # a wider passband is just the noise, and not worth a note
 _WIDER = 1.1  # a band that measures so much wider than it was detected has its power measured again
 
 
@@ -100,6 +101,8 @@ class Block:
         for detection in self.detections:
             kind, box = detection.kind, detection.box
             if kind == "doubtful" and len(meeting(box, self._sent)):
+                continue
+            if kind == "passband" and box.bandwidth > _WHOLE_BAND:
                 continue
             if kind in ("transmission", "doubtful", "spur"):
                 contrast = self._references.contrast(box)
