@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, special
 
-from rfgrn.radio.box import wrap
+from rfgrn.radio.box import overlaps, wrap
 from rfgrn.radio.detection.gate import active_cells, changing_rows, splashed
 from rfgrn.radio.detection.networks import Weights, propose
 from rfgrn.radio.detection.spectra import lobes, opening
@@ -21,6 +21,7 @@ _DISCORD = 3.5  # rows. A chain that breaks too often can be joined later, but o
 _VALLEY, _FEWEST_LOOKS = 2.3, 24  # between two plateaus, in a spectrum whose noise makes none so deep
 _PLATEAU_BINS = (7, 200)
 _UNSCORED = (0.5, 0, 0, 1, 1, 0, 0)  # the evidence of a candidate that is not the network's
+_HEAVY_TRAFFIC, _PACKET_SCORE, _PACKET_CYCLES = 200, 0.8, 30  # so many sure packets of such a size in a block
 _CONTEXT = 4  # cells that the network sees on each side of an active one
 _SMALL, _LARGE = 2048, 16384  # cells in a picture: fewer waste calls, and more leave the cache
 
@@ -84,7 +85,29 @@ def find_candidates(waterfalls: list[Waterfall], length: int, weights: Weights) 
     boxes[:, 0] = boxes[:, 0].clip(0, length - 1)
     boxes[:, 1] = boxes[:, 1].clip(boxes[:, 0] + 1, length)
     evidence = np.vstack([*(evidence for _, evidence in found), np.tile(_UNSCORED, (len(bands), 1))])
-    return Candidates(boxes, np.append(views, resolving), evidence)
+    return _without_trains(Candidates(boxes, np.append(views, resolving), evidence), waterfalls)
+
+
+def _without_trains(found: Candidates, waterfalls: list[Waterfall]) -> Candidates:
+    """In heavier traffic than scenes have, `found` without the mostly empty boxes around several packets.
+
+    The second network would take such a box for one transmission, and the packets for its parts.
+    """
+    boxes, durations = found.boxes, found.boxes[:, 1] - found.boxes[:, 0]
+    is_packet = (found.evidence[:, 1] > _PACKET_SCORE) & (durations * boxes[:, 3] > _PACKET_CYCLES)
+    is_packet &= found.views == np.bincount(found.views[is_packet], minlength=1).argmax()
+    if is_packet.sum() < _HEAVY_TRAFFIC:
+        return found
+    packets, kept = boxes[is_packet], np.ones(len(boxes), bool)
+    for place in np.flatnonzero(durations > 8 * np.median(durations[is_packet])):
+        box, waterfall = boxes[place], waterfalls[found.views[is_packet][0]]
+        samples, band = overlaps(box, packets)
+        if np.sum((samples > 0) & (band > 0) & (packets[:, 3] < 4 * box[3])) >= 2:
+            first, last, middle, width = waterfall.pixels(box)
+            rows = np.linspace(first, last, 64).astype(int).clip(0, len(waterfall.power) - 1)
+            columns = (middle + width * np.linspace(-0.3, 0.3, 7)).astype(int) % waterfall.size
+            kept[place] = np.quantile(waterfall.power[np.ix_(rows, columns)], 0.7) > 3 * waterfall.level
+    return Candidates(*(part[kept] for part in found))
 
 
 def plateaus(waterfall: Waterfall, depth: float) -> Iterator[tuple[float, float]]:

@@ -83,3 +83,14 @@ def test_static_crashes_are_told_in_a_note_and_get_no_rows(scene):
         made.add(made.noise(3000) * np.exp(-np.arange(3000) / 600), start=start, snr_db=22)
     result = rfgrn.score_capture(made.samples)
     assert not result.signals and any("static" in note for note in result.notes)
+
+
+def test_a_thousand_hops_get_a_box_each_beside_a_steady_signal(scene):
+    made, count = scene(2_500_000), 1000
+    made.add(made.qpsk(2_500_000, 0.02), offset=0.42, width=0.02)
+    for hop in range(count):
+        sent = made.fsk(2000, 40, [-1 / 160, 1 / 160])
+        made.add(sent, start=2500 * hop, offset=(hop * 7 % 20 - 10.3) * 0.035, snr_db=24, width=0.035)
+    durations = sorted(box.duration for box in find_signals(made.samples))
+    assert durations[-1] == 2_500_000
+    assert sum(abs(duration - 2000) < 200 for duration in durations) > 0.95 * count
