@@ -114,7 +114,7 @@ def _columns(samples: Samples, starts: list[int], span: int, size: int) -> np.nd
     pieces = np.concatenate([samples[start : start + (frames + 1) * hop] for start in starts])
     iq, peak = read(pieces, 0, len(pieces))
     # The last frame from each piece runs into the next, and is left out.
-    power = frame_powers(np.pad(iq, (0, hop)), peak, size, 1, order=4).reshape(len(starts), frames + 1, size)
+    power = frame_powers(np.pad(iq, (0, hop)), peak, size, 1).reshape(len(starts), frames + 1, size)
     return np.fft.fftshift(power[:, :frames].mean(1, dtype=float), axes=1).T * peak**2
 
 

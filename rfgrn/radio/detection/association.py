@@ -15,7 +15,8 @@ KINDS = ("nothing", "transmission", "spur", "image", "static", "passband", "part
 TRANSMISSION, PART = 1, 6  # a part belongs to a transmission that another candidate shows better
 N_ERRORS = 3  # the log errors that the network expects in a candidate's start, stop and band
 _WHOLE_BAND = np.log(0.5)  # a larger expected error of the band is that of a tone or a line
-# These five were chosen on generated scenes. The first two are shares of `least_chance`.
+# These five were chosen on development scenes, ours and others'.
+# The first two are shares of `least_chance`.
 _MEMBER = 1.2  # the least chance, for a candidate, of being a transmission or a part of one
 _NEEDED = 0.4  # and of being needed for its box
 _LINK = 0.5  # the log odds that a link must have, since a wrong one costs two rows

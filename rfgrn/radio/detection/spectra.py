@@ -40,18 +40,18 @@ def count_looks(frames: float, bins: float) -> float:
 
 
 @lru_cache(maxsize=32)
-def _window(size: int, order: int) -> np.ndarray:
-    """sin^order with unit energy, each value twice, for I and Q. Order 2 is Hann's."""
-    window = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** order
+def _window(size: int) -> np.ndarray:
+    """sin⁴ with unit energy, each value twice, for I and Q."""
+    window = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 4
     return np.repeat(window / np.linalg.norm(window), 2).astype(np.float32)
 
 
-def frame_powers(iq: np.ndarray, peak: float, size: int, per_row: int, order: int = 2) -> np.ndarray:
+def frame_powers(iq: np.ndarray, peak: float, size: int, per_row: int) -> np.ndarray:
     """Periodograms of half-overlapping frames of `iq / peak`, averaged in rows: (n_rows, size).
 
     White noise gives its power in every bin.
     """
-    window = _window(size, order) * np.float32(per_row**-0.5 / peak)
+    window = _window(size) * np.float32(per_row**-0.5 / peak)
     return _row_powers(_frames(iq, size, per_row) * window, per_row)
 
 
@@ -84,7 +84,7 @@ def mean_spectrum(samples: Samples, start: int, stop: int, size: int, budget: in
     spare = (piece - (frames + 1) * size // 2) // 2
     for at in start + spare + (length - piece) * (np.arange(count) + 0.5) / count:
         iq, peak = read(samples, int(at), int(at) + (frames + 1) * size // 2)
-        total += frame_powers(iq, peak, size, frames, order=4)[0].astype(float) * peak**2
+        total += frame_powers(iq, peak, size, frames)[0].astype(float) * peak**2
     return total / count, frames * count
 
 
