@@ -1,21 +1,31 @@
 """Check that the last commit installs, and then works far from its checkout.
 
-    sh tools/setup.sh test && .venv/bin/python tools/check_install.py
+    python tools/setup.py test --run tools.check_install [current] [oldest] [newest]
 
-It installs a wheel, then `git+file://`, then an sdist into a new virtual environment that has only the
-declared dependencies. Each then runs with no network, with the environment and the home folder read-only, and
-with the checkout hidden. It needs Linux, for `unshare`, and 2 GB of temporary space.
+`current` installs a wheel, then `git+file://`, then an sdist into a new virtual environment that has only the
+declared dependencies. `oldest` takes exactly the declared minimum of each library, extras included. `newest`
+takes the newest Python, and names and leaves out the libraries that have no build for it.
+
+Each job runs with no network, with the environment and the home folder read-only, and with the checkout
+hidden. It needs Linux, `unshare`, `ip` and 2 GB of temporary space, or 7 GB with PyPI's torch.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import tomllib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+from tools import setup
+from tools.setup import CHECKOUT
+
+NEWEST_PYTHON = "3.15"
+EXTRAS = ("dask", "onnx", "zmq")
 KEPT_VARIABLES = ("_NUM_THREADS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 # Permissions do not bind root, but a read-only mount does. The mounts end with the command.
@@ -24,6 +34,7 @@ venv=$1 home=$2 checkout=$3; shift 3
 mount --bind -o ro "$venv" "$venv"
 mount --bind -o ro "$home" "$home"
 mount -t tmpfs -o ro none "$checkout"
+ip link set lo up
 exec "$@"
 """
 IS_CONFINED = """
@@ -45,6 +56,12 @@ x = np.random.default_rng(0).normal(size=(100, 4))
 assert np.isfinite(rfgrn.BNPMFA(method="gibbs", max_iter=6, random_state=0).fit(x).score(x))
 """
 SWEEP = "sweep set.npz --recipe quick --epochs 0.2 --attack fgsm --psr -20 --certify-frames 0 --out report"
+ON_DASK = """
+import distributed, rfgrn
+with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1") as cluster:
+    [result] = rfgrn.score_recordings("demo.sigmf", workers=rfgrn.Workers(cluster.scheduler_address))
+assert result.signals
+"""
 NEED_EXTRAS = {
     "export shipped --out shipped.onnx": "pip install onnx onnxruntime",
     "sweep set.npz --model rival.onnx": "pip install onnx onnxruntime",
@@ -116,40 +133,118 @@ def names_missing_extras(install: Install) -> None:
         assert remedy in message, message
 
 
+def scores_a_sigmf_archive(install: Install) -> None:
+    install.rfgrn("generate --scene --out demo.sigmf")
+    assert json.loads(install.rfgrn("score demo.sigmf --json").stdout)["signals"]
+
+
+def trains_on_hdf5(install: Install) -> None:
+    install.rfgrn("generate --out set.hdf5 --classes BPSK,CPFSK --frames 50 --snr 20")
+    install.rfgrn("train set.hdf5 --out grn.safetensors --recipe quick --epochs 0.2 --jobs 2")
+    assert "80 frames of set.hdf5" in install.rfgrn("info grn.safetensors").stdout
+
+
+def exports_to_onnx(install: Install) -> None:
+    install.rfgrn("export shipped --out shipped.onnx")
+
+
+def scores_on_dask(install: Install) -> None:
+    install.run("python", "-c", ON_DASK)
+
+
+Check = Callable[[Install], None]
+Trial = tuple[str, tuple[Check, ...]]  # the name of what has just been installed, and its checks
+
 QUICK = (is_confined, starts_without_torch_or_numba, scores_a_capture)
-FULL = (*QUICK, sweeps, fits_by_gibbs_sampling, names_missing_extras)
+MAIN = (*QUICK, scores_a_sigmf_archive, sweeps, fits_by_gibbs_sampling, trains_on_hdf5)
+WITH_EXTRAS = (*MAIN, exports_to_onnx, scores_on_dask)
+NEEDS = {trains_on_hdf5: {"h5py"}, exports_to_onnx: {"onnx", "onnxruntime"}}
+
+
+def call(*command: str | Path) -> None:
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def minimums(clone: Path) -> dict[str, str]:
+    """The lowest declared version of each library that rfgrn imports."""
+    project = tomllib.loads((clone / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = [line for extra in EXTRAS for line in project["optional-dependencies"][extra]]
+    return dict(line.split(">=") for line in project["dependencies"] + extras)
+
+
+def current(python: Path, clone: Path) -> Iterator[Trial]:
+    setup.install_cpu_torch(python, f"torch>={minimums(clone)['torch']}")
+    for name, source, checks in [
+        ("wheel", next(clone.glob("dist/*.whl")), (*MAIN, names_missing_extras)),
+        ("git", f"git+{clone.as_uri()}", QUICK),
+        ("sdist", next(clone.glob("dist/*.tar.gz")), QUICK),
+    ]:
+        call(python, *setup.PIP_INSTALL, source)
+        yield name, checks
+        call(python, "-m", "pip", "uninstall", "--yes", "rfgrn")
+
+
+def oldest(python: Path, clone: Path) -> Iterator[Trial]:
+    pins = {name: f"{name}=={version}" for name, version in minimums(clone).items()}
+    setup.install_cpu_torch(python, pins["torch"])
+    call(python, *setup.PIP_INSTALL, "--only-binary=:all:", *clone.glob("dist/*.whl"), *pins.values())
+    yield "oldest", WITH_EXTRAS
+
+
+def newest(python: Path, clone: Path) -> Iterator[Trial]:
+    wanted = {name: f"{name}>={version}" for name, version in minimums(clone).items()}
+    setup.install_cpu_torch(python, wanted["torch"])
+    install = (python, *setup.PIP_INSTALL, "--only-binary=:all:")
+    unbuilt = {
+        name for name in wanted if not setup.succeeds(*install, "--no-deps", "--dry-run", wanted[name])
+    }
+    for name in sorted(unbuilt):
+        print(f"newest: {wanted.pop(name)} has no build for Python {NEWEST_PYTHON}, so its jobs are left out")
+    call(*install, *wanted.values())
+    call(*install, "--no-deps", *clone.glob("dist/*.whl"))
+    yield "newest", tuple(check for check in WITH_EXTRAS if not unbuilt & NEEDS.get(check, set()))
+
+
+ENVIRONMENTS = {
+    "current": (setup.VERSION, current),
+    "oldest": (setup.VERSION, oldest),
+    "newest": (NEWEST_PYTHON, newest),
+}
+
+
+def verdicts(environment: str, clone: Path) -> Iterator[tuple[str, str]]:
+    """Each check's name, and "ok" or what went wrong."""
+    version, trials = ENVIRONMENTS[environment]
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        (root / "home").mkdir()
+        setup.create(root / "venv", version)
+        try:
+            for name, checks in trials(setup.python_in(root / "venv"), clone):
+                (root / name).mkdir()
+                for check in checks:
+                    try:
+                        check(Install(root, root / name))
+                        verdict = "ok"
+                    except AssertionError as error:
+                        verdict = f"FAILED {error}"
+                    yield f"{name}: {check.__name__.replace('_', ' ')}", verdict
+        except subprocess.CalledProcessError:
+            yield f"{environment}: installs", "FAILED, as pip reports above"
 
 
 def main() -> None:
-    failures = 0
+    parser = argparse.ArgumentParser(description="Check that the last commit installs and works.")
+    parser.add_argument("environments", nargs="*", choices=ENVIRONMENTS, help="by default, all")
+    environments, failed = parser.parse_args().environments or ENVIRONMENTS, False
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        python, clone = root / "venv" / "bin" / "python", root / "clone"
-        (root / "home").mkdir()
-
-        def call(*command: str | Path) -> None:
-            subprocess.run(command, check=True, cwd=root, stdout=subprocess.DEVNULL)
-
-        call("git", "clone", "--quiet", CHECKOUT, clone)
-        call(sys.executable, "-m", "build", "--sdist", "--wheel", "--outdir", root, clone)
-        call(sys.executable, "-m", "venv", root / "venv")
-        call("sh", CHECKOUT / "tools" / "cpu_torch.sh", python)
-        for name, source, checks in [
-            ("wheel", next(root.glob("*.whl")), FULL),
-            ("git", f"git+{clone.as_uri()}", FULL),
-            ("sdist", next(root.glob("*.tar.gz")), QUICK),
-        ]:
-            call(python, "-m", "pip", "install", "--quiet", "--no-compile", source)
-            (root / name).mkdir()
-            for check in checks:
-                try:
-                    check(Install(root, root / name))
-                    verdict = "ok"
-                except AssertionError as error:
-                    failures, verdict = failures + 1, f"FAILED {error}"
-                print(f"{name}: {check.__name__.replace('_', ' ')}: {verdict}", flush=True)
-            call(python, "-m", "pip", "uninstall", "--yes", "rfgrn")
-    sys.exit(failures > 0)
+        call("git", "clone", "--quiet", CHECKOUT, folder)
+        call(sys.executable, "-m", "build", "--sdist", "--wheel", folder)
+        for environment in environments:
+            for name, verdict in verdicts(environment, Path(folder)):
+                print(f"{name}: {verdict}", flush=True)
+                failed |= verdict != "ok"
+    sys.exit(failed)
 
 
 if __name__ == "__main__":
