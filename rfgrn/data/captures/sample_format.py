@@ -7,8 +7,6 @@ import numpy as np
 
 from rfgrn.errors import InputError
 
-WILD_EXPONENT = 40  # a float past 2 ** this is damage: its square would swamp any sum of powers
-
 
 @dataclass(frozen=True)
 class SampleFormat:
@@ -22,11 +20,14 @@ class SampleFormat:
         The bytes that one component takes in a file.
     zero : float
         The stored value that stands for 0.
+    spare_bits : int
+        The top bits of an integer that lie above full scale.
     """
 
     dtype: np.dtype
     width: int
     zero: float = 0.0
+    spare_bits: int = 0
 
     @classmethod
     def of(cls, dtype: np.dtype | str) -> SampleFormat:
@@ -64,28 +65,23 @@ class SampleFormat:
         values = stored.astype(dtype, order="C")
         if self.zero:
             values -= self.zero
-        values *= 2.0 ** (1 - 8 * self.dtype.itemsize)
+        values *= 2.0 ** (1 + self.spare_bits - 8 * self.dtype.itemsize)
         return values
 
     def to_complex(self, stored: np.ndarray, doublings: int = 0) -> np.ndarray:
-        """Components in the order I, Q, I, Q as complex64 of shape (n,), times 2 ** `doublings`.
-
-        A sample that is NaN, infinite or wild becomes 0.
-        """
+        """Components in the order I, Q, I, Q as complex64 of shape (n,), times 2 ** `doublings`."""
         with np.errstate(over="ignore", invalid="ignore"):
             if doublings or (self.zero and self.width > 2):  # float32 would lose these before they are scaled
                 values = np.ldexp(self.scaled(stored), doublings).astype(np.float32).reshape(-1)
             else:
                 values = self.scaled(stored, np.float32).reshape(-1)
-            samples = values.view(np.complex64)
-            if self.dtype.kind == "f" and not values @ values < 4.0**WILD_EXPONENT:
-                return np.where(np.abs(samples) < 2.0**WILD_EXPONENT, samples, np.complex64(0))
-        return samples
+        return values.view(np.complex64)
 
 
 _COMPONENTS = ("u1", "i1", "i2", "u2", "i4", "u4", "f4", "f8")
 _ALL = [SampleFormat.of(order + component) for order in "<>" for component in _COMPONENTS]
 FORMATS = {sample_format.name: sample_format for sample_format in _ALL}
+BLADERF = {"sc16q11": SampleFormat(np.dtype("<i2"), 2, spare_bits=4), "sc8q7": FORMATS["cs8"]}
 
 # URH and NumPy count the bits of I and Q together.
 _ALIASES = {
@@ -111,6 +107,8 @@ _KINDS = {
 def find_format(name: str) -> SampleFormat | None:
     """The format that `name` spells, or None."""
     name = name.strip().lower().removeprefix(".")
+    if bladerf := BLADERF.get(name.replace("_", "")):
+        return bladerf
     parts = re.fullmatch(r"([a-z]+)(\d+)[-_]?(le|be)?", _ALIASES.get(name, name))
     if not parts or parts[1] not in _KINDS:
         return None

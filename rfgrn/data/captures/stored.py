@@ -13,6 +13,7 @@ from typing import Protocol
 
 import numpy as np
 
+from rfgrn.data.captures import wild
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.errors import InputError
 
@@ -103,20 +104,46 @@ class PlanarRows:
 
 @dataclass(frozen=True, eq=False)
 class StoredSamples:
-    """`Samples` over rows of I and Q, multiplied by 2 ** `doublings`."""
+    """`Samples` over rows of I and Q, multiplied by 2 ** `doublings`. Wild floats are read as 0.
+
+    Attributes
+    ----------
+    level : float
+        As `wild_samples` takes it.
+    unpacked : object
+        What owns the temporary file that the rows lie in, if they need that kept.
+    """
 
     rows: Rows
     sample_format: SampleFormat
     doublings: int = 0
+    level: float = wild.UNKNOWN_LEVEL
+    unpacked: object = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, span: slice, /) -> np.ndarray:
+        return self.repaired(span)[0]
+
+    def repaired(self, span: slice) -> tuple[np.ndarray, int]:
+        """The samples of a slice, and how many of them were wild. No sample depends on the slice's ends."""
         start, stop, step = span.indices(len(self))
         if step != 1:
             raise ValueError(f"samples are read in slices without a step, not {span}")
-        return self.sample_format.to_complex(self.rows[start : max(start, stop)], self.doublings)
+        if self.sample_format.dtype.kind != "f" or stop <= start:
+            return self._decoded(start, max(start, stop)), 0
+        first = max(start - start % wild.FRAME - wild.CONTEXT, 0)
+        around = self._decoded(first, min(stop + -stop % wild.FRAME + wild.CONTEXT, len(self)))
+        samples, places = around[start - first : stop - first], wild.wild_samples(around, self.level) + first
+        places = places[(start <= places) & (places < stop)]
+        if len(places):
+            samples = samples.copy()  # it may be the caller's own array
+            samples[places - start] = 0
+        return samples, len(places)
+
+    def _decoded(self, start: int, stop: int) -> np.ndarray:
+        return self.sample_format.to_complex(self.rows[start:stop], self.doublings)
 
 
 def whole_file(path: Path) -> ByteRuns:
