@@ -6,7 +6,7 @@ import secrets
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -37,6 +37,34 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
             file = stack.enter_context(atomic_write(folder / name))
             file.write(files[name])
             _sync(file, folder / name)
+
+
+@contextmanager
+def growing_file(path: Path, head: bytes) -> Iterator[Callable[[bytes], None]]:
+    """A function that adds records to a file at once, for results that cannot be had again.
+
+    Its first call replaces `path` by `head`. A record that cannot be written whole is taken off again.
+    """
+    path, file = path.expanduser(), None
+
+    def add(record: bytes) -> None:
+        nonlocal file
+        if file is None:
+            with atomic_write(path) as new:
+                new.write(head)
+            file = stack.enter_context(path.open("ab", buffering=0))
+        with _blaming(path):
+            end = file.tell()
+            try:
+                while record:
+                    record = record[file.write(record) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(end)
+                raise
+
+    with ExitStack() as stack:
+        yield add
 
 
 @contextmanager

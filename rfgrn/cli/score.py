@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,6 +20,9 @@ from rfgrn.score.startup import collector_paused, quick_switching
 
 if TYPE_CHECKING:
     from rfgrn.cli.score_outputs import Outputs
+
+_PATIENCE_S = 5.0  # before a stream that has sent nothing is remarked on
+_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has all
 
 
 @click.command()
@@ -49,7 +53,7 @@ def score(
     """Find and name the signals in captures.
 
     A PATH is a capture, a folder of them, or a stream: - for standard input, rtl_tcp://HOST:PORT, or
-    zmq://HOST:PORT for a GNU Radio PUB or PUSH sink.
+    zmq://HOST:PORT for a GNU Radio PUB, PUSH or REP sink.
     """
     with collector_paused():
         from rfgrn.cli.score_outputs import open_outputs
@@ -70,7 +74,10 @@ def score(
         raise InputError("--duration is for streams; leave it out")
     options.check_exclusive("a cluster has its own workers", {"--scheduler": scheduler}, {"--jobs": jobs})
     # Finished results are kept until the outputs are in place.
-    with ExitStack() as kept, open_outputs(as_json, csv, html, inputs=[*map(Path, paths)]) as outputs:
+    with (
+        ExitStack() as kept,
+        open_outputs(as_json, csv, html, inputs=[*map(Path, paths)], live=live) as outputs,
+    ):
         if live:
             _score_stream(paths[0], model, device, outputs, false_alarms, duration_s=duration_s, **opening)
         else:
@@ -104,6 +111,13 @@ def _score_stream(
     from rfgrn.data.streams.open import open_stream
 
     stream = open_stream(address, **opening)  # before the slow imports, or its first seconds would be lost
+
+    def remind() -> None:
+        if not stream.feed.position:
+            outputs.tell(f"{address}: no samples yet; start the source, or end this with Ctrl-C")
+
+    reminder = threading.Timer(_PATIENCE_S, remind)
+    reminder.start()
     try:
         with _stopping_on_signals(stream.feed.stop):
             if sys.stderr.isatty():
@@ -113,27 +127,30 @@ def _score_stream(
                 from rfgrn.score.namer import load_namer
 
                 namer = load_namer(model, device)
-            outputs.follow(address, results_of(stream, namer, false_alarms))
+            outputs.follow(address, results_of(stream, namer, false_alarms), stream.feed.stop)
     finally:
+        reminder.cancel()
         stream.feed.stop()
 
 
 @contextmanager
 def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM ends the reading, and what has arrived is still scored. A second aborts."""
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    """Ctrl-C, SIGTERM or a hang-up ends the reading, and what has arrived is still scored.
 
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
+    Only a further Ctrl-C aborts, since a closing terminal and `timeout` send their signals twice.
+    """
+    numbers = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
+    usual = {number: signal.getsignal(number) for number in numbers}
 
     def on_signal(*_: object) -> None:
         stop()
-        restore()
+        signal.signal(signal.SIGINT, usual[signal.SIGINT])
 
-    for number in usual:
-        signal.signal(number, on_signal)
+    for number, handler in usual.items():
+        if handler != signal.SIG_IGN or number == signal.SIGINT:  # `nohup` asks to read on
+            signal.signal(number, on_signal)
     try:
         yield
     finally:
-        restore()
+        for number, handler in usual.items():
+            signal.signal(number, handler)

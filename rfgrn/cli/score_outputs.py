@@ -4,7 +4,7 @@ import io
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ import click
 
 from rfgrn.cli import options, overwriting
 from rfgrn.errors import InputError
-from rfgrn.files import atomic_write
+from rfgrn.files import atomic_write, growing_file
 from rfgrn.report import signal_csv, signal_table
 from rfgrn.report.readable import printable
 from rfgrn.score.outcomes import Failure, Outcome, failure
@@ -34,6 +34,10 @@ class Outputs:
         What the page needs done with each recording.
     latest : str or None
         The name of the last capture that had a result.
+    outlasts_stdout : bool
+        A closed pipe or terminal must not end the scoring, since a file or a stream depends on it.
+    broken : OSError or None
+        Why an output could take no more, while the others went on.
     """
 
     as_json: bool
@@ -43,6 +47,9 @@ class Outputs:
     draw: Draw | None = None
     failed: bool = False
     latest: str | None = None
+    outlasts_stdout: bool = False
+    broken: OSError | None = None
+    _is_heard: bool = True
     _growing: Result | None = None  # the last part of a table that is not finished
     _count: int = 0  # its rows
 
@@ -74,19 +81,26 @@ class Outputs:
         if self.page:
             self.page.add(result, outcome.drawing)
 
-    def follow(self, name: str, results: Iterable[Result]) -> None:
-        """Put out a stream as one growing table."""
+    def follow(self, name: str, results: Iterable[Result], stop: Callable[[], None]) -> None:
+        """Put out a stream as one growing table. If an output breaks, `stop` it; the others get the rest."""
         try:
             for result in results:
-                self._record(result)
+                try:
+                    self._record(result)
+                except OSError as error:
+                    self.broken, self.write_csv = self.broken or error, None
+                    self._record(result)
                 self._grow(result)
-        except OSError:  # an output's, such as a closed pipe
-            raise
+                if self.broken:
+                    stop()
         except Exception as error:
             self._fail(failure(name, error, "record it and score the file"))  # what was found is kept
         if last := self._growing:
             tally = signal_table.tally(last, self._count)
             self._print([f"  {tally}; {last.dropped_samples:,} samples dropped"])
+            if last.dropped_samples and not self.failed:
+                cause = f"{last.dropped_samples:,} samples were dropped, so signals may be missing"
+                self._fail(Failure(name, f"{name}: {cause}; try a lower rate"))
 
     def _grow(self, result: Result) -> None:
         """Begin a table, or add to it what is new."""
@@ -101,13 +115,24 @@ class Outputs:
 
     def tell(self, message: str) -> None:
         """Say something on standard error."""
-        click.echo(f"rfgrn: {printable(message)}", err=True)
+        with suppress(OSError):  # a terminal that has hung up
+            click.echo(f"rfgrn: {printable(message)}", err=True)
+
+    def echo(self, text: str | bytes) -> None:
+        """Put something on standard output, for as long as that takes it."""
+        try:
+            if self._is_heard:
+                click.echo(text, nl=False)
+        except OSError as error:
+            if not self.outlasts_stdout:
+                raise
+            self.broken, self._is_heard = self.broken or error, False
 
     def _fail(self, failed: Failure) -> None:
         self.failed = True
         self.tell(failed.cause)
         if self.as_json and failed.file != self.latest:  # a capture that has its line gets no second one
-            click.echo(json.dumps({"file": failed.file, "error": failed.cause}))
+            self.echo(json.dumps({"file": failed.file, "error": failed.cause}) + "\n")
         if self.page:
             self.page.failures.append(failed.cause)
 
@@ -116,18 +141,18 @@ class Outputs:
         if self.write_csv:
             self.write_csv(signal_csv.csv_rows(result).encode())
         if self.as_json:
-            click.echo(json.dumps(result.to_dict(), allow_nan=False))
+            self.echo(json.dumps(result.to_dict(), allow_nan=False) + "\n")
 
     def _print(self, lines: Iterable[str]) -> None:
         if self.as_table:
-            click.echo("".join(f"{line}\n" for line in lines), nl=False)
+            self.echo("".join(f"{line}\n" for line in lines))
 
 
 @contextmanager
 def open_outputs(
-    as_json: bool, csv: Path | None, html: Path | None, *, inputs: list[Path]
+    as_json: bool, csv: Path | None, html: Path | None, *, inputs: list[Path], live: bool = False
 ) -> Iterator[Outputs]:
-    """The outputs, whose files are checked now and put in place at the end."""
+    """The outputs. Their files are checked now and put in place at the end, but a `live` CSV grows."""
     prints_csv = csv == Path("-")
     if prints_csv and as_json:
         raise InputError("--json and --csv - would both print; give --csv a file")
@@ -138,18 +163,22 @@ def open_outputs(
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the terminal's code page lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     outputs = Outputs(as_json, as_table=not as_json and not prints_csv)
+    outputs.outlasts_stdout = bool(live or html or (csv and not prints_csv))
     with ExitStack() as files:
-
-        def writer(out: Path, kind: overwriting.Kind, option: str) -> Callable[[bytes], object]:
-            options.check_output(out, *inputs, kind=kind, option=option)
-            return files.enter_context(atomic_write(out)).write
-
-        if csv:
-            write = _echo if prints_csv else writer(csv, overwriting.SIGNALS, "--csv")
-            write(signal_csv.HEADER.encode())
-            outputs.write_csv = write
+        header = signal_csv.HEADER.encode()
+        if prints_csv:
+            outputs.write_csv = outputs.echo
+            outputs.echo(header)
+        elif csv:
+            options.check_output(csv, *inputs, kind=overwriting.SIGNALS, option="--csv")
+            if live:
+                outputs.write_csv = files.enter_context(growing_file(csv, header))
+            else:
+                outputs.write_csv = files.enter_context(atomic_write(csv)).write
+                outputs.write_csv(header)
         if html:
-            write_page = writer(html, overwriting.PAGE, "--html")
+            options.check_output(html, *inputs, kind=overwriting.PAGE, option="--html")
+            write_page = files.enter_context(atomic_write(html)).write
             from rfgrn.report.capture_page import CapturePage, draw
 
             outputs.page, outputs.draw = CapturePage(), draw
@@ -158,10 +187,8 @@ def open_outputs(
             raise click.exceptions.Exit(1)  # nothing was scored, so earlier reports stay as they are
         if outputs.page:
             write_page(outputs.page.html().encode())
-
-
-def _echo(data: bytes) -> None:
-    click.echo(data, nl=False)
+    if outputs.broken:
+        raise outputs.broken
 
 
 def _new(texts: tuple[str, ...], seen: tuple[str, ...]) -> list[str]:

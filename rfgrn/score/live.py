@@ -7,7 +7,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from rfgrn.data.captures.quantities import format_hz
 from rfgrn.data.captures.stored import StoredSamples
+from rfgrn.data.streams.blocks import Tags
 from rfgrn.data.streams.feed import Piece
 from rfgrn.data.streams.open import Stream, open_stream
 from rfgrn.errors import InputError
@@ -47,7 +49,7 @@ def score_stream(
     format : str, optional
         By default cf32 for ZMQ, and otherwise cu8.
     rate_hz, centre_hz : float, optional
-        No source reports them. An rtl_tcp server is set to them.
+        An rtl_tcp server is set to them, and is refused if it does not follow.
     duration_s : float, optional
         Stop after this long.
     model, false_alarms, device
@@ -67,6 +69,7 @@ def results_of(stream: Stream, namer: Namer, false_alarms: float = FALSE_ALARMS)
     told: tuple[str, ...] | None = None
     signals: list[Signal] = []
     for piece in feed.pieces(scanner.most):
+        scanner.follow(piece.tags)
         signals = scanner.scan(piece)
         if piece.closes and feed.drained:
             break
@@ -76,6 +79,8 @@ def results_of(stream: Stream, namer: Namer, false_alarms: float = FALSE_ALARMS)
         told, signals = result.warnings + result.notes, []
     if feed.position:
         yield scanner.result(signals)
+    if isinstance(feed.error, InputError):
+        raise InputError(f"{stream.name}: {feed.error}") from feed.error
     if feed.error:
         raise InputError(f"{stream.name}: reading failed ({feed.error}); check the source") from feed.error
     if not feed.position:
@@ -104,6 +109,26 @@ class _Scanner:
         self._faults: dict[str, str] = {}
         self._notes: tuple[str, ...] = ()
         self._unscanned, self.failure = 0, ""
+        self._tags, self._centre_hz = Tags(), stream.centre_hz
+        self._shift_hz = 0.0  # of the samples from the sender's centre, as by a translating filter
+
+    def follow(self, tags: Tags) -> None:
+        """Take in what the sender says of the next piece. A change comes only after a piece that closes."""
+        if tags == self._tags:
+            return
+        stream, old_rate_hz = self._stream, self._tags.rate_hz
+        if stream.sample_rate_hz and old_rate_hz and tags.rate_hz and tags.rate_hz != old_rate_hz:
+            raise InputError(
+                f"{stream.name}: the sender changed its rate to {format_hz(tags.rate_hz, 'S/s')}; "
+                "start again with the new --rate"
+            )
+        if tags.centre_hz is not None:
+            if not self._end and stream.centre_hz is not None:
+                self._shift_hz = stream.centre_hz - tags.centre_hz
+            if not self._end or self._centre_hz is not None:  # a table of offsets stays one
+                self._centre_hz = tags.centre_hz + self._shift_hz
+        self._tags = tags
+        self._restart(self._end)
 
     def scan(self, piece: Piece) -> list[Signal]:
         """Add a piece to the window, and return the signals that are now due."""
@@ -143,7 +168,7 @@ class _Scanner:
         namings = self._namer(samples, [box.moved(-first) for box, _ in due])
         self._examine(samples)
         self._window = self._window[max(search.open_from - MARGIN - first, 0) * self._sample_bytes :]
-        place: dict[str, Any] = {"rate_hz": stream.sample_rate_hz, "centre_hz": stream.centre_hz}
+        place: dict[str, Any] = {"rate_hz": stream.sample_rate_hz, "centre_hz": self._centre_hz}
         return [
             replace(described(box, named, first=0, channel=0, **place), ongoing=ongoing)
             for (box, ongoing), named in zip(due, namings, strict=True)
@@ -152,7 +177,12 @@ class _Scanner:
     def result(self, signals: list[Signal]) -> Result:
         """`signals`, with the state of the stream."""
         stream, feed, rate_hz = self._stream, self._stream.feed, self._stream.sample_rate_hz
-        warnings, notes = [*stream.warnings, *self._faults.values()], self._notes
+        warnings, notes = [*stream.warnings, *self._faults.values()], stream.notes + self._notes
+        if self._tags.centre_hz is not None and self._centre_hz is not None:
+            notes += ("the centre follows the sender's rx_freq tags",)
+        if self._tags.rate_hz and self._tags.rate_hz != rate_hz:
+            tagged = format_hz(self._tags.rate_hz, "S/s")
+            notes += (f"the sender's rx_rate tag says {tagged}; give that as --rate, unless it resamples",)
         # Each kind is told once as it appears, and again at the end with its full count.
         latest = self._set_aside.notes()
         self._first_notes = latest if feed.drained else latest | self._first_notes
@@ -174,7 +204,7 @@ class _Scanner:
             file=stream.name,
             sample_rate_hz=rate_hz,
             signals=tuple(signals),
-            centre_hz=stream.centre_hz,
+            centre_hz=self._centre_hz,
             format=f"raw IQ, {stream.sample_format.name}",
             n_samples=length,
             duration_s=length / rate_hz if rate_hz else None,

@@ -80,7 +80,7 @@ class Result:
     signals : tuple of Signal
         Those of every segment and channel, in order of start.
     centre_hz : float or None
-        None if it is unknown, or changes.
+        None if it is unknown, or changes. For a stream, that of its latest samples.
     n_samples, dropped_samples : int
         In one channel. For a stream, from its start, and `n_samples` includes the dropped ones.
     health : tuple of Health

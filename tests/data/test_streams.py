@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
 from itertools import pairwise, repeat
 from pathlib import Path
 
@@ -12,8 +11,8 @@ import numpy as np
 import pytest
 import zmq
 
-from rfgrn.data.streams import feed
-from rfgrn.data.streams.blocks import Block
+from rfgrn.data.streams import feed, zeromq
+from rfgrn.data.streams.blocks import Block, Tags
 from rfgrn.data.streams.feed import Feed
 from rfgrn.data.streams.open import is_stream, open_stream
 from rfgrn.errors import InputError
@@ -29,7 +28,8 @@ tags = [gr.python_to_tag((900 * i, pmt.intern("key"), v, pmt.PMT_F)) for i, v in
 graph = gr.top_block()
 for sink in (zeromq.pub_sink(8, 1, "tcp://127.0.0.1:*", 100, True, -1, "topic"),
              zeromq.pub_sink(8, 1, "tcp://127.0.0.1:*", 100, False),
-             zeromq.push_sink(8, 1, "tcp://127.0.0.1:*", 100, True)):
+             zeromq.push_sink(8, 1, "tcp://127.0.0.1:*", 100, True),
+             zeromq.rep_sink(8, 1, "tcp://127.0.0.1:*", 100, True)):
     graph.connect(blocks.vector_source_c(range(20000), True, 1, tags), blocks.throttle(8, 4e5), sink)
     print(sink.last_endpoint(), flush=True)
 graph.start()
@@ -97,9 +97,9 @@ def test_a_gap_closes_what_came_before_it():
         yield Block(bytes(80), lost=5)
 
     pieces = feed_of(blocks()).pieces(10)
-    assert next(pieces) == (0, [bytes(80)], False)
+    assert next(pieces) == (0, [bytes(80)], False, Tags())
     go_on.set()
-    assert (next(pieces), next(pieces).first) == ((10, [], True), 15)
+    assert (next(pieces), next(pieces).first) == ((10, [], True, Tags()), 15)
 
 
 def test_a_duration_is_counted_in_samples_or_else_by_the_clock(monkeypatch):
@@ -115,50 +115,6 @@ def test_a_duration_is_counted_in_samples_or_else_by_the_clock(monkeypatch):
 def test_addresses_are_told_from_paths():
     assert all(map(is_stream, ["-", "rtl_tcp://host", "ZMQ://host:1"]))
     assert not any(map(is_stream, ["a.cu8", "./-", "C://a.cu8", "rtl_tcp:1.cu8"]))
-
-
-@contextmanager
-def server(greeting, n_command_bytes=0):
-    """An rtl_tcp server on loopback. Yields its address and the commands that it gets."""
-    commands = bytearray()
-
-    def serve():
-        with listener.accept()[0] as connection:
-            for byte in greeting:
-                connection.send(bytes([byte]))
-            while len(commands) < n_command_bytes:
-                commands.extend(connection.recv(1))
-            if greeting.startswith(b"RTL0"):
-                connection.sendall(bytes(range(200)))
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield f"rtl_tcp://127.0.0.1:{listener.getsockname()[1]}", commands
-
-
-GREETING = b"RTL0" + struct.pack(">II", 5, 29)
-
-
-def test_rtl_tcp_is_tuned_as_asked_and_its_greeting_is_not_samples():
-    with server(GREETING, 10) as (address, commands):
-        stream = open_stream(address, rate_hz=2.4e6, centre_hz=433.92e6)
-        assert b"".join(b"".join(piece.blocks) for piece in stream.feed.pieces(1000)) == bytes(range(200))
-    assert commands.hex() == "0200249f00" + "0119dd1800" and not stream.warnings
-
-
-def test_rtl_tcp_has_no_rate_unless_one_is_set_and_a_doubtful_one_is_flagged():
-    with server(GREETING) as (address, _):
-        assert open_stream(address).sample_rate_hz is None
-    with server(GREETING, 5) as (address, _):
-        assert "ignores this rate" in open_stream(address, rate_hz=500e3).warnings[0]
-
-
-def test_what_is_not_rtl_tcp_is_refused():
-    with server(b"SSH-2.0-mock") as (address, _), pytest.raises(InputError, match="does not greet"):
-        open_stream(address)
-    with socket.socket() as deaf, pytest.raises(InputError, match="start rtl_tcp"):
-        deaf.bind(("127.0.0.1", 0))
-        open_stream(f"rtl_tcp://127.0.0.1:{deaf.getsockname()[1]}")
 
 
 @pytest.mark.parametrize("kind", [zmq.XPUB, zmq.PUSH])
@@ -178,6 +134,47 @@ def test_zmq_sinks_of_either_kind_are_read_and_offsets_show_losses(kind, tagged)
     assert (source.skipped, places[-1]) == ((1000, 3999) if tagged else (0, 2999))
 
 
+def test_a_rep_sink_is_asked_for_samples_even_after_it_restarts():
+    address, source = "tcp://127.0.0.1:*", None
+    for part in np.split(COUNT, 2):
+        with zmq.Context() as context, context.socket(zmq.REP) as sink:
+            sink.linger, sink.rcvtimeo = 0, 20_000
+            sink.bind(address)
+            address = sink.last_endpoint.decode()
+            source = source or open_stream(address).feed
+            assert struct.unpack("<I", sink.recv())[0] >= len(part)
+            sink.send(part.tobytes())
+            sink.recv()  # and that request is never answered
+    source.stop()
+    np.testing.assert_array_equal(received(source)[0], COUNT)
+
+
+@pytest.mark.parametrize("kind", [zmq.PULL, zmq.SUB, zmq.PAIR, None])
+def test_what_is_no_zmq_sink_is_not_waited_for(kind, monkeypatch):
+    monkeypatch.setattr(zeromq, "HANDSHAKE_S", 0.05)
+    mute = socket.create_server(("127.0.0.1", 0))
+    with mute, zmq.Context() as context, context.socket(kind or zmq.PAIR) as wrong:
+        port = wrong.bind_to_random_port("tcp://127.0.0.1") if kind else mute.getsockname()[1]
+        source = open_stream(f"zmq://127.0.0.1:{port}", duration_s=20).feed
+        assert not list(source.pieces(10)) and "no ZMQ PUB, PUSH or REP sink" in str(source.error)
+
+
+def test_a_message_sinks_pdus_are_not_samples():
+    pdu = b"\x07\x06\x0a" + struct.pack(">BIB", 10, 4, 1) + bytes(33)
+    with pytest.raises(InputError, match="message sink"):
+        next(zeromq.sample_blocks((block for block in [Block(pdu)]), 8))
+
+
+def test_a_tag_retunes_from_its_own_sample():
+    tag = struct.pack("<Q", 530) + b"\x02\x00\x07rx_freq\x04" + struct.pack(">d", 868e6) + b"\x01"
+    message = b"\xf0\x5f\x01" + struct.pack("<QQ", 500, 1) + tag + COUNT[:100].tobytes()
+    source = feed_of(zeromq.sample_blocks((block for block in [Block(message)]), 8))
+    wait_for(lambda: source.position == 100)
+    first, second, *_ = source.pieces(1000)
+    assert first == (0, [COUNT[:30].tobytes()], True, Tags())
+    assert (second.first, second.tags) == (30, Tags(centre_hz=868e6))
+
+
 def test_without_pyzmq_the_message_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "zmq", None)
     with pytest.raises(InputError, match="pip install pyzmq"):
@@ -189,7 +186,7 @@ def test_a_gnu_radio_flowgraph_is_read_sample_for_sample():
     if not SYSTEM_PYTHON.exists() or subprocess.run(probe, check=False).returncode:
         pytest.skip("no GNU Radio")
     with subprocess.Popen([SYSTEM_PYTHON, "-B", "-c", FLOWGRAPH], stdin=-1, stdout=-1, text=True) as graph:
-        endpoints = [graph.stdout.readline().strip("\0\n") for _ in range(3)]
+        endpoints = [graph.stdout.readline().strip("\0\n") for _ in range(4)]
         sources = [open_stream(endpoint, rate_hz=1000, duration_s=45).feed for endpoint in endpoints]
         for samples, places in map(received, sources):
             assert len(samples) == 45_000

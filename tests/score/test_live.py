@@ -1,3 +1,4 @@
+import errno
 import io
 import json
 import os
@@ -6,15 +7,19 @@ import subprocess
 import sys
 import wave
 from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import numpy as np
 import pytest
 
 import rfgrn
+from rfgrn.cli.score import _stopping_on_signals
 from rfgrn.cli.score_outputs import Outputs
 from rfgrn.data.captures.sample_format import FORMATS
 from rfgrn.data.streams import feed
-from rfgrn.data.streams.blocks import Block
+from rfgrn.data.streams.blocks import Block, Tags
 from rfgrn.data.streams.feed import Feed, Piece
 from rfgrn.data.streams.open import Stream
 from rfgrn.errors import InputError
@@ -133,6 +138,13 @@ def test_bytes_that_are_not_cu8_are_refused_unless_the_format_is_given(two_burst
             list(rfgrn.score_stream(io.BytesIO(data)))
 
 
+def test_a_header_is_no_samples_even_if_the_format_is_given(two_bursts):
+    file = io.BytesIO()
+    np.save(file, two_bursts)
+    with pytest.raises(rfgrn.InputError, match="its path"):
+        list(rfgrn.score_stream(io.BytesIO(file.getvalue()), format="cf32"))
+
+
 def test_a_wrong_format_is_refused_even_if_the_first_piece_is_too_short_to_tell(make, two_bursts):
     stream = Stream("test", Scripted(two_bursts.tobytes(), [100]), FORMATS["cu8"], True, None, None, ())
     with pytest.raises(rfgrn.InputError, match="--format cf32"):
@@ -140,7 +152,7 @@ def test_a_wrong_format_is_refused_even_if_the_first_piece_is_too_short_to_tell(
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
-@pytest.mark.parametrize(("number", "option"), [(signal.SIGINT, "--json"), (signal.SIGTERM, "--rate=1M")])
+@pytest.mark.parametrize(("number", "option"), [("SIGINT", "--json"), ("SIGHUP", "--rate=1M")])
 def test_a_signal_ends_the_command_cleanly_with_all_that_had_arrived(make, number, option, tmp_path):
     data = make.cu8(make.scene([(20_000, 12_000, 0.2), (1_100_000, 12_000, 0.3)], 1_200_000))
     command = [sys.executable, "-m", "rfgrn", "score", "-", option, "--csv", tmp_path / "out.csv"]
@@ -148,7 +160,7 @@ def test_a_signal_ends_the_command_cleanly_with_all_that_had_arrived(make, numbe
         process.stdin.write(data)
         process.stdin.flush()
         out = process.stdout.readline()
-        process.send_signal(number)
+        process.send_signal(getattr(signal, number))
         out = (out + process.stdout.read()).decode()
         assert (process.wait(), process.stderr.read()) == (0, b"")
     if option == "--json":
@@ -179,7 +191,9 @@ def test_a_piece_that_cannot_be_scanned_is_counted_and_the_stream_goes_on(
     namer = second_fails(make.any_name) if step == "naming" else make.any_name
     data = make.cu8(make.scene([(at, 10_000, 0.2) for at in (10_000, 60_000, 110_000)], 150_000))
     outputs = Outputs(as_json=False, as_table=True)
-    outputs.follow("test", live.results_of(stream_of(Scripted(data, [50_000, 100_000]), 20_000), namer))
+    outputs.follow(
+        "test", live.results_of(stream_of(Scripted(data, [50_000, 100_000]), 20_000), namer), print
+    )
     out, err = capsys.readouterr()
     assert "2 signals in 7.5 s; 60,000 samples dropped" in out and out.count("could not be scanned") == 1
     assert outputs.failed and err.startswith("rfgrn: test: 60,000 samples") and str(error) in err
@@ -190,3 +204,87 @@ def test_piped_mono_audio_is_refused(format):
     audio = np.convolve(np.random.default_rng(0).normal(0, 500, 30_000), np.hanning(12)).astype("<i2")
     with pytest.raises(InputError, match="mono audio"):
         list(rfgrn.score_stream(io.BytesIO(audio.tobytes()), format=format))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_only_a_further_ctrl_c_aborts():
+    stops, usual = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    hang_up = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with pytest.raises(KeyboardInterrupt), _stopping_on_signals(lambda: stops.append(None)):
+            for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGTERM, signal.SIGINT):
+                signal.raise_signal(number)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGHUP, hang_up)
+    assert len(stops) == 2  # under `nohup` a hang-up is none
+
+
+@pytest.fixture
+def follow(score, make, monkeypatch):
+    """Run the command on a given feed."""
+
+    def follow(source, *options):
+        monkeypatch.setattr("rfgrn.data.streams.open.open_stream", lambda *_, **__: stream_of(source, 20_000))
+        monkeypatch.setattr("rfgrn.score.namer.load_namer", lambda *_: make.any_name)
+        return score("-", *options)
+
+    return follow
+
+
+@pytest.fixture
+def three_pieces(make):
+    data = make.cu8(make.scene([(at, 10_000, 0.2) for at in (10_000, 60_000, 110_000)], 150_000))
+    source, stops = Scripted(data, [50_000, 100_000]), []
+    source.stop = lambda: stops.append(source.drained)
+    return SimpleNamespace(source=source, stops=stops)
+
+
+@pytest.mark.parametrize("code", [errno.EPIPE, errno.EIO])
+def test_rows_are_on_disk_before_they_are_printed_and_outlast_the_terminal(
+    code, follow, three_pieces, monkeypatch
+):
+    on_disk, echo = [], click.echo
+
+    def closing(text, err=False, **options):
+        if err:
+            return echo(text, err=True, **options)
+        on_disk.append(len(Path("o.csv").read_text().splitlines()))
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(click, "echo", closing)
+    for name in ("stdout", "stderr"):  # Click replaces them after a closed pipe
+        monkeypatch.setattr(sys, name, getattr(sys, name))
+    assert follow(three_pieces.source, "--json", "--csv", "o.csv")[0] == 1
+    assert on_disk == [2] and len(Path("o.csv").read_text().splitlines()) == 4
+    assert three_pieces.stops[0] is False
+
+
+def test_a_full_disk_leaves_whole_rows_and_the_rest_is_printed(follow, three_pieces, monkeypatch):
+    def full_at_the_second_row(descriptor):
+        if Path("o.csv").exists() and len(Path("o.csv").read_text().splitlines()) > 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_at_the_second_row)
+    status, out, err = follow(three_pieces.source, "--csv", "o.csv")
+    assert status == 1 and "3 signals in" in out and "o.csv: No space" in err
+    assert len(Path("o.csv").read_text().splitlines()) == 2
+
+
+def test_a_stream_that_dropped_samples_fails(follow, three_pieces):
+    three_pieces.source.overflowed = 5
+    status, out, err = follow(three_pieces.source)
+    assert status == 1 and "3 signals in" in out and "5 samples were dropped" in err
+
+
+@pytest.mark.parametrize(("given_hz", "centres_hz"), [(None, [433e6, 868e6]), (434e6, [434e6, 869e6])])
+def test_frequencies_follow_the_senders_tags(given_hz, centres_hz, make, two_bursts):
+    data = make.cu8(two_bursts)
+    tags = [Tags(1e6, 433e6), Tags(1e6, 868e6), Tags(2e6, 868e6)]
+    parts = zip([data[:90_000], data[90_000:], data], tags, strict=True)
+    source = Feed((Block(part, tags=said) for part, said in parts), 2, rate_hz=1e6, duration_s=None)
+    stream, signals = Stream("test", source, FORMATS["cu8"], False, 1e6, given_hz, ()), []
+    with pytest.raises(InputError, match="changed its rate to 2 MS/s"):
+        for result in live.results_of(stream, make.any_name):
+            signals += result.signals
+    assert [signal.frequency_hz - signal.offset_hz for signal in signals] == pytest.approx(centres_hz)

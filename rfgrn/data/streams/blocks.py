@@ -7,6 +7,13 @@ POLL_S = 0.1  # how long a socket waits before it yields an empty block, so that
 READ_BYTES = 1 << 20
 
 
+class Tags(NamedTuple):
+    """What a sender last said of its tuning."""
+
+    rate_hz: float | None = None
+    centre_hz: float | None = None
+
+
 class Block(NamedTuple):
     """The bytes of one read, which may end in the middle of a sample.
 
@@ -21,6 +28,7 @@ class Block(NamedTuple):
     data: bytes
     live: bool = False
     lost: int = 0
+    tags: Tags = Tags()
 
 
 Blocks = Generator[Block]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from rfgrn.data.streams.blocks import POLL_S, Block, Blocks
+from rfgrn.data.streams.blocks import POLL_S, Block, Blocks, Tags
 
 BACKLOG_BYTES = 1 << 27
 STEP_S = 0.4  # between pieces, unless a full one is ready sooner
@@ -17,7 +17,7 @@ _PACE_TOLERANCE = 0.05
 
 
 class Piece(NamedTuple):
-    """An unbroken run of whole samples.
+    """An unbroken run of whole samples at one tuning.
 
     Attributes
     ----------
@@ -26,12 +26,13 @@ class Piece(NamedTuple):
     blocks : list of bytes
         As they arrived, so that the reader can join them to what it has in one copy.
     closes : bool
-        Nothing follows it soon: samples were dropped after it, or the source has paused or ended.
+        Nothing follows it soon: samples were dropped after it, or the source has retuned, paused or ended.
     """
 
     first: int
     blocks: list[bytes]
     closes: bool
+    tags: Tags = Tags()
 
 
 class Feed:
@@ -58,7 +59,7 @@ class Feed:
         self.error: Exception | None = None
         self._sample_bytes, self._rate_hz, self._duration_s = sample_bytes, rate_hz, duration_s
         self._limit = max(round(duration_s * rate_hz), 1) if duration_s and rate_hz else None
-        self._backlog: deque[tuple[int, bytes]] = deque()  # first sample, and bytes
+        self._backlog: deque[tuple[int, Tags, bytes]] = deque()  # each with its first sample
         self._size = 0
         self._changed = threading.Condition()
         self._stopped = False
@@ -76,7 +77,7 @@ class Feed:
 
     def pieces(self, most: int) -> Iterator[Piece]:
         """The stream in pieces of about `most` samples at most. One that `closes` may be empty."""
-        end, closed, due = 0, True, time.monotonic() + STEP_S
+        end, tags, closed, due = 0, Tags(), True, time.monotonic() + STEP_S
         while True:
             with self._changed:
                 now = time.monotonic()
@@ -84,8 +85,8 @@ class Feed:
                     self.stop()
                 paused = self._stopped or now - self._last_arrival > QUIET_S
                 full = self._size >= min(most * self._sample_bytes, BACKLOG_BYTES // 2)
-                if not closed and self._breaks_at(end, paused):
-                    piece = Piece(end, [], closes=True)
+                if not closed and self._breaks_at(end, tags, paused):
+                    piece = Piece(end, [], True, tags)
                 elif self._backlog and (now >= due or paused or full):
                     piece, due = self._take(most, paused), now + STEP_S
                 elif self._stopped and closed and not self._backlog:
@@ -93,7 +94,8 @@ class Feed:
                 else:
                     self._changed.wait(POLL_S / 2)
                     continue
-            end, closed = piece.first + sum(map(len, piece.blocks)) // self._sample_bytes, piece.closes
+            end = piece.first + sum(map(len, piece.blocks)) // self._sample_bytes
+            tags, closed = piece.tags, piece.closes
             yield piece
 
     @property
@@ -103,19 +105,19 @@ class Feed:
             return self._stopped and not self._backlog
 
     def _take(self, most: int, paused: bool) -> Piece:
-        first = stop = self._backlog[0][0]
-        parts = []
-        while self._backlog and self._backlog[0][0] == stop and stop - first < most:
+        first, tags, _ = self._backlog[0]
+        stop, parts = first, []
+        while self._backlog and self._backlog[0][:2] == (stop, tags) and stop - first < most:
             parts.append(self._pop())
             stop += len(parts[-1]) // self._sample_bytes
         self._changed.notify_all()
-        return Piece(first, parts, self._breaks_at(stop, paused))
+        return Piece(first, parts, self._breaks_at(stop, tags, paused), tags)
 
-    def _breaks_at(self, sample: int, paused: bool) -> bool:
-        return self._backlog[0][0] != sample if self._backlog else paused
+    def _breaks_at(self, sample: int, tags: Tags, paused: bool) -> bool:
+        return self._backlog[0][:2] != (sample, tags) if self._backlog else paused
 
     def _pop(self) -> bytes:
-        _, data = self._backlog.popleft()
+        *_, data = self._backlog.popleft()
         self._size -= len(data) + _BLOCK_OVERHEAD_BYTES
         return data
 
@@ -127,15 +129,16 @@ class Feed:
         return late and (self._limit is None or silent)
 
     def _read(self, blocks: Blocks) -> None:
-        rest = b""  # the start of a sample
+        rest, lost = b"", 0  # the start of a sample, and what was skipped before it
         try:
             with closing(blocks):
                 for block in blocks:
                     data = rest + block.data
                     whole = len(data) - len(data) % self._sample_bytes
-                    rest = data[whole:]
+                    rest, lost = data[whole:], lost + block.lost
                     if whole:
-                        self._put(block._replace(data=data[:whole]))
+                        self._put(block._replace(data=data[:whole], lost=lost))
+                        lost = 0
                     if self._stopped or self._out_of_time():
                         break
         except Exception as error:  # raised again by whoever reads the pieces
@@ -159,8 +162,8 @@ class Feed:
             self.skipped += first - self.position
             self.position = stop
             if stop > first:
-                self._backlog.append((first, block.data[: (stop - first) * self._sample_bytes]))
-                self._size += len(self._backlog[-1][1]) + _BLOCK_OVERHEAD_BYTES
+                self._backlog.append((first, block.tags, block.data[: (stop - first) * self._sample_bytes]))
+                self._size += len(self._backlog[-1][-1]) + _BLOCK_OVERHEAD_BYTES
             self._changed.notify_all()
 
     def _make_room(self, live: bool) -> None:

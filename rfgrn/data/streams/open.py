@@ -37,6 +37,7 @@ class Stream:
     sample_rate_hz: float | None
     centre_hz: float | None
     warnings: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
     def check_format(self, head: bytes) -> tuple[str, ...]:
         """Notes on the format, from the stream's first bytes, which are judged as a file's would be."""
@@ -49,10 +50,10 @@ class Stream:
             path.write_bytes(head[:_BYTES_JUDGED])
             evidence = Evidence(whole_file(path))
             evidence.refuse_mono(self.sample_format)
-            if not self.assumed:
-                return settle_format(evidence, None, "", self.sample_format)[1]
             if kinds.reader_of(path) is not raw:
                 raise InputError("is a file with a header, not raw IQ; give its path instead of piping it")
+            if not self.assumed:
+                return settle_format(evidence, None, "", self.sample_format)[1]
             settle_format(evidence, self.sample_format, "the default", None)
         return (f"read as {self.sample_format.name}, the default for this source; --format changes it",)
 
@@ -78,7 +79,9 @@ def open_stream(
     scheme = name.partition("://")[0].lower().replace("-", "_") if "://" in name else ""
     is_zmq = scheme in ("zmq", "tcp", "ipc")
     sample_format = parse_format(format or ("cf32" if is_zmq else "cu8"))
+    stated: SampleFormat | None = None
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     with naming(name):
         if not isinstance(source, str | os.PathLike):
             blocks = pipe.read_file(source)
@@ -86,15 +89,18 @@ def open_stream(
             blocks = pipe.read_stdin()
         elif scheme in ("rtl_tcp", "rtltcp"):
             host, port = _host_and_port(name, rtl_tcp.DEFAULT_PORT)
-            blocks = rtl_tcp.read_rtl_tcp(host, port, rate_hz=rate_hz, centre_hz=centre_hz)
-            warnings = rtl_tcp.doubts(rate_hz)
+            blocks, stated, warnings, notes = rtl_tcp.read_rtl_tcp(
+                host, port, sample_format, rate_hz=rate_hz, centre_hz=centre_hz,
+                any_centre=name.endswith(rtl_tcp.ANY_CENTRE),
+            )  # fmt: skip
         elif is_zmq:
             blocks = zeromq.read_zmq(_endpoint(name, scheme), sample_format.sample_bytes)
         else:
             raise InputError(f"is not a stream; {_ADDRESSES}")
+    sample_format = stated or sample_format
     feed = Feed(blocks, sample_format.sample_bytes, rate_hz=rate_hz, duration_s=duration_s)
     rate_hz, centre_hz = (None if hz is None else float(hz) for hz in (rate_hz, centre_hz))
-    return Stream(name, feed, sample_format, not format, rate_hz, centre_hz, warnings)
+    return Stream(name, feed, sample_format, not (format or stated), rate_hz, centre_hz, warnings, notes)
 
 
 def _endpoint(address: str, scheme: str) -> str:
