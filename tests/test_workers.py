@@ -1,10 +1,12 @@
 import os
-import signal
 import socket
+import subprocess
+import sys
 import time
 import weakref
 from functools import partial
 
+import psutil
 import pytest
 
 from rfgrn import InputError, Workers
@@ -70,7 +72,7 @@ def test_a_killed_worker_loses_nothing_and_repeats_nothing(workers, squares, tmp
         if name == "3" and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             time.sleep(1)
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
 
     assert list(workers.run(NAMES, squares(die_once), Kept(), seconds=0)) == [n**2 for n in range(8)]
     assert (tmp_path / "died").exists() and runs(tmp_path) == NAMES
@@ -117,6 +119,44 @@ def test_a_task_that_a_worker_cannot_unpickle_is_not_taken_for_its_death(workers
 
     with pytest.raises(ValueError, match="not installed"):
         list(workers.run(NAMES, lambda name: Foreign(), Kept(), seconds=0))
+
+
+def test_a_result_that_cannot_be_fetched_from_a_cluster_is_an_error_and_no_hang(cluster):
+    class Foreign:
+        def __reduce__(self):
+            return int, ("not installed",)
+
+    with (
+        dask_engine.cluster(cluster.scheduler_address) as engine,
+        pytest.raises(ValueError, match="not installed"),
+    ):
+        engine.submit(Foreign).result(timeout=30)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_processes_stop_quietly_just_after_they_were_given_work():
+    with engines.processes(2) as engine:
+        engine.submit(int).result()
+        futures = [engine.submit(partial(time.sleep, 60)) for _ in range(4)]
+    assert all(future.done() for future in futures)
+
+
+PARENT = """
+import os, time
+from rfgrn.workers import engines
+with engines.processes(1) as engine:
+    print(engine.submit(os.getpid).result(), os.getpid(), flush=True)
+    engine.submit(lambda: time.sleep(60)).result()
+"""
+
+
+def test_a_worker_ends_with_its_parent():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", PARENT], **pipes) as launched:
+        worker, parent = map(int, launched.stdout.readline().split())
+        assert psutil.pid_exists(worker)
+        psutil.Process(parent).kill()
+        launched.communicate(timeout=30)  # the worker holds this pipe for as long as it lives
 
 
 @pytest.fixture

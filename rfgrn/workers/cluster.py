@@ -1,5 +1,6 @@
 """A Dask cluster as an engine."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future
@@ -60,29 +61,26 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _submit(client: Any, work: Callable[[], Any]) -> Future:
-    """The scheduler unpickles what it is sent. As bytes and a lambda, that needs neither rfgrn nor torch."""
+    """The scheduler unpickles what it is sent. As bytes and a lambda, that needs neither rfgrn nor torch.
+
+    Dask's own executor is not used, since its futures never finish if the fetching of a result fails.
+    """
     import dask
 
     module = engines.__name__
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):  # tasks carry data
-        future = client.get_executor(pure=False).submit(
-            lambda pickled: import_module(module).run_pickled(1, pickled), cloudpickle.dumps(work)
+        task = client.submit(
+            lambda pickled: import_module(module).run_pickled(1, pickled), cloudpickle.dumps(work), pure=False
         )
-    return _detached(future)
+    return asyncio.run_coroutine_threadsafe(_fetch(client, task), client.loop.asyncio_loop)
 
 
-def _detached(future: Future) -> Future:
-    """A copy. While Dask's own future lives, the death of the worker has even a finished task run again."""
-    copy: Future = Future()
-
-    def pass_on(done: Future) -> None:
-        try:
-            copy.set_result(done.result())
-        except BaseException as error:
-            copy.set_exception(error)
-
-    future.add_done_callback(pass_on)
-    return copy
+async def _fetch(client: Any, task: Any) -> Any:
+    """While the cluster holds a task, the death of its worker has even a finished one run again."""
+    try:
+        return await client.gather(task, asynchronous=True)
+    finally:
+        task.release()
 
 
 def _width(client: Any, address: str) -> int:

@@ -7,7 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -52,9 +54,8 @@ def processes(jobs: int) -> Iterator[Engine]:
     from joblib.externals.loky import get_reusable_executor
 
     threads = max(cores() // jobs, 1)
-    executor = get_reusable_executor(
-        jobs, timeout=_IDLE_SECONDS, initializer=_attend, initargs=(os.getpid(),)
-    )
+    lifeline, _ = _lifeline()
+    executor = get_reusable_executor(jobs, timeout=_IDLE_SECONDS, initializer=_attend, initargs=(lifeline,))
     futures: WeakSet[Future] = WeakSet()
 
     def submit(work: Callable[[], Any]) -> Future:
@@ -65,15 +66,24 @@ def processes(jobs: int) -> Iterator[Engine]:
         yield Engine(submit, lambda: jobs)
     finally:
         if not all(future.done() for future in futures):
+            # loky's manager thread crashes if it is to kill while it has yet to take up a task.
+            while not all(future.running() or future.done() for future in futures):
+                time.sleep(0.001)
             executor.shutdown(kill_workers=True)
 
 
-def _attend(parent: int) -> None:
+@cache
+def _lifeline() -> tuple[Connection, Connection]:
+    """A pipe that nobody writes to. On every system it closes when this process ends."""
+    return Pipe(duplex=False)
+
+
+def _attend(lifeline: Connection) -> None:
     """Leave Ctrl-C to the parent, and end when it is gone, however it went."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
