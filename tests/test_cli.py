@@ -1,13 +1,15 @@
 import csv
+import io
 import pickle
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from rfgrn import load_dataset, load_model
+from rfgrn import cli, load_dataset, load_model
 from rfgrn.cli import main
 
 LIGHT = "--attack fgsm --psr -20 --attack-frames 10 --certify-frames 0"
@@ -135,3 +137,35 @@ def test_only_training_runs_under_torchrun(run, monkeypatch):
     monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     status, _, message = run("generate", "--out", "set.npz")
     assert status == 1 and "torchrun is for `rfgrn train`" in message
+
+
+@pytest.mark.parametrize(
+    ("system", "typed", "meant"),
+    [
+        ("win32", "*.cu8", ["a.cu8", "a1.cu8", "a[1].cu8"]),
+        ("win32", "a[1].cu8", ["a[1].cu8"]),
+        ("win32", "a[1].c?8", ["a[1].cu8"]),
+        ("win32", "**/b.*", [str(Path("day/b.cu8"))]),
+        ("win32", "*.wav", ["*.wav"]),
+        ("linux", "*.cu8", ["*.cu8"]),
+    ],
+)
+def test_wildcards_are_expanded_where_the_shell_does_not(tmp_path, monkeypatch, system, typed, meant):
+    monkeypatch.chdir(tmp_path)
+    Path("day").mkdir()
+    for name in ("a[1].cu8", "a1.cu8", "a.cu8", "day/b.cu8"):
+        Path(name).touch()
+    given = {}
+    monkeypatch.setattr(cli.score, "callback", given.update)
+    monkeypatch.setattr(cli, "sys", SimpleNamespace(**vars(sys) | {"platform": system}))
+    with pytest.raises(SystemExit):
+        main(["score", typed])
+    assert list(given["paths"]) == meant
+
+
+@pytest.mark.parametrize("code_page", ["cp1252", "cp437"])
+def test_a_name_that_the_code_page_lacks_is_printed_as_escapes(run, monkeypatch, code_page):
+    np.savez("named.npz", x=load_dataset("d.npz").x[:4], y=["BPSK", "π/4-电"] * 2)
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), code_page))
+    assert run("info named.npz")[0] == 0
+    assert rb"/4-\u7535 (2)" in out.buffer.getvalue()

@@ -1,5 +1,7 @@
 """The command line. Commands import what they compute with only when they run, so that help is quick."""
 
+import glob
+import io
 import os
 import re
 import sys
@@ -37,6 +39,10 @@ def rfgrn(context: click.Context) -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, and turn what the user can mend into one line and an exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if sys.platform == "win32":
+        arguments = [name for argument in arguments for name in _expanded(argument)]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the code page lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(rfgrn.main(arguments or ["--help"], "rfgrn", standalone_mode=False, obj=arguments) or 0)
     except click.ClickException as error:
@@ -54,6 +60,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if isinstance(error, RuntimeError) and not re.search("out of memory|allocate memory", str(error)):
             raise
         _fail("out of memory; use less data, fewer --jobs, another --device or a larger machine", 1)
+
+
+def _expanded(argument: str) -> list[str]:
+    """Windows leaves `*` and `?` to the program. No name there can hold them, but brackets are literal."""
+    if not {"*", "?"} & set(argument):
+        return [argument]
+    pattern = os.path.expanduser(argument.replace("[", "[[]"))  # noqa: PTH111
+    return sorted(glob.glob(pattern, recursive=True)) or [argument]  # noqa: PTH207 (it may be absolute)
 
 
 def _fail(message: str, status: int) -> NoReturn:
