@@ -1,6 +1,7 @@
 """Choosing where torch computes, and on how much at once."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,14 +21,40 @@ np.empty(2**25 - 2**16, np.uint8)
 
 
 def choose_device(name: str | None) -> torch.device:
-    """The named device or, for None, a GPU if there is one."""
+    """The named device or, for None, a GPU if there is one that this torch can run on."""
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        gpus = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+        return next(
+            filter(_has_kernels, map(torch.device, gpus * torch.cuda.is_available())), torch.device("cpu")
+        )
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     name = str(name).lower()
     if name not in usable and f"{name}:0" not in usable:
         raise InputError(f"device {name!r} is not available here; use {' or '.join(usable)}")
-    return torch.device(name)
+    device = torch.device(name)
+    if device.type == "cuda" and not _has_kernels(device):
+        raise InputError(
+            f"the installed torch is not built for the GPU {name!r}; use cpu, or install a build that is"
+        )
+    return device
+
+
+def _has_kernels(gpu: torch.device) -> bool:
+    """By CUDA's rules: binary code runs on later GPUs of its major version, and PTX on all later ones.
+
+    A suffix, as in sm_90a, ties code to its own GPU. Builds for other makers list no such targets.
+    """
+    targets = re.findall(r"(sm|compute)_(\d+)(\d)(a?)", " ".join(torch.cuda.get_arch_list()))
+    if not targets:
+        return True
+    capability = torch.cuda.get_device_capability(gpu.index)
+    for code, major, minor, tied in targets:
+        target = int(major), int(minor)
+        if capability == target or (
+            capability > target and not tied and (code == "compute" or capability[0] == target[0])
+        ):
+            return True
+    return False
 
 
 def examples_per_batch(shape: tuple[int, ...], device: torch.device) -> int:
