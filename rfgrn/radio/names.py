@@ -22,11 +22,11 @@ UNKNOWN = "unknown"
 _FAMILIES = {
     "ook-ask": r"OOK|\d*ASK|PAM\d*",
     "qam": r"(QAM|APSK)\d*",
-    "fsk": r"\w*(FSK|MSK)",
+    "fsk": r"[\w-]*(FSK|MSK)",
     "psk": r".*PSK",
     "am": r"AM(-.*)?",
     "fm": r"(NB|WB)?FM|PM",
-    "ofdm": r"OFDM",
+    "ofdm": r"OFDM[-_ ]?\d*",
     "chirp": r"chirp",
     "pulse": r"pulse",
     "carrier": r"carrier",
@@ -44,22 +44,50 @@ _CASE_OF = {
     "2FSK": "CPFSK",
     "MSK": "CPFSK",
     "QAM4": "QPSK",
+    "2ASK": "OOK",
+    "PAM2": "BPSK",
+}
+
+# As MATLAB, TorchSig, receivers and papers write them.
+_SYNONYMS = {
+    "BPSK": ("2PSK",),
+    "QPSK": ("4PSK",),
+    "OQPSK": ("offset QPSK",),
+    "pi/4-DQPSK": ("pi/4-QPSK",),
+    "2FSK": ("BFSK",),
+    "GFSK": ("2GFSK",),
+    "MSK": ("2MSK",),
+    "GMSK": ("2GMSK",),
+    "QAM32": ("32QAM-cross",),
+    "QAM128": ("128QAM-cross",),
+    "WBFM": ("B-FM", "WFM", "broadcast FM", "wideband FM"),
+    "NBFM": ("NFM", "narrowband FM"),
+    "AM-DSB": ("DSB-AM", "DSB"),
+    "AM-SSB": ("SSB-AM", "SSB"),
+    "AM-DSB-SC": ("DSB-SC", "DSB-SC-AM"),
+    "AM-DSB-WC": ("DSB-WC", "DSB-WC-AM"),
+    "AM-SSB-SC": ("SSB-SC", "SSB-SC-AM"),
+    "AM-SSB-WC": ("SSB-WC", "SSB-WC-AM"),
+    "AM-USB": ("USB",),
+    "AM-LSB": ("LSB",),
+    "chirp": ("LFM", "linear FM"),
+    "carrier": ("bare carrier",),
 }
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[-_/\s]", "", name.replace("π", "pi")).upper()
+    return re.sub(r"[-_/\s\u2010-\u2015\u2212]", "", name.replace("π", "pi")).upper()
 
 
 _SPELLINGS = {_letters(name): name for name in CLASSES_2016 + CLASSES_2018 + _OTHER_NAMES}
-_SPELLINGS |= {"2PSK": "BPSK", "4PSK": "QPSK", "PI4QPSK": "pi/4-DQPSK", "BARECARRIER": "carrier"}
+_SPELLINGS |= {_letters(other): name for name, others in _SYNONYMS.items() for other in others}
 
 
 def canonical_name(name: str) -> str:
     """The one spelling of a modulation, RadioML 2016's where it has the class: 16QAM gives QAM16.
 
-    Case, spaces, hyphens, underscores and the place of the order are ignored. An unknown name is
-    returned unchanged.
+    Case, spaces, hyphens, underscores and the place of the order are ignored, and synonyms such as MATLAB's
+    B-FM are known. An unknown name is returned unchanged.
     """
     letters = _letters(name)
     parts = re.fullmatch(r"([0-9]*)(QAM|PAM|APSK|PSK|FSK|ASK)([0-9]*)", letters)

@@ -17,6 +17,11 @@ from rfgrn.radio.names import CLASSES_2016, CLASSES_2018, canonical_name, match_
         (["am_dsb", "AMDSB"], "AM-DSB"),
         (["qpsk", "PSK4"], "QPSK"),
         (["4QAM"], "QAM4"),
+        (["B-FM", "WFM", "wb-fm"], "WBFM"),
+        (["DSB-AM", "AM\N{EN DASH}DSB"], "AM-DSB"),
+        (["SSB-AM", "ssb"], "AM-SSB"),
+        (["DSB-SC"], "AM-DSB-SC"),
+        (["BFSK", "2-FSK"], "2FSK"),
     ],
 )
 def test_spellings_of_a_class_agree(spellings, name):
