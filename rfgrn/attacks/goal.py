@@ -20,9 +20,12 @@ class Goal:
     confidence: float = 0.0
 
     def margin(self, scores: Tensor, rows: Tensor) -> Tensor:
-        """The gap between the label and its best rival, positive where the model is fooled."""
+        """The gap between the label and its best rival, positive where the model is fooled.
+
+        Scores of NaN name no class, so they lose the label its lead, and never win it.
+        """
         own, rivals = self._split(scores, rows)
-        return self._towards(rivals.amax(1) - own)
+        return self._towards((rivals.amax(1) - own).masked_fill(scores.isnan().any(1), torch.inf))
 
     def log_odds(self, scores: Tensor, rows: Tensor) -> Tensor:
         """The log odds between the label and all rivals together.
@@ -36,6 +39,10 @@ class Goal:
     def excess(self, margin: Tensor) -> Tensor:
         """How far a margin is past the goal: positive once the attack may stop."""
         return margin - (self.confidence + _CLEARANCE)
+
+    def is_met(self, margin: Tensor) -> Tensor:
+        """Whether an attack may stop at each margin."""
+        return self.excess(margin) > 0
 
     def _split(self, scores: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         labels = self.labels[rows, None]

@@ -8,8 +8,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, gaussian
+from rfgrn.attacks.goal import Goal
 from rfgrn.attacks.loop import Objective, Reading, backprop, climb, differentiate
+from rfgrn.attacks.model import call
 from rfgrn.attacks.norms import L2, per_example
+from rfgrn.attacks.queries import unblinded, unblinded_step
 from rfgrn.attacks.rules import AdaptiveStep, fixed_step
 from rfgrn.attacks.task import Task, attacking
 from rfgrn.errors import check_count
@@ -47,8 +50,9 @@ def fgsm(
 ) -> Tensor:
     """One full step up the cross-entropy: the gradient's sign for L-infinity, its direction for L2.
 
-    Every example takes the step, fooled already or not. Where the gradient is zero the step is random,
-    so that its power is always the budget's. Arguments and result are as in `pgd`.
+    Every example takes the step, fooled already or not. A gradient that is zero or not finite is estimated
+    from the scores. Where they show nothing either the step is random, so that its power is always the
+    budget's. Arguments and result are as in `pgd`.
     """
     with attacking(model, x, y, budget, target, seed) as task:
 
@@ -60,7 +64,8 @@ def fgsm(
             tie_break = _TIE_BREAK * gaussian(task.x, task.generator)
             return budget.full_step(L2.steepest(reading.gradient) + tie_break)
 
-        return task.result(climb(backprop(objective), rule, task.x, budget, torch.zeros_like(task.x), 1))
+        delta = climb(task.probe(objective), rule, task.x, budget, torch.zeros_like(task.x), 1)
+        return task.result(unblinded_step(task, delta))
 
 
 def pgd(
@@ -110,9 +115,28 @@ def pgd(
             start = budget.draw(x, task.generator) if run else torch.zeros_like(x)
             objective = _towards_runner_up(task, run) if run and target is None else task.margin
             climb(
-                backprop(objective), AdaptiveStep(x, steps), x, budget, start, steps + 1, best, _out_of_reach
+                task.probe(objective),
+                AdaptiveStep(x, steps),
+                x,
+                budget,
+                start,
+                steps + 1,
+                best,
+                _out_of_reach,
             )
-        return task.result(best.delta)
+        return task.result(unblinded(task, best.delta))
+
+
+def blind_examples(model: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
+    """Which examples have a gradient of their margin that is not finite, or is zero throughout."""
+    goal, rows = Goal(labels), torch.arange(len(x), device=x.device)
+
+    def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        margin = goal.margin(call(model, inputs), rows)
+        return margin, margin
+
+    backprop(objective, blind := torch.zeros_like(rows, dtype=torch.bool))(x, rows)
+    return blind
 
 
 def _out_of_reach(step: int, reading: Reading, delta: Tensor, budget: Budget) -> Tensor:

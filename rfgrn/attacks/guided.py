@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, check_inputs
-from rfgrn.attacks.loop import Objective, backprop, climb
+from rfgrn.attacks.loop import Objective, climb
 from rfgrn.attacks.model import call, class_scores, outputs
+from rfgrn.attacks.queries import unblinded
 from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.task import Task, attacking
 from rfgrn.errors import InputError, check_count
@@ -53,9 +54,9 @@ def feature_match(
         for run in range(min(1 + restarts, nearest.shape[1])):
             objective = _towards(task, features, guide_features[nearest[:, run]])
             climb(
-                backprop(objective), AdaptiveStep(x, steps), x, budget, torch.zeros_like(x), steps + 1, best
+                task.probe(objective), AdaptiveStep(x, steps), x, budget, torch.zeros_like(x), steps + 1, best
             )
-        return task.result(best.delta)
+        return task.result(unblinded(task, best.delta))
 
 
 def _thinned(task: Task, guides: Tensor) -> Tensor:

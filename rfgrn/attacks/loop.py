@@ -5,7 +5,6 @@ them into a step, and whether a `Best` keeps the best iterate and retires exampl
 `rows` always holds the indices, in the attack's whole input, of the examples still at work.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -101,16 +100,19 @@ def differentiate(objective: Objective, inputs: Tensor, rows: Tensor) -> Reading
     return Reading(loss.detach(), merit.detach(), gradient)
 
 
-def backprop(objective: Objective) -> Probe:
-    """The white-box probe: `differentiate`, batch by batch."""
+def is_blind(gradient: Tensor) -> Tensor:
+    """Which examples have a gradient that shows no way up: one that is not finite, or zero throughout."""
+    peak = gradient.flatten(1).abs().amax(1)
+    return ~peak.isfinite() | (peak == 0)
+
+
+def backprop(objective: Objective, blind: Tensor) -> Probe:
+    """The white-box probe: `differentiate`, batch by batch. It marks in `blind` the rows that it fails on."""
 
     def probe(inputs: Tensor, rows: Tensor) -> Reading:
         readings = [differentiate(objective, inputs[part], rows[part]) for part in batches(inputs)]
         reading = Reading(*map(torch.cat, zip(*readings, strict=True)))
-        if not reading.gradient.sum().isfinite():
-            warnings.warn(
-                "the model's gradient is not finite in places, which weakens the attack", stacklevel=1
-            )
+        blind[rows] |= is_blind(reading.gradient)
         return reading
 
     return probe

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget
-from rfgrn.attacks.loop import Best, Reading, backprop, climb
+from rfgrn.attacks.loop import Best, Reading, climb
 from rfgrn.attacks.norms import L2, per_example
+from rfgrn.attacks.queries import unblinded
 from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.task import Task, attacking, require_l2
 from rfgrn.errors import InputError, check_count
@@ -50,10 +51,10 @@ def carlini_wagner(
         raise InputError(f"constant is {constant}; give a positive number, such as 10")
     with attacking(model, x, y, budget, target, seed, confidence) as task:
         x = task.x
-        clean = backprop(task.margin)(x, task.rows)
+        clean = task.probe(task.margin)(x, task.rows)
         missing = -task.goal.excess(clean.loss)
         best = Best(x, torch.where(missing < 0, torch.inf, -missing), torch.isposinf)
-        slope = L2.size(budget.in_band(clean.gradient))
+        slope = L2.size(budget.in_band(clean.gradient.nan_to_num(0.0, 0.0, 0.0)))
         distance = torch.fmin(missing / slope, budget.radius)
         low, high = torch.zeros_like(slope), torch.full_like(slope, torch.inf)
         weight = torch.full_like(slope, _FIRST_WEIGHT)
@@ -68,13 +69,13 @@ def carlini_wagner(
             solved = best.merit > 0
             distance = torch.where(solved, L2.size(best.delta), budget.radius)
             start = torch.where(per_example(solved, x) > 0, best.delta, budget.draw(x, task.generator))
-        return task.result(best.delta)
+        return task.result(unblinded(task, best.delta))
 
 
 def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: Tensor, steps: int) -> Tensor:
     """One run at fixed weights. Returns the mask of examples that it fooled."""
     fooled = torch.zeros_like(weight, dtype=torch.bool)
-    margin_probe, adaptive = backprop(task.margin), AdaptiveStep(task.x, steps)
+    margin_probe, adaptive = task.probe(task.margin), AdaptiveStep(task.x, steps)
 
     def probe(inputs: Tensor, rows: Tensor) -> Reading:
         margin, _, gradient = margin_probe(inputs, rows)

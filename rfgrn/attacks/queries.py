@@ -1,12 +1,14 @@
 """A gradient-free attack: it only reads the model's scores, so masked gradients do not stop it."""
 
+import warnings
+
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, gaussian
-from rfgrn.attacks.loop import Reading, climb
-from rfgrn.attacks.model import batch_size, batches
+from rfgrn.attacks.loop import Best, Reading, climb
+from rfgrn.attacks.model import batch_size, batches, outputs
 from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.spectrum import filtered, is_iq, power_spectrum
@@ -16,6 +18,7 @@ from rfgrn.errors import check_count
 # The length of a finite difference, in full steps. Long ones see over the flats of a quantised model,
 # short ones are exact on a smooth one, so a run goes from the first to the last.
 _FIRST_REACH, _LAST_REACH = 0.2, 0.01
+_STEPS, _QUERIES = 40, 25
 _OUT_OF_BAND = 0.1  # the power of a trial direction outside the signal's band, beside a peak of one
 
 
@@ -25,8 +28,8 @@ def score_based(
     y: ArrayLike,
     budget: Budget,
     *,
-    steps: int = 40,
-    queries: int = 25,
+    steps: int = _STEPS,
+    queries: int = _QUERIES,
     confidence: float = 0.0,
     target: ArrayLike | None = None,
     seed: int = 0,
@@ -38,10 +41,51 @@ def score_based(
     check_count(1, steps=steps)
     check_count(3, queries=queries)
     with attacking(model, x, y, budget, target, seed, confidence) as task:
-        x, best = task.x, task.best_margin()
-        probe = _GradientTracker(task, steps, queries)
-        climb(probe, AdaptiveStep(x, steps), x, budget, torch.zeros_like(x), steps + 1, best)
-        return task.result(best.delta)
+        return task.result(_search(task, task.best_margin(), steps, queries))
+
+
+def unblinded(task: Task, delta: Tensor) -> Tensor:
+    """`delta`, or what `score_based` finds for the examples that withstood it with a useless gradient."""
+    if not _warned(task):
+        return delta
+    best = Best(task.x, _margins(task, delta).masked_fill(~task.blind, torch.inf), task.goal.is_met)
+    best.delta = delta.clone()
+    return _search(task, best, _STEPS, _QUERIES)
+
+
+def unblinded_step(task: Task, delta: Tensor) -> Tensor:
+    """The full step `delta` or, where the gradient was useless, any better one along an estimate of it."""
+    if not _warned(task):
+        return delta
+    rows, tracker = task.rows[task.blind], _GradientTracker(task, _STEPS, _QUERIES)
+    total = torch.zeros_like(delta)
+    for _ in range(_STEPS):
+        tracker(task.x[rows], rows)
+        total[rows] += tracker.estimate[rows]
+    step = task.budget.project(task.x, task.budget.full_step(total))
+    better = total.flatten(1).any(1) & (_margins(task, step) > _margins(task, delta))
+    return torch.where(per_example(better, delta) > 0, step, delta)
+
+
+def _warned(task: Task) -> bool:
+    if any_blind := bool(task.blind.any()):
+        warnings.warn(
+            "the model's gradient is not finite, or is zero, for some examples; they are attacked through "
+            "its scores, which is slower and may be weaker",
+            stacklevel=1,
+        )
+    return any_blind
+
+
+@torch.no_grad()
+def _margins(task: Task, delta: Tensor) -> Tensor:
+    return task.goal.margin(outputs(task.scores, task.budget.apply(task.x, delta)), task.rows)
+
+
+def _search(task: Task, best: Best, steps: int, queries: int) -> Tensor:
+    probe, x = _GradientTracker(task, steps, queries), task.x
+    climb(probe, AdaptiveStep(x, steps), x, task.budget, torch.zeros_like(x), steps + 1, best)
+    return best.delta
 
 
 class _GradientTracker:

@@ -8,6 +8,7 @@ radius is carried back to x through the geometry of the scaling.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from scipy import special
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import check_inputs, gaussian
-from rfgrn.attacks.model import batch_size, class_scores, count_classes, evaluating
+from rfgrn.attacks.model import batch_size, call, count_classes, evaluating, outputs
 from rfgrn.attacks.norms import L2
 from rfgrn.attacks.task import seeded
 from rfgrn.errors import InputError, check_count
@@ -98,14 +99,14 @@ def certify(
 
 
 def _votes(model: nn.Module, x: Tensor, sigma: float, draws: int, generator: torch.Generator) -> np.ndarray:
-    """How often each class wins in `draws` noisy copies of each frame: shape (n, n_classes)."""
+    """Each class's wins in `draws` noisy copies of each frame, of shape (n, n_classes). NaN wins none."""
     votes = torch.zeros(len(x), count_classes(model, x), dtype=torch.long, device=x.device)
     total, size = len(x) * draws, batch_size(x)
     for first in range(0, total, size):
         rows = torch.arange(first, min(first + size, total), device=x.device) // draws
         copies = x[rows]
-        winners = class_scores(model, copies.add_(gaussian(copies, generator), alpha=sigma)).argmax(1)
-        votes.index_put_((rows, winners), torch.ones_like(rows), accumulate=True)
+        best = outputs(partial(call, model), copies.add_(gaussian(copies, generator), alpha=sigma)).max(1)
+        votes.index_put_((rows, best.indices), (~best.values.isnan()).long(), accumulate=True)
     return votes.cpu().numpy()
 
 

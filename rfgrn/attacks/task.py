@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, check_inputs
 from rfgrn.attacks.goal import Goal
-from rfgrn.attacks.loop import Best
+from rfgrn.attacks.loop import Best, Objective, Probe, backprop
 from rfgrn.attacks.model import call, class_scores, count_classes, evaluating
 from rfgrn.errors import InputError, check_count
 
@@ -34,6 +34,15 @@ class Task:
     def clean_scores(self) -> Tensor:
         return class_scores(self.model, self.x)
 
+    @cached_property
+    def blind(self) -> Tensor:
+        """Which examples have had a useless gradient, at any point that `probe` was read at."""
+        return torch.zeros_like(self.rows, dtype=torch.bool)
+
+    def probe(self, objective: Objective) -> Probe:
+        """The white-box probe of `objective`."""
+        return backprop(objective, self.blind)
+
     def scores(self, inputs: Tensor) -> Tensor:
         """The model's scores for one batch."""
         return call(self.model, inputs)
@@ -46,7 +55,7 @@ class Task:
     def best_margin(self) -> Best:
         """A record of the highest margin, starting from the clean inputs; done once the goal is met."""
         clean = self.goal.margin(self.clean_scores, self.rows)
-        return Best(self.x, clean, lambda margin: self.goal.excess(margin) > 0)
+        return Best(self.x, clean, self.goal.is_met)
 
     def result(self, delta: Tensor) -> Tensor:
         """The perturbed inputs, after checking them against the budget."""

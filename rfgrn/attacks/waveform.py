@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, check_inputs
-from rfgrn.attacks.loop import climb, differentiate
+from rfgrn.attacks.loop import climb, differentiate, is_blind
 from rfgrn.attacks.norms import L2
 from rfgrn.attacks.rules import falling_step
 from rfgrn.attacks.spectrum import require_iq, to_complex, to_iq
@@ -46,10 +46,18 @@ def fit_universal(
         require_iq(x, "a universal perturbation")
         clean = task.goal.log_odds(task.clean_scores, task.rows)
         softness = _SOFTNESS * clean.abs().median()
+        sighted: list[bool] = []
+
+        def screened(gradient: Tensor) -> Tensor:
+            """One frame's NaN would spoil the sum over all."""
+            sighted.append(not is_blind(gradient).all())
+            return gradient.nan_to_num(0.0, 0.0, 0.0)
 
         def objective(waveform: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
             rows = torch.randint(len(x), (_FRAMES_PER_STEP,), generator=task.generator, device=x.device)
             received = budget.apply(task.x[rows], _transmit(waveform[0], budget[rows], task.generator))
+            if received.requires_grad:
+                received.register_hook(screened)
             fooled = torch.sigmoid(task.goal.log_odds(task.scores(received), rows) / softness).mean()[None]
             return fooled, fooled
 
@@ -57,6 +65,10 @@ def fit_universal(
         unit = Budget.eps(origin, 1.0, norm="l2")
         probe, rule = partial(differentiate, objective), falling_step(_FIRST_STEP, steps)
         waveform = climb(probe, rule, origin, unit, unit.draw(origin, task.generator), steps)
+        if not any(sighted):
+            raise InputError(
+                "the model's gradient is not finite, or is zero, on every frame; use score_based"
+            )
         return L2.steepest(waveform)[0]
 
 

@@ -29,6 +29,11 @@ jobs = click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="Local processes.  [default: up to one a core]"
 )
 epochs = click.option("--epochs", type=float, help="Replaces the recipe's number of epochs.")
+samples_per_symbol = click.option(
+    "--samples-per-symbol", type=click.FloatRange(1), metavar="N",
+    help="That of DATA's frames, to which `rfgrn score` resamples signals.  "
+    "[default: what DATA states or shows]",
+)  # fmt: skip
 start = click.option(
     "--from", "start", type=PATH, metavar="MODEL",
     help="Fine-tune this model, or `shipped`.  [default: shipped for recordings, unless --recipe is given]",

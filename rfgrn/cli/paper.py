@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from rfgrn.cli import options
+from rfgrn.cli.folder_lock import locked
 from rfgrn.paper.scales import EXPERIMENTS, SCALES
 
 
@@ -47,6 +48,7 @@ def paper(
 
     job = Job(SCALES[scale], out or Path(f"paper-{scale}"), seed, device, Printer())
     options.check_output(job.folder / "report.html")
+    click.get_current_context().with_resource(locked(job.folder))
     images = load_dataset(cifar10), load_dataset(cifar100)
     signals = load_dataset(radio) if radio else generated_radio(job)
     findings, key = {}, run_key(job, (*images, signals))

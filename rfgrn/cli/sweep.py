@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rfgrn.cli import options
-from rfgrn.cli.sweep_folder import claimed, current_claim, free_folder
+from rfgrn.cli.sweep_folder import report_folder
 from rfgrn.errors import InputError
 from rfgrn.report.readable import printable
 from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings, suited
@@ -58,6 +58,7 @@ def _default(field: str) -> str:
 @click.option("--recipe", type=options.RECIPE, help="What to train.  [default: default; without DATA, quick]")
 @options.start
 @options.epochs
+@options.samples_per_symbol
 @click.option(
     "--attack",
     "attacks",
@@ -99,9 +100,9 @@ def _default(field: str) -> str:
 @click.pass_obj
 def sweep(
     arguments: list[str], data: Path | None, paths: tuple[Path, ...], classes: tuple[str, ...],
-    out: Path | None, recipe: str | None, start: Path | None, epochs: float | None, format: str | None,
-    rate_hz: float | None, device: str | None, scheduler: str | None, jobs: int | None, split_seed: int,
-    **measures: Any,
+    out: Path | None, recipe: str | None, start: Path | None, epochs: float | None,
+    samples_per_symbol: float | None, format: str | None, rate_hz: float | None, device: str | None,
+    scheduler: str | None, jobs: int | None, split_seed: int, **measures: Any,
 ) -> None:  # fmt: skip
     """Report accuracy against SNR, clean and under attack; for images, against the attack's budget.
 
@@ -109,14 +110,17 @@ def sweep(
     on 80% of the data. Frames that a model has learned from are never tested on. On recordings it
     fine-tunes the shipped model, and adds noise to make the SNR axis. An interrupted command resumes.
     """
-    training = {"--recipe": recipe, "--from": start, "--epochs": epochs}
+    training = {
+        "--recipe": recipe,
+        "--from": start,
+        "--epochs": epochs,
+        "--samples-per-symbol": samples_per_symbol,
+    }
     options.check_exclusive("a given model is not trained", {"--model": paths or None}, training)
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
     given = {name: value for name, value in measures.items() if value not in (None, ())}
     seed = Settings(**given).seed
-    claim = current_claim()
-    out = out.expanduser() if out else free_folder(claim)
-    options.check_output(out / "report.html")
+    out = click.get_current_context().with_resource(report_folder(out))
 
     from rfgrn.grn.checkpoint import discard_checkpoints
     from rfgrn.progress import Printer
@@ -131,12 +135,14 @@ def sweep(
     workers.check()
     read = _read(paths, classes)
     dataset = _dataset(data, format, rate_hz, seed)
+    if samples_per_symbol is not None:
+        dataset = dataset.with_symbol_length(samples_per_symbol)
     suited(Settings(**given), dataset.kind.name)
     source: AbstractContextManager[Mapping[str, Entry]] = nullcontext(read)
     if not paths:
         recipe = recipe or (None if data or start else "quick")
         source = _train(dataset, recipe, start, epochs, out, seed, split_seed, device, workers)
-    with claimed(out, claim), source as models:
+    with source as models:
         field = contestants(dataset, models)
         settings = default_settings(dataset, field.values())
         if not data:

@@ -30,6 +30,7 @@ _TEST_FRACTION = 0.2
     f"  [default: {_TEST_FRACTION}; with --add, 0]",
 )
 @options.epochs
+@options.samples_per_symbol
 @options.sample_format
 @options.rate
 @options.seed
@@ -39,8 +40,9 @@ _TEST_FRACTION = 0.2
 @options.jobs
 def train(
     data: Path, out: Path, recipe: str | None, start: Path | None, add: bool, baseline: bool,
-    test_fraction: float | None, epochs: float | None, format: str | None, rate_hz: float | None, seed: int,
-    split_seed: int, device: str | None, scheduler: str | None, jobs: int | None,
+    test_fraction: float | None, epochs: float | None, samples_per_symbol: float | None, format: str | None,
+    rate_hz: float | None, seed: int, split_seed: int, device: str | None, scheduler: str | None,
+    jobs: int | None,
 ) -> None:  # fmt: skip
     """Train one model on DATA: a data set, annotated SigMF recordings, or one folder of captures a class.
 
@@ -54,6 +56,7 @@ def train(
 
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
     training = {"--recipe": recipe, "--epochs": epochs, "--baseline": baseline or None}
+    training["--samples-per-symbol"] = samples_per_symbol
     options.check_exclusive("adding a class trains no network", {"--add": add or None}, training)
     options.check_output(out, data, *([] if recipe else [model_path(start)]))
     workers, team = Workers(scheduler, jobs), join_team()
@@ -62,6 +65,8 @@ def train(
     workers.check()
     echo = click.echo if team.leads else lambda *_, **__: None
     dataset = usable(load_dataset(data, format=format, rate_hz=rate_hz))
+    if samples_per_symbol is not None:
+        dataset = dataset.with_symbol_length(samples_per_symbol)
     if test_fraction is None:
         test_fraction = 0.0 if add else _TEST_FRACTION
     if test_fraction:

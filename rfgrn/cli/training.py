@@ -1,10 +1,13 @@
 """Training into model files, as ``train`` and ``sweep`` both do."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
+import click
+
+from rfgrn.cli.folder_lock import locked
 from rfgrn.data.dataset import Dataset
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.checkpoint import discard_checkpoints
@@ -15,6 +18,11 @@ from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.grn.team import join_team
 from rfgrn.progress import Printer, prefixed
 from rfgrn.workers import LOCAL, Workers
+
+_GUESS_NOTE = (
+    "The data neither states nor shows its samples a symbol, so the model assumes {:g} and is never sure of "
+    "a signal in a capture; give --samples-per-symbol."
+)
 
 
 def plan(
@@ -45,14 +53,23 @@ def trained(
     folder, models = Path(f"{next(iter(recipes))}.resume"), {}
     team = join_team()
     learn = partial(fine_tune, start=start) if start else train
-    for path, recipe in recipes.items():
-        progress = prefixed(Printer(), path.stem)
-        model = learn(
-            data, recipe, seed=seed, device=device, checkpoint_dir=folder, progress=progress, workers=workers
-        )
-        if team.leads:
-            write_model(model, path)
-        models[path.stem] = model
-    yield models
-    team.gathered(None)  # the leader has written the models
-    discard_checkpoints(folder)
+    with locked(folder) if team.leads else nullcontext():
+        for path, recipe in recipes.items():
+            progress = prefixed(Printer(), path.stem)
+            model = learn(
+                data,
+                recipe,
+                seed=seed,
+                device=device,
+                checkpoint_dir=folder,
+                progress=progress,
+                workers=workers,
+            )
+            if team.leads:
+                write_model(model, path)
+            models[path.stem] = model
+        if team.leads and model.origin.symbol_guessed:
+            click.echo(_GUESS_NOTE.format(model.origin.samples_per_symbol), err=True)
+        yield models
+        team.gathered(None)  # the leader has written the models
+        discard_checkpoints(folder)

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rfgrn.data.images import as_images, looks_like_images
-from rfgrn.data.kinds import Kind, kind_of
+from rfgrn.data.kinds import FRAMES, Kind, kind_of
 from rfgrn.data.rows import Rows, Selection, chunks, select
 from rfgrn.errors import InputError
+
+SAMPLES_PER_SYMBOL = (1, 1000)  # fewest and most
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,8 @@ class Dataset:
         a short one.
     own_snr_db : ndarray of shape (n,), optional
         For recordings: the in-band SNR that was measured for each frame's transmission.
+    samples_per_symbol : float, optional
+        That of the digital classes, if it is stated. A model resamples the signals of a capture to it.
     """
 
     x: Rows
@@ -54,6 +59,11 @@ class Dataset:
     given_test: np.ndarray | None = None
     tuned: bool = False
     own_snr_db: np.ndarray | None = None
+    samples_per_symbol: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.samples_per_symbol is not None:
+            object.__setattr__(self, "samples_per_symbol", checked_symbol_length(self.samples_per_symbol))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -74,6 +84,15 @@ class Dataset:
         given = self.given_test
         return given if given is not None and given.any() and not given.all() else None
 
+    def with_symbol_length(self, samples_per_symbol: float) -> Self:
+        """The same frames, with the samples a symbol that their user gives."""
+        if self.tuned or self.kind is not FRAMES:
+            raise InputError(
+                f"{self.name}: {'recordings' if self.tuned else 'images'} have no fixed samples a symbol; "
+                "leave that figure out"
+            )
+        return replace(self, samples_per_symbol=samples_per_symbol)
+
     def subset(self, rows: np.ndarray) -> Self:
         """The given rows, with the same class list. Frames on disk stay there, and many are not copied."""
         return replace(
@@ -85,6 +104,25 @@ class Dataset:
             given_test=None if self.given_test is None else self.given_test[rows],
             own_snr_db=None if self.own_snr_db is None else self.own_snr_db[rows],
         )
+
+
+def checked_symbol_length(samples_per_symbol: object) -> float:
+    """The figure as a float, if a model can be made to expect it."""
+    low, high = SAMPLES_PER_SYMBOL
+    if not (isinstance(samples_per_symbol, Real) and low <= float(samples_per_symbol) <= high):
+        raise InputError(
+            f"samples_per_symbol is {samples_per_symbol!r:.40}; give one number from {low} to {high:,}"
+        )
+    return float(samples_per_symbol)
+
+
+def stated_symbol_length(values: ArrayLike | None) -> float | None:
+    """The samples a symbol that a file states once or for each frame: the commonest positive number."""
+    numbers = np.ravel([] if values is None else values)
+    if numbers.dtype.kind not in "fiu":
+        raise InputError("states samples a symbol that are not numbers; give one number, such as 8")
+    figures, counts = np.unique(numbers[numbers > 0], return_counts=True)  # analog frames have 0 or NaN
+    return float(figures[counts.argmax()]) if len(figures) else None
 
 
 def digests(data: Dataset | Rows) -> np.ndarray:

@@ -122,6 +122,7 @@ def generate_dataset(
         groups=np.arange(n),
         name=f"generated-{style}",
         description=f"Generated in the manner of RadioML {style}, with true SNR labels (seed {seed})",
+        samples_per_symbol=preset.link.samples_per_symbol,
     )
 
 

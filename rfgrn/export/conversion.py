@@ -55,7 +55,7 @@ def _metadata(model: Model) -> dict[str, Any]:
     """The classes, and how to prepare frames."""
     if model.classifier.kind is not FRAMES:
         return {"classes": model.classes}
-    rate = {"samples_per_symbol": model.origin.samples_per_symbol}
+    rate = {"samples_per_symbol": None if model.origin.symbol_guessed else model.origin.samples_per_symbol}
     if model.origin.tuned:
         rate = {"oversampling": OVERSAMPLING, "passband": PASSBAND}
     return {"classes": model.classes, "short_frames": "pad" if model.classifier.pads else "repeat", **rate}

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.sketches import sketches
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import unit_power_bounds
@@ -80,8 +81,9 @@ def fit(
         if start:
             inherit(run, classifier, start)
         _algorithm_1(run, classifier)
+    origin = origin_of(data, seed)
     return finish(
-        run, Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin_of(data, seed))
+        run, Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin, sketches(data.x))
     )
 
 

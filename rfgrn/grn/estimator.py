@@ -16,7 +16,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from rfgrn.data.dataset import Dataset, as_examples
+from rfgrn.data.dataset import Dataset, as_examples, checked_symbol_length
 from rfgrn.data.kinds import FRAMES, checked_kind
 from rfgrn.data.rows import Lazy, chunks
 from rfgrn.data.screening import faults
@@ -50,6 +50,9 @@ class GRN(ClassifierMixin, BaseEstimator):
     priors : "uniform", mapping or array of shape (n_classes,), optional
         Class weights. They are read when scoring, so ``set_params(priors=...)`` needs no new fit.
         By default, the shares of the classes in training.
+    samples_per_symbol : float, optional
+        That of the training frames, to which the signals of a capture are resampled. By default it is what
+        the data states or shows. Like `priors`, it can be set on a fitted model.
     checkpoint_dir : path, optional
         Where to keep finished work, so that an interrupted `fit` resumes. It needs a `random_state`.
     verbose : bool
@@ -72,6 +75,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         *,
         epochs: float | None = None,
         priors: Priors | None = None,
+        samples_per_symbol: float | None = None,
         checkpoint_dir: str | os.PathLike[str] | None = None,
         verbose: bool = False,
         device: str | None = None,
@@ -81,6 +85,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         self.recipe = recipe
         self.epochs = epochs
         self.priors = priors
+        self.samples_per_symbol = samples_per_symbol
         self.checkpoint_dir = checkpoint_dir
         self.verbose = verbose
         self.device = device
@@ -110,6 +115,8 @@ class GRN(ClassifierMixin, BaseEstimator):
         self.workers.check()  # mistakes should not wait for the training
         if self.priors is not None:
             prior_vector(self.priors, sorted(data.classes))
+        if self.samples_per_symbol is not None:
+            data = data.with_symbol_length(self.samples_per_symbol)
         self.model_ = learn(
             data,
             recipe,
@@ -204,13 +211,16 @@ class GRN(ClassifierMixin, BaseEstimator):
         return copy.deepcopy(self._classifier())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one safetensors file, with the priors now in force."""
+        """Write one safetensors file, of `current_model`."""
         write_model(self.current_model(), path)
 
     def current_model(self) -> Model:
-        """`model_`, with the priors now in force."""
-        classifier = self._classifier()
-        return replace(self.model_, classifier=classifier)
+        """`model_`, with the priors and the samples a symbol now in force."""
+        classifier, origin = self._classifier(), self.model_.origin
+        if self.samples_per_symbol is not None and not origin.tuned:
+            symbol = checked_symbol_length(self.samples_per_symbol)
+            origin = replace(origin, samples_per_symbol=symbol, symbol_guessed=False)
+        return replace(self.model_, classifier=classifier, origin=origin)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

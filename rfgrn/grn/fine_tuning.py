@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Joined, Rows
 from rfgrn.data.variants import evenly, varied
@@ -62,7 +62,8 @@ def fine_tune(
     )  # fmt: skip
     if data.tuned and model.familiarity:
         model.familiarity = _unspoiled(model.familiarity)
-    return replace(model, seen=np.union1d(start.seen, digests(data)), origin=origin_of(data, seed))
+    model = replace(model, seen=start.seen, sketches=start.sketches, origin=origin_of(data, seed))
+    return model.having_seen(data.x)
 
 
 def _variants(data: Dataset, seed: int, progress: Progress) -> tuple[Dataset, np.ndarray, np.ndarray]:

@@ -6,14 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rfgrn.data.dataset import Dataset
 from rfgrn.data.image_transforms import centred, image_profile, resized, shifted, warped
 from rfgrn.data.images import check_image_shape
 from rfgrn.data.profile import profile
 from rfgrn.data.transforms import stacked_iq, unit_power
 from rfgrn.grn.adversary import FrameAdversary, ImageAdversary
 from rfgrn.grn.augment import augment
-from rfgrn.grn.symbol_length import USUAL_SAMPLES_PER_SYMBOL, samples_per_symbol
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -49,7 +47,6 @@ class Inputs(NamedTuple):
     adversary: type[FrameAdversary] | type[ImageAdversary]
     windows: Callable[[Tensor, tuple[int, ...]], Tensor]
     level: Transform
-    samples_per_symbol: Callable[[Dataset], float]
     network_axis: int
     batch_positions: int
     feature_spread: float
@@ -81,7 +78,6 @@ INPUTS = {
         adversary=FrameAdversary,
         windows=lambda frames, shape: windows(frames, shape[1]),
         level=unit_power,
-        samples_per_symbol=samples_per_symbol,
         network_axis=1,
         batch_positions=1 << 15,
         feature_spread=2.0,
@@ -95,7 +91,6 @@ INPUTS = {
         adversary=ImageAdversary,
         windows=_whole_image,
         level=torch.nn.Identity(),
-        samples_per_symbol=lambda data: USUAL_SAMPLES_PER_SYMBOL,
         network_axis=0,
         batch_positions=1 << 16,
         feature_spread=0.25,

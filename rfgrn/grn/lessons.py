@@ -6,13 +6,13 @@ import numpy as np
 
 from rfgrn import __version__
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import checked_kind
+from rfgrn.data.kinds import FRAMES, checked_kind
 from rfgrn.data.rows import Selection
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
 from rfgrn.errors import InputError
-from rfgrn.grn.inputs import INPUTS
-from rfgrn.grn.model import MAX_CLASSES, Origin
+from rfgrn.grn.model import MAX_CLASSES, USUAL_SAMPLES_PER_SYMBOL, Origin
+from rfgrn.grn.symbol_length import samples_per_symbol
 
 _VALIDATION_SHARE = (0.05, 0.2)  # as near to `_VALIDATION_FRAMES` as these limits allow
 _VALIDATION_FRAMES = 4000
@@ -53,8 +53,11 @@ def views(data: Dataset, rows: np.ndarray, held_out: np.ndarray) -> tuple[Datase
 def origin_of(data: Dataset, seed: int) -> Origin:
     """What a model records of its data."""
     snr_db = None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())]
-    symbol = None if data.tuned else INPUTS[data.kind.name].samples_per_symbol(data)
-    return Origin(data.name, data.description, len(data), snr_db, seed, __version__, {}, symbol)
+    origin = Origin(data.name, data.description, len(data), snr_db, seed, __version__, {})
+    if data.tuned:
+        return replace(origin, samples_per_symbol=None)
+    symbol = samples_per_symbol(data) if data.kind is FRAMES else USUAL_SAMPLES_PER_SYMBOL
+    return replace(origin, samples_per_symbol=symbol) if symbol else replace(origin, symbol_guessed=True)
 
 
 def _sorted_classes(data: Dataset) -> Dataset:

@@ -1,19 +1,21 @@
 """A trained model: the classifier, and all that its file holds beside it."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
 
+from rfgrn.data.dataset import digests
 from rfgrn.data.rows import Rows
+from rfgrn.data.sketches import sketches
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.recipe import Recipe
-from rfgrn.grn.symbol_length import USUAL_SAMPLES_PER_SYMBOL
 
 MAX_CLASSES = 1000
+USUAL_SAMPLES_PER_SYMBOL = 8.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Origin:
     release: str
     added: dict[str, int]  # the classes added since, and from how many frames
     samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if `tuned`; unused for images
+    symbol_guessed: bool = False  # nothing stated or showed `samples_per_symbol`
 
     @property
     def tuned(self) -> bool:
@@ -47,6 +50,8 @@ class Model:
         None without a MAP head.
     seen : ndarray of uint64
         The digests of the frames that it learned from, so that no test is run on them.
+    sketches : ndarray of uint64, of shape (n, 2)
+        Their sketches, which rescaled and rounded copies share. Early files have none.
     """
 
     classes: list[Any]
@@ -55,6 +60,15 @@ class Model:
     familiarity: Familiarity | None
     seen: np.ndarray
     origin: Origin
+    sketches: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.uint64))
+
+    def having_seen(self, x: Rows) -> Self:
+        """A copy that has these examples on record too."""
+        return replace(
+            self,
+            seen=np.union1d(self.seen, digests(x)),
+            sketches=np.concatenate([self.sketches, sketches(x)]),
+        )
 
     @property
     def device(self) -> torch.device:

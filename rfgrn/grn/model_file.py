@@ -2,13 +2,14 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 
+from rfgrn.data.dataset import SAMPLES_PER_SYMBOL
 from rfgrn.data.kinds import kind_of
 from rfgrn.data.reading.json_text import parse_json
 from rfgrn.devices import choose_device
@@ -20,7 +21,7 @@ from rfgrn.grn.densities import from_tensors, to_tensors
 from rfgrn.grn.familiarity import Familiarity
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.joint import JointDensities
-from rfgrn.grn.model import MAX_CLASSES, Model, Origin
+from rfgrn.grn.model import MAX_CLASSES, USUAL_SAMPLES_PER_SYMBOL, Model, Origin
 from rfgrn.grn.model_checks import (
     NoLargerThan,
     check_familiarity,
@@ -31,6 +32,7 @@ from rfgrn.grn.model_checks import (
 )
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.shipped import model_path
+from rfgrn.grn.symbol_length import PUBLISHED, is_same_clock
 from rfgrn.mixture.density import Mixture
 
 FORMAT = 1
@@ -42,7 +44,6 @@ _DESCRIPTION = {
     "bounds": tuple[float, float] | None,
     "feature_scale": float | None,
 }
-_SAMPLES_PER_SYMBOL = (1, 1000)
 _MAY_BE_INFINITE = ("classifier.log_prior", "validation.log_density")
 
 
@@ -63,6 +64,7 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     if model.familiarity:
         tensors |= under("validation", {k: torch.tensor(v) for k, v in model.familiarity._asdict().items()})
     tensors["seen"] = torch.tensor(model.seen.view(np.int64))
+    tensors["sketches"] = torch.tensor(model.sketches.view(np.int64))
     parts = {
         "feature_densities": classifier.head,
         "joint_densities": classifier.joint and classifier.joint.densities,
@@ -117,7 +119,10 @@ def _parsed(text: str) -> Any:
 
 def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int) -> Model:
     recipe, origin = from_fields(Recipe, description["recipe"]), from_fields(Origin, description["origin"])
+    tensors = {"sketches": torch.empty(0, 2, dtype=torch.int64)} | tensors
     _check(description, origin, tensors)
+    if "symbol_guessed" not in description["origin"]:
+        origin = _with_doubts(origin, description["length"])
     classes, bounds = description["classes"], description["bounds"]
     shape = (*description["leading_axes"], description["length"])
     kind_of(shape).check_shape(shape, "its description")
@@ -146,7 +151,18 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
     log_posterior = (log_likelihood + classifier.log_prior).log_softmax(1)
     is_nan = log_posterior.isnan().any() or (log_density is not None and log_density.isnan())
     expect(not is_nan, "it computes no probabilities")
-    return Model(classes, recipe, classifier, familiarity, tensors["seen"].numpy().view(np.uint64), origin)
+    seen, sketches = (tensors[name].numpy().view(np.uint64) for name in ("seen", "sketches"))
+    return Model(classes, recipe, classifier, familiarity, seen, origin, sketches)
+
+
+def _with_doubts(origin: Origin, length: int) -> Origin:
+    """Early files hold the strongest line of any class, which is trusted only if it is the expected one."""
+    if origin.samples_per_symbol is None:
+        return origin
+    published = PUBLISHED.get((origin.description, length))
+    if is_same_clock(origin.samples_per_symbol, published or USUAL_SAMPLES_PER_SYMBOL, length):
+        return origin
+    return replace(origin, samples_per_symbol=published or origin.samples_per_symbol, symbol_guessed=True)
 
 
 def _check(description: dict[str, Any], origin: Origin, tensors: Tensors) -> None:
@@ -158,10 +174,12 @@ def _check(description: dict[str, Any], origin: Origin, tensors: Tensors) -> Non
     expect(len(origin.added) < len(set(classes)) == len(classes), "its classes are missing or repeated")
     expect(bounds is None or -np.inf < bounds[0] < bounds[1] < np.inf, f"bounds is {bounds}")
     expect(origin.snr_db is None or len(origin.snr_db) == 2, "snr_db is not a range")
-    low, high = _SAMPLES_PER_SYMBOL
+    low, high = SAMPLES_PER_SYMBOL
     symbol = origin.samples_per_symbol
     expect(symbol is None or low <= symbol <= high, f"samples_per_symbol is {symbol}")
     expect(tensors["seen"].dtype == torch.int64 and tensors["seen"].ndim == 1, "its digests are not a list")
+    sketches = tensors["sketches"]
+    expect(sketches.dtype == torch.int64 and sketches.shape[1:] == (2,), "its sketches are not pairs")
     for name, values in tensors.items():
         is_bad = values.isnan() if name in _MAY_BE_INFINITE else ~values.isfinite()
         expect(not values.is_complex() and not is_bad.any(), f"{name:.60} holds NaN or infinity")

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from rfgrn.data.dataset import digests
 from rfgrn.data.rows import Rows
 from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
@@ -62,9 +61,8 @@ def with_density(model: Model, mixture: Mixture, frames: Rows, label: Any) -> Mo
     prior = classifier.log_prior.exp()
     classifier.log_prior = torch.cat([prior, prior.mean(0, keepdim=True)]).log().log_softmax(0)
     return replace(
-        model,
+        model.having_seen(frames),
         classes=[*model.classes, label],
         classifier=classifier,
-        seen=np.union1d(model.seen, digests(frames)),
         origin=replace(model.origin, added=model.origin.added | {str(label): frames.shape[0]}),
     )

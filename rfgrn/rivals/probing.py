@@ -8,6 +8,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
+from rfgrn.attacks.gradient import blind_examples
 from rfgrn.attacks.model import batches, outputs
 from rfgrn.data.kinds import kind_of
 from rfgrn.errors import InputError
@@ -91,13 +92,14 @@ def is_steady(adapter: Adapter, x: Tensor) -> bool:
 
 
 def why_no_gradients(adapter: Adapter, x: Tensor) -> str | None:
-    """None if a gradient reaches the inputs."""
-    inputs = x[batches(x)[0]].clone().requires_grad_()
+    """None if a useful gradient reaches most of the inputs."""
+    x = x[:: len(batches(x))]  # one batch, of every class
     try:
-        with torch.enable_grad():
-            torch.autograd.grad(adapter(inputs)[:, 0].sum(), inputs)
-    except RuntimeError:
+        blind = blind_examples(adapter, x, outputs(adapter, x).argmax(1))
+    except RuntimeError, InputError:
         return "torch finds none from its scores to its input"
+    if 2 * blind.sum() > len(x):
+        return f"they are masked: not finite, or zero, on {blind.double().mean():.0%} of a sample"
     return None
 
 

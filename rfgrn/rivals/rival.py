@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rfgrn.data.dataset import Dataset, as_examples, digests
 from rfgrn.data.reading.signatures import is_safetensors
+from rfgrn.data.sketches import sketches
 from rfgrn.errors import InputError
 from rfgrn.extras import require
 from rfgrn.rivals.classes import class_names
@@ -42,8 +43,8 @@ class Rival:
 
     Attributes
     ----------
-    seen : ndarray of uint64, or None
-        The digests of `trained_on`.
+    seen, sketches : ndarray of uint64, or None
+        The digests and the sketches of `trained_on`.
     without_gradients : str or None
         Why it can only be run forward, if its file shows that.
     """
@@ -74,8 +75,10 @@ class Rival:
         self.classes = None if classes is None else class_names(classes)
         self.input_shape = None if input_shape is None else tuple(input_shape)
         self.seen: np.ndarray | None = None
+        self.sketches: np.ndarray | None = None
         if trained_on is not None:
-            self.seen = digests(trained_on if isinstance(trained_on, Dataset) else as_examples(trained_on))
+            x = trained_on.x if isinstance(trained_on, Dataset) else as_examples(trained_on)
+            self.seen, self.sketches = digests(x), sketches(x)
 
 
 def load_onnx(path: str | os.PathLike[str]) -> OnnxModule:

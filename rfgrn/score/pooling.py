@@ -12,6 +12,7 @@ from rfgrn.radio.names import UNKNOWN, family
 FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
 _SURE_CLASS, _SURE_FAMILY = 0.6, 0.75
 _LEAST_SAID = 0.35  # if no family reaches this, the densities fit it all equally badly
+_GUESS_HOLDS = 0.5  # even odds on guessed samples a symbol; at another rate a model's answers mean nothing
 _PAUSE_SAY = 0.1
 _RUNNERS_UP = 3
 
@@ -73,7 +74,8 @@ class Pool:
             log_likelihood, log_density = classifier.weigh(evidence)
             scores = log_likelihood[0] + classifier.log_prior
             strange = log_density.item() < self._least_density[int(scores.argmax())]
-        posterior = dict(zip(map(str, self.model.classes), scores.softmax(0).tolist(), strict=True))
+        trust = _GUESS_HOLDS if self.model.origin.symbol_guessed else 1.0
+        posterior = dict(zip(map(str, self.model.classes), (trust * scores.softmax(0)).tolist(), strict=True))
         return verdict(posterior, strange=strange)
 
 

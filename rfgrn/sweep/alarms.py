@@ -19,6 +19,11 @@ _MOST_SURVIVORS = 0.02
 def alarms(result: SweepResult, model: ModelResult) -> list[str]:
     """One sentence for each sign. An attack beats another only beyond the 95% paired interval."""
     found, (_, strongest), budgets = [], result.strongest, result.budgets
+    if model.blind.any():
+        found.append(
+            f"Its gradient is not finite, or is zero, on {model.blind.sum():,} of {len(model.blind):,} "
+            f"{result.examples}, so attacks on those had only its scores to go by."
+        )
     for weaker, stronger in _WEAKER_AND_STRONGER:
         if not {weaker, stronger} <= set(model.attacks):
             continue

@@ -103,6 +103,7 @@ class _Battery:
         if self.model.access >= Access.GRADIENTS:
             trial = partial(trials.unbounded, budgets=budgets)
             yield job("unbounded", trial=trial, rows=bench.unbounded, passes=25, batches=4)
+            yield job("blind", trial=trials.blind, rows=bench.sample, passes=3, batches=32)
         if len(bench.certified):
             trial = partial(
                 trials.certificates, noise_db=settings.smoothing_db, power=bench.power, tuned=bench.data.tuned
@@ -132,6 +133,7 @@ class _Battery:
             confidence=own[CLEAN]["confidence"],
             outcomes=(clean, *attacked, *self._worst(clean, attacked)),
             unbounded=unbounded,
+            blind=own["blind"]["blind"] if "blind" in own else np.empty(0, bool),
             certified_psr_db=own["certificates"]["psr_db"] if len(bench.certified) else np.empty(0),
         )
 

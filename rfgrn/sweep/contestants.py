@@ -47,12 +47,10 @@ class Contestant:
         The most that an attacker can read of it.
     about : str
         What it is, in a sentence or two.
-    seen : ndarray of uint64, or None
-        The digests of the examples that it learned from, if those are known.
+    seen, sketches : ndarray of uint64, or None
+        The digests and the sketches of the examples that it learned from, if those are known.
     notes, caveats : tuple of str
         As in `SweepResult`.
-    trained_on : str or None
-        The name of its training set.
     tuned : bool
         It takes the long frames of tuned signals.
     names_classes : bool
@@ -64,9 +62,9 @@ class Contestant:
     access: Access
     about: str
     seen: np.ndarray | None
+    sketches: np.ndarray | None
     notes: tuple[str, ...]
     caveats: tuple[str, ...] = ()
-    trained_on: str | None = None
     tuned: bool = False
     names_classes: bool = True
 
@@ -102,7 +100,7 @@ def _ours(name: str, model: Model, data: Dataset) -> Contestant:
     notes = _refitting(name, data, classifier.shape, pads=classifier.pads) + _SCALE_NOTES[data.kind.name]
     return Contestant(
         network(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES, about,
-        model.seen, notes, trained_on=origin.data, tuned=origin.tuned,
+        model.seen, model.sketches, notes, tuned=origin.tuned,
     )  # fmt: skip
 
 
@@ -139,7 +137,7 @@ def _theirs(name: str, rival: Rival, data: Dataset) -> Contestant:
     )
     return Contestant(
         network(adapter.eval(), classes, data), classes,
-        Access.SCORES if no_gradients else Access.GRADIENTS, about, rival.seen,
+        Access.SCORES if no_gradients else Access.GRADIENTS, about, rival.seen, rival.sketches,
         _refitting(name, data, adapter.layout.shape, pads=False), tuple(caveats),
         names_classes=rival.classes is not None,
     )  # fmt: skip

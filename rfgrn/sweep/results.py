@@ -67,6 +67,9 @@ class ModelResult:
     unbounded : Outcome or None
         PGD with more power than the frame has, which a sound evaluation takes to zero. None if the model
         gives no gradients.
+    blind : ndarray of bool
+        For the frames of the iterated attacks: whether its gradient is not finite, or is zero. Empty if the
+        model gives no gradients.
     certified_psr_db : ndarray
         For a sample of the strongest band: the PSR up to which the smoothed model is provably right,
         or -inf where it is wrong or abstains.
@@ -80,6 +83,7 @@ class ModelResult:
     confidence: np.ndarray
     outcomes: tuple[Outcome, ...]
     unbounded: Outcome | None
+    blind: np.ndarray
     certified_psr_db: np.ndarray
 
     @property

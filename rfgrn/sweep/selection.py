@@ -7,6 +7,8 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.overlaps import half_overlaps
+from rfgrn.data.rows import select
+from rfgrn.data.sketches import resemble, sketches
 from rfgrn.errors import InputError
 from rfgrn.sweep.contestants import Contestant, Entry, contestants
 from rfgrn.sweep.sampling import snr_axis
@@ -48,21 +50,20 @@ def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> Selection:
     if not len(test):
         raise InputError(f"{data.name}: a model was trained on all of it; sweep other data, or hold some out")
     noun = data.kind.noun
-    split = (
-        f"All {len(test):,} {noun}s of known classes are tested; "
-        f"none is an exact copy of a known training {noun}."
-    )
+    split = f"All {len(test):,} {noun}s of known classes are tested; none is a known training {noun}."
     if seen.any():
         split = (
             f"{len(test):,} of {len(data):,} {noun}s are the test set. None of them is, overlaps or shares a "
             f"marked group with any {noun} that a model is known to have been trained or validated on."
         )
     notes = [*{note: None for name, model in field.items() for note in _reconciliation(data, name, model)}]
-    return Selection(np.flatnonzero(known), test, hashes, split, notes, _caveats(data, field, known, seen))
+    return Selection(
+        np.flatnonzero(known), test, hashes, split, notes, _caveats(data, field, hashes, known, seen)
+    )
 
 
 def _caveats(
-    data: Dataset, field: Mapping[str, Contestant], known: np.ndarray, seen: np.ndarray
+    data: Dataset, field: Mapping[str, Contestant], hashes: np.ndarray, known: np.ndarray, seen: np.ndarray
 ) -> list[str]:
     caveats, examples = [caveat for model in field.values() for caveat in model.caveats], data.kind.name
     if nameless := ", ".join(name for name, model in field.items() if not model.names_classes):
@@ -87,18 +88,29 @@ def _caveats(
             f"Only {tested_cells:,} of {all_cells:,} pairs of class and SNR have test {examples}, "
             "so the mix of classes differs from one SNR to the next."
         )
-    if not seen.any() and any(model.trained_on == data.name for model in field.values()):
+    if unsure := ", ".join(name for name, model in field.items() if _could_miss_copies(model, hashes)):
         caveats.append(
-            f"A model was trained on other {examples} that were also named {data.name}. "
-            "If these are rescaled or rounded copies of those, the figures are too high."
+            f"The file of {unsure} is an early one, and knows only exact copies of its training {examples}. "
+            "If these are rescaled or rounded copies, the figures are too high; train it again."
         )
     return caveats
+
+
+def _could_miss_copies(model: Contestant, hashes: np.ndarray) -> bool:
+    """Whether it has digests without sketches, and no digest shows that the data is as it was in training."""
+    if model.seen is None or model.sketches is None:
+        return False
+    return len(model.sketches) < len(model.seen) and not np.isin(hashes, model.seen).any()
 
 
 def _seen(data: Dataset, hashes: np.ndarray, field: Mapping[str, Contestant]) -> np.ndarray:
     """A model that keeps no record is taken to have seen what the data's authors mark for training."""
     records = [model.seen for model in field.values() if model.seen is not None]
     seen = np.isin(hashes, np.concatenate([hashes[:0], *records]))
+    sketched = [model.sketches for model in field.values() if model.sketches is not None]
+    if any(map(len, sketched)):
+        others = np.flatnonzero(~seen)
+        seen[others] = resemble(sketches(select(data.x, others)), np.concatenate(sketched))
     if len(records) < len(field) and (marked := data.marked_test) is not None:
         seen |= ~marked
     if seen.any():

@@ -1,6 +1,7 @@
 """What a cell of a sweep computes. Each trial gives tensors with the cell's frames on their last axis."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from torch import Tensor, nn
 
 from rfgrn import attacks
 from rfgrn.attacks import Budget
-from rfgrn.attacks.model import class_scores
+from rfgrn.attacks.gradient import blind_examples
+from rfgrn.attacks.model import call, class_scores, outputs
 from rfgrn.grn.checkpoint import Tensors
 from rfgrn.grn.readers import own_lengths
 from rfgrn.sweep.budgets import Budgets
@@ -45,8 +47,9 @@ class Batch(NamedTuple):
         return attack(self.module, self.x, self.truth, budget, seed=self.seed)
 
     def is_right(self, perturbed: Tensor) -> Tensor:
-        """Whether the model names each frame rightly in this form."""
-        return class_scores(self.module, perturbed).argmax(1) == self.truth
+        """Whether the model names each frame rightly in this form. NaN names nothing."""
+        best = outputs(partial(call, self.module), perturbed).max(1)
+        return (best.indices == self.truth) & ~best.values.isnan()
 
 
 def clean(batch: Batch) -> Tensors:
@@ -99,6 +102,11 @@ def iterated(batch: Batch, attack: Attack, budgets: Budgets, upward: bool) -> Te
 def unbounded(batch: Batch, budgets: Budgets) -> Tensors:
     """PGD with enough to replace each frame by any other."""
     return {"correct": batch.is_right(batch.attacked(attacks.pgd, budgets.unbounded_budget(batch.x)))}
+
+
+def blind(batch: Batch) -> Tensors:
+    """Which frames have a useless gradient."""
+    return {"blind": blind_examples(batch.module, batch.x, batch.truth)}
 
 
 def waveform(batch: Batch, budgets: Budgets) -> Tensors:

@@ -75,16 +75,6 @@ def test_a_step_past_the_budget_is_caught(monkeypatch, net, frames):
         attacks.pgd(net, x, y, Budget.psr(x, -10))
 
 
-def test_a_broken_gradient_is_reported(frames):
-    class Root(nn.Module):
-        def forward(self, x):
-            return x[:, :, 0] + (0 * x[:, :, 1]).sqrt()
-
-    x = frames[0]
-    with pytest.warns(UserWarning, match="not finite"):
-        assert attacks.fgsm(Root(), x, 0, Budget.psr(x, -10)).isfinite().all()
-
-
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

@@ -77,7 +77,7 @@ def test_score_based_asks_for_a_steps_queries_in_one_call(net, frames):
 def test_score_based_sees_through_a_masked_gradient(net, frames, accuracy):
     x, y = frames[0][:64], frames[1][:64]
     masked, budget = Rounded(net), Budget.psr(x, -4)
-    assert accuracy(masked, attacks.pgd(masked, x, y, budget), y) > 0.8
+    assert accuracy(masked, attacks.noise(masked, x, y, budget), y) > 0.8
     assert accuracy(masked, attacks.score_based(masked, x, y, budget), y) < 0.2
 
 

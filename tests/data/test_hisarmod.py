@@ -2,6 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
+from rfgrn import InputError
 from rfgrn.data.load import load_dataset
 from rfgrn.data.splits import split
 
@@ -67,10 +68,10 @@ def test_spreadsheet_habits_change_nothing(tmp_path, frames):
         ("data", lambda text: text[: text.index("\n")], "1 frames for 6 labels"),
         ("data", lambda text: text * 2, "12 frames for 6 labels"),
         ("data", lambda text: "1,2,3,4\n" * 6, "real numbers only"),
-        ("data", lambda text: text.replace(",", ";").replace(".", ","), "comma-separated"),
-        ("labels", lambda text: "label\n" + text, "no header"),
+        ("data", lambda text: text.replace(",", " "), "comma-separated"),
+        ("labels", lambda text: "0\n" + text, "header"),
         ("labels", lambda text: text.replace("61", "7"), "row 3 has 7"),
-        ("snr", lambda text: text + "8\n", "for 6 frames"),
+        ("snr", lambda text: text + "8\n", "6 frames for 7"),
         ("snr", lambda text: "", "is empty"),
     ],
 )
@@ -92,3 +93,44 @@ def test_matlab_spellings_of_cells_are_read(tmp_path, frames):
 def test_missing_labels_are_named(tmp_path, frames, refusal):
     (write_side(tmp_path, "train", frames(6, 8)) / "train_labels.csv").unlink()
     assert "no train_labels.csv" in refusal(tmp_path)
+
+
+def saved_as(folder, separator=",", top="", header=False, index=False, decimal="."):
+    """Three frames of two samples, as pandas or a spreadsheet saves them."""
+    tables = {
+        "data": [["(0.5+1j)", "2-0.25j"], ["3+4j", "5+6j"], ["7+8j", "9+1j"]],
+        "labels": [["0"], ["10"], ["54"]],
+        "snr": [["0"], ["2.5"], ["-4"]],
+    }
+    for name, rows in tables.items():
+        rows = [[str(number)] * index + row for number, row in enumerate(rows)]
+        rows = [[""] * index + list(map(str, range(len(rows[0]) - index)))] * header + rows
+        lines = (separator.join(cell.replace(".", decimal) for cell in row) for row in rows)
+        (folder / f"train_{name}.csv").write_text(top + "\n\n".join(lines), encoding="utf-8")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"header": True},
+        {"header": True, "index": True},
+        {"index": True},
+        {"separator": "\t", "header": True, "index": True},
+        {"separator": ";", "decimal": ",", "header": True, "index": True},
+        {"separator": ";", "top": "\ufeffsep=;\nHisarMod 2019.1;;\n;;\n"},
+        {"separator": ";", "decimal": ","},
+        {"top": "2019 training set\n"},
+    ],
+)
+def test_headers_row_numbers_and_other_separators_change_nothing(form, tmp_path):
+    data = load_dataset(saved_as(tmp_path, **form))
+    assert (data.labels.tolist(), data.snr_db.tolist()) == (["BPSK", "QPSK", "PM"], [0, 2.5, -4])
+    assert data.x[::2].tolist() == [[[0.5, 2], [1, -0.25]], [[7, 9], [8, 1]]]
+
+
+def test_a_missing_frame_is_not_taken_for_a_header(tmp_path):
+    frames = saved_as(tmp_path) / "train_data.csv"
+    frames.write_text(frames.read_text().rpartition("\n")[0])
+    with pytest.raises(InputError, match="2 frames for 3 labels"):
+        load_dataset(tmp_path)

@@ -9,7 +9,6 @@ import rfgrn
 from rfgrn.data.load import save_dataset
 from rfgrn.data.profile import profile
 from rfgrn.grn.algorithm import train
-from rfgrn.grn.symbol_length import samples_per_symbol
 from rfgrn.nets import NETWORKS, Network
 from rfgrn.nets.staged import Staged
 
@@ -86,17 +85,6 @@ def test_assess_gives_both_answers_from_one_pass(staged, data, draw, tmp_path):
     assert Moments.frames == 7
     torch.testing.assert_close((log_likelihood + classifier.log_prior).log_softmax(1), classifier(x))
     np.testing.assert_allclose(log_density, model.score_samples(data.x[:7]), rtol=1e-5)
-
-
-@pytest.mark.parametrize("symbol", [2.5, 4, 8, 13])
-def test_the_symbol_length_is_found(symbol):
-    rng, times = np.random.default_rng(0), np.arange(round(32 * symbol)) / symbol + 4
-    offsets = times[:, None] + rng.random((400, 1, 1)) - np.arange(40)
-    symbols = 1j ** rng.integers(4, size=(400, 1, 40))
-    iq = (np.sinc(offsets) * np.exp(-(offsets**2) / 4) * symbols).sum(2)
-    data = rfgrn.Dataset(np.stack([iq.real, iq.imag], 1), np.zeros(400, int), ("QPSK",))
-    assert samples_per_symbol(data) == pytest.approx(symbol, rel=0.02)
-    assert samples_per_symbol(replace(data, x=rng.normal(size=data.x.shape))) == 8
 
 
 def test_tuned_data_stays_tuned_and_its_model_expects_no_symbol_length(data, recipe, tmp_path):

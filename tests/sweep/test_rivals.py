@@ -103,13 +103,52 @@ def test_any_kind_of_output_gives_the_logits_own_gradient_even_where_a_softmax_s
         torch.testing.assert_close(gradient(adapted, x), gradient(sure, x), atol=1e-3, rtol=1e-4)
 
 
-def test_a_softmax_that_cannot_be_undone_gives_no_nan_and_raises_the_alarm():
+def test_a_softmax_that_cannot_be_undone_gives_no_nan_and_is_called_masked():
     def by_hand(logits):
         weights = 2 ** (logits - logits.amax(1, keepdim=True))
         return weights / weights.sum(1, keepdim=True)
 
     result = sweep(Matched(1000 * TEMPLATES, by_hand), settings=replace(QUICK, attack_frames=64))
-    assert result.models[0].outcome().correct.all() and alarms(result, result.models[0])
+    assert result.models[0].outcome().correct.all() and not result.models[0].is_white_box
+    assert "masked" in " ".join(verdict(result))
+
+
+class Broken(Matched):
+    """The same scores, with a gradient of NaN for the frames whose first value is above `least`."""
+
+    def __init__(self, least):
+        super().__init__()
+        self.least = least
+
+    def forward(self, x):
+        offset = (x[:, :1, :1] <= self.least).float()
+        return super().forward(x + ((0 * x + offset).sqrt() - offset))
+
+
+@pytest.mark.filterwarnings("ignore:the model's gradient")
+@pytest.mark.parametrize("share", [0.3, 1.0])
+def test_nan_gradients_are_named_and_do_not_pass_for_robustness(share, monkeypatch):
+    monkeypatch.setattr(
+        "rfgrn.sweep.run._surrogate", lambda data, **_: contestant("", Matched(), data).network
+    )
+    result = sweep(Broken(np.quantile(DATA.x[:, 0, 0], 1 - share) - 1e-3))
+    (broken,), (sound,) = result.models, sweep(Matched()).models
+    assert broken.is_white_box == (share < 0.5)
+    assert "not finite" in " ".join([*result.caveats, *alarms(result, broken)])
+    worst = [model.outcome(WORST, -5).correct.mean() for model in (broken, sound)]
+    assert worst[0] <= worst[1] + 0.07 < 0.6
+
+
+@pytest.mark.filterwarnings("ignore:the model's gradient")
+def test_a_frame_that_an_attack_takes_to_nan_is_wrong():
+    class Brittle(Matched):
+        def forward(self, x):
+            is_known = (x.flatten(1)[:, :1] == X[:, 0, 0]).any(1, keepdim=True)
+            return super().forward(x) * torch.where(is_known, 1, torch.nan)
+
+    (model,) = sweep(Brittle(), settings=replace(QUICK, psr_db=(-40,))).models
+    assert model.outcome().correct.all()
+    assert not any(model.outcome(attack, -40).correct.any() for attack in ("noise", "fgsm", "pgd"))
 
 
 def test_a_module_is_tested_in_evaluation_mode_and_left_as_it_was():
@@ -136,7 +175,7 @@ def test_classes_may_be_in_any_order_and_spelling_and_a_wrong_list_is_doubted():
     assert "would be in the order FM,QAM16,BPSK" in sweep(Rival(module, "BPSK, QAM16, FM")).caveats[0]
     for pasted in ("['FM', 'BPSK']", '["FM","BPSK"]', "[b'FM', b'BPSK']", "{1: 'BPSK', 0: 'FM'}"):
         assert Rival(module, pasted).classes == ("FM", "BPSK")
-    for bad in (["16QAM", "QAM16", "FM"], "BPSK QAM16 FM", {"BPSK", "QAM16", "FM"}):
+    for bad in (["16QAM", "QAM16", "FM"], "BPSK", {"BPSK", "QAM16", "FM"}):
         with pytest.raises(InputError, match="different ones, in the order"):
             Rival(module, bad)
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
+import rfgrn
 from rfgrn import Dataset, InputError, run_sweep
 from rfgrn.sweep.alarms import alarms
 from rfgrn.sweep.sampling import Sampler
@@ -68,14 +69,18 @@ def test_the_papers_eps_is_converted_to_psr(result, exam):
     assert result.models[0].outcome("fgsm").budget == pytest.approx(expected, abs=0.06)
 
 
-def test_a_model_with_useless_gradients_raises_the_alarm(grn, draw):
+@pytest.mark.filterwarnings("ignore:the model's gradient")
+@pytest.mark.parametrize(("slope", "sign"), [(0, "or is zero, on 8 of 8"), (-1, "gradient-free beats PGD")])
+def test_a_model_with_useless_gradients_raises_the_alarm(grn, draw, slope, sign):
     model = grn.current_model()
     model.classifier = grn.as_torch()
-    model.classifier.register_forward_pre_hook(lambda _, inputs: inputs[0].detach() + 0 * inputs[0])
+    model.classifier.register_forward_pre_hook(
+        lambda _, inputs: inputs[0].detach() + slope * (inputs[0] - inputs[0].detach())
+    )
     settings = Settings(("pgd", "gradient-free"), psr_db=(-12,), certify_frames=0)
     with torch.no_grad():
-        masked = run_sweep(draw(2, frames=10, snr_db=[14]), {"masked": model}, settings)
-    assert any("gradient-free beats PGD" in sign for sign in alarms(masked, masked.models[0]))
+        masked = run_sweep(draw(2, frames=10 if slope else 2, snr_db=[14]), {"masked": model}, settings)
+    assert any(sign in alarm for alarm in alarms(masked, masked.models[0]))
 
 
 def test_frames_that_a_model_has_seen_and_their_recordings_are_not_tested(grn, lessons, exam):
@@ -118,9 +123,24 @@ def test_one_loud_frame_does_not_move_the_papers_eps(result, grn, exam, light):
     assert loud.models[0].outcome("fgsm").budget == result.models[0].outcome("fgsm").budget
 
 
-def test_a_lopsided_test_set_and_a_possible_copy_are_said(grn, lessons, exam):
+def test_a_lopsided_test_set_is_said(grn, lessons, exam):
     x, y, snr_db = (
         np.concatenate([getattr(lessons, k), getattr(exam, k)[:15]]) for k in ("x", "y", "snr_db")
     )
     assert "1 of 8" in select_test_frames(Dataset(x, y, exam.classes, snr_db), {"": grn.model_}).caveats[0]
-    assert "rescaled" in select_test_frames(replace(lessons, x=2 * lessons.x), {"": grn.model_}).caveats[0]
+
+
+def test_rescaled_and_rounded_training_frames_are_not_tested(grn, lessons, exam, tmp_path):
+    grn.save(tmp_path / "m")
+    x, y = np.concatenate([exam.x, lessons.x[::-1]]), np.r_[exam.y, lessons.y[::-1]]
+    data = Dataset(np.rint(3000.7 * x), y, exam.classes)
+    selection = select_test_frames(data, {"grn": rfgrn.load_model(tmp_path / "m")})
+    assert selection.test.tolist() == list(range(len(exam))) and not selection.caveats
+
+
+def test_a_model_without_sketches_keeps_its_exact_record_and_says_what_it_may_miss(grn, lessons, exam):
+    models = {"early": replace(grn.model_, sketches=grn.model_.sketches[:0])}
+    data = Dataset(np.concatenate([exam.x, lessons.x]), np.r_[exam.y, lessons.y], exam.classes)
+    selection = select_test_frames(data, models)
+    assert selection.test.tolist() == list(range(len(exam))) and not selection.caveats
+    assert "rescaled" in select_test_frames(replace(data, x=2 * data.x), models).caveats[0]

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from rfgrn.data.dataset import Dataset, as_examples
+from rfgrn.data.dataset import Dataset, as_examples, stated_symbol_length
 from rfgrn.data.formats.parts import Part, joined
 from rfgrn.data.reading import checks, packed
 from rfgrn.data.reading.npy_header import read_npy_header
@@ -32,6 +32,7 @@ _KEYS = {
     "given_test": ("given_test",),
     "tuned": ("tuned",),
     "own_snr_db": ("own_snr_db",),
+    "samples_per_symbol": ("samples_per_symbol", "sps"),
     "description": ("description",),
     "notes": ("notes",),
     "rfgrn_version": ("rfgrn_version",),
@@ -65,6 +66,7 @@ def read(path: Path) -> Dataset:
         notes=tuple(_strings(fields.get("notes", np.array([])))),
         tuned=bool(np.all(fields.get("tuned", False))),
         own_snr_db=checks.snr_labels(fields["own_snr_db"], n) if "own_snr_db" in fields else None,
+        samples_per_symbol=stated_symbol_length(fields.get("samples_per_symbol")),
     )
 
 
@@ -78,6 +80,7 @@ def write(dataset: Dataset, file: BinaryIO) -> None:
         "given_test": dataset.given_test,
         "tuned": dataset.tuned or None,
         "own_snr_db": dataset.own_snr_db,
+        "samples_per_symbol": dataset.samples_per_symbol,
         "description": dataset.description,
         "notes": np.array(dataset.notes, str),
         "rfgrn_version": _VERSION,

@@ -12,6 +12,7 @@ from rfgrn.data.reading import checks, unpickle
 from rfgrn.errors import InputError
 from rfgrn.radio.names import canonical_name
 
+LAYOUT, RML22_LAYOUT = "RadioML 2016 layout", "RML22 layout"
 _NOTE_2016 = (
     "If this is one of DeepSig's RadioML 2016 sets, its SNR labels are not true dB: a step of 2 is about "
     "4 dB. In 2016.10a, AM-SSB is only noise, and WBFM and AM-DSB are often bare carriers. "
@@ -60,8 +61,8 @@ def read_stream(file: BufferedReader, size: int) -> Dataset:
     y, classes = checks.named_classes(np.repeat(np.arange(len(names)), counts), names)
     snr_db = checks.snr_labels(np.repeat(snrs_db, counts), len(x))
     if set(snrs_db) == set(range(-20, 22, 2)):
-        return Dataset(x, y, classes, snr_db, description="RML22 layout")
-    return Dataset(x, y, classes, snr_db, description="RadioML 2016 layout", notes=(_NOTE_2016,))
+        return Dataset(x, y, classes, snr_db, description=RML22_LAYOUT)
+    return Dataset(x, y, classes, snr_db, description=LAYOUT, notes=(_NOTE_2016,))
 
 
 def _class_and_snr(key: Any) -> tuple[str, float]:

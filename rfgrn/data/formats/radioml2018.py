@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from rfgrn.data.dataset import Dataset, as_frames
+from rfgrn.data.dataset import Dataset, as_frames, stated_symbol_length
 from rfgrn.data.kinds import FRAMES
 from rfgrn.data.reading import checks, hdf5
 from rfgrn.data.reading.on_disk import FileFrames, runs
@@ -16,8 +16,10 @@ from rfgrn.radio.names import CLASSES_2018
 if TYPE_CHECKING:
     import h5py
 
+LAYOUT = "RadioML 2018 layout"
 MAGIC = b"\x89HDF\r\n\x1a\n"
 SUFFIXES = (".h5", ".hdf5")
+_SYMBOL = "samples_per_symbol"  # an attribute, which the original lacks
 _LABEL_ROWS = 2**14  # the full set's one-hot labels take 490 MB, so they are read in pieces
 _NOTE = "The file holds no class names; they follow RadioML 2018.01A's row order, not its classes.txt."
 _SLOW_NOTE = (
@@ -39,14 +41,17 @@ def read(path: Path) -> Dataset:
                 parts.append(_read_part(part))
     else:
         parts.append(_read_part(path))
-    frames, labels, snrs_db = zip(*parts, strict=True)
+    frames, labels, snrs_db, stated = zip(*parts, strict=True)
     if len({part.shape[2] for part in frames}) > 1:
         raise InputError("has parts whose frames differ in length; keep one data set in a folder")
     y, classes = checks.named_classes(np.concatenate(labels), CLASSES_2018)
     x = frames[0] if len(frames) == 1 else Joined(frames)
     slow = is_large(x.shape) and any(getattr(part, "whole_chunks", False) for part in frames)
     notes = (_NOTE, _SLOW_NOTE) if slow else (_NOTE,)
-    return Dataset(x, y, classes, np.concatenate(snrs_db), description="RadioML 2018 layout", notes=notes)
+    return Dataset(
+        x, y, classes, np.concatenate(snrs_db), description=LAYOUT, notes=notes,
+        samples_per_symbol=stated_symbol_length(np.hstack(stated)),
+    )  # fmt: skip
 
 
 def write(dataset: Dataset, file: BinaryIO) -> None:
@@ -65,6 +70,8 @@ def write(dataset: Dataset, file: BinaryIO) -> None:
             one_hot[rows] = np.eye(len(CLASSES_2018), dtype=int)[columns[dataset.y[rows]]]
         whole = np.array_equal(dataset.snr_db, dataset.snr_db.round())
         out["Z"] = dataset.snr_db[:, None].astype("<i8" if whole else "<f8")
+        if dataset.samples_per_symbol:
+            out.attrs[_SYMBOL] = dataset.samples_per_symbol
 
 
 class _ChunkedFrames(Lazy):
@@ -97,7 +104,7 @@ def _parts(folder: Path) -> list[Path]:
     return sorted(parts, key=lambda path: (len(path.name), path.name))
 
 
-def _read_part(path: Path) -> tuple[Rows, np.ndarray, np.ndarray]:
+def _read_part(path: Path) -> tuple[Rows, np.ndarray, np.ndarray, np.ndarray]:
     with hdf5.opened(path) as file:
         x, one_hot, snr_db = (hdf5.stored_array(file, key) for key in "XYZ")
         if x.ndim != 3 or 2 not in x.shape[1:] or one_hot.shape != (len(x), 24) or snr_db.size != len(x):
@@ -111,4 +118,4 @@ def _read_part(path: Path) -> tuple[Rows, np.ndarray, np.ndarray]:
             labels[start : start + _LABEL_ROWS] = checks.from_one_hot(one_hot[start : start + _LABEL_ROWS])
         offset = x.id.get_offset()  # None unless the rows lie end to end, uncompressed
         frames = _ChunkedFrames(path, x) if offset is None else FileFrames(path, offset, x.dtype, x.shape)
-        return frames, labels, checks.snr_labels(snr_db[:], len(x))
+        return frames, labels, checks.snr_labels(snr_db[:], len(x)), np.ravel(file.attrs.get(_SYMBOL, []))
