@@ -35,6 +35,7 @@ def score_stream(
     rate_hz: float | None = None,
     centre_hz: float | None = None,
     duration_s: float | None = None,
+    skip_bytes: int | None = None,
     false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
 ) -> Generator[Result]:
@@ -52,11 +53,20 @@ def score_stream(
         An rtl_tcp server is set to them, and is refused if it does not follow.
     duration_s : float, optional
         Stop after this long.
+    skip_bytes : int, optional
+        The length of a header in a pipe or a file object.
     model, false_alarms, device
         As for `score_capture`.
     """
     check_false_alarms(false_alarms)
-    stream = open_stream(source, format=format, rate_hz=rate_hz, centre_hz=centre_hz, duration_s=duration_s)
+    stream = open_stream(
+        source,
+        format=format,
+        rate_hz=rate_hz,
+        centre_hz=centre_hz,
+        duration_s=duration_s,
+        skip_bytes=skip_bytes,
+    )
     try:
         yield from results_of(stream, load_namer(model, device), false_alarms)
     finally:

@@ -21,7 +21,7 @@ from rfgrn.data.captures.sample_format import FORMATS
 from rfgrn.data.streams import feed
 from rfgrn.data.streams.blocks import Block, Tags
 from rfgrn.data.streams.feed import Feed, Piece
-from rfgrn.data.streams.open import Stream
+from rfgrn.data.streams.open import Stream, open_stream
 from rfgrn.errors import InputError
 from rfgrn.radio.detection import Search
 from rfgrn.radio.health import Health
@@ -288,3 +288,23 @@ def test_frequencies_follow_the_senders_tags(given_hz, centres_hz, make, two_bur
         for result in live.results_of(stream, make.any_name):
             signals += result.signals
     assert [signal.frequency_hz - signal.offset_hz for signal in signals] == pytest.approx(centres_hz)
+
+
+def test_an_unknown_header_is_refused_until_it_is_skipped(make, two_bursts):
+    header = b"format=cu8\nsample_rate=1000000\nrecorder=mine\n"
+    data = header + make.cu8(two_bursts)
+    with pytest.raises(InputError, match="--skip-bytes"):
+        list(rfgrn.score_stream(io.BytesIO(data)))
+    feed = open_stream(io.BytesIO(data), skip_bytes=len(header)).feed
+    assert b"".join(b"".join(piece.blocks) for piece in feed.pieces(1 << 20)) == make.cu8(two_bursts)
+
+
+def test_a_batchs_csv_outlasts_a_closed_pipe_too(score, two_bursts, monkeypatch):
+    def closed(*_, **__):
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+    two_bursts.tofile("a.cf32")
+    monkeypatch.setattr(click, "echo", closed)
+    for name in ("stdout", "stderr"):
+        monkeypatch.setattr(sys, name, getattr(sys, name))
+    assert score("a.cf32", "--csv", "o.csv")[0] == 1 and len(Path("o.csv").read_text().splitlines()) == 3

@@ -14,7 +14,7 @@ from rfgrn.data.captures.tuning import check_tuning
 from rfgrn.data.reading.checks import naming
 from rfgrn.data.streams import pipe, rtl_tcp, zeromq
 from rfgrn.data.streams.feed import Feed
-from rfgrn.errors import InputError
+from rfgrn.errors import InputError, check_count
 
 _ADDRESSES = "use -, rtl_tcp://HOST:PORT, zmq://HOST:PORT or ipc://PATH"
 _BYTES_JUDGED = 1 << 22
@@ -28,6 +28,8 @@ class Stream:
     ----------
     assumed : bool
         Nobody gave `sample_format`; it is the usual one for this kind of source.
+    may_have_header, may_be_audio : bool
+        A pipe may bring any file, and a ZMQ sink real samples. rtl_tcp brings only IQ.
     """
 
     name: str
@@ -38,6 +40,8 @@ class Stream:
     centre_hz: float | None
     warnings: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    may_have_header: bool = True
+    may_be_audio: bool = True
 
     def check_format(self, head: bytes) -> tuple[str, ...]:
         """Notes on the format, from the stream's first bytes, which are judged as a file's would be."""
@@ -49,9 +53,15 @@ class Stream:
             path = Path(folder, "head")
             path.write_bytes(head[:_BYTES_JUDGED])
             evidence = Evidence(whole_file(path))
-            evidence.refuse_mono(self.sample_format)
-            if kinds.reader_of(path) is not raw:
-                raise InputError("is a file with a header, not raw IQ; give its path instead of piping it")
+            if self.may_have_header:
+                if kinds.reader_of(path) is not raw:
+                    raise InputError(
+                        "is a file with a header, not raw IQ; give its path instead of piping it"
+                    )
+                raw.read(path, self.sample_format)  # which refuses a header of an unknown kind
+            if self.may_be_audio:
+                is_other = self.assumed and evidence.contradicts(self.sample_format)
+                evidence.refuse_mono(evidence.likely[0] if is_other else self.sample_format)
             if not self.assumed:
                 return settle_format(evidence, None, "", self.sample_format)[1]
             settle_format(evidence, self.sample_format, "the default", None)
@@ -70,8 +80,10 @@ def open_stream(
     rate_hz: float | None = None,
     centre_hz: float | None = None,
     duration_s: float | None = None,
+    skip_bytes: int | None = None,
 ) -> Stream:
-    """Start reading "-", an rtl_tcp server, a ZMQ sink or a binary file object."""
+    """Start reading "-", an rtl_tcp server, a ZMQ sink or a binary file object. `skip_bytes` is for pipes."""
+    check_count(0, skip_bytes=skip_bytes or 0)
     check_tuning(rate_hz, centre_hz)
     if duration_s is not None and not 0 < duration_s < math.inf:
         raise InputError(f"the duration is {duration_s!r}; give a positive number of seconds")
@@ -84,9 +96,11 @@ def open_stream(
     notes: tuple[str, ...] = ()
     with naming(name):
         if not isinstance(source, str | os.PathLike):
-            blocks = pipe.read_file(source)
+            blocks = pipe.read_file(source, skip_bytes or 0)
         elif name == "-":
-            blocks = pipe.read_stdin()
+            blocks = pipe.read_stdin(skip_bytes or 0)
+        elif skip_bytes is not None:
+            raise InputError("has no header to skip; leave out --skip-bytes")
         elif scheme in ("rtl_tcp", "rtltcp"):
             host, port = _host_and_port(name, rtl_tcp.DEFAULT_PORT)
             blocks, stated, warnings, notes = rtl_tcp.read_rtl_tcp(
@@ -100,7 +114,10 @@ def open_stream(
     sample_format = stated or sample_format
     feed = Feed(blocks, sample_format.sample_bytes, rate_hz=rate_hz, duration_s=duration_s)
     rate_hz, centre_hz = (None if hz is None else float(hz) for hz in (rate_hz, centre_hz))
-    return Stream(name, feed, sample_format, not (format or stated), rate_hz, centre_hz, warnings, notes)
+    return Stream(
+        name, feed, sample_format, not (format or stated), rate_hz, centre_hz, warnings, notes,
+        may_have_header=not scheme and skip_bytes is None, may_be_audio=not scheme or is_zmq,
+    )  # fmt: skip
 
 
 def _endpoint(address: str, scheme: str) -> str:

@@ -8,7 +8,7 @@ from rfgrn.data.streams.blocks import READ_BYTES, Block, Blocks
 from rfgrn.errors import InputError
 
 
-def read_stdin() -> Blocks:
+def read_stdin(skip_bytes: int) -> Blocks:
     """Standard input, unbuffered: a thread that waits inside its buffer would stop Python from exiting."""
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("nothing is piped in; try `rtl_sdr - | rfgrn score -`")
@@ -18,11 +18,12 @@ def read_stdin() -> Blocks:
 
         with suppress(OSError):  # not a pipe, or past the user's quota
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, READ_BYTES)  # the usual 64 KiB last only 13 ms
-    return read_file(open(descriptor, "rb", buffering=0, closefd=False))
+    return read_file(open(descriptor, "rb", buffering=0, closefd=False), skip_bytes)
 
 
-def read_file(file: BinaryIO) -> Blocks:
-    """Whatever has arrived at each read, to the end of `file`, which stays open."""
+def read_file(file: BinaryIO, skip_bytes: int) -> Blocks:
+    """Whatever has arrived at each read, from `skip_bytes` to the end of `file`, which stays open."""
     read = getattr(file, "read1", file.read)
     while data := read(READ_BYTES):
-        yield Block(data)
+        yield Block(data[skip_bytes:])
+        skip_bytes = max(skip_bytes - len(data), 0)
