@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,9 @@ from rfgrn.score.startup import collector_paused, quick_switching
 
 if TYPE_CHECKING:
     from rfgrn.cli.score_outputs import Outputs
+    from rfgrn.data.captures.recording import Recording
+    from rfgrn.score.outcomes import Failure
+    from rfgrn.score.results import Result
 
 _PATIENCE_S = 5.0  # before a stream that has sent nothing is remarked on
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has all
@@ -36,6 +39,10 @@ _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has a
 @click.option("--html", type=options.OUT_FILE, help="Also write a page of waterfalls and plots.")
 @click.option("--annotate", is_flag=True, help="Add the signals to each capture's SigMF metadata.")
 @click.option(
+    "--sigmf", type=click.Path(path_type=Path, file_okay=False), metavar="DIR",
+    help="Also write annotated copies that IQEngine and inspectrum show.",
+)  # fmt: skip
+@click.option(
     "--duration", "duration_s", type=float, metavar="SECONDS", help="Stop a stream after this long."
 )
 @click.option(
@@ -47,8 +54,8 @@ _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has a
 @options.jobs
 def score(
     paths: tuple[str, ...], model: Path | None, centre: str | None, as_json: bool, csv: Path | None,
-    html: Path | None, annotate: bool, duration_s: float | None, device: str | None, scheduler: str | None,
-    jobs: int | None, false_alarms: float, **opening: Any,
+    html: Path | None, annotate: bool, sigmf: Path | None, duration_s: float | None, device: str | None,
+    scheduler: str | None, jobs: int | None, false_alarms: float, **opening: Any,
 ) -> int:  # fmt: skip
     """Find and name the signals in captures.
 
@@ -66,23 +73,31 @@ def score(
     live = any(map(is_stream, paths))
     if live and len(paths) > 1:
         raise InputError("a stream is scored on its own; give the other paths in another command")
-    if live and (html or annotate):
-        raise InputError("--html and --annotate need the samples again; record the stream and score the file")
+    if live and (html or annotate or sigmf):
+        raise InputError(
+            "--html, --annotate and --sigmf need the samples again; record the stream and score the file"
+        )
     if live and (scheduler or jobs):
         raise InputError("--scheduler and --jobs are for files; leave them out")
     if duration_s is not None and not live:
         raise InputError("--duration is for streams; leave it out")
     options.check_exclusive("a cluster has its own workers", {"--scheduler": scheduler}, {"--jobs": jobs})
+    if sigmf:
+        sigmf = sigmf.expanduser()
+        sigmf.mkdir(parents=True, exist_ok=True)  # now, so that a long run does not end in a refusal
     # Finished results are kept until the outputs are in place.
     with (
         ExitStack() as kept,
         open_outputs(as_json, csv, html, inputs=[*map(Path, paths)], live=live) as outputs,
     ):
+        outputs.outlasts_stdout |= bool(annotate or sigmf)
         if live:
             _score_stream(paths[0], model, device, outputs, false_alarms, duration_s=duration_s, **opening)
         else:
             with collector_paused():
+                from rfgrn.score.annotations import reopened
                 from rfgrn.score.archive import Archive
+                from rfgrn.score.outcomes import Scored
                 from rfgrn.score.portable import portable
                 from rfgrn.workers import Workers
             archive = Archive(
@@ -90,9 +105,43 @@ def score(
                 checkpoint_dir=_cache_folder(), draw=outputs.draw, annotating=annotate, tell=outputs.tell,
                 false_alarms=false_alarms, on_signals=outputs.show_early if outputs.prints_rows else None,
             )  # fmt: skip
+            results = {}
             for outcome in kept.enter_context(archive):
                 outputs.show(outcome)
+                if (annotate or sigmf) and isinstance(outcome, Scored):
+                    results[outcome.result.file] = outcome.result
+            if results:
+                _serve_viewers(reopened(paths, opening, results), sigmf, outputs)
     return int(outputs.failed)
+
+
+def _serve_viewers(
+    scored: Iterable[tuple[Recording, Result] | Failure], folder: Path | None, outputs: Outputs
+) -> None:
+    """Write copies into `folder`. Without one, say which annotations a viewer shows only in a copy."""
+    from rfgrn.score.annotations import viewers_obstacle, write_copies
+    from rfgrn.score.outcomes import Failure, failure
+
+    obstacles = []
+    for entry in scored:
+        if isinstance(entry, Failure):
+            outputs.show(entry)
+            continue
+        recording, result = entry
+        try:
+            if folder:
+                for path in write_copies(recording, result, folder):
+                    outputs.tell(f"wrote {path}")
+            elif obstacle := viewers_obstacle(recording):
+                obstacles.append(f"{recording.name} ({obstacle})")
+        except (InputError, OSError) as error:
+            outputs.show(failure(recording.name, error, "check permissions and space"))
+    if obstacles:
+        more = f" and {len(obstacles) - 1:,} more" * (len(obstacles) > 1)
+        outputs.tell(
+            f"IQEngine or inspectrum will not show the annotations of {obstacles[0]}{more}; "
+            "--sigmf DIR writes copies that both show"
+        )
 
 
 def _cache_folder() -> Path:

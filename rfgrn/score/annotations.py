@@ -1,17 +1,54 @@
-"""Writing a result into its recording's SigMF metadata."""
+"""Writing a result into its recording's SigMF metadata, or into a copy of the recording."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rfgrn import __version__
+from rfgrn.data.captures import sigmf_pair, sigmf_viewers
 from rfgrn.data.captures.annotate import Found, write_annotations
 from rfgrn.data.captures.recording import Recording
+from rfgrn.errors import InputError
+from rfgrn.score.captures import Capture, list_captures
 from rfgrn.score.channels import channels
+from rfgrn.score.outcomes import Failure
 from rfgrn.score.results import Result
+
+_GENERATOR = f"rfgrn {__version__}"
 
 
 def annotate(recording: Recording, result: Result) -> Path:
     """Add an annotation for each signal, in place of any from an earlier run, and return the file's path."""
+    return write_annotations(recording, _found(recording, result), generator=_GENERATOR)
+
+
+def write_copies(recording: Recording, result: Result, folder: Path) -> list[Path]:
+    """Write it as annotated SigMF that any viewer shows, and return the paths of the metadata."""
+    return sigmf_viewers.write_copies(recording, _found(recording, result), folder, generator=_GENERATOR)
+
+
+def viewers_obstacle(recording: Recording) -> str | None:
+    """Why IQEngine or inspectrum would not show the annotations beside it, if it has any."""
+    meta_path = sigmf_pair.metadata_path(recording.path) if recording.path else None
+    return sigmf_viewers.obstacle(meta_path) if meta_path else None
+
+
+def reopened(
+    paths: Sequence[str], opening: Mapping[str, Any], results: Mapping[str, Result]
+) -> Iterator[tuple[Recording, Result] | Failure]:
+    """The recordings under `paths` that have one of the `results`, which are keyed by their `file`."""
+    waiting = dict(results)
+    for entry in [entry for path in paths for entry in list_captures(path, opening, lambda _: None)]:
+        with suppress(InputError):  # one that had no result has been reported
+            recordings = entry.open() if isinstance(entry, Capture) else []
+            yield from ((one, waiting.pop(one.name)) for one in recordings if one.name in waiting)
+    for name in waiting:
+        yield Failure(name, f"{name}: could not be opened again; check that it is whole and in place")
+
+
+def _found(recording: Recording, result: Result) -> list[Found]:
     runs, found = channels(recording), []
     for signal in result.signals:
         segment = runs[signal.channel].segment_at(signal.start_sample)
@@ -21,4 +58,4 @@ def annotate(recording: Recording, result: Result) -> Path:
         if signal.snr_db is not None:
             comment += f", SNR {signal.snr_db:.1f} dB"
         found.append(Found(segment, box, signal.label, comment))
-    return write_annotations(recording, found, generator=f"rfgrn {__version__}")
+    return found

@@ -14,8 +14,8 @@ from rfgrn.data.captures.authorship import is_model_labelled, signed
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.kinds import reader_of
 from rfgrn.data.captures.own_settings import has_own_settings, new_metadata, record_settings
-from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording, Segment
+from rfgrn.data.captures.sigmf_layout import Part
 from rfgrn.data.captures.sigmf_meta import (
     MAX_ANNOTATIONS,
     Fields,
@@ -64,9 +64,10 @@ def write_annotations(
     """
     with naming(recording.name), _WRITING:
         path = recording.path
-        if path is None or reader_of(path) not in (sigmf_pair, wav, raw):
+        if path is None or not _can_be_described(path):
             raise InputError(
-                "cannot be annotated: only SigMF pairs, raw IQ and WAV can; use --json for its results"
+                "cannot be annotated in place: only SigMF pairs and uncompressed raw IQ and WAV can; "
+                "--sigmf DIR writes an annotated copy"
             )
         if known := sigmf_pair.metadata_path(path):
             meta_path, metadata = known, sigmf_pair.read_metadata(known)
@@ -78,14 +79,23 @@ def write_annotations(
             before = _tuning(metadata, 0)
             record_settings(metadata, recording)
             retune(theirs, before, _tuning(metadata, 0))
+        _state_centres(metadata)
         origin = metadata.index_origin(theirs)
-        ours = [signed(_annotation(Found(*signal), metadata, origin), generator) for signal in found]
-        ours = without_adopted(ours, theirs)
+        first = recording.first_sample if isinstance(recording, Part) else 0
+        ours = [signed(_annotation(Found(*signal), metadata, origin, first), generator) for signal in found]
+        ours = without_adopted(ours, theirs) + _of_other_parts(metadata, recording, origin)
         if len(theirs) + len(ours) > MAX_ANNOTATIONS:
             raise InputError(f"would have over {MAX_ANNOTATIONS:,} annotations, which is the limit; split it")
         metadata.body["annotations"] = sorted(theirs + ours, key=lambda item: count(item, "sample_start"))
         _save(metadata.document, meta_path)
     return meta_path
+
+
+def _can_be_described(path: Path) -> bool:
+    try:
+        return reader_of(path) in (sigmf_pair, wav, raw)
+    except InputError:  # it opened only because its header was skipped
+        return False
 
 
 def _free_name(path: Path) -> Path:
@@ -96,22 +106,48 @@ def _free_name(path: Path) -> Path:
     return path.with_suffix(sigmf_pair.META)
 
 
+def _state_centres(metadata: Metadata) -> None:
+    """Without a centre, edges count from 0. IQEngine must be told so, and fails if there is no capture."""
+    if not metadata.body.get("captures"):
+        metadata.captures[0][1]["core:sample_start"] = count(metadata.header, "offset")
+        metadata.body["captures"] = [metadata.captures[0][1]]
+    if all(number(capture, "frequency") is None for _, capture in metadata.captures):
+        for _, capture in metadata.captures:
+            capture["core:frequency"] = 0
+
+
+def _of_other_parts(metadata: Metadata, recording: Recording, origin: int) -> list[Fields]:
+    """Our annotations on the file's samples at other rates, which have calls of their own."""
+    if not isinstance(recording, Part):
+        return []
+    start, last = origin + recording.first_sample, recording.segments[-1]
+    own = range(start, start + last.first_sample + len(last.samples))
+    ours = filter(is_model_labelled, metadata.annotations)
+    return [item for item in ours if count(item, "sample_start") not in own]
+
+
 def _tuning(metadata: Metadata, sample: int) -> tuple[float | None, float]:
     """The rate, and the frequency that an annotation gives to the middle of the band at this sample."""
-    centre_hz = number(metadata.capture_at(sample)[0], "frequency") or 0.0
-    return stated_hz(number(metadata.header, "sample_rate")), centre_hz
+    capture = metadata.capture_at(sample)[0]
+    return metadata.rate_hz(capture), number(capture, "frequency") or 0.0
 
 
-def _annotation(signal: Found, metadata: Metadata, origin: int) -> Fields:
+def _annotation(signal: Found, metadata: Metadata, origin: int, first: int) -> Fields:
     """Frequencies follow the metadata's own rate and centre, so they mark the right place in any viewer."""
     segment, box, label, comment = signal
     if count(metadata.header, "num_channels") > 1:  # SigMF has no field for an annotation's channel
         comment = f"channel {segment.channel}; {comment}".removesuffix("; ")
+    first += segment.first_sample
+    return marked(Found(segment, box, label, comment), origin + first, *_tuning(metadata, first))
+
+
+def marked(signal: Found, first: int, rate_hz: float | None, centre_hz: float) -> Fields:
+    """The annotation of a signal whose segment starts at the index `first`."""
+    _, box, label, comment = signal
     annotation: Fields = {
-        "core:sample_start": origin + segment.first_sample + int(box.start),
+        "core:sample_start": first + int(box.start),
         "core:sample_count": int(box.stop - box.start),
     }
-    rate_hz, centre_hz = _tuning(metadata, segment.first_sample)
     if rate_hz:
         for edge, side in (("lower", -0.5), ("upper", 0.5)):
             frequency = min(max(float(box.offset + side * box.bandwidth), -0.5), 0.5)
@@ -122,12 +158,12 @@ def _annotation(signal: Found, metadata: Metadata, origin: int) -> Fields:
 
 def _save(document: Fields, path: Path) -> None:
     """Write the metadata, and bring its hash up to date in the collections that list it."""
-    files = {path.name: _json_bytes(document)}
+    files = {path.name: json_bytes(document)}
     check_json(files[path.name])
     digest = hashlib.sha512(files[path.name]).hexdigest()
     for collection in filter(Path.is_file, path.parent.glob("*.sigmf-collection") if path.exists() else ()):
         if updated := sigmf_collection.with_hash(collection, path.stem, digest):
-            files[collection.name] = _json_bytes(updated)
+            files[collection.name] = json_bytes(updated)
     for name in files:
         _check_writable(path.with_name(name))
     try:
@@ -139,7 +175,8 @@ def _save(document: Fields, path: Path) -> None:
         ) from error
 
 
-def _json_bytes(document: Fields) -> bytes:
+def json_bytes(document: Fields) -> bytes:
+    """The contents of a metadata file."""
     # A file name that is not UTF-8 holds lone surrogates, which this handler writes as JSON escapes.
     return json.dumps(document, indent=4, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 

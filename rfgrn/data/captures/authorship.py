@@ -13,11 +13,14 @@ _GENERATOR = re.compile(r"rfgrn .* #([0-9a-f]{8}) \(model-labelled\)")
 
 
 def digest(fields: Fields) -> str:
-    """The same after another program has saved the fields in its own order, or 2e6 as 2000000."""
+    """The same after another program has saved the fields in its own order, or 2e6 as 2000000.
+
+    A centre of 0 stands for none.
+    """
     plain = {
         key: f"{value:.12g}" if isinstance(value, float) and value % 1 else _whole(value)
         for key, value in fields.items()
-        if value not in (None, "")
+        if value not in (None, "") and (key, value) != ("core:frequency", 0)
     }
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:8]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from rfgrn.data.captures import archives
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
-from rfgrn.data.captures.sigmf_layout import sigmf_recording
+from rfgrn.data.captures.sigmf_layout import sigmf_recordings
 from rfgrn.data.captures.sigmf_meta import Metadata, read_json
 from rfgrn.data.captures.sigmf_pair import DATA, META, dataset_name
 from rfgrn.data.captures.stretches import gathered
@@ -46,5 +46,5 @@ def _recordings(path: Path, given: SampleFormat | None) -> Iterator[Recording]:
                 raise InputError(f"lacks the data file {data_name!r:.200}; pack it with its metadata")
             check_expansion(n_bytes := n_bytes + len(data), path.stat().st_size)
             label = f"{path}:{base}" if len(names) > 1 else str(path)
-            recording = sigmf_recording(label, path, metadata, data, given)
-        yield recording
+            recordings = sigmf_recordings(label, path, metadata, data, given)
+        yield from recordings

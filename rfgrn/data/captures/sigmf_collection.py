@@ -24,7 +24,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     names = {_metadata_path(path, name): name for name in _names(read_json(whole_file(path)))}
-    return gathered(_recording(meta_path, name, given) for meta_path, name in names.items())
+    return gathered(one for meta_path, name in names.items() for one in _recordings(meta_path, name, given))
 
 
 def _names(document: Any) -> list[str]:
@@ -55,9 +55,9 @@ def _metadata_path(collection: Path, name: str) -> Path:
     return meta_path
 
 
-def _recording(meta_path: Path, name: str, given: SampleFormat | None) -> Recording:
+def _recordings(meta_path: Path, name: str, given: SampleFormat | None) -> list[Recording]:
     with naming(repr(name)):
-        return sigmf_pair.read(meta_path, given)[0]
+        return sigmf_pair.read(meta_path, given)
 
 
 def with_hash(path: Path, name: str, digest: str) -> Fields | None:

@@ -1,6 +1,7 @@
 """SigMF annotations as the labels of segments."""
 
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import replace
 
 from rfgrn.data.captures.authorship import is_model_labelled
@@ -14,6 +15,9 @@ from rfgrn.data.captures.sigmf_meta import (
     number,
 )
 from rfgrn.errors import InputError
+from rfgrn.radio.names import UNKNOWN, canonical_name, family
+
+_LONGEST_NAME = 20  # characters, which the specification advises for a label
 
 
 def with_labels(recording: Recording, metadata: Metadata) -> Recording:
@@ -24,8 +28,8 @@ def with_labels(recording: Recording, metadata: Metadata) -> Recording:
     ends = [run.first_sample + len(run.samples) for run in runs]
     labels: dict[int, list[Annotation]] = {run.first_sample: [] for run in runs}
     total = 0
-    for item in theirs:
-        if not runs or not (label := _label(item)):
+    for item, label in zip(theirs, _labels(theirs), strict=True):
+        if not runs or not label:
             continue
         start = count(item, "sample_start") - origin
         capture_end = metadata.capture_at(start)[1] or ends[-1]
@@ -34,9 +38,8 @@ def with_labels(recording: Recording, metadata: Metadata) -> Recording:
         while index < len(runs) and max(runs[index].first_sample, start) < stop:
             run = runs[index]
             span = max(start - run.first_sample, 0), min(stop, ends[index]) - run.first_sample
-            labels[run.first_sample].append(
-                Annotation(*span, label, _band(item, run, recording.sample_rate_hz))
-            )
+            rate_hz = recording.sample_rate_hz or metadata.rate_hz(metadata.capture_at(run.first_sample)[0])
+            labels[run.first_sample].append(Annotation(*span, label, _band(item, run, rate_hz)))
             index, total = index + 1, total + 1
         if total > 2 * MAX_ANNOTATIONS:
             raise InputError(
@@ -49,11 +52,37 @@ def with_labels(recording: Recording, metadata: Metadata) -> Recording:
     return replace(recording, segments=segments)
 
 
+def _labels(annotations: list[Fields]) -> list[str]:
+    """Each annotation's label, or an empty one.
+
+    Some writers have only core:comment, which others use for remarks. Its first line is a label if it is the
+    name of a modulation or, in a file without other labels, is as short as a name and recurs as a class does.
+    """
+    labels = list(map(_label, annotations))
+    lines = [_text(item, "comment").partition("\n")[0].strip() for item in annotations]
+    uses = Counter(() if any(labels) else lines)
+    names = {
+        line for line in set(lines) if len(line) <= _LONGEST_NAME and (uses[line] > 1 or _is_modulation(line))
+    }
+    return [label or (line if line in names else "") for label, line in zip(labels, lines, strict=True)]
+
+
+def _is_modulation(text: str) -> bool:
+    return " " not in canonical_name(text) and family(text) != UNKNOWN
+
+
+def _text(annotation: Fields, name: str) -> str:
+    value = field(annotation, name)
+    return str(value).strip() if isinstance(value, str | int) else ""
+
+
 def _label(annotation: Fields) -> str:
-    """core:label, or a name such as 16QAM or AM-SSB from the `signal` extension."""
-    label = field(annotation, "label")
-    if isinstance(label, str | int) and str(label).strip():
-        return str(label).strip()
+    """core:label, the `signal` extension's name, or core:description, which viewers show in their place."""
+    return _text(annotation, "label") or _modulation(annotation) or _text(annotation, "description")
+
+
+def _modulation(annotation: Fields) -> str:
+    """A name such as 16QAM or AM-SSB."""
     detail = annotation.get("signal:detail")
     if not isinstance(detail, dict) or not isinstance(detail.get("mod_class"), str):
         return ""

@@ -4,12 +4,13 @@ The `sigmf` package misreads header bytes, offsets and archives of several recor
 """
 
 import re
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 
 from rfgrn.data.captures.audio import REMEDY
 from rfgrn.data.captures.plausibility import Evidence, settle_format
-from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
 from rfgrn.data.captures.sigmf_labels import with_labels
@@ -21,13 +22,19 @@ from rfgrn.errors import InputError
 _CLOCK_SLACK_S = 0.01  # time stamps come from the host, and jitter
 
 
-def sigmf_recording(
+@dataclass(frozen=True, eq=False)
+class Part(Recording):
+    """The samples at one rate of a file that has several. `first_sample` is where they start in the file."""
+
+    first_sample: int = 0
+
+
+def sigmf_recordings(
     name: str, path: Path, metadata: Metadata, data: ByteRuns, given: SampleFormat | None
-) -> Recording:
-    """The recording in `data`, which is one run of bytes."""
+) -> list[Recording]:
+    """The recording in `data`, which is one run of bytes; or a `Part` for each stay at one rate."""
     sample_format, channels, notes = _sample_format(metadata, data, given)
-    rate_hz = stated_hz(number(metadata.header, "sample_rate"))
-    stretches, dropped = _stretches(metadata, data, channels * sample_format.sample_bytes, rate_hz)
+    stretches, dropped = _stretches(metadata, data, channels * sample_format.sample_bytes)
     segments = join_stretches(data.source, stretches, sample_format, channels)
     if violation := metadata.violation():
         notes += (f"its metadata is not valid SigMF ({violation})",)
@@ -36,7 +43,27 @@ def sigmf_recording(
     if not stretches[-1].n_bytes or stretches[-1].n_bytes % (channels * sample_format.sample_bytes):
         notes += ("its data ends early or within a sample, so it may be cut short",)
     description = f"SigMF, {sample_format.sigmf_name}"
-    return with_labels(Recording(name, segments, rate_hz, description, path, dropped, notes), metadata)
+    whole = Recording(name, segments, None, description, path, dropped, notes)
+    return _by_rate(with_labels(whole, metadata), metadata)
+
+
+def _by_rate(whole: Recording, metadata: Metadata) -> list[Recording]:
+    stays = groupby(
+        whole.segments, lambda segment: metadata.rate_hz(metadata.capture_at(segment.first_sample)[0])
+    )
+    parts: list[Recording] = []
+    for rate_hz, (*segments,) in stays:
+        if len(segments) == len(whole.segments):
+            return [replace(whole, sample_rate_hz=rate_hz)]
+        first = segments[0].first_sample
+        moved = tuple(replace(segment, first_sample=segment.first_sample - first) for segment in segments)
+        note = f"the file's rate changes; this part's times count from the file's sample {first:,}"
+        part = Part(**vars(whole), first_sample=first)
+        name = f"{whole.name}:part{len(parts) + 1}"
+        parts.append(
+            replace(part, name=name, segments=moved, sample_rate_hz=rate_hz, notes=(*whole.notes, note))
+        )
+    return parts or [whole]
 
 
 def _sample_format(
@@ -82,9 +109,7 @@ def _annotated_length(metadata: Metadata) -> int:
     )
 
 
-def _stretches(
-    metadata: Metadata, data: ByteRuns, row_bytes: int, rate_hz: float | None
-) -> tuple[list[Stretch], int]:
+def _stretches(metadata: Metadata, data: ByteRuns, row_bytes: int) -> tuple[list[Stretch], int]:
     """A stretch for each capture, and the number of samples lost between them."""
     captures = metadata.captures
     size = len(data) - count(metadata.header, "trailing_bytes")
@@ -97,7 +122,12 @@ def _stretches(
         last = min(headers + captures[index + 1][0] * row_bytes, size) if index + 1 < len(captures) else size
         jump = count(capture, "global_index", default=start + skew) - start - skew
         skew += jump
-        after_gap = index > 0 and (jump != 0 or _clock_jumps(captures[index - 1], captures[index], rate_hz))
+        before, rate_hz = captures[index - 1], metadata.rate_hz(capture)
+        after_gap = index > 0 and (
+            jump != 0
+            or rate_hz != metadata.rate_hz(before[1])
+            or _clock_jumps(before, captures[index], rate_hz)
+        )
         dropped += max(jump, 0) if index else 0
         centre_hz = number(capture, "frequency") or None
         stretches.append(Stretch(data.runs[0][0] + first, max(last - first, 0), centre_hz, after_gap))

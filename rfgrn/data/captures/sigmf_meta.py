@@ -6,6 +6,7 @@ from functools import cache
 from operator import itemgetter
 from typing import Any
 
+from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.stored import ByteRuns
 from rfgrn.data.reading.json_text import check_json_bytes, parse_json
 from rfgrn.errors import InputError
@@ -62,6 +63,11 @@ class Metadata:
         following = bisect_right(self.captures, sample, key=_START)
         end = self.captures[following][0] if following < len(self.captures) else None
         return self.captures[following - 1][1], end
+
+    def rate_hz(self, capture: Fields) -> float | None:
+        """A capture's rate. SDRangel gives each its own, and leaves the global one at the first."""
+        own = capture.get("sdrangel:sample_rate", field(capture, "sample_rate"))
+        return stated_hz(own) or stated_hz(number(self.header, "sample_rate"))
 
     def _list(self, key: str) -> list[Fields]:
         items = self.body.get(key) or []

@@ -11,7 +11,7 @@ from rfgrn.data.captures.quantities import format_hz, stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.sigmf_labels import with_labels
-from rfgrn.data.captures.sigmf_layout import sigmf_recording
+from rfgrn.data.captures.sigmf_layout import sigmf_recordings
 from rfgrn.data.captures.sigmf_meta import Metadata, field, number, read_json
 from rfgrn.data.captures.stored import whole_file
 from rfgrn.errors import InputError
@@ -33,18 +33,18 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     is_own, stale = has_own_settings(metadata), is_stale(metadata, data_file)
     if is_own and stale:
         (bare,) = (wav if is_wav else raw).read(data_file, given)
-        recording = with_labels(replace(bare, name=str(path), path=path), metadata)
+        recordings = [with_labels(replace(bare, name=str(path), path=path), metadata)]
     elif is_wav:
-        recording = _described_wav(path, wav.read(data_file, given)[0], metadata)
+        recordings = [_described_wav(path, wav.read(data_file, given)[0], metadata)]
     else:
-        recording = sigmf_recording(str(path), path, metadata, data, given)
-    notes = recording.notes
+        recordings = sigmf_recordings(str(path), path, metadata, data, given)
+    notes: tuple[str, ...] = ()
     if stale:
         outcome = "are not used; check any labels there" if is_own else "may be wrong, as may its labels"
         notes += (f"the samples have changed since {meta_path.name} was written, so its settings {outcome}",)
     elif is_own and not is_wav:
         notes += (f"settings are from {meta_path.name}, which an earlier --annotate wrote",)
-    return [replace(recording, notes=notes)]
+    return [replace(recording, notes=recording.notes + notes) for recording in recordings]
 
 
 def read_metadata(meta_path: Path) -> Metadata:

@@ -165,3 +165,25 @@ def test_our_settings_lapse_when_the_file_is_recorded_again(iq):
     header = annotate("a.wav")[1]["global"]
     assert (header["core:sample_rate"], header["core:datatype"]) == (1e6, "ci16_le")
     assert open_recordings("a.wav")[0].notes == ()
+
+
+def test_each_rate_of_a_file_is_annotated_in_its_own_place(iq, write_sigmf):
+    captures = [{"sample_start": 0}, {"sample_start": 1000, "sdrangel:sample_rate": 250}]
+    path = write_sigmf("a", iq.tobytes(), captures)
+    for part in open_recordings(path) * 2:
+        write_annotations(part, [(part.segments[0], Box(10, 110, 0.1, 0.2), "FM", "")], generator="rfgrn")
+    marks = json.loads(Path(path).read_bytes())["annotations"]
+    assert [(mark["core:sample_start"], mark["core:freq_upper_edge"]) for mark in marks] == [
+        (10, 200),
+        (1010, 50),
+    ]
+
+
+def test_an_unknown_centre_is_written_as_0_and_stays_unknown(iq, write_sigmf):
+    iq.tofile("a.cf32")
+    for path in ("a.cf32", write_sigmf("b", iq.tobytes(), [])):
+        document = annotate(path, rate_hz=1e6)[1]
+        sigmf.validate.validate(document)
+        assert document["captures"] == [{"core:sample_start": 0, "core:frequency": 0}]
+        assert open_recordings(path)[0].segments[0].centre_hz is None
+    assert annotate("a.cf32", centre_hz=1e8)[1]["captures"][0]["core:frequency"] == 1e8

@@ -161,3 +161,37 @@ def test_a_collection_opens_its_recordings(iq, write_sigmf):
     streams = [{"name": "a", "hash": ""}, ["b", ""]]
     Path("c.sigmf-collection").write_text(json.dumps({"collection": {"core:streams": streams}}))
     assert [recording.name for recording in open_recordings("c.sigmf-collection")] == paths
+
+
+def test_each_of_sdrangels_rates_is_a_recording(iq, write_sigmf):
+    rates = [(0, 1000), (500, 1000), (1000, 250), (3000, 1000)]
+    captures = [{"sample_start": start, "sdrangel:sample_rate": rate} for start, rate in rates]
+    band = {"freq_lower_edge": 25, "freq_upper_edge": 50}
+    marks = [{"sample_start": 1200, "sample_count": 100, "label": "FM", **band}]
+    parts = open_recordings(write_sigmf("a", iq.tobytes(), captures, marks))
+    assert [(part.name, part.sample_rate_hz) for part in parts] == [
+        ("a.sigmf-meta:part1", 1000), ("a.sigmf-meta:part2", 250), ("a.sigmf-meta:part3", 1000),
+    ]  # fmt: skip
+    (segment,) = parts[1].segments
+    assert np.array_equal(segment.samples[:], iq[1000:3000]) and segment.first_sample == 0
+    assert segment.annotations == (Annotation(200, 300, "FM", (0.1, 0.2)),)
+    (whole,) = open_recordings(
+        write_sigmf("b", iq.tobytes(), [{"sample_start": 0, "sdrangel:sample_rate": 250}])
+    )
+    assert whole.sample_rate_hz == 250
+
+
+@pytest.mark.parametrize(
+    ("marks", "labels"),
+    [
+        ([{"description": "door bell"}, {"label": "FM", "description": "radio"}], ["door bell", "FM"]),
+        ([{"comment": "16 QAM"}, {"comment": "surely not BPSK"}, {"comment": "look here"}], ["16 QAM"]),
+        ([{"comment": "uplink\nACK = 1"}, {"comment": "uplink\nACK = 0"}], ["uplink", "uplink"]),
+        ([{"label": "FM"}, {"comment": "check this"}, {"comment": "check this"}], ["FM"]),
+        ([{"comment": "Recorded from the roof, in the rain"}] * 2, []),
+    ],
+)
+def test_labels_are_found_under_other_keys_and_remarks_are_none(marks, labels, iq, write_sigmf):
+    marks = [{"sample_start": 100 * place, "sample_count": 50} | mark for place, mark in enumerate(marks)]
+    (recording,) = open_recordings(write_sigmf("a", iq.tobytes(), [{"sample_start": 0}], marks))
+    assert [mark.label for mark in recording.segments[0].annotations] == labels
