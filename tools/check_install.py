@@ -139,7 +139,7 @@ def scores_a_sigmf_archive(install: Install) -> None:
 
 
 def trains_on_hdf5(install: Install) -> None:
-    install.rfgrn("generate --out set.hdf5 --classes BPSK,CPFSK --frames 50 --snr 20")
+    install.rfgrn("generate --out set.hdf5 --classes BPSK,GMSK --frames 50 --snr 20")
     install.rfgrn("train set.hdf5 --out grn.safetensors --recipe quick --epochs 0.2 --jobs 2")
     assert "80 frames of set.hdf5" in install.rfgrn("info grn.safetensors").stdout
 
