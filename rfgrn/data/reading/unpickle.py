@@ -2,15 +2,17 @@
 
 Even NumPy's own constructors are unsafe on a hostile file: a forged dtype makes them read bytes as
 pointers. So an allowed call is only recorded, and `plain` later rebuilds the value from its raw bytes.
+`pickletools` parses the opcodes, and those that plain data needs are carried out here, since
+`pickle.Unpickler` has no public way to bound them: five damaged bytes can claim tens of gigabytes.
 """
 
 import mmap
-import pickle
+import pickletools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -41,36 +43,115 @@ class _Call:
     args: tuple[Any, ...]
     state: Any = None
 
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
+
+@dataclass(frozen=True)
+class _Function:
+    name: str
 
 
-def _read_bytearray(unpickler: Any) -> None:
-    """Take the bytes that are there, without first zeroing as many as the file claims."""
-    unpickler.append(unpickler.read(int.from_bytes(unpickler.read(8), "little")))
+_LITERALS = {
+    *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "NONE"),
+    *("UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"),
+    *("BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8"),
+}
 
 
-def _read_python2_string(unpickler: Any) -> None:
-    """Move a large string to pages of its own, which go back to the system as soon as it is freed.
+class _Machine:
+    """Pickle's stack machine. `_below` has the stack beneath each mark."""
+
+    def __init__(self) -> None:
+        self.stack: list[Any] = []
+        self._below: list[list[Any]] = []
+        self._memo: dict[int, Any] = {}
+
+    def run(self, opcode: str, argument: Any) -> None:
+        """Carry out one opcode."""
+        match opcode:
+            case "PROTO" | "FRAME" | "STOP":
+                pass
+            case "MARK":
+                self._below.append(self.stack)
+                self.stack = []
+            case "PUT" | "BINPUT" | "LONG_BINPUT" | "MEMOIZE":
+                self._memo[len(self._memo) if argument is None else _small(argument)] = self.stack[-1]
+            case "APPEND" | "APPENDS":
+                items = self._popped(1) if opcode == "APPEND" else self._marked()
+                list.extend(self.stack[-1], items)
+            case "SETITEM" | "SETITEMS":
+                items = self._popped(2) if opcode == "SETITEM" else self._marked()
+                dict.update(self.stack[-1], zip(items[::2], items[1::2], strict=True))
+            case "BUILD":
+                (state,) = self._popped(1)
+                self.stack[-1].state = state
+            case _:
+                value = self._value(opcode, argument)  # which may put another list in `stack`
+                self.stack.append(value)
+
+    def _value(self, opcode: str, argument: Any) -> Any:
+        """What an opcode leaves on the stack."""
+        match opcode:
+            case _ if opcode in _LITERALS:
+                return _small(argument)
+            case "STRING" | "BINSTRING" | "SHORT_BINSTRING":
+                return _python2_bytes(argument, escaped=opcode == "STRING")
+            case "NEWTRUE" | "NEWFALSE":
+                return opcode == "NEWTRUE"
+            case "GET" | "BINGET" | "LONG_BINGET":
+                return self._memo[argument]
+            case "TUPLE":
+                return _small(tuple(self._marked()))
+            case "EMPTY_TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
+                return _small(tuple(self._popped(0 if opcode == "EMPTY_TUPLE" else int(opcode[-1]))))
+            case "LIST" | "EMPTY_LIST":
+                return self._marked() if opcode == "LIST" else []
+            case "DICT" | "EMPTY_DICT":
+                items = self._marked() if opcode == "DICT" else []
+                return dict(zip(items[::2], items[1::2], strict=True))
+            case "GLOBAL" | "INST":
+                return _allowed(*argument.split(" ", 1))
+            case "STACK_GLOBAL":
+                return _allowed(*map(text, self._popped(2)))
+            case "REDUCE":
+                function, args = self._popped(2)
+                return _Call(function.name, args)
+        raise InputError(f"is a pickle of other objects than arrays ({opcode}); save its arrays as .npz")
+
+    def _popped(self, count: int) -> list[Any]:
+        return [self.stack.pop() for _ in range(count)][::-1]
+
+    def _marked(self) -> list[Any]:
+        items, self.stack = self.stack, self._below.pop()
+        return items
+
+
+def _allowed(module: str, name: str) -> _Function:
+    qualified = f"{module}.{name}"
+    if qualified.replace("numpy._core.", "numpy.core.") not in _ALLOWED:
+        raise InputError(
+            f"is a pickle that asks to run {qualified[:60]!r}, and data files may not run code; "
+            "if you trust it, save its arrays as .npz"
+        )
+    return _Function(name)
+
+
+def _python2_bytes(string: str, *, escaped: bool) -> bytes | mmap.mmap:
+    """A large escaped string gets pages of its own, which go back to the system as soon as it is freed.
 
     Decoding its escapes fragments the heap, which would otherwise keep a second copy's worth of memory.
     """
-    pickle._Unpickler.dispatch[ord(pickle.STRING)](unpickler)
-    data = unpickler.stack[-1]
-    if len(data) >= 2**17:
-        unpickler.stack[-1] = mmap.mmap(-1, len(data))
-        unpickler.stack[-1].write(data)
+    data = string.encode("latin-1")
+    if not escaped or len(data) < 2**17:
+        return data
+    pages = mmap.mmap(-1, len(data))
+    pages.write(data)
+    return pages
 
 
-def _quick_to_hash(load_value: Callable[[Any], None]) -> Callable[[Any], None]:
+def _small(value: Any) -> Any:
     """Bound what an opcode builds: hashing huge numbers, or tuples that share their parts, takes for ever."""
-
-    def load_small_value(unpickler: Any) -> None:
-        load_value(unpickler)
-        if not _are_small(unpickler.stack[-1:], depth=2):
-            raise InputError("is a pickle of long tuples or numbers, not of arrays; save the frames as .npz")
-
-    return load_small_value
+    if not _are_small([value], depth=2):
+        raise InputError("is a pickle of long tuples or numbers, not of arrays; save the frames as .npz")
+    return value
 
 
 def _are_small(values: Iterable[Any], depth: int) -> bool:
@@ -83,61 +164,18 @@ def _are_small(values: Iterable[Any], depth: int) -> bool:
     return True
 
 
-_OPCODES: dict[int, Callable[[Any], None]] = dict(pickle._Unpickler.dispatch)
-_OPCODES[ord(pickle.BYTEARRAY8)] = _read_bytearray
-_OPCODES[ord(pickle.STRING)] = _read_python2_string
-for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
-    _OPCODES[_code] = _quick_to_hash(_OPCODES[_code])
-for _code in pickle.INT + pickle.LONG + pickle.LONG1 + pickle.LONG4:
-    _OPCODES[_code] = _quick_to_hash(_OPCODES[_code])
-
-
-class _CountedOpcodes:
-    """The table of opcodes for one file."""
-
-    def __init__(self) -> None:
-        self._count = 0
-
-    def __getitem__(self, code: int) -> Callable[[Any], None]:
-        self._count += 1
-        if self._count > MAX_OPCODES:
+def load(file: IO[bytes], size: int) -> Any:
+    """The object in a pickle of `size` bytes, with a placeholder for each NumPy value; see `plain`."""
+    # A read sets aside as many bytes as it is asked for, so it asks for no more than there can be.
+    bounded = SimpleNamespace(read=lambda n: file.read(min(n, size)), readline=file.readline)
+    machine = _Machine()
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(cast(IO[bytes], bounded)), 1):
+        if count > MAX_OPCODES:
             raise InputError(
                 f"is a pickle of over {MAX_OPCODES:,} items, which is the limit; save its arrays as .npz"
             )
-        if code not in _OPCODES:
-            raise pickle.UnpicklingError(f"{code:#04x} is no pickle opcode")
-        return _OPCODES[code]
-
-
-class _Recorder(pickle._Unpickler):
-    """The Python unpickler, since in the C one five damaged bytes can claim tens of gigabytes.
-
-    It is as fast here: a data set is a few thousand opcodes round large blocks of bytes.
-    """
-
-    def __init__(self, file: IO[bytes], size: int) -> None:
-        # A read sets aside as many bytes as it is asked for, so it asks for no more than there can be.
-        bounded = SimpleNamespace(read=lambda n: file.read(min(n, size)), readline=file.readline)
-        # With "bytes", Python 2's strings are the arrays' buffers as they stand, and are not copied.
-        super().__init__(bounded, encoding="bytes")
-        self.dispatch = _CountedOpcodes()  # type: ignore[assignment, misc]
-
-    def find_class(self, module: str, name: str) -> Any:
-        qualified = f"{module}.{name}"
-        if qualified.replace("numpy._core.", "numpy.core.") not in _ALLOWED:
-            raise InputError(
-                f"is a pickle that asks to run {qualified[:60]!r}, and data files may not run code; "
-                "if you trust it, save its arrays as .npz"
-            )
-        return lambda *args: _Call(name, args)
-
-
-def load(file: IO[bytes], size: int) -> Any:
-    """The object in a pickle of `size` bytes, with a placeholder for each NumPy value; see `plain`."""
-    try:
-        return _Recorder(file, size).load()
-    except EOFError as error:
-        raise InputError("is cut short; download or write it again") from error
+        machine.run(opcode.name, argument)
+    return machine.stack.pop()
 
 
 def plain(value: Any) -> Any:
