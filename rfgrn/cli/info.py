@@ -17,24 +17,29 @@ if TYPE_CHECKING:
 
 _MOST_BYTES_TRIED = 2**27  # of class folders, whose signals must all be found
 
+skip_bytes_option = click.option(
+    "--skip-bytes", type=click.IntRange(0), metavar="N", help="Read raw IQ after a header of this length."
+)
+
 
 @click.command()
 @click.argument("path", type=options.PATH)
 @options.sample_format
 @options.rate
-def info(path: Path, format: str | None, rate_hz: float | None) -> None:
+@skip_bytes_option
+def info(path: Path, format: str | None, rate_hz: float | None, skip_bytes: int | None) -> None:
     """Describe a data set, a model (or `shipped`), a capture or a folder of captures."""
     path = path if os.path.lexists(path) else model_path(path)
     if is_safetensors(path):
         from rfgrn.grn.model_file import read_model
 
         _show(model_facts(read_model(path, "cpu")))
-    elif not _is_capture(path, format):
+    elif skip_bytes is None and not _is_capture(path, format):
         _show(_data_facts(path, format, rate_hz))
     elif path.is_dir():
-        _show_folder(path, format, rate_hz)
+        _show_folder(path, format, rate_hz, skip_bytes)
     else:
-        _show_capture(path, format, rate_hz)
+        _show_capture(path, format, rate_hz, skip_bytes)
 
 
 def _show(facts: list[tuple[str, object]]) -> None:
@@ -44,29 +49,42 @@ def _show(facts: list[tuple[str, object]]) -> None:
 
 def _is_capture(path: Path, format: str | None) -> bool:
     """Data sets come first where the name leaves it open, as it does for a folder or a .bin file."""
-    from rfgrn.data.captures.open import is_capture
-    from rfgrn.data.captures.raw import VAGUE_SUFFIXES
+    from rfgrn.data.captures.folders import is_capture, is_named_as_capture, may_be_recording
+    from rfgrn.data.captures.raw import has_vague_suffix
 
-    if path.is_dir() or (path.is_file() and path.suffix.lower() in VAGUE_SUFFIXES):
-        from rfgrn.data.load import FORMATS
+    if is_named_as_capture(path) and not path.is_dir():
+        return is_capture(path)
+    from rfgrn.data.formats import radioml2018
+    from rfgrn.data.load import FORMATS
 
-        return is_capture(path) and not any(known.recognises(path, b"") for known in FORMATS)
-    return format is not None or is_capture(path)
+    # Any HDF5 file makes a folder RadioML's, unless all of them are captures.
+    hdf5_files = [file for suffix in radioml2018.SUFFIXES for file in path.glob(f"*{suffix}")]
+    are_captures = bool(hdf5_files) and all(map(is_capture, hdf5_files))
+    if any(known.recognises(path, b"") for known in FORMATS if not (known is radioml2018 and are_captures)):
+        return False
+    if is_capture(path) or (path.is_file() and may_be_recording(path)):
+        return True
+    return format is not None and not (path.is_dir() or has_vague_suffix(path))
 
 
-def _show_folder(folder: Path, format: str | None, rate_hz: float | None) -> None:
-    from rfgrn.data.captures.open import capture_files
+def _show_folder(folder: Path, format: str | None, rate_hz: float | None, skip_bytes: int | None) -> None:
+    from rfgrn.data.captures.digital_rf import PROPERTIES
+    from rfgrn.data.captures.folders import list_folder, passed_over
 
-    paths, failed = capture_files(folder), 0
+    listing, failed = list_folder(folder), 0
+    paths = listing.tried
     for index, path in enumerate(paths):
         if index:
             click.echo()
         try:
-            _show_capture(path, format, rate_hz)
+            _show_capture(path, format, rate_hz, skip_bytes)
         except InputError as error:
             _show([("Not read", error)])
             failed += 1
-    if any(path.parent != folder for path in paths):
+    if listing.others:
+        click.echo()
+        _show([("Note", passed_over(folder, listing.others))])
+    if any(path.parent != folder and path.name != PROPERTIES for path in paths):
         click.echo()
         _show(_training_facts(folder, paths, format, rate_hz))
     if failed:
@@ -87,11 +105,13 @@ def _training_facts(
         return [("Training", error)]
 
 
-def _show_capture(path: Path, format: str | None, rate_hz: float | None) -> None:
+def _show_capture(path: Path, format: str | None, rate_hz: float | None, skip_bytes: int | None) -> None:
     from rfgrn.cli.capture_facts import capture_facts
     from rfgrn.data.captures.open import open_recordings
 
-    for index, recording in enumerate(open_recordings(path, format=format, rate_hz=rate_hz)):
+    for index, recording in enumerate(
+        open_recordings(path, format=format, rate_hz=rate_hz, skip_bytes=skip_bytes)
+    ):
         if index:
             click.echo()
         _show(capture_facts(recording))

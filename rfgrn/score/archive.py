@@ -37,6 +37,7 @@ def score_recordings(
     format: str | None = None,
     rate_hz: float | None = None,
     centre_hz: float | None = None,
+    skip_bytes: int | None = None,
     false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
     workers: Workers = LOCAL,
@@ -47,7 +48,7 @@ def score_recordings(
 
     Parameters
     ----------
-    model, format, rate_hz, centre_hz, false_alarms
+    model, format, rate_hz, centre_hz, skip_bytes, false_alarms
         As for `score_capture`.
     device : str, optional
         By default several captures on this machine are named on its CPU, since each process would take its
@@ -62,7 +63,8 @@ def score_recordings(
     """
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
-    opening, results = {"format": format, "rate_hz": rate_hz, "centre_hz": centre_hz}, []
+    opening = {"format": format, "rate_hz": rate_hz, "centre_hz": centre_hz, "skip_bytes": skip_bytes}
+    results = []
     archive = Archive(
         names,
         opening,
@@ -110,7 +112,7 @@ class Archive:
         self._model, self._workers, self._draw = model, workers, draw
         self._annotating, self._tell = annotating, tell
         self._false_alarms = check_false_alarms(false_alarms)
-        self._entries = [entry for path in paths for entry in list_captures(path, opening)]
+        self._entries = [entry for path in paths for entry in list_captures(path, opening, tell)]
         captures = [entry for entry in self._entries if isinstance(entry, Capture)]
         if model.device is None and workers.scheduler is None and len(captures) > 1:
             self._model = replace(model, device="cpu")  # a context for each process could fill a GPU

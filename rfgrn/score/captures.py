@@ -1,23 +1,21 @@
 """From paths and folders to the captures that workers take one at a time, and the files that each reads."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rfgrn.data.captures import gnuradio, sigmf_collection, sigmf_pair
+from rfgrn.data.captures import digital_rf, sigmf_collection, sigmf_pair
 from rfgrn.data.captures.beside import with_ending
-from rfgrn.data.captures.folders import resolve_base_name
+from rfgrn.data.captures.folders import SIDE_SUFFIXES, list_folder, passed_over, resolve_base_name
 from rfgrn.data.captures.kinds import read_head
-from rfgrn.data.captures.open import capture_files, open_recordings
+from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.reading.packed import is_plain_tar
 from rfgrn.errors import InputError
 from rfgrn.score.outcomes import Failure, failure
-
-_SIDE_ENDINGS = ("", ".json", ".txt", gnuradio.DETACHED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +54,12 @@ class Capture:
         path = resolve_base_name(Path(self.path))
         if self.member and path.suffix.lower() != sigmf_pair.META:
             return [path]  # an archive holds all
-        bases = (path, path.parent / path.stem)
-        found = {file for base in bases for ending in _SIDE_ENDINGS if (file := with_ending(base, ending))}
+        bases, endings = (
+            (path, path.parent / path.stem, path.parent / Path(path.stem).stem),
+            ("", *SIDE_SUFFIXES),
+        )
+        found = {file for base in bases for ending in endings if (file := with_ending(base, ending))}
+        found.update(digital_rf.channel_files(path), digital_rf.metadata_files(path))
         with suppress(Exception):  # opening it will say what is wrong
             if path.suffix.lower() != sigmf_pair.META:
                 found.update(filter(None, [sigmf_pair.metadata_path(path)]))
@@ -89,10 +91,12 @@ class Capture:
         return text.replace(self.path, self.name, 1)
 
 
-def list_captures(path: str, opening: Mapping[str, Any]) -> Iterator[Capture | Failure]:
-    """The captures that one path stands for, in order."""
+def list_captures(
+    path: str, opening: Mapping[str, Any], tell: Callable[[str], object]
+) -> Iterator[Capture | Failure]:
+    """The captures that one path stands for, in order. `tell` takes a line on a folder's other files."""
     try:
-        names = _files_under(path)
+        names = _files_under(path, tell)
     except Exception as error:
         yield failure(path, error)
         return
@@ -103,12 +107,15 @@ def list_captures(path: str, opening: Mapping[str, Any]) -> Iterator[Capture | F
             yield failure(name, error)
 
 
-def _files_under(path: str) -> list[str]:
+def _files_under(path: str, tell: Callable[[str], object]) -> list[str]:
     if not os.path.isdir(absolute(path)):  # noqa: PTH112 (no error for too long a name)
         return [path]
-    if files := capture_files(path):
-        return list(map(str, files))
-    raise InputError(f"{path}: holds no captures; name a file in it to learn why that is not one")
+    listing = list_folder(path)
+    if not listing.tried:
+        raise InputError(f"{path}: holds no captures; name a file in it to learn why that is not one")
+    if listing.others:
+        tell(passed_over(path, listing.others))
+    return list(map(str, listing.tried))
 
 
 def _captures_in(name: str, opening: Mapping[str, Any]) -> list[Capture]:

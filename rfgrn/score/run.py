@@ -27,6 +27,7 @@ def score_capture(
     format: str | None = None,
     rate_hz: float | None = None,
     centre_hz: float | None = None,
+    skip_bytes: int | None = None,
     false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
 ) -> Result:
@@ -41,6 +42,8 @@ def score_capture(
         The sample format of a raw file whose name does not give it, such as "cu8".
     rate_hz, centre_hz : float, optional
         They replace what the file says. Without a rate, results are in samples and cycles a sample.
+    skip_bytes : int, optional
+        The length of a header that is unknown or damaged. What follows it is read as raw IQ.
     false_alarms : float
         The rows that noise may give in 100 million samples. More finds weaker signals.
     device : str, optional
@@ -53,11 +56,13 @@ def score_capture(
         differ in rate and so cannot share a result. `score_recordings` takes those.
     """
     if isinstance(capture, str | os.PathLike):
-        recordings = open_recordings(capture, format=format, rate_hz=rate_hz, centre_hz=centre_hz)
-    elif format is None:
+        recordings = open_recordings(
+            capture, format=format, rate_hz=rate_hz, centre_hz=centre_hz, skip_bytes=skip_bytes
+        )
+    elif format is None and skip_bytes is None:
         recordings = [from_array(capture, rate_hz=rate_hz, centre_hz=centre_hz)]
     else:
-        raise InputError("format is for files, and an array has its own type; leave it out")
+        raise InputError("format and skip_bytes are for files, and an array has its own type; leave them out")
     if len(recordings) > 1:
         raise InputError(
             f"{capture!s}: holds {len(recordings)} recordings; rfgrn.score_recordings gives a result for each"

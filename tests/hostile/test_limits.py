@@ -18,10 +18,11 @@ SLOW = {
     "collection": "captures.sigmf_collection.MAX_MEMBERS",
     "tar members": "reading.packed.MAX_MEMBERS",
     "MAT variables": "captures.mat_variable.MAX_VARIABLES",
+    "R&S tags": "captures.headers.MAX_TAGS",
     "WAV chunks": "captures.wav.MAX_CHUNKS",
     "GNU Radio headers": "captures.gnuradio.MAX_HEADERS",
 }
-LEFT_TO_THE_TOOL = {"JSON bytes", "MAT expansion", "pickle items", "image expansion"}
+LEFT_TO_THE_TOOL = {"JSON bytes", "MAT expansion", "zstd expansion", "pickle items", "image expansion"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")

@@ -225,7 +225,7 @@ def test_the_key_covers_every_file_that_is_read(score, make, bundles, name, monk
         patch.setattr(
             Path, "open", lambda path, *a, **k: read.add(path.absolute()) or original(path, *a, **k)
         )
-        found = list(list_captures(name, {}))
+        found = list(list_captures(name, {}, print))
         assert all(capture.open() for capture in found)
     listing = {Path("pairs/both.sigmf-collection").absolute()}  # which every run reads anew
     assert len(read) > 1 and read - listing <= {path for capture in found for path in capture.files()}
@@ -247,7 +247,7 @@ def test_in_python_a_bad_file_raises_or_is_handed_over():
 
 def test_annotating_a_capture_leaves_the_key_of_one_with_the_same_stem(score):
     Path("in/a.cs8").write_bytes(bytes(100))
-    (other,) = list_captures("in/a.cs8", {})
+    (other,) = list_captures("in/a.cs8", {}, print)
     before = other.stamps()
     assert (
         score(NAMES[0], "--annotate")[2] == "rfgrn: annotated in/a.sigmf-meta\n" and other.stamps() == before

@@ -10,11 +10,12 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.data.captures import gnuradio, mat73, wav
+from rfgrn.data.captures import gnuradio, headers, mat73, wav
 from rfgrn.data.captures.mat_variable import MAX_VARIABLES
 from rfgrn.data.captures.sigmf_meta import MAX_ANNOTATIONS
 from rfgrn.data.captures.stretches import MAX_CHANNELS, MAX_SEGMENTS
@@ -24,6 +25,7 @@ from rfgrn.data.reading.image_files import MAX_IMAGE_PIXELS
 from rfgrn.data.reading.json_text import MAX_JSON_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
 from rfgrn.data.reading.packed import MAX_MEMBERS, MAX_TAR_HEADER_BYTES
 from rfgrn.data.reading.unpickle import MAX_NAME_LENGTH, MAX_OPCODES
+from rfgrn.data.reading.xml_text import MAX_XML_BYTES
 from rfgrn.grn.model import MAX_CLASSES
 from tools.fuzzing.readers import capture, data_set, model
 from tools.fuzzing.writers import (
@@ -39,6 +41,7 @@ from tools.fuzzing.writers import (
     tone,
     wav_bytes,
     written,
+    wv_bytes,
     zip_bytes,
 )  # fmt: skip
 
@@ -107,6 +110,10 @@ def _deflated_mat(n):
     return {"a.mat": mat5_bytes({}) + struct.pack("<II", 15, len(packed)) + packed}
 
 
+def _zstd_frames(n):
+    return {"a.cu8.zst": zstd.compress(b"\x80" * 2**20) * -(-n // 2**20)}
+
+
 def _unwritten_mat(shape, chunks):
     return {"a.mat": hdf5_bytes({"x": {"shape": shape, "chunks": chunks, "dtype": "i1"}}, matlab=True)}
 
@@ -167,6 +174,9 @@ CASES = {
     "tar.gz expansion": Case(data_set, _claimed_member("a.tar.gz", gzip.compress), FREE_BYTES),
     "tar.bz2 expansion": Case(capture, _claimed_member("a.coco", bz2.compress), FREE_BYTES),
     "tar.xz expansion": Case(capture, _claimed_member("a.sigmf.xz", lzma.compress), FREE_BYTES),
+    "zstd expansion": Case(capture, _zstd_frames, FREE_BYTES),
+    "XML bytes": Case(capture, lambda n: {"a.iq.tar": tar_bytes({"a.xml": b" " * n})}, MAX_XML_BYTES),
+    "R&S tags": Case(capture, lambda n: {"a.wv": wv_bytes(IQ, b"{A:}" * (n - 4))}, headers.MAX_TAGS, 1000),
     "zip expansion": Case(capture, _claimed_zip_member, FREE_BYTES),
     "zip of bzip2": Case(
         capture, lambda n: {"a.sigmf.zip": zip_bytes({"a": bytes(n)}, zipfile.ZIP_BZIP2)}, 0, cause="method"
@@ -197,7 +207,7 @@ CASES = {
     "GNU Radio headers": Case(
         capture, lambda n: {"a.dat": (gnuradio_header(32, 0) + IQ[:32]) * n}, gnuradio.MAX_HEADERS, 1000
     ),
-    "pickle items": Case(data_set, lambda n: {"a.pkl": b"\x80\x04" + b"\x8f" * n}, MAX_OPCODES),
+    "pickle items": Case(data_set, lambda n: {"a.pkl": b"\x80\x04" + b"}" * n}, MAX_OPCODES),
     "pickle bytes": Case(
         data_set, lambda n: {"a.pkl": b"\x80\x04\x8e" + struct.pack("<Q", n)}, 2**34, cause="cut short"
     ),

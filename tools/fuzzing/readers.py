@@ -8,7 +8,8 @@ import numpy as np
 
 from rfgrn.cli.capture_facts import capture_facts
 from rfgrn.data.captures.file_names import tuning_in_name
-from rfgrn.data.captures.open import capture_files, open_recordings
+from rfgrn.data.captures.folders import list_folder
+from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.captures.quantities import MAX_HZ, parse_hz
 from rfgrn.data.load import load_dataset
 from rfgrn.data.streams.blocks import Block
@@ -45,7 +46,7 @@ def root_cause(error):
 
 
 def capture(path):
-    capture_files(path.parent)
+    list_folder(path.parent)
     for recording in open_recordings(path):
         capture_facts(recording)
         for segment in recording.segments[:9]:

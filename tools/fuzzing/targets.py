@@ -6,6 +6,7 @@ import json
 import pickle
 import struct
 from collections.abc import Callable
+from compression import zstd
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -14,21 +15,31 @@ import numpy as np
 
 from tools.fuzzing import readers
 from tools.fuzzing.writers import (
+    baseband_bytes,
+    blue_bytes,
+    digital_rf_bytes,
     gnuradio_header,
     hdf5_bytes,
     idx_header,
     image_bytes,
+    iq_tar_xml,
     mat5_bytes,
     mat73_bytes,
     model_bytes,
     npy_bytes,
     pmt_symbol,
+    sdriq_header,
     sigmf_meta,
+    sound_bytes,
     tar_bytes,
+    tiq_bytes,
     tone,
     wav_bytes,
     write_folder,
+    wv_bytes,
+    xml_bytes,
     zip_bytes,
+    ziq_header,
 )  # fmt: skip
 
 
@@ -64,7 +75,7 @@ class Target:
 
 @cache
 def targets():
-    return _captures() | _data_sets() | _models() | _texts_and_streams()
+    return _captures() | _instruments() | _data_sets() | _models() | _texts_and_streams()
 
 
 def _captures():
@@ -106,6 +117,44 @@ def _captures():
         "sidecar-txt": Target(
             read, "a.TXT", b"sample_rate=500000\nfc=1090000000\n", {"a.C16": shorts}, "a.C16"
         ),
+    }
+
+
+def _instruments():
+    read, iq = readers.capture, tone(300)
+    pairs = (iq.view("f4") * 2**15).astype("<i2").reshape(-1, 1, 2)
+    shorts, segments = pairs.tobytes(), b"{MWV_SEGMENT_START:0,99}{MWV_SEGMENT_CLOCK:1e6,2e6}"
+    spike = xml_bytes("SignalHoundIQFile", DataType="Complex Short", SampleRate=1e6, CenterFrequency=1e9)
+    lines = "".join(f'{n}e-6;"{i}";{q}\n' for n, (i, q) in enumerate(pairs[:70, 0].tolist()))
+    channel = {
+        "drf_properties.h5": hdf5_bytes({}),
+        "d/rf@0.000.h5": digital_rf_bytes(pairs, [[7, 0], [999, 99]], continuous=True),
+        "metadata/d/m@0.h5": hdf5_bytes({"7/center_frequencies": [1e9], "50/center_frequencies": [2e9]}),
+    }
+
+    def in_channel(name):
+        return Target(read, name, channel[name], channel, "drf_properties.h5")
+
+    def iq_tar(xml):
+        return tar_bytes({"a.xml": xml, "a.int16": shorts})
+
+    return {
+        "sdriq": Target(read, "a.sdriq", sdriq_header() + shorts),
+        "ziq": Target(read, "a.ziq", ziq_header(compressed=True) + zstd.compress(shorts)),
+        "blue": Target(read, "a.tmp", blue_bytes(shorts[:400], frame=50)),
+        "baseband": Target(read, "a.bb", baseband_bytes(shorts[:200])),
+        "wv": Target(read, "a.wv", wv_bytes(shorts[:600], segments)),
+        "iq-tar": Target(read, "a.iq.tar", iq_tar_xml(Samples=300, Format="polar"), pack=iq_tar),
+        "tiq": Target(read, "a.tiq", tiq_bytes(shorts[:400])),
+        "sidecar-xml": Target(read, "a.xml", spike, {"a.iq": shorts}, "a.iq"),
+        "flac": Target(read, "a.flac", sound_bytes(iq, "FLAC")),
+        "au": Target(read, "a.au", sound_bytes(iq[:50], "AU")),
+        "hdf5": Target(read, "a.h5", hdf5_bytes({"g/iq": iq, "fs": 1e6})),
+        "digital-rf": in_channel("d/rf@0.000.h5"),
+        "digital-rf-metadata": in_channel("metadata/d/m@0.h5"),
+        "csv": Target(read, "a.csv", f"fc;1e9\ntime (s);I;Q\n{lines}".encode()),
+        "gz": Target(read, "a.cs16.gz", gzip.compress(shorts, mtime=0)),
+        "zst": Target(read, "a.cs16.zst", zstd.compress(shorts)),
     }
 
 

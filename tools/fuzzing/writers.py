@@ -5,10 +5,12 @@ import json
 import struct
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import h5py
 import numpy as np
+import soundfile
 from PIL import Image
 from scipy.io import savemat
 
@@ -43,6 +45,73 @@ def wav_bytes(*chunks):
     for name, data, *stated in chunks:
         parts += [name, struct.pack("<I", *stated or [len(data)]), data, b"\0" * (len(data) % 2)]
     return b"".join(parts)
+
+
+def sound_bytes(iq, format, subtype="PCM_16", rate_hz=250_000):
+    pairs = iq.view("f4").reshape(-1, 2)
+    return written(lambda file: soundfile.write(file, pairs, rate_hz, subtype, format=format))
+
+
+def sdriq_header(bits=16):
+    """1 MS/s at 10 GHz, as for the other headers here that have a tuning."""
+    fields = struct.pack("<IQQII", 10**6, 10**10, 0, bits, 0)
+    return fields + struct.pack("<I", zlib.crc32(fields))
+
+
+def ziq_header(bits=16, *, compressed=False, note=b"{}"):
+    return b"ZIQ_" + struct.pack("<?BQQ", compressed, bits, 10**6, len(note)) + note
+
+
+def blue_bytes(data, code=b"CI", order="<", *, detached=False, frame=0):
+    """With the centre in an extended header after the samples. Frames have a pause after each."""
+    head, held = bytearray(512), b"" if detached else data + bytes(-len(data) % 512)
+    head[:12] = b"BLUE" + 2 * (b"EEEI" if order == "<" else b"IEEE")
+    keywords = struct.pack(f"{order}ihbc3s5s", 16, 13, 2, b"A", b"abc", b"ID")
+    keywords += struct.pack(f"{order}ihbcd8s", 24, 16, 7, b"D", 1e10, b"RF_FREQ")
+    places = (1 + len(held) // 512, len(keywords), 0 if detached else 512, len(data))
+    struct.pack_into(f"{order}i8xiiddi2s", head, 12, detached, *places, 2000 if frame else 1000, code)
+    struct.pack_into(f"{order}dii8xd", head, 264, 1e-6, 1, frame, 1.0)
+    return bytes(head) + held + keywords
+
+
+def baseband_bytes(data, code=4, width=4, metadata=b""):
+    head = b"BasebandVer1.0.0    " + struct.pack("<dIIdI", 1e6, 1, 1, 1e10, bool(metadata))
+    return head + metadata + struct.pack("<BIII", code, width, len(data) // width, 1) + data
+
+
+def wv_bytes(data, tags=b""):
+    padding = b"{EMPTYTAG-4:#}{:}"
+    return b"{TYPE: SMU-WV,0}{CLOCK:1e+06}%b%b{WAVEFORM-%d:#%b}" % (tags, padding, len(data) + 1, data)
+
+
+def xml_bytes(root, **fields):
+    return f"<{root}>{''.join(f'<{key}>{value}</{key}>' for key, value in fields.items())}</{root}>".encode()
+
+
+def iq_tar_xml(**fields):
+    usual = {"Clock": 1e6, "Format": "complex", "DataType": "int16", "DataFilename": "a.int16"}
+    centre = '<CenterFrequency unit="Hz">1e10</CenterFrequency>'
+    return xml_bytes("RS_IQ_TAR_FileFormat", **usual | fields, UserData=centre)
+
+
+def tiq_bytes(data):
+    fields = xml_bytes("Simple", SamplingFrequency=1e6, Frequency=1e10, NumberSamples=len(data) // 8)
+    return (b'<DataFile offset="000001024" xmlns="urn:a">%b</DataFile>' % fields).ljust(1024) + data
+
+
+def digital_rf_bytes(pairs, index, *, continuous=False):
+    """One rf@ file at 1 MS/s, from int16 `pairs` of shape (n, n_subchannels, 2)."""
+    dtype = np.dtype([("r", "<i2"), ("i", "<i2")])
+
+    def write(stored):
+        with h5py.File(stored, "w") as file:
+            filler = np.array((-(2**15), -(2**15)), dtype)
+            data = file.create_dataset("rf_data", data=pairs.view(dtype)[..., 0], fillvalue=filler)
+            data.attrs.update(sample_rate_numerator=3 * 10**6, sample_rate_denominator=3)
+            data.attrs["is_continuous"] = int(continuous)
+            file["rf_data_index"] = np.array(index, "u8")
+
+    return written(write)
 
 
 def pmt_symbol(text):

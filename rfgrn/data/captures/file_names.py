@@ -8,6 +8,7 @@ from rfgrn.data.captures.quantities import stated_hz
 _NUMBER = r"\d+(?:[.,]\d+)?(?:e\+?\d+)?"
 _RECORDERS = (
     r"gqrx_\d{8}_\d{6}_(?P<centre>\d+)(?:_(?P<rate>\d+)_fc)?",
+    rf"sigdigger_(?:\d{{8}}_\d{{6}}z_)?(?P<rate>\d+)_(?P<centre>-?{_NUMBER})_[a-z]+\d+_iq",
     r"\d{8}t\d{6}z_(?P<centre>\d+)_",  # kiwirecorder
     r"-(?P<centre>\d+(?:_\d+)?[kmg]?hz)-(?P<rate>\d+(?:_\d+)?[kmg]?sps)",  # URH: _ is the decimal point
     rf"-f(?P<centre>{_NUMBER})-s(?P<rate>{_NUMBER})-t",  # osmocom_fft

@@ -12,6 +12,7 @@ from rfgrn.errors import InputError
 
 MAX_VARIABLES = 10_000
 MAX_DEPTH = 4  # of structs within structs
+I_NAMES, Q_NAMES = ("i", "re", "real", "inphase"), ("q", "im", "imag", "quadrature")
 
 
 @dataclass(frozen=True)

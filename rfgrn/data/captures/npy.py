@@ -21,4 +21,7 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     with path.open("rb") as file:
         shape, fortran_order, dtype, offset = read_npy_header(file)
     samples = samples_in_file(Source(path), offset, shape[::-1] if fortran_order else shape, dtype)
-    return [Recording(str(path), as_segments(samples), None, f"NumPy, {dtype.name}", path)]
+    description = f"NumPy, {dtype.name}"
+    return [
+        Recording(str(path), as_segments(samples), None, description, path, declares_iq=dtype.kind == "c")
+    ]

@@ -1,22 +1,26 @@
 """Opening a capture of any known format."""
 
 import os
+import struct
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rfgrn.data.captures import compressed, raw, sigmf_pair
 from rfgrn.data.captures.arrays import as_segments, samples_in_memory
-from rfgrn.data.captures.audio import refuse_audio
+from rfgrn.data.captures.audio import screened
 from rfgrn.data.captures.folders import capture_files, is_capture, resolve_base_name
-from rfgrn.data.captures.kinds import reader_of
+from rfgrn.data.captures.kinds import has_container_suffix, read_head, reader_of
 from rfgrn.data.captures.levels import levelled
 from rfgrn.data.captures.recording import Recording
-from rfgrn.data.captures.sample_format import parse_format
+from rfgrn.data.captures.sample_format import SampleFormat, parse_format
+from rfgrn.data.captures.stored import StoredSamples
 from rfgrn.data.captures.tuning import check_tuning, with_given_tuning, with_named_tuning
 from rfgrn.data.reading.checks import naming
-from rfgrn.errors import InputError
+from rfgrn.errors import InputError, check_count
 
 __all__ = ["capture_files", "from_array", "is_capture", "open_recordings"]
 
@@ -27,6 +31,7 @@ def open_recordings(
     format: str | None = None,
     rate_hz: float | None = None,
     centre_hz: float | None = None,
+    skip_bytes: int | None = None,
 ) -> list[Recording]:
     """The recordings in one file, with their samples left on disk. An archive may hold several.
 
@@ -37,6 +42,9 @@ def open_recordings(
         bytes side with those. Other files describe themselves, and ignore it.
     rate_hz, centre_hz : float, optional
         They replace what the file or its name says, with a note.
+    skip_bytes : int, optional
+        The length of a header that is unknown or damaged. What follows it is read as raw IQ. A file whose
+        header can be read ignores it, with a note.
 
     Raises
     ------
@@ -45,9 +53,10 @@ def open_recordings(
     """
     given = None if format is None else parse_format(format)
     check_tuning(rate_hz, centre_hz)
+    check_count(0, skip_bytes=skip_bytes or 0)
     with naming(path):
         file = resolve_base_name(Path(path).expanduser())
-        recordings = reader_of(file).read(file, given)
+        recordings = _read(file, given, skip_bytes)
         if len(recordings) == 1:
             recordings = [replace(recordings[0], name=os.fspath(path))]
         return [
@@ -73,15 +82,52 @@ def from_array(
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError("samples: are not an array of numbers; give a complex vector") from error
     with naming("samples"):
-        recording = Recording(
-            "samples", as_segments(samples_in_memory(array)), None, f"array, {array.dtype.name}"
-        )
+        segments, description = as_segments(samples_in_memory(array)), f"array, {array.dtype.name}"
+        recording = Recording("samples", segments, None, description, declares_iq=array.dtype.kind == "c")
         return with_given_tuning(_screened(recording), rate_hz, centre_hz)
+
+
+def _read(path: Path, given: SampleFormat | None, skip_bytes: int | None) -> list[Recording]:
+    head = read_head(path)
+    is_wrapped = compressed.recognises(path, head) and not has_container_suffix(path)
+    if not is_wrapped or (skip_bytes is None and reader_of(path) is not compressed):
+        return _read_plain(path, path, given, skip_bytes)
+    unpacked = compressed.Unpacked(path)
+    return [
+        replace(
+            recording,
+            name=recording.name.replace(str(unpacked.path), str(path), 1),
+            segments=tuple(
+                replace(part, samples=replace(cast(StoredSamples, part.samples), unpacked=unpacked))
+                for part in recording.segments
+            ),
+            description=f"{recording.description}, in {path.suffix.lower()}",
+            path=path,
+            notes=(*recording.notes, *unpacked.notes),
+        )
+        for recording in _read_plain(path.with_suffix(""), unpacked.path, given, skip_bytes)
+    ]
+
+
+def _read_plain(
+    path: Path, stored: Path, given: SampleFormat | None, skip_bytes: int | None
+) -> list[Recording]:
+    """The recordings in the file `stored`. Side files of raw IQ are sought beside `path`."""
+    is_metadata = path.suffix.lower().startswith(".sigmf")
+    try:
+        if (reader := reader_of(stored)) is compressed:
+            raise InputError("is compressed twice; unpack it and give its contents")
+        # Metadata beside a raw file remembers how it was opened, which `skip_bytes` corrects.
+        if reader is not raw and (reader is not sigmf_pair or is_metadata or skip_bytes is None):
+            unused = ("--skip-bytes was not used: the file describes itself",) * (skip_bytes is not None)
+            return [replace(one, notes=one.notes + unused) for one in reader.read(stored, given)]
+    except ValueError, LookupError, struct.error:  # InputError, and what else a damaged header raises
+        if skip_bytes is None or is_metadata:
+            raise
+    return raw.read(path, given, skip_bytes, stored=stored)
 
 
 def _screened(recording: Recording) -> Recording:
     if not any(len(segment.samples) for segment in recording.segments):
         raise InputError("holds no samples; record or copy it again")
-    recording = levelled(recording)
-    refuse_audio(max((segment.samples for segment in recording.segments), key=len))
-    return recording
+    return screened(levelled(recording))

@@ -142,9 +142,8 @@ def settle_format(
         other files of a batch.
     """
     if given is None:
-        if declared is None or evidence.contradicts(declared):
-            evidence.refuse_mono(evidence.likely[0])  # or the advice would be to read audio as IQ
         if declared is None:
+            evidence.refuse_mono(evidence.likely[0])  # or the advice would be to read audio as IQ
             raise InputError(f"{declarer} does not give the sample format; {evidence.advice()}")
         if evidence.contradicts(declared):
             raise InputError(

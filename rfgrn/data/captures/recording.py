@@ -49,6 +49,8 @@ class Recording:
         How many the file says were lost.
     notes : tuple of str
         What a reader of results should know, such as where the format or the rate was taken from.
+    declares_iq : bool
+        Whether the file's type, header or name says that its samples are complex. If not, it may be audio.
     """
 
     name: str
@@ -58,3 +60,4 @@ class Recording:
     path: Path | None = None
     dropped_samples: int = 0
     notes: tuple[str, ...] = ()
+    declares_iq: bool = True

@@ -98,8 +98,8 @@ _ALIASES = {
     "c32": "cs32",
 }
 _KINDS = {
-    **dict.fromkeys(("cu", "uc", "u", "uint", "cuint"), "cu"),
-    **dict.fromkeys(("cs", "sc", "ci", "s", "i", "int", "cint"), "cs"),
+    **dict.fromkeys(("cu", "uc", "u", "uint", "cuint", "unsigned"), "cu"),
+    **dict.fromkeys(("cs", "sc", "ci", "s", "i", "int", "cint", "signed"), "cs"),
     **dict.fromkeys(("cf", "fc", "f", "float", "cfloat"), "cf"),
 }
 

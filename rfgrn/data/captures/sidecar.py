@@ -8,15 +8,18 @@ from pathlib import Path, PureWindowsPath
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
-from rfgrn.data.captures.tuning import MIN_RATE_HZ
+from rfgrn.data.captures.tuning import CENTRE_KEYS, MIN_RATE_HZ, RATE_KEYS, plain_key
 from rfgrn.data.reading.checks import naming
 from rfgrn.data.reading.json_text import parse_json
+from rfgrn.data.reading.xml_text import xml_fields
+from rfgrn.errors import InputError
 
+SUFFIXES = (".json", ".xml", ".txt")
 MAX_SIDECAR_BYTES = 2**20
 
 _FORMAT_KEYS = r"(sample|data|iq)?format|datatype"
-_RATE_KEYS = r"(sample|sampling|samp)rate(hz)?|fs"
-_CENTRE_KEYS = r"cent(er|re)freq(uency)?(hz)?|frequency(hz)?|fc"
+_CENTRE_KEYS = rf"{CENTRE_KEYS}|frequency(hz)?"
+_SIGNAL_HOUND_TYPES = {"complex short": "cs16", "complex float": "cf32"}
 _TUNER_KEYS = r"capturecenterfrequencyhz"  # dsd-neo may tune away from the channel that it names
 
 
@@ -29,13 +32,13 @@ class Sidecar:
 
 
 def read_sidecar(data_path: Path) -> Sidecar | None:
-    """The settings in `x.iq.json`, `x.json` or a PortaPack's `x.TXT`, for the file `x.iq`."""
+    """The settings in `x.iq.json`, `x.json`, Signal Hound's `x.xml` or a PortaPack's `x.TXT`, for `x.iq`."""
     stem = data_path.with_suffix("")
-    paths = [with_ending(data_path, ".json"), with_ending(stem, ".json")]
+    paths = [with_ending(data_path, ".json"), with_ending(stem, ".json"), with_ending(stem, ".xml")]
     if data_path.suffix.lower() in (".c8", ".c16"):
         paths.append(with_ending(stem, ".txt"))
     for path in paths:
-        if path and path != data_path and path.stat().st_size <= MAX_SIDECAR_BYTES:
+        if path and path != data_path:
             fields = _fields(path)
             if fields and PureWindowsPath(str(fields.get("datafile", data_path.name))).name == data_path.name:
                 return _sidecar(path.name, fields)
@@ -44,20 +47,23 @@ def read_sidecar(data_path: Path) -> Sidecar | None:
 
 def _fields(path: Path) -> dict[str, object]:
     """By name, in lower case and without separators."""
+    with path.open("rb") as file:
+        text = file.read(MAX_SIDECAR_BYTES + 1)
     if path.suffix.lower() == ".txt":
-        pairs = (line.partition("=") for line in path.read_text("utf-8-sig", errors="replace").splitlines())
+        pairs = (line.partition("=") for line in text.decode("utf-8-sig", errors="replace").splitlines())
         fields = {
             key.strip(): re.split("[#;]", value)[0].strip().strip("\"'") for key, _, value in pairs if value
         }
+    # Decoders, and `rfgrn score --json`, leave their results under such names too.
+    elif b'"signals"' in text or not re.search(rb'(?i)samp\w{0,9}[-_ ]?(rate|format)|"fs"', text):
+        return {}
     else:
-        text = path.read_bytes()
-        # Decoders, and `rfgrn score --json`, leave their results under such names too.
-        if b'"signals"' in text or not re.search(rb'(?i)samp\w{0,9}[-_ ]?(rate|format)|"fs"', text):
-            return {}
         with naming(f"{path.name} beside it"):
-            fields = parse_json(text)
+            if len(text) > MAX_SIDECAR_BYTES:
+                raise InputError(f"is over the limit of {MAX_SIDECAR_BYTES >> 20} MiB; shorten it or move it")
+            fields = xml_fields(text) if path.suffix.lower() == ".xml" else parse_json(text)
     items = fields.items() if isinstance(fields, dict) else ()
-    return {re.sub(r"[-_ ]", "", key).lower(): value for key, value in items}
+    return {plain_key(key): value for key, value in items if "." not in key}
 
 
 def _sidecar(name: str, fields: dict[str, object]) -> Sidecar:
@@ -66,7 +72,12 @@ def _sidecar(name: str, fields: dict[str, object]) -> Sidecar:
         return values.pop() if len(values) == 1 else None
 
     centre_hz = agreed(_TUNER_KEYS, stated_hz) or agreed(_CENTRE_KEYS, stated_hz)
-    rate_hz = agreed(_RATE_KEYS, stated_hz)
+    rate_hz = agreed(RATE_KEYS, stated_hz)
     if rate_hz and rate_hz < MIN_RATE_HZ:  # in other units, or normalised
         rate_hz = None
-    return Sidecar(name, agreed(_FORMAT_KEYS, find_format), rate_hz, centre_hz)
+    return Sidecar(
+        name,
+        agreed(_FORMAT_KEYS, lambda text: find_format(_SIGNAL_HOUND_TYPES.get(text.lower(), text))),
+        rate_hz,
+        centre_hz,
+    )

@@ -36,6 +36,16 @@ class ByteRuns:
     def __len__(self) -> int:
         return self._starts[-1]
 
+    def part(self, start: int, count: int | None = None) -> ByteRuns:
+        """Up to `count` bytes of a single run, from `start`."""
+        ((offset, size),) = self.runs
+        if start < 0 or (count or 0) < 0:
+            raise ValueError("a header states an impossible size")
+        start = min(start, size)
+        return ByteRuns(
+            self.source, [(offset + start, size - start if count is None else min(count, size - start))]
+        )
+
     def read(self, start: int, stop: int) -> np.ndarray:
         """The bytes from `start` to `stop`, which must lie within the runs, as uint8."""
         return self.gather([(start, stop)])

@@ -31,9 +31,7 @@ def join_stretches(
         if not groups or stretch.after_gap or stretch.centre_hz != groups[-1][0].centre_hz:
             groups.append([])
         groups[-1].append(stretch)
-    if channels > MAX_CHANNELS:
-        raise InputError(f"has over {MAX_CHANNELS} channels, which is the limit; split the recording")
-    _check_segments(len(groups) * channels)
+    check_segments(len(groups), channels)
     row_bytes = channels * sample_format.sample_bytes
     segments, first_sample = [], 0
     for group in groups:
@@ -51,13 +49,15 @@ def gathered(recordings: Iterable[Recording]) -> list[Recording]:
     """The recordings of one file, which share its limit on segments."""
     found, count = [], 0
     for recording in recordings:
-        _check_segments(count := count + len(recording.segments))
+        check_segments(count := count + len(recording.segments))
         found.append(recording)
     return found
 
 
-def _check_segments(count: int) -> None:
-    if count > MAX_SEGMENTS:
+def check_segments(runs: int, channels: int = 1) -> None:
+    if channels > MAX_CHANNELS:
+        raise InputError(f"has over {MAX_CHANNELS} channels, which is the limit; split the recording")
+    if runs * channels > MAX_SEGMENTS:
         raise InputError(
             f"has over {MAX_SEGMENTS:,} segments (runs times channels), which is the limit; split it"
         )

@@ -1,14 +1,55 @@
 """A recording's rate and centre: what the user gives, then what the file says, then what its name says."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
 
 from rfgrn.data.captures.file_names import tuning_in_name
-from rfgrn.data.captures.quantities import MAX_HZ, format_hz
+from rfgrn.data.captures.quantities import MAX_HZ, format_hz, stated_hz
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.errors import InputError
 
 MIN_RATE_HZ = 100  # less is a rate that lacks its prefix
+
+# Names of settings, in lower case and without separators.
+RATE_KEYS = r"(fs|sr|(baseband)?(sample|sampling|samp)(rate|freq|frequency))(hz)?"
+CENTRE_KEYS = r"(fc|cent(er|re)freq(uency)?|rfcarrierfrequency)(hz)?|inputcenter"
+PERIOD_KEYS = r"xdelta"  # as signal analysers write it, in seconds
+
+
+def plain_key(name: str) -> str:
+    """A setting's name as the patterns above take it, without the structs or groups that it lies in."""
+    return re.sub(r"[\W_]", "", name.rpartition(".")[2].lower())
+
+
+def is_tuning_key(name: str) -> bool:
+    return bool(re.fullmatch(f"{RATE_KEYS}|{CENTRE_KEYS}|{PERIOD_KEYS}", plain_key(name)))
+
+
+def stated_tuning(
+    settings: Iterable[tuple[str, object]], noun: str
+) -> tuple[float | None, float | None, tuple[str, ...]]:
+    """The rate and the centre on which all settings with the usual names agree, and notes on their source."""
+    values = [(name, plain_key(name), stated_hz(value)) for name, value in settings]
+
+    def agreed(keys: str, what: str, power: int = 1) -> tuple[float | None, tuple[str, ...]]:
+        found = {
+            hertz: name
+            for name, key, value in values
+            if value and re.fullmatch(keys, key) and (hertz := stated_hz(f"{value**power:.15g}"))
+            if hertz >= MIN_RATE_HZ  # a smaller number is in other units, or normalised
+        }
+        if len(found) != 1:
+            return None, ()
+        hertz, name = found.popitem()
+        return hertz, (f"the {what} is from its {noun} {name!r:.80}",)
+
+    rate_hz, notes = agreed(RATE_KEYS, "rate")
+    if rate_hz is None:
+        rate_hz, notes = agreed(PERIOD_KEYS, "rate", power=-1)
+    centre_hz, centre_notes = agreed(CENTRE_KEYS, "centre")
+    return rate_hz, centre_hz, notes + centre_notes
 
 
 def check_tuning(rate_hz: object, centre_hz: object) -> None:

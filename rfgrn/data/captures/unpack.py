@@ -7,15 +7,19 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from compression import zstd
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rfgrn.data.captures.stored import ByteRuns, Source
 from rfgrn.data.reading.checks import check_expansion
+from rfgrn.data.reading.packed import DECOMPRESSORS
 from rfgrn.errors import InputError
 
 BLOCK_BYTES = 2**20
+
+_OPENERS = DECOMPRESSORS | {b"\x28\xb5\x2f\xfd": zstd.open}
 
 
 class Unpacker:
@@ -30,13 +34,36 @@ class Unpacker:
         source = Source(Path(name))
         weakref.finalize(source, source.path.unlink, missing_ok=True)
         with os.fdopen(descriptor, "wb") as file:
-            for block in blocks:
-                self._unpacked_bytes += len(block)
-                check_expansion(self._unpacked_bytes, self._stored_bytes)
-                if shutil.disk_usage(name).free < 16 * BLOCK_BYTES:
-                    raise InputError(f"does not fit in {source.path.parent}; set TMPDIR to a larger disk")
-                file.write(block)
+            self.write(blocks, file, source.path)
             return ByteRuns(source, [(0, file.tell())])
+
+    def write(self, blocks: Iterable[bytes], file: IO[bytes], path: Path) -> None:
+        """Put these bytes in a temporary file that is open at `path`."""
+        for block in blocks:
+            self._unpacked_bytes += len(block)
+            check_expansion(self._unpacked_bytes, self._stored_bytes)
+            if shutil.disk_usage(path).free < 16 * BLOCK_BYTES:
+                raise InputError(f"does not fit in {tempfile.gettempdir()}; set TMPDIR to a larger disk")
+            file.write(block)
+
+
+def opener_of(head: bytes) -> Callable[..., Any] | None:
+    """What opens a compressed stream that starts so."""
+    return next((opener for magic, opener in _OPENERS.items() if head.startswith(magic)), None)
+
+
+def decompressed(path: Path, offset: int = 0, *, notes: list[str] | None = None) -> Iterator[bytes]:
+    """The blocks of the compressed stream at `offset`, as far as it goes. A stop is added to `notes`."""
+    with path.open("rb") as stored:
+        stored.seek(offset)
+        if not (opener := opener_of(stored.peek())):
+            raise ValueError("its samples are not compressed as it says")
+        with opener(stored) as file:
+            try:  # unlike `read`, this loses nothing of what came before the stop
+                yield from iter(lambda: file.read1(BLOCK_BYTES), b"")
+            except EOFError:
+                if notes is not None:
+                    notes.append("its compressed stream is cut short; what is there is read")
 
 
 def blocks_of(file: IO[bytes]) -> Iterator[bytes]:

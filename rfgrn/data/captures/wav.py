@@ -12,8 +12,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from rfgrn.data.captures.audio import REMEDY, refuse_audio
-from rfgrn.data.captures.quantities import stated_hz
+from rfgrn.data.captures.audio import check_channels, check_name, screened_sound
+from rfgrn.data.captures.file_names import tuning_in_name
+from rfgrn.data.captures.quantities import format_hz, stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
 from rfgrn.data.captures.stored import Source
@@ -34,9 +35,6 @@ _ENCODINGS = {  # by tag and bytes a component
 }
 _WRAP = 2**32
 _MAX_HEADER_BYTES = 2**16  # of one chunk that is not samples; the rest is skipped
-_MAX_SOUND_RATE_HZ = 192_000
-_AUDIO_NAME = re.compile(r"[_ ]af\.wav$|^audio_\d+hz_|^gqrx_\d{8}_\d{6}_\d+\.wav$")
-_IQ_NAME = re.compile(r"(?<![a-z])(iq|rf|baseband)(?![a-z])")
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -44,10 +42,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
-    if _AUDIO_NAME.search(path.name.lower()):
-        raise InputError(
-            f"is named as a receiver names its audio, not IQ; {REMEDY}, or rename it if it is IQ"
-        )
+    check_name(path)
     headers: dict[bytes, bytes] = {}
     runs, notes = [], []
     with path.open("rb") as file:
@@ -63,17 +58,12 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     if b"fmt " not in headers or not runs:
         raise InputError("is a WAV file that lacks its format or its samples; record or copy it again")
     sample_format, rate_hz = _encoding(headers[b"fmt "])
-    centre_hz = _centre_hz(headers.get(b"auxi", b""))
+    centre_hz, centre_notes = _unwrapped(_centre_hz(headers.get(b"auxi", b"")), path, rate_hz)
     segments = join_stretches(Source(path), [Stretch(*run, centre_hz) for run in runs], sample_format)
-    if (
-        segments
-        and not centre_hz
-        and rate_hz <= _MAX_SOUND_RATE_HZ
-        and not _IQ_NAME.search(path.name.lower())
-    ):
-        refuse_audio(segments[0].samples, sound_file=True)
-    description = f"WAV, {sample_format.name}"
-    return [Recording(str(path), segments, stated_hz(rate_hz), description, path, notes=tuple(notes[-1:]))]
+    description, remarks = f"WAV, {sample_format.name}", (*notes[-1:], *centre_notes)
+    return [
+        screened_sound(Recording(str(path), segments, stated_hz(rate_hz), description, path, notes=remarks))
+    ]
 
 
 def _chunks(file: BinaryIO, file_size: int) -> Iterator[tuple[bytes, int, int, int]]:
@@ -126,17 +116,29 @@ def _encoding(fmt: bytes) -> tuple[SampleFormat, int]:
     tag, channels, rate_hz, _, block_bytes = struct.unpack_from("<HHIIH", fmt)
     if tag == _EXTENSIBLE:
         (tag,) = struct.unpack_from("<H", fmt, 24)
-    if channels == 1:
-        raise InputError(f"is mono audio, not IQ, which has two channels; {REMEDY}")
-    if channels != 2:
+    if not any(fmt):
         raise InputError(
-            f"has {channels} channels, so it is not IQ, which has two; save I and Q as a stereo file"
+            "is a WAV file whose header was never filled in, as when airspy_rx is killed; "
+            "pass --skip-bytes 44 with --format and --rate"
         )
+    check_channels(channels)
     if block_bytes % 2 or (tag, block_bytes // 2) not in _ENCODINGS:
         raise InputError(
             f"is compressed audio or has an unknown encoding ({tag:#x}); save it as PCM or float"
         )
     return _ENCODINGS[tag, block_bytes // 2], rate_hz
+
+
+def _unwrapped(centre_hz: float | None, path: Path, rate_hz: int) -> tuple[float | None, tuple[str, ...]]:
+    """The header keeps only the low 32 bits of a centre, so past 4.29 GHz the name has to give the rest."""
+    named_hz = tuning_in_name(path.name).centre_hz
+    if not centre_hz or not named_hz or not centre_hz < _WRAP <= named_hz:
+        return centre_hz, ()
+    exact_hz = centre_hz + round((named_hz - centre_hz) / _WRAP) * _WRAP
+    centre_hz = exact_hz if abs(exact_hz - named_hz) <= rate_hz else named_hz
+    return centre_hz, (
+        f"centre {format_hz(centre_hz)} from the file's name, since its header holds only 32 bits",
+    )
 
 
 def _centre_hz(auxi: bytes) -> float | None:

@@ -27,7 +27,16 @@ def opened(file: Path | BinaryIO, mode: str = "r", rdcc_nbytes: int | None = Non
     return h5py.File(file, mode, rdcc_nbytes=rdcc_nbytes)
 
 
-def stored_array(file: h5py.File, key: str) -> h5py.Dataset:
+def stored_group(file: h5py.File, key: str) -> h5py.Group:
+    """The group `key` of an HDF5 file, provided that it lies in that file and no other."""
+    import h5py
+
+    if not isinstance(file.get(key, getlink=True), h5py.HardLink) or not isinstance(file[key], h5py.Group):
+        raise InputError(f"has {key!r:.60} as a link or an array; store the group in the file itself")
+    return file[key]
+
+
+def stored_array(file: h5py.Group, key: str, kinds: str = "fiub") -> h5py.Dataset:
     """The numeric array `key` of an HDF5 file, provided that it lies in that file and no other."""
     import h5py
 
@@ -38,7 +47,7 @@ def stored_array(file: h5py.File, key: str) -> h5py.Dataset:
     array = file[key] if isinstance(link, h5py.HardLink) else None
     if not isinstance(array, h5py.Dataset) or array.is_virtual or array.external:
         raise InputError(f"has {key!r} as a link or a group; store the array in the file itself")
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in kinds:
         raise InputError(f"has {key!r} of type {array.dtype}; store plain numbers")
     checked_bytes(array)
     return array

@@ -17,7 +17,7 @@ from rfgrn.errors import InputError
 MAX_MEMBERS = 10_000
 MAX_TAR_HEADER_BYTES = 2**16
 
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
@@ -31,14 +31,14 @@ def is_plain_tar(head: bytes) -> bool:
 
 
 def is_compressed(head: bytes) -> bool:
-    return head.startswith(tuple(_DECOMPRESSORS)) and not is_plain_tar(head)
+    return head.startswith(tuple(DECOMPRESSORS)) and not is_plain_tar(head)
 
 
 def tar_members(path: Path) -> Generator[tuple[tarfile.TarInfo, BufferedReader]]:
     """Each regular file, open, in an archive that may be compressed. Links and devices are left out."""
     with path.open("rb") as stored:
         head = stored.peek()
-        openers = (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
+        openers = (opener for magic, opener in DECOMPRESSORS.items() if head.startswith(magic))
         file = next(openers)(stored) if is_compressed(head) else stored
         with file:
             for count, (member, archive) in enumerate(_TarSource(file).members(), 1):

@@ -6,7 +6,7 @@ from pathlib import Path
 GIT_LFS = b"version https://git-lfs"
 GIT_LFS_POINTER = "a Git LFS pointer, not the data; fetch it with `git lfs pull`"
 
-_SAFETENSORS = re.compile(rb'.{4}\0{4}\{"', re.DOTALL)  # eight bytes of length, then JSON
+SAFETENSORS = re.compile(rb'.{4}\0{4}\{"', re.DOTALL)  # eight bytes of length, then JSON
 
 
 def is_safetensors(path: Path) -> bool:
@@ -14,4 +14,4 @@ def is_safetensors(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return bool(_SAFETENSORS.match(file.read(10)))
+        return bool(SAFETENSORS.match(file.read(10)))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rfgrn.errors import InputError
 
-HIDDEN = (".", "__MACOSX", "__pycache__")  # what operating systems and editors leave behind
+HIDDEN = (".", "__MACOSX", "__pycache__", "Thumbs.db")  # what systems and editors leave behind
 
 
 def visible_files(folder: Path) -> Iterator[Path]:

@@ -7,6 +7,8 @@ import pytest
 
 from rfgrn.data.captures.open import capture_files, is_capture
 from rfgrn.errors import InputError
+from rfgrn.score.captures import list_captures
+from tools.fuzzing.writers import write_folder
 
 
 def test_a_folder_lists_each_recording_once_and_nothing_else(iq, write_sigmf):
@@ -33,3 +35,18 @@ def test_a_folder_lists_each_recording_once_and_nothing_else(iq, write_sigmf):
 def test_a_missing_folder_is_an_input_error():
     with pytest.raises(InputError, match="missing"):
         capture_files("missing")
+
+
+def test_every_other_file_of_a_folder_is_tried_or_named(iq):
+    for name in ("a.cf32", "b.xyz", "c_433.92M", "photo.gif"):
+        iq.tofile(name)
+    files = {"a.json": b"{}", "d.ogg": b"OggS" + bytes(99), "e.zip": b"PK\x03\x04\0", "notes.md": b"a b\n"}
+    write_folder(".", files)
+    told = []
+    assert [one.name for one in list_captures(".", {}, told.append)] == [
+        "a.cf32",
+        "b.xyz",
+        "c_433.92M",
+        "d.ogg",
+    ]
+    assert told == [".: not captures, so passed over: e.zip, notes.md, photo.gif; name one to learn why"]

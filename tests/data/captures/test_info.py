@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rfgrn.cli import main
+from tools.fuzzing.writers import hdf5_bytes, write_folder
 
 
 @pytest.fixture
@@ -51,3 +52,18 @@ def test_info_says_what_training_would_take_from_class_folders(info, iq):
         capture.tofile(f"set/{label}/0.bin")
     status, out, _ = info("set", "--format", "cf32")
     assert status == 0 and "bell (" in out.partition("Training")[2] and "gate (" in out
+
+
+def test_info_reads_past_a_header_when_told_its_length(info, iq):
+    Path("a.xyz").write_bytes(b"ACME" + bytes(9) + iq.tobytes())
+    status, _, err = info("a.xyz")
+    assert status == 1 and "--skip-bytes" in err
+    status, out, _ = info("a.xyz", "--skip-bytes", "13", "--format", "cf32")
+    assert status == 0 and "4,000" in out
+
+
+def test_info_tells_hdf5_captures_from_a_data_set_and_names_other_files(info, iq):
+    write_folder(".", {"a.h5": hdf5_bytes({"iq": iq}), "notes.md": b"a b\n"})
+    assert "HDF5, variable 'iq'" in info("a.h5")[1]
+    status, out, _ = info(".")
+    assert status == 0 and "HDF5, variable 'iq'" in out and "notes.md" in out

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import tarfile
 
@@ -42,3 +43,19 @@ def test_each_opens_to_the_right_samples_or_is_refused_as_not_iq(shared_data, sa
         assert np.array_equal(samples_of(path, format=given), expected), path
         rate_hz = open_recordings(path, format=given)[0].sample_rate_hz
         assert rate_hz is None or rate_hz == float(row["sample_rate_hz"]) or path.parent.name == "dumpvdl2"
+
+
+def test_real_baseband_au_and_gzip_files_open_to_the_right_samples(shared_data, samples_of):
+    folder = shared_data / "more-captures"
+    for row in csv.DictReader(io.StringIO((folder / "labels.csv").read_text())):
+        path, (first, _, second) = folder / row["file"], row["format"].partition("-")
+        if second == "gz":
+            data, (dtype, zero, scale) = gzip.decompress(path.read_bytes()), RAW[first]
+        elif first in ("bb", "au"):
+            data = path.read_bytes()[61 if first == "bb" else 28 :]
+            dtype, zero, scale = RAW.get(second, (">i2", 0, 2**15))
+            assert open_recordings(path)[0].sample_rate_hz == float(row["sample_rate_hz"])
+        else:
+            continue
+        expected = ((np.frombuffer(data, dtype).astype(float) - zero) / scale).view(complex)
+        assert np.array_equal(samples_of(path, format=first if second == "gz" else None), expected), path

@@ -189,7 +189,7 @@ def test_a_file_that_shrinks_after_opening_is_an_input_error(iq):
         (b"\x80", "no samples"),
         (b"i,q\n0.1,0.2\n" * 99, "is text"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (b"fLaC" + bytes(99), "audio"),
+        (b"OggS" + bytes(99), "audio"),
         (b"\x1f\x8b\x08" + bytes(99), "unpack it"),
     ],
 )

@@ -89,7 +89,31 @@ def test_a_real_baseband_is_iq_but_sound_is_not(axis):
     for baseband in (bits, bits + 1, 1 + sound(0)):
         assert len(from_array(baseband * complex(axis)).segments[0].samples) == 9600
     with pytest.raises(InputError, match="audio"):
-        from_array(sound(0) * complex(axis))
+        from_array((sound(0) * complex(axis)).view(float).reshape(-1, 2))
+
+
+def test_what_declares_itself_complex_is_not_refused_for_resembling_audio(write_sigmf, samples_of):
+    mono = (sound(0) / 8).astype("f4")
+    for samples in (mono.view("c8"), mono * np.complex64(1 + 1j), mono.astype("c8")):
+        samples.tofile("a.cf32")
+        np.save("a.npy", samples)
+        assert "resembles" in from_array(samples).notes[0]
+        for path in ("a.cf32", "a.npy", write_sigmf("b", samples.tobytes(), sample_rate=1e7)):
+            assert np.array_equal(samples_of(path), samples)
+
+
+@pytest.mark.parametrize(
+    ("name", "centre_hz"),
+    [
+        ("a_10489750000Hz", 10_489_750_000),
+        ("a_10489.7MHz", 10_489_700_000),
+        ("a_10489.76MHz", 10_489_750_000),
+    ],
+)
+def test_the_name_gives_what_a_32_bit_centre_cannot(name, centre_hz, iq, encode):
+    auxi = bytes(32) + (10_489_750_000 % 2**32).to_bytes(4, "little")
+    Path(f"{name}.wav").write_bytes(wav_bytes((b"auxi", auxi), (b"data", encode(iq, "<i2"))))
+    assert open_recordings(f"{name}.wav")[0].segments[0].centre_hz == centre_hz
 
 
 def test_noisy_bpsk_at_0_hz_in_a_wav_file_is_iq(samples_of):
