@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rfgrn.cli import options
+from rfgrn.cli.info import skip_bytes_option
 from rfgrn.errors import InputError
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.score.startup import collector_paused, quick_switching
@@ -33,6 +34,7 @@ _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has a
 @click.option("--model", type=options.PATH, help="A model file.  [default: the shipped model]")
 @options.sample_format
 @options.rate
+@skip_bytes_option
 @click.option("--centre", "--center", metavar="HZ", help="Their centre frequency, such as 433.92M.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each capture, and no table.")
 @click.option("--csv", type=options.OUT_FILE, help="Also write a row for each signal; - prints the rows.")
@@ -79,6 +81,8 @@ def score(
         )
     if live and (scheduler or jobs):
         raise InputError("--scheduler and --jobs are for files; leave them out")
+    if live and opening.pop("skip_bytes") is not None:
+        raise InputError("--skip-bytes is for files; give the file's path, or cut the stream with `tail -c`")
     if duration_s is not None and not live:
         raise InputError("--duration is for streams; leave it out")
     options.check_exclusive("a cluster has its own workers", {"--scheduler": scheduler}, {"--jobs": jobs})
