@@ -81,8 +81,6 @@ def score(
         )
     if live and (scheduler or jobs):
         raise InputError("--scheduler and --jobs are for files; leave them out")
-    if live and opening.pop("skip_bytes") is not None:
-        raise InputError("--skip-bytes is for files; give the file's path, or cut the stream with `tail -c`")
     if duration_s is not None and not live:
         raise InputError("--duration is for streams; leave it out")
     options.check_exclusive("a cluster has its own workers", {"--scheduler": scheduler}, {"--jobs": jobs})
