@@ -133,6 +133,15 @@ def test_a_result_that_cannot_be_fetched_from_a_cluster_is_an_error_and_no_hang(
         engine.submit(Foreign).result(timeout=30)
 
 
+def test_a_worker_of_another_version_computes_nothing_even_if_it_joins_late(cluster, monkeypatch):
+    with dask_engine.cluster(cluster.scheduler_address) as engine:
+        monkeypatch.setattr(dask_engine, "__version__", "0.0")
+        with pytest.raises(InputError, match="install that on every worker"):
+            engine.submit(int).result(timeout=30)
+    with pytest.raises(InputError, match="install that on every worker"):
+        Workers(cluster.scheduler_address).check()
+
+
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_processes_stop_quietly_just_after_they_were_given_work():
     with engines.processes(2) as engine:

@@ -7,6 +7,7 @@ from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
+from socket import gethostname
 from typing import Any
 
 import cloudpickle
@@ -18,6 +19,7 @@ from rfgrn.workers import engines
 
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 60  # at the start, or after the last one has died
+_OTHER_VERSION = f"does not have rfgrn {__version__}; install that on every worker"
 
 
 @contextmanager
@@ -55,23 +57,36 @@ def _connected(address: str) -> Iterator[Any]:
         try:
             yield client
         except Exception as error:
-            if in_touch() and not isinstance(error, CancelledError | CommClosedError):
+            if in_touch() and not isinstance(error, CancelledError | CommClosedError) and _answers(client):
                 raise
             raise InputError(f"{address}: the scheduler went away; start it, and run this again") from error
 
 
+def _answers(client: Any) -> bool:
+    """The client's status stays "running" for a while after the network has failed."""
+    try:
+        client.nthreads()
+    except OSError:
+        return False
+    return True
+
+
 def _submit(client: Any, work: Callable[[], Any]) -> Future:
-    """The scheduler unpickles what it is sent. As bytes and a lambda, that needs neither rfgrn nor torch.
+    """The scheduler unpickles what it is sent. As bytes and a closure, that needs neither rfgrn nor torch.
 
     Dask's own executor is not used, since its futures never finish if the fetching of a result fails.
     """
     import dask
 
     module = engines.__name__
+
+    def run(pickled: bytes) -> Any:
+        if (rfgrn := import_module("rfgrn")).__version__ != __version__:  # it joined after the check of all
+            raise rfgrn.InputError(f"{gethostname()}: {_OTHER_VERSION}")
+        return import_module(module).run_pickled(1, pickled)
+
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):  # tasks carry data
-        task = client.submit(
-            lambda pickled: import_module(module).run_pickled(1, pickled), cloudpickle.dumps(work), pure=False
-        )
+        task = client.submit(run, cloudpickle.dumps(work), pure=False)
     return asyncio.run_coroutine_threadsafe(_fetch(client, task), client.loop.asyncio_loop)
 
 
@@ -95,4 +110,4 @@ def _width(client: Any, address: str) -> int:
 def _check_versions(client: Any) -> None:
     for worker, version in client.run(lambda: import_module("rfgrn").__version__, on_error="return").items():
         if version != __version__ and not isinstance(version, OSError):  # which means that it has just died
-            raise InputError(f"{worker}: does not have rfgrn {__version__}; install that on every worker")
+            raise InputError(f"{worker}: {_OTHER_VERSION}")
