@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from rfgrn.extras import _EXTRAS
+from tools import setup
 
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -64,6 +65,38 @@ def test_the_wheel_scores_a_capture_outside_the_checkout(wheel, tmp_path):
     assert str(site) in run(sys.executable, "-c", "import rfgrn; print(rfgrn.__file__)", **there)
     answer = run(site / "bin" / "rfgrn", "score", "burst.cf32", "--rate", "1M", "--json", **there)
     assert ["FSK" in signal["label"] for signal in json.loads(answer)["signals"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("system", "launcher", "python", "takes_cpu_torch"),
+    [
+        ("linux", [f"python{setup.VERSION}"], "bin/python", True),
+        ("darwin", [sys.executable], "bin/python", False),
+        ("win32", ["py", f"-{setup.VERSION}"], "Scripts/python.exe", False),
+    ],
+)
+def test_the_set_up_on_each_system(tmp_path, monkeypatch, system, launcher, python, takes_cpu_torch):
+    venv, commands = tmp_path / ".venv", []
+
+    def pretend(command, **options):
+        if command[0] == "nvidia-smi" or ("version_info" in str(command) and list(command[:-2]) != launcher):
+            raise FileNotFoundError
+        commands.append(list(command))
+        return subprocess.CompletedProcess(command, 0)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        patch.setattr(subprocess, "run", pretend)
+        setup.install(venv, ["test", "lint"])
+    assert [*launcher, "-m", "venv", venv] in commands
+    assert [venv / python, *setup.PIP_INSTALL, "--editable", ".[test,lint]"] in commands
+    assert any(setup.CPU_INDEX in command for command in commands) == takes_cpu_torch
+
+
+def test_the_set_up_leaves_a_broken_environment_alone_and_says_what_to_do(tmp_path):
+    with pytest.raises(SystemExit, match="delete it"):
+        setup.install(tmp_path, [])
+    assert not list(tmp_path.iterdir())
 
 
 def names(requirements):
