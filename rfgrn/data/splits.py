@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.overlaps import duplicates, half_overlaps
+from rfgrn.data.overlaps import duplicates, overlaps
 from rfgrn.errors import InputError
 
 _MAX_SNR_LEVELS = 64  # more distinct values than this are a continuous SNR
@@ -30,14 +30,14 @@ def split(dataset: Dataset, *, test_fraction: float = 0.2, seed: int = 0) -> tup
         raise InputError(f"seed is {seed}; give a whole number from 0 up")
     if len(dataset) == 0:
         raise InputError(f"{dataset.name}: holds no frames to split")
-    overlaps = half_overlaps(dataset.x)
-    units = _units(dataset, overlaps)
+    pairs = overlaps(dataset.x)
+    units = _units(dataset, pairs)
     test = dataset.marked_test
     if test is None:
-        test = _choose_test_units(dataset, units, test_fraction, seed)[units]
+        test = _choose_test_units(dataset, units, _places(pairs, len(dataset)), test_fraction, seed)[units]
     train = ~np.isin(units, units[test])
 
-    first, second = overlaps[:, test[overlaps[0]] != test[overlaps[1]]]
+    first, second = pairs[:, test[pairs[0]] != test[pairs[1]]]
     leaks, leaked = np.where(test[first], [second, first], [first, second])
     # Of two frames that overlap across the cut, the training one goes, unless its class needs it.
     spare = np.isin(dataset.y[leaks], np.delete(dataset.y, leaks)[np.delete(train, leaks)])
@@ -46,11 +46,11 @@ def split(dataset: Dataset, *, test_fraction: float = 0.2, seed: int = 0) -> tup
     return np.flatnonzero(train & kept), np.flatnonzero(test & kept)
 
 
-def _units(dataset: Dataset, overlaps: np.ndarray) -> np.ndarray:
+def _units(dataset: Dataset, pairs: np.ndarray) -> np.ndarray:
     """For each row, the number of the smallest set of rows that must stay together."""
-    chains = _components(overlaps, len(dataset))
-    short = np.bincount(chains)[chains[overlaps[0]]] <= _MAX_WHOLE_CHAIN
-    links = [duplicates(dataset.x), overlaps[:, short]]
+    chains = _components(pairs, len(dataset))
+    short = np.bincount(chains)[chains[pairs[0]]] <= _MAX_WHOLE_CHAIN
+    links = [duplicates(dataset.x), pairs[:, short]]
     if dataset.groups is not None:
         _, firsts, groups = np.unique(dataset.groups, return_index=True, return_inverse=True)
         links.append(np.stack([firsts[groups], np.arange(len(dataset))]))
@@ -68,6 +68,20 @@ def _components(pairs: np.ndarray, n_rows: int) -> np.ndarray:
     return connected_components(graph, directed=False)[1].astype(np.intp)
 
 
+def _places(pairs: np.ndarray, n_rows: int) -> np.ndarray:
+    """Each row's place in time. Shuffled windows are put back in order, so that few lie at the cut."""
+    if pairs.size == 0 or np.median(np.abs(pairs[0] - pairs[1])) <= np.bincount(pairs.ravel()).max():
+        return np.arange(n_rows)
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    graph = csr_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(n_rows, n_rows))
+    places = np.arange(n_rows)
+    linked, order = np.unique(pairs), reverse_cuthill_mckee(graph)
+    places[order[np.isin(order, linked)]] = linked
+    return places
+
+
 def _snr_bands(dataset: Dataset) -> np.ndarray:
     """For each row, a number below `_MAX_SNR_LEVELS`: its SNR level, or its decile of a continuous SNR."""
     if dataset.snr_db is None:
@@ -78,7 +92,9 @@ def _snr_bands(dataset: Dataset) -> np.ndarray:
     return np.searchsorted(levels, dataset.snr_db)
 
 
-def _choose_test_units(dataset: Dataset, units: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+def _choose_test_units(
+    dataset: Dataset, units: np.ndarray, places: np.ndarray, fraction: float, seed: int
+) -> np.ndarray:
     """Whether each unit is for testing. A unit counts towards the cell of its first row."""
     rng = np.random.default_rng(seed)
     y = dataset.y.astype(np.intp)
@@ -86,7 +102,7 @@ def _choose_test_units(dataset: Dataset, units: np.ndarray, fraction: float, see
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(units), prepend=-1))
     cells = (y * _MAX_SNR_LEVELS + _snr_bands(dataset))[firsts]
     movable = ~_holds_most_of_a_class(y, units, max(fraction, 0.5))
-    order = np.argsort(cells, kind="stable")
+    order = np.lexsort((places[firsts], cells))
 
     # A cell's share is rarely a whole number of units, so what it owes is carried to the class's next
     # cell. Classes round at evenly spread thresholds, or tiny cells would all round at the same SNRs.

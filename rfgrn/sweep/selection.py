@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
-from rfgrn.data.overlaps import half_overlaps
+from rfgrn.data.overlaps import overlaps
 from rfgrn.data.rows import select
 from rfgrn.data.sketches import resemble, sketches
 from rfgrn.errors import InputError
@@ -114,7 +114,7 @@ def _seen(data: Dataset, hashes: np.ndarray, field: Mapping[str, Contestant]) ->
     if len(records) < len(field) and (marked := data.marked_test) is not None:
         seen |= ~marked
     if seen.any():
-        pairs = half_overlaps(data.x)
+        pairs = overlaps(data.x)
         touching = pairs[:, seen[pairs].any(0)]
         if data.groups is not None:
             seen = np.isin(data.groups, data.groups[seen])

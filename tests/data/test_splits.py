@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.data.rows import Joined
 from rfgrn.data.splits import split
 from rfgrn.errors import InputError
 
@@ -112,7 +113,19 @@ def test_half_overlapping_windows_never_straddle(frames, n_bursts, per_burst, sh
     )
     assert not train_halves & test_halves
     assert np.bincount(test // 100).tolist() == [20] * 4
-    assert len(train) >= (320 if per_burst == 5 else 180 if shuffled else 312)
+    assert len(train) >= (320 if per_burst == 5 else 312)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("hop", [16, 50, 64])
+def test_windows_at_any_hop_share_no_long_run_across_the_split(frames, hop, shuffled, on_disk):
+    x = sliding_window_view(frames(1, 128 + 799 * hop)[0], 128, axis=1)[:, ::hop].transpose(1, 0, 2)
+    order = np.random.default_rng(0).permutation(800) if shuffled else np.arange(800)
+    x = x[order] * np.linspace(1, 9, 800, dtype=np.float32)[:, None, None]
+    train, test = (order[rows] for rows in split(labelled([0] * 800, Joined([x]) if on_disk else x)))
+    assert 128 - hop * np.abs(train[:, None] - test).min() <= 32
+    assert len(test) == 160 and len(train) >= 625
 
 
 def test_bare_carriers_are_not_taken_for_overlaps(frames):
