@@ -8,9 +8,11 @@ import numpy as np
 import torch
 
 from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.kinds import FRAMES
 from rfgrn.data.sketches import sketches
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
+from rfgrn.grn.augment import has_mirrored_classes
 from rfgrn.grn.batches import unit_power_bounds
 from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.grn.class_mixtures import class_mixtures
@@ -65,6 +67,8 @@ def fit(
     workers: Workers,
 ) -> Model:  # fmt: skip
     """Train on some rows of `trainable` data and validate on others, from `start`'s network if given."""
+    if recipe.augment and data.kind is FRAMES and has_mirrored_classes(data):
+        recipe = replace(recipe, augmentation="phase")
     seen = digests(data)
     of_frames = Checkpoint(checkpoint_dir, None, seen)
     run = begin(

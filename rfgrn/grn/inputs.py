@@ -1,6 +1,7 @@
 """How a model treats each kind of example. All else in training and scoring is the same for both."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -74,7 +75,7 @@ INPUTS = {
         normalise=unit_power,
         profile=profile,
         raw_vector=stacked_iq,
-        augmentations={"default": augment},
+        augmentations={"default": augment, "phase": partial(augment, backwards=0.0)},
         adversary=FrameAdversary,
         windows=lambda frames, shape: windows(frames, shape[1]),
         level=unit_power,

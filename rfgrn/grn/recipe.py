@@ -29,7 +29,7 @@ class Recipe:
     min_steps: int = 300  # so that a small set is not over in a few steps
     max_steps: int | None = 100_000  # and a huge one is over in hours
     augment: bool = True
-    augmentation: str = "default"  # for images also "warp", the paper's for CIFAR-100
+    augmentation: str = "default"  # or "phase", with no reversal; for images, the paper's "warp"
 
     # Adversarial training
     attack_weight: float = 2.0  # an attacked frame's loss over a clean one's, or a share of images; 0: none
