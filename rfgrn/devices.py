@@ -23,10 +23,10 @@ np.empty(2**25 - 2**16, np.uint8)
 def choose_device(name: str | None) -> torch.device:
     """The named device or, for None, a GPU if there is one that this torch can run on."""
     if name is None:
-        gpus = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-        return next(
-            filter(_has_kernels, map(torch.device, gpus * torch.cuda.is_available())), torch.device("cpu")
-        )
+        if not torch.cuda.is_available():
+            return torch.device("cpu")
+        gpus = [torch.device("cuda", index) for index in (None, *range(torch.cuda.device_count()))]
+        return next(filter(_has_kernels, gpus), torch.device("cpu"))
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     name = str(name).lower()
     if name not in usable and f"{name}:0" not in usable:

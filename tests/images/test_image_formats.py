@@ -184,7 +184,7 @@ def test_a_folder_of_mixed_files_gives_what_a_viewer_shows(tmp_path):
     }
     write_images(tmp_path, images)
     turned.save(tmp_path / "b" / "turned.png", exif=exif)
-    for stray in ("a/Thumbs.db", "a/._1.PNG", "README.txt"):
+    for stray in ("a/Thumbs.db", "a/notes.txt", "a/._1.PNG", "README.txt"):
         (tmp_path / stray).write_bytes(b"x")
     data, first = load_dataset(tmp_path), colour.transpose(2, 0, 1)
     expected = [first, grey, grey, 0, 255, np.array([255, 0, 0])[:, None, None], 0, first]

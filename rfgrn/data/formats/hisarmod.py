@@ -194,7 +194,7 @@ def _python_spelling(line: str) -> str:
 
 
 def _read_csv(file: Path, out: np.ndarray) -> tuple[int, bool]:
-    """Fill `out` from rows of cells such as 0.12-0.5i. Returns their count, and whether a header is likely."""
+    """Fill `out` from rows of cells such as 0.12-0.5i. Returns their count, and if a header is likely."""
     rows, headed = _table(file, _SAMPLES)
     lines, done, last_cell = map(_python_spelling, rows), 0, "j"
     while block := list(islice(lines, _CSV_ROWS)):
