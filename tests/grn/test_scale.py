@@ -1,3 +1,5 @@
+import os
+import socket
 import subprocess
 import sys
 import weakref
@@ -11,6 +13,7 @@ import torch
 import rfgrn
 from rfgrn.data.load import save_dataset
 from rfgrn.data.rows import Lazy
+from rfgrn.grn import team
 from rfgrn.grn.algorithm import train
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.checkpoint import Checkpoint, discard_checkpoints
@@ -88,6 +91,33 @@ def test_two_ranks_under_torchrun_train_the_model_of_one_process(draw, tiny_reci
     assert rfgrn.load_model(tmp_path / "cli.safetensors").score(data.x, data.labels) > 0.5
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux chooses an interface")
+@pytest.mark.parametrize(
+    ("own", "leader_to_other", "given", "chosen"),
+    [
+        ("127.0.1.1", "192.0.2.1", {}, "towards 192.0.2.1"),
+        ("127.0.1.1", "192.0.2.1", {"GLOO_SOCKET_IFNAME": "ib0"}, "ib0"),
+        ("127.0.1.1", "", {}, None),
+        ("192.0.2.1", "192.0.2.1", {}, None),
+    ],
+)
+def test_a_leader_whose_name_is_loopback_listens_where_others_reach_it(
+    monkeypatch, own, leader_to_other, given, chosen
+):
+    monkeypatch.setattr(os, "environ", {"MASTER_ADDR": own} | given)
+    monkeypatch.setattr(socket, "gethostname", lambda: own)
+    monkeypatch.setattr(team, "_interface_towards", "towards {}".format)
+    store = torch.distributed.HashStore()
+    store.set("rfgrn/leader/1", leader_to_other)
+    team._choose_interface(store, 0, 2)
+    assert os.environ.get("GLOO_SOCKET_IFNAME") == chosen
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux chooses an interface")
+def test_the_interface_is_the_one_that_holds_the_routes_address():
+    assert team._interface_towards("127.0.0.1") == "lo"
+
+
 @pytest.mark.parametrize("where", ["processes", "cluster"])
 def test_densities_fitted_elsewhere_give_the_same_model(draw, tiny_recipe, request, where):
     data, recipe = draw(1, frames=12, length=32), replace(tiny_recipe, min_steps=3)
@@ -140,7 +170,8 @@ def test_frames_on_disk_are_scored_a_batch_at_a_time(grn, draw):
 
 
 def test_checkpoints_under_a_tilde_are_found_again_and_discarded(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
     Checkpoint("~/work", None).save("stage", {"x": torch.ones(1)})
     assert Checkpoint("~/work", None).load("stage") == {"x": torch.ones(1)}
     discard_checkpoints(Path("~/work"))
