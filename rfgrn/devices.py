@@ -25,7 +25,7 @@ def choose_device(name: str | None) -> torch.device:
     if name is None:
         if not torch.cuda.is_available():
             return torch.device("cpu")
-        gpus = [torch.device("cuda", index) for index in (None, *range(torch.cuda.device_count()))]
+        gpus = map(torch.device, ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))])
         return next(filter(_has_kernels, gpus), torch.device("cpu"))
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     name = str(name).lower()
