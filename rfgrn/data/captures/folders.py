@@ -22,6 +22,7 @@ from rfgrn.data.captures import (
 )
 from rfgrn.data.captures.beside import with_ending
 from rfgrn.data.reading.checks import naming
+from rfgrn.data.reading.unpickle import is_pickle
 from rfgrn.data.reading.walking import visible_files
 from rfgrn.errors import InputError
 
@@ -141,6 +142,8 @@ def may_be_recording(path: Path) -> bool:
         return False
     except Exception:  # opening it will say what is wrong
         return True
+    if reader is raw and is_pickle(kinds.read_head(path)):
+        return False
     is_table = reader is compressed and path.stem.lower().endswith(table.TEXT_SUFFIXES)
     return is_table or (
         reader in (raw, compressed) and kind.startswith(("audio/", "application/octet-stream"))

@@ -45,7 +45,15 @@ _UNREAD_RECORDINGS = {
     (b"\xd4\xc3\xb2\xa1", b"\x0a\x0d\x0d\x0a"): "network packets, not samples; save their payload as raw IQ",
 }
 _OTHER_FILES = {
-    (b"PK\x03\x04", b"\x1f\x8b\x08", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"): _ARCHIVE,
+    (
+        b"PK\x03\x04",
+        b"\x1f\x8b\x08",
+        b"BZh91AY",
+        b"\xfd7zXZ",
+        b"\x28\xb5\x2f\xfd",
+        b"7z\xbc\xaf",
+        b"Rar!\x1a",
+    ): _ARCHIVE,
     (
         b"\x89PNG",
         b"\xff\xd8\xff\xe0\x00\x10",

@@ -7,7 +7,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from rfgrn.errors import InputError
 
 SUFFIXES = ()  # most .csv files are something else
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc")
+MAX_LINE_LENGTH = 2**16
 MIN_ROWS = 64  # a shorter table is not taken for samples
 
 _HEAD_CHARACTERS = 2**16
@@ -159,8 +160,7 @@ def _table(lines: list[str]) -> _Table:
     if not (found := _first_rows(lines)):
         raise InputError(f"is text without a table of samples; {_REMEDY}")
     dialect, rows, numeric = found
-    above = [dialect.cells(line.lstrip("#% ")) for line in lines[: rows[0]] if line.strip(' \t,;|"')]
-    heading = [cell.lower() for cell in above[-1]] if above else []
+    heading, start = _heading(dialect, lines[: rows[0]])
     names = {column: heading[column] for column in numeric if column < len(heading)}
     i, q = ([column for column, name in names.items() if part.search(name)] for part in (_I, _Q))
     seconds = next((column for column, name in names.items() if _SECONDS.fullmatch(name)), None)
@@ -178,7 +178,21 @@ def _table(lines: list[str]) -> _Table:
     split = (dialect.cells(lines[row]) for row in rows)
     _refuse_grouped([cells[column] for cells in split for column in columns if column < len(cells)])
     settings = [found for line in lines[: rows[0]] for found in _SETTING.findall(line[:200])]
-    return _Table(dialect, rows[0], columns, is_labelled, seconds, settings)
+    return _Table(dialect, start, columns, is_labelled, seconds, settings)
+
+
+def _heading(dialect: _Dialect, above: list[str]) -> tuple[list[str], int]:
+    """The columns' names, with any units from the line below, and the line where samples should start."""
+    rows = [number for number, line in enumerate(above) if line.strip(' \t,;|"')]
+    cells = {row: [cell.lower() for cell in dialect.cells(above[row].lstrip("#% "))] for row in rows[-3:]}
+    for row in reversed(cells):
+        if len(cells[row]) > 1 and all(any(map(part.search, cells[row])) for part in (_I, _Q)):
+            below = [later for later in cells if later > row and not _is_blank(above[later])]
+            if below and not re.search(r"\d", above[below[0]]):
+                named = zip_longest(cells[row], cells[below[0]], fillvalue="")
+                return [f"{name} {unit}" for name, unit in named], below[0] + 1
+            return cells[row], row + 1
+    return cells[rows[-1]] if rows else [], len(above)
 
 
 def _refuse_grouped(cells: list[str]) -> None:
@@ -207,9 +221,9 @@ def _blocks(path: Path, table: _Table, times: list[float]) -> Iterator[bytes]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         list(islice(file, table.start))
         while text := file.read(BLOCK_BYTES):
-            text += (rest := file.readline(_HEAD_CHARACTERS))
-            if len(rest) == _HEAD_CHARACTERS:
-                raise InputError(f"has a line of over {_HEAD_CHARACTERS:,} characters; {_REMEDY}")
+            text += (rest := file.readline(MAX_LINE_LENGTH))
+            if len(rest) == MAX_LINE_LENGTH:
+                raise InputError(f"has a line of over {MAX_LINE_LENGTH:,} characters; {_REMEDY}")
             lines = text.removesuffix("\n").split("\n")
             rows = [row for row, line in enumerate(lines, done) if not _is_blank(line)]
             if rows:

@@ -19,7 +19,9 @@ from rfgrn.errors import InputError
 
 BLOCK_BYTES = 2**20
 
-_OPENERS = DECOMPRESSORS | {b"\x28\xb5\x2f\xfd": zstd.open}
+_OPENERS = DECOMPRESSORS | dict.fromkeys(
+    (b"\x28\xb5\x2f\xfd", b"P*M\x18"), zstd.open
+)  # the second is pzstd's
 
 
 class Unpacker:

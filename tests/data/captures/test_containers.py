@@ -79,6 +79,15 @@ def test_flac_is_read_from_any_place(subtype):
     assert np.array_equal(recording.segments[0].samples[8000:], IQ)
 
 
+def test_flac_that_is_cut_or_lacks_its_length_gives_what_is_there(samples_of):
+    long = np.tile(IQ, 9)
+    whole = writers.sound_bytes(long, "FLAC")
+    for contents, least in ((whole[: len(whole) // 2], 12_000), (whole[:22] + bytes(4) + whole[26:], 35_999)):
+        Path("a.flac").write_bytes(contents)
+        samples = samples_of("a.flac")
+        assert len(samples) >= least and np.array_equal(samples, long[: len(samples)])
+
+
 def test_a_side_file_serves_signal_hound_and_a_compressed_file():
     xml = writers.xml_bytes("Spike", DataType="Complex Short", SampleRate="1000000.000", CenterFrequency=1e10)
     write_folder(".", {"a.xml": xml, "a.iq": SHORTS, "a.iq.gz": gzip.compress(SHORTS)})
@@ -124,7 +133,6 @@ def test_an_iq_tar_may_be_polar_and_have_channels():
         ("a.wv", wv_bytes(SHORTS).replace(b"{WAVE", b"{WWAVE"), "encrypted"),
         ("a.iq.tar", tar_bytes({"a.xml": iq_tar_xml(DataFilename="../a")}), "lacks the data file"),
         ("a.au", writers.sound_bytes(IQ, "AU", "ULAW"), "compressed audio"),
-        ("a.flac", writers.sound_bytes(np.tile(IQ, 9), "FLAC")[:9999], "cut short"),
         ("a.cs16.gz", gzip.compress(SHORTS)[:-8] + bytes(8), "CRC"),
         ("a.cs16.gz.gz", gzip.compress(gzip.compress(SHORTS)), "unpack it"),
         ("a.tar.gz", gzip.compress(tar_bytes({"a": SHORTS})), "unpack it"),
