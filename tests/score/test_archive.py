@@ -250,5 +250,6 @@ def test_annotating_a_capture_leaves_the_key_of_one_with_the_same_stem(score):
     (other,) = list_captures("in/a.cs8", {}, print)
     before = other.stamps()
     assert (
-        score(NAMES[0], "--annotate")[2].startswith("rfgrn: annotated in/a.sigmf-meta\n") and other.stamps() == before
+        score(NAMES[0], "--annotate")[2].startswith("rfgrn: annotated in/a.sigmf-meta\n")
+        and other.stamps() == before
     )
