@@ -25,7 +25,7 @@ def main() -> None:
     recipe = choose_recipe("capture", epochs=arguments.epochs)
     model = train(data, recipe, checkpoint_dir=folder, progress=progress)
     # Nobody's test set holds these frames, and their digests would double the file.
-    write_model(replace(model, seen=model.seen[:0]), arguments.out)
+    write_model(replace(model, seen=model.seen[:0], sketches=model.sketches[:0]), arguments.out)
     discard_checkpoints(folder)
 
 

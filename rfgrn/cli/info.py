@@ -153,10 +153,12 @@ def model_facts(model: Model) -> list[tuple[str, object]]:
     head = "softmax"
     if isinstance(densities := model.classifier.head, ClassDensities):
         head = f"MAP over {sum(len(mixture.weights) for mixture in densities.mixtures)} components"
+    symbol, guessed = origin.samples_per_symbol, " (a guess)" * origin.symbol_guessed
     priors = zip(model.classes, model.classifier.log_prior.exp().tolist(), strict=True)
     return [
         ("Model", f"recipe {recipe.name}, rfgrn {origin.release}"),
         ("Input", inputs),
+        *([("Samples a symbol", f"{symbol:g}{guessed}")] if symbol else []),
         ("Network", f"{recipe.network}, {weights:,} weights"),
         ("Head", head),
         ("Priors", ", ".join(f"{label} {prior:.3g}" for label, prior in priors)),

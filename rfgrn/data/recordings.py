@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.data.captures.open import capture_files, open_recordings
+from rfgrn.data.captures.folders import Listing, list_folder, passed_over
+from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.noise import padded
@@ -35,12 +36,12 @@ class _Files:
 
     def __init__(self, path: Path, format: str | None, rate_hz: float | None) -> None:
         self.root, self._format, self._rate_hz = path, format, rate_hz
-        self.paths = capture_files(path) if path.is_dir() else [path]
+        self.listing = list_folder(path) if path.is_dir() else Listing([path], [], [])
         self.unreadable: dict[Path, str] = {}
         self.left_out: dict[str, list[str]] = defaultdict(list)
 
     def __iter__(self) -> Iterator[tuple[Path, Recording]]:
-        for path in self.paths:
+        for path in self.listing.tried:
             try:
                 recordings = open_recordings(path, format=self._format, rate_hz=self._rate_hz)
             except InputError as error:
@@ -54,7 +55,8 @@ class _Files:
             return None
         if path.parent != self.root:
             return path.relative_to(self.root).parts[0]
-        return self.root.resolve().name if all(other.parent == self.root for other in self.paths) else None
+        is_flat = all(other.parent == self.root for other in self.listing.captures)
+        return self.root.resolve().name if is_flat else None
 
     def notes(self) -> list[str]:
         notes = [f"Left out {error}." for error in list(self.unreadable.values())[:_NAMED]]
@@ -63,6 +65,8 @@ class _Files:
         for cause, names in self.left_out.items():
             listed = ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
             notes.append(f"Left out {len(names):,} recording(s) with {cause}: {listed}.")
+        if self.listing.others:
+            notes.append(f"{passed_over(self.root, self.listing.others)}.")
         return notes
 
 
@@ -73,7 +77,7 @@ def read(path: Path, *, format: str | None, rate_hz: float | None) -> Dataset:
     folders' names are.
     """
     files = _Files(path, format, rate_hz)
-    if not files.paths:
+    if not files.listing.captures:
         raise InputError("is a folder with neither captures nor a known data set; give the data file in it")
     marked = [len(marked_classes(recording)) for _, recording in files]
     by_annotation = any(marked) and 2 * sum(map(bool, marked)) >= len(marked)

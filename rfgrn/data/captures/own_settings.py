@@ -36,10 +36,10 @@ def record_settings(metadata: Metadata, recording: Recording) -> None:
     sample_format, path = rows.sample_format, rows.data.source.path
     if sample_format.width != sample_format.dtype.itemsize:
         raise InputError(
-            "cannot be annotated: SigMF has no 24-bit type; convert it to 32 bits, or use --json"
+            "cannot be annotated: SigMF has no 24-bit type; convert it to 32 bits, or use --sigmf DIR"
         )
     if len(rows.data.runs) > 1:
-        raise InputError("cannot be annotated: SigMF readers trip on its many data chunks; use --json")
+        raise InputError("cannot be annotated: SigMF readers trip on its many data chunks; use --sigmf DIR")
     offset, size = rows.data.runs[0]
     settings = {
         "core:datatype": sample_format.sigmf_name,
