@@ -107,7 +107,8 @@ def _keep_in_touch() -> None:
     The exchanges cannot tell that from long work, so a thread takes a roll call each second, until any rank
     exits. Only the end of the process gets the main thread out of an exchange.
     """
-    everyone, exiting = dist.new_group(backend="gloo", timeout=_SILENCE), threading.Event()
+    everyone: Any = dist.new_group(backend="gloo", timeout=_SILENCE)
+    exiting = threading.Event()
 
     def call_roll() -> None:
         n_exiting = torch.zeros(1, device="cpu")
