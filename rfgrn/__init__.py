@@ -19,9 +19,9 @@ _HOMES = {
     "load_model": "rfgrn.grn.estimator",
     "run_sweep": "rfgrn.sweep.run",
     "score_capture": "rfgrn.score.run",
-    "score_recordings": "rfgrn.score.archive",
-    "score_stream": "rfgrn.score.live",
-    "write_report": "rfgrn.report.output",
+    "score_recordings": "rfgrn.score.batch",
+    "score_stream": "rfgrn.score.stream",
+    "write_report": "rfgrn.report.sweep",
 }
 __all__ = list(_HOMES)
 

@@ -4,12 +4,12 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from rfgrn.checkpoint import discard_checkpoints
 from rfgrn.data.wild import wild_dataset
-from rfgrn.grn.algorithm import train
-from rfgrn.grn.checkpoint import discard_checkpoints
 from rfgrn.grn.model_file import write_model
 from rfgrn.grn.recipe import choose_recipe
 from rfgrn.grn.shipped import SHIPPED
+from rfgrn.grn.training.fit import train
 from rfgrn.progress import Printer
 
 

@@ -1,10 +1,10 @@
 """Adversarial examples: any torch module, inputs and a budget give perturbed inputs."""
 
 from rfgrn.attacks.budget import Budget, psr_db
-from rfgrn.attacks.fixed_batch import FixedBatch
 from rfgrn.attacks.gradient import fgsm, noise, perturb, pgd
 from rfgrn.attacks.guided import feature_match
 from rfgrn.attacks.minimum_norm import carlini_wagner
+from rfgrn.attacks.model import FixedBatch
 from rfgrn.attacks.queries import score_based
 from rfgrn.attacks.similarity import ssim
 from rfgrn.attacks.smoothing import ABSTAIN, Certificate, certify

@@ -8,13 +8,117 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from rfgrn.attacks.norms import L2, NORMS, Linf, per_example
-from rfgrn.attacks.spectrum import filtered, occupied_band, require_iq
 from rfgrn.data.images import PIXEL_BOUNDS
 from rfgrn.data.kinds import IMAGES, kind_of
 from rfgrn.errors import InputError
 
+_SMOOTHING = 1 / 16  # of the sample rate: wide enough to average the periodogram of a 128-sample frame
+_OVER_FLOOR = 4.0  # smoothed noise passes this multiple of its lower quartile in under 1% of bins
+_UNDER_PEAK = 0.01  # an occupied band ends 20 dB below its peak
+
 _SLACK = 1e-5  # relative rounding error of a projection
+
+
+# The geometry of the L2 and L-infinity balls. Examples are on axis 0 throughout.
+
+
+def per_example(values: Tensor, like: Tensor) -> Tensor:
+    """One value per example, shaped and typed to broadcast against `like`."""
+    return values.to(like.dtype).reshape(-1, *[1] * (like.ndim - 1))
+
+
+class L2:
+    """Euclidean length: a limit on power."""
+
+    @staticmethod
+    def size(delta: Tensor) -> Tensor:
+        # In double precision, since the squares of very small or large inputs leave float32's range.
+        return torch.linalg.vector_norm(delta.flatten(1), dim=1, dtype=torch.float64)
+
+    @classmethod
+    def steepest(cls, gradient: Tensor) -> Tensor:
+        """The point of the unit ball that lies furthest along `gradient`."""
+        length = per_example(cls.size(gradient), gradient)
+        return gradient / length.masked_fill(length == 0, 1)
+
+    @classmethod
+    def project(cls, delta: Tensor, radius: Tensor) -> Tensor:
+        size = cls.size(delta)
+        return delta * per_example(torch.where(size > radius, radius / size, 1), delta)
+
+
+class Linf:
+    """The largest magnitude of any one value: a limit on each pixel, or each of I and Q."""
+
+    @staticmethod
+    def size(delta: Tensor) -> Tensor:
+        return delta.flatten(1).abs().amax(1).double()
+
+    @staticmethod
+    def steepest(gradient: Tensor) -> Tensor:
+        """The point of the unit ball that lies furthest along `gradient`."""
+        return gradient.sign()
+
+    @staticmethod
+    def project(delta: Tensor, radius: Tensor) -> Tensor:
+        limit = per_example(radius, delta)
+        return torch.minimum(torch.maximum(delta, -limit), limit)
+
+
+NORMS: dict[str, type[L2] | type[Linf]] = {"l2": L2, "linf": Linf}
+
+
+# IQ frames in the frequency domain. Bins are in FFT order.
+
+
+def is_iq(x: Tensor) -> bool:
+    """Whether `x` has the shape of IQ frames, (n, 2, length)."""
+    return x.ndim == 3 and x.shape[1] == 2
+
+
+def require_iq(x: Tensor, purpose: str) -> None:
+    """Refuse inputs that are not IQ frames."""
+    if not is_iq(x):
+        raise InputError(f"x has shape {tuple(x.shape)}; {purpose} needs IQ frames of shape (n, 2, length)")
+
+
+def to_complex(iq: Tensor) -> Tensor:
+    """(n, 2, length) real to (n, length) complex."""
+    return torch.complex(iq[:, 0], iq[:, 1])
+
+
+def to_iq(samples: Tensor) -> Tensor:
+    """(n, length) complex to (n, 2, length) real."""
+    return torch.stack([samples.real, samples.imag], dim=1)
+
+
+def filtered(iq: Tensor, response: Tensor) -> Tensor:
+    """Frames (n, 2, length) through a cyclic filter with the frequency response (n, length)."""
+    return to_iq(torch.fft.ifft(torch.fft.fft(to_complex(iq)) * response))
+
+
+def power_spectrum(iq: Tensor) -> Tensor:
+    """Each frame's smoothed periodogram, of shape (n, length), scaled to a peak of one."""
+    length = iq.shape[-1]
+    window = torch.hann_window(length + 1, dtype=torch.float64, device=iq.device)[1:]
+    power = torch.fft.fft(to_complex(iq.double()) * window).abs().square()
+    reach = int(length * _SMOOTHING / 2)
+    wrapped = torch.nn.functional.pad(power[:, None], (reach, reach), mode="circular")
+    smooth = torch.nn.functional.avg_pool1d(wrapped, 2 * reach + 1, stride=1)[:, 0]
+    return (smooth / smooth.amax(1, keepdim=True)).nan_to_num(1.0).to(iq.dtype)
+
+
+def occupied_band(iq: Tensor) -> Tensor:
+    """The bins where each frame's signal stands above its noise, as a mask of shape (n, length).
+
+    Where those bins hold under half of the power, the signal is too weak or too wide to delimit, and
+    every bin is allowed: a guess that is too narrow would flatter the model.
+    """
+    power = power_spectrum(iq)
+    floor = power.kthvalue(1 + iq.shape[-1] // 4, dim=1, keepdim=True).values
+    band = power > (_OVER_FLOOR * floor).clamp(min=_UNDER_PEAK)
+    unclear = (power * band).sum(1, keepdim=True) < power.sum(1, keepdim=True) / 2
+    return band | unclear
 
 
 @dataclass(frozen=True, eq=False)

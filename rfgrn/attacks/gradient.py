@@ -7,14 +7,19 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from rfgrn.attacks.budget import Budget, gaussian
-from rfgrn.attacks.goal import Goal
-from rfgrn.attacks.loop import Objective, Reading, backprop, climb, differentiate
+from rfgrn.attacks.budget import L2, Budget, gaussian, per_example
+from rfgrn.attacks.loop import (
+    AdaptiveStep,
+    Objective,
+    ProbeResult,
+    backprop,
+    climb,
+    differentiate,
+    fixed_step,
+)
 from rfgrn.attacks.model import call
-from rfgrn.attacks.norms import L2, per_example
 from rfgrn.attacks.queries import unblinded, unblinded_step
-from rfgrn.attacks.rules import AdaptiveStep, fixed_step
-from rfgrn.attacks.task import Task, attacking
+from rfgrn.attacks.task import Goal, Task, attacking
 from rfgrn.errors import check_count
 
 _LEAST_STEPS = 3  # before a run may be given up
@@ -60,7 +65,7 @@ def fgsm(
             loss = task.goal.log_odds(task.scores(inputs), rows)
             return loss, loss
 
-        def rule(step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
+        def rule(step: int, reading: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
             tie_break = _TIE_BREAK * gaussian(task.x, task.generator)
             return budget.full_step(L2.steepest(reading.gradient) + tie_break)
 
@@ -139,7 +144,7 @@ def blind_examples(model: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
     return blind
 
 
-def _out_of_reach(step: int, reading: Reading, delta: Tensor, budget: Budget) -> Tensor:
+def _out_of_reach(step: int, reading: ProbeResult, delta: Tensor, budget: Budget) -> Tensor:
     """Whether a run has settled so far short of the boundary that its steps are better spent on a restart.
 
     The gap is the most that the linearised margin can still gain anywhere in the ball.

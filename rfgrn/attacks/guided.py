@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.attacks.budget import Budget, check_inputs
-from rfgrn.attacks.loop import Objective, climb
+from rfgrn.attacks.loop import AdaptiveStep, Objective, climb
 from rfgrn.attacks.model import call, class_scores, outputs
 from rfgrn.attacks.queries import unblinded
-from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.task import Task, attacking
 from rfgrn.errors import InputError, check_count
 

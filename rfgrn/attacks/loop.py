@@ -5,18 +5,19 @@ them into a step, and whether a `Best` keeps the best iterate and retires exampl
 `rows` always holds the indices, in the attack's whole input, of the examples still at work.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rfgrn.attacks.budget import Budget
+from rfgrn.attacks.budget import Budget, per_example
 from rfgrn.attacks.model import batches
 from rfgrn.errors import InputError
 
 
-class Reading(NamedTuple):
+class ProbeResult(NamedTuple):
     """What a probe measures at one iterate."""
 
     loss: Tensor  # (m,), to be raised
@@ -25,9 +26,11 @@ class Reading(NamedTuple):
 
 
 Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # inputs, rows -> loss, merit
-Probe = Callable[[Tensor, Tensor], Reading]  # inputs, rows
-Rule = Callable[[int, Reading, Tensor, Budget], Tensor]  # step number, reading, rows, their budget -> step
-GiveUp = Callable[[int, Reading, Tensor, Budget], Tensor]  # step number, reading, delta, budget -> mask
+Probe = Callable[[Tensor, Tensor], ProbeResult]  # inputs, rows
+Rule = Callable[
+    [int, ProbeResult, Tensor, Budget], Tensor
+]  # step number, reading, rows, their budget -> step
+GiveUp = Callable[[int, ProbeResult, Tensor, Budget], Tensor]  # step number, reading, delta, budget -> mask
 
 
 class Best:
@@ -80,14 +83,14 @@ def climb(
             if give_up is not None:
                 going &= ~give_up(step, reading, delta, budget)
             rows, x, budget, delta = rows[going], x[going], budget[going], delta[going]
-            reading = Reading(*(values[going] for values in reading))
+            reading = ProbeResult(*(values[going] for values in reading))
             if not len(rows):
                 break
         delta = budget.project(x, delta + rule(step, reading, rows, budget))
     return delta
 
 
-def differentiate(objective: Objective, inputs: Tensor, rows: Tensor) -> Reading:
+def differentiate(objective: Objective, inputs: Tensor, rows: Tensor) -> ProbeResult:
     """Read `objective` and its gradient by backpropagation to the inputs alone."""
     with torch.enable_grad():
         inputs = inputs.detach().requires_grad_()
@@ -97,7 +100,7 @@ def differentiate(objective: Objective, inputs: Tensor, rows: Tensor) -> Reading
         )
     if gradient is None:
         raise InputError("no gradient reaches the inputs; leave torch.inference_mode, or use score_based")
-    return Reading(loss.detach(), merit.detach(), gradient)
+    return ProbeResult(loss.detach(), merit.detach(), gradient)
 
 
 def is_blind(gradient: Tensor) -> Tensor:
@@ -109,10 +112,52 @@ def is_blind(gradient: Tensor) -> Tensor:
 def backprop(objective: Objective, blind: Tensor) -> Probe:
     """The white-box probe: `differentiate`, batch by batch. It marks in `blind` the rows that it fails on."""
 
-    def probe(inputs: Tensor, rows: Tensor) -> Reading:
+    def probe(inputs: Tensor, rows: Tensor) -> ProbeResult:
         readings = [differentiate(objective, inputs[part], rows[part]) for part in batches(inputs)]
-        reading = Reading(*map(torch.cat, zip(*readings, strict=True)))
+        reading = ProbeResult(*map(torch.cat, zip(*readings, strict=True)))
         blind[rows] |= is_blind(reading.gradient)
         return reading
 
     return probe
+
+
+# Step rules. Every step is a share of the budget's radius, so the inputs' scale never matters.
+
+
+def fixed_step(size: float) -> Rule:
+    """Steepest ascent by `size` radii."""
+    return lambda step, reading, rows, budget: size * budget.full_step(reading.gradient)
+
+
+def falling_step(size: float, steps: int) -> Rule:
+    """Steepest ascent by a step that falls from `size` radii to zero: for losses too noisy to adapt to."""
+    return lambda step, reading, rows, budget: (
+        size * _cosine(step, steps) * budget.full_step(reading.gradient)
+    )
+
+
+class AdaptiveStep:
+    """Steepest ascent with a step size for each example.
+
+    The size starts at the ball's diameter and falls along a cosine, so that a run first explores and
+    then settles. Under that ceiling it is cut where the loss fell, and grows back where it rose.
+    """
+
+    CUT = 0.6
+    GROWTH = 1.2
+
+    def __init__(self, x: Tensor, steps: int) -> None:
+        self.steps = steps
+        self.share = x.new_ones(len(x))
+        self.loss = x.new_full((len(x),), -math.inf)
+
+    def __call__(self, step: int, reading: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
+        rose = reading.loss > self.loss[rows]
+        share = (self.share[rows] * torch.where(rose, self.GROWTH, self.CUT)).clamp(max=1)
+        self.loss[rows], self.share[rows] = reading.loss.to(share.dtype), share
+        ceiling = 2 * _cosine(step, self.steps)
+        return budget.full_step(reading.gradient) * per_example(ceiling * share, reading.gradient)
+
+
+def _cosine(step: int, steps: int) -> float:
+    return (1 + math.cos(math.pi * step / steps)) / 2

@@ -7,11 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from rfgrn.attacks.budget import Budget
-from rfgrn.attacks.loop import Best, Reading, climb
-from rfgrn.attacks.norms import L2, per_example
+from rfgrn.attacks.budget import L2, Budget, per_example
+from rfgrn.attacks.loop import AdaptiveStep, Best, ProbeResult, climb
 from rfgrn.attacks.queries import unblinded
-from rfgrn.attacks.rules import AdaptiveStep
 from rfgrn.attacks.task import Task, attacking, require_l2
 from rfgrn.errors import InputError, check_count
 
@@ -77,7 +75,7 @@ def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: T
     fooled = torch.zeros_like(weight, dtype=torch.bool)
     margin_probe, adaptive = task.probe(task.margin), AdaptiveStep(task.x, steps)
 
-    def probe(inputs: Tensor, rows: Tensor) -> Reading:
+    def probe(inputs: Tensor, rows: Tensor) -> ProbeResult:
         margin, _, gradient = margin_probe(inputs, rows)
         excess = task.goal.excess(margin)
         fooled[rows] |= excess > 0
@@ -87,9 +85,9 @@ def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: T
         gradient = per_example(weight[rows] * (excess <= 0), gradient) * gradient - relative
         # Any success outranks any failure, and a smaller success a larger one.
         merit = torch.where(excess > 0, 1 / (size * distance[rows]), excess)
-        return Reading(loss, merit, gradient)
+        return ProbeResult(loss, merit, gradient)
 
-    def rule(step: int, reading: Reading, rows: Tensor, budget: Budget) -> Tensor:
+    def rule(step: int, reading: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
         return adaptive(step, reading, rows, replace(budget, radius=_FIRST_STEP * distance[rows]))
 
     climb(probe, rule, task.x, task.budget, start, steps + 1, best)

@@ -6,12 +6,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from rfgrn.attacks.budget import Budget, gaussian
-from rfgrn.attacks.loop import Best, Reading, climb
+from rfgrn.attacks.budget import L2, Budget, filtered, gaussian, is_iq, per_example, power_spectrum
+from rfgrn.attacks.loop import AdaptiveStep, Best, ProbeResult, climb
 from rfgrn.attacks.model import batch_size, batches, outputs
-from rfgrn.attacks.norms import L2, per_example
-from rfgrn.attacks.rules import AdaptiveStep
-from rfgrn.attacks.spectrum import filtered, is_iq, power_spectrum
 from rfgrn.attacks.task import Task, attacking
 from rfgrn.errors import check_count
 
@@ -104,16 +101,16 @@ class _GradientTracker:
         self.estimate = L2.steepest(self._random(task.rows))
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor, rows: Tensor) -> Reading:
+    def __call__(self, inputs: Tensor, rows: Tensor) -> ProbeResult:
         # An example's queries share a batch, so the batches stay full when few examples are left.
         group = max(1, batch_size(inputs) // self.queries)
         readings = map(self._measure, inputs.split(group), rows.split(group), strict=True)
-        reading = Reading(*map(torch.cat, zip(*readings, strict=True)))
+        reading = ProbeResult(*map(torch.cat, zip(*readings, strict=True)))
         self.estimate[rows] = L2.steepest(reading.gradient)
         self.reach *= self.shrink
         return reading
 
-    def _measure(self, inputs: Tensor, rows: Tensor) -> Reading:
+    def _measure(self, inputs: Tensor, rows: Tensor) -> ProbeResult:
         """Queries are on axis 0 and examples on axis 1. The first query does not move."""
         known = self.estimate[rows][None]
         trials = self._random(rows.repeat(self.queries - 2)).unflatten(0, (-1, len(rows)))
@@ -124,7 +121,7 @@ class _GradientTracker:
         margins = torch.cat([self.task.margin(queries[part], owners[part])[0] for part in batches(queries)])
         margins = margins.view(self.queries, -1)
         rises = (margins - margins[0]).nan_to_num(0.0, 0.0, 0.0)
-        return Reading(margins[0], margins[0], (_per_query(rises, directions) * directions).sum(0))
+        return ProbeResult(margins[0], margins[0], (_per_query(rises, directions) * directions).sum(0))
 
     def _random(self, rows: Tensor) -> Tensor:
         white = gaussian(self.task.x[rows], self.task.generator)

@@ -16,9 +16,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 from torch import Tensor, nn
 
-from rfgrn.attacks.budget import check_inputs, gaussian
+from rfgrn.attacks.budget import L2, check_inputs, gaussian
 from rfgrn.attacks.model import batch_size, call, count_classes, evaluating, outputs
-from rfgrn.attacks.norms import L2
 from rfgrn.attacks.task import seeded
 from rfgrn.errors import InputError, check_count
 

@@ -7,11 +7,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from rfgrn.attacks.budget import Budget, check_inputs
-from rfgrn.attacks.loop import climb, differentiate, is_blind
-from rfgrn.attacks.norms import L2
-from rfgrn.attacks.rules import falling_step
-from rfgrn.attacks.spectrum import require_iq, to_complex, to_iq
+from rfgrn.attacks.budget import L2, Budget, check_inputs, require_iq, to_complex, to_iq
+from rfgrn.attacks.loop import climb, differentiate, falling_step, is_blind
 from rfgrn.attacks.task import attacking, require_l2
 from rfgrn.errors import InputError, check_count
 

@@ -19,7 +19,7 @@ from rfgrn.cli.score import score
 from rfgrn.cli.sweep import sweep
 from rfgrn.cli.train import train
 from rfgrn.errors import InputError
-from rfgrn.report.readable import printable
+from rfgrn.report.text import printable
 
 
 @click.group(

@@ -6,7 +6,7 @@ from collections import Counter
 from rfgrn.data.captures.quantities import format_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.radio.health import Health, check_health
-from rfgrn.report.readable import counted, seconds
+from rfgrn.report.text import counted, seconds
 
 _MAX_LISTED = 8
 

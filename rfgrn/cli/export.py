@@ -7,7 +7,7 @@ import click
 from rfgrn.cli import options
 from rfgrn.cli.overwriting import ONNX
 from rfgrn.grn.shipped import model_path
-from rfgrn.report.readable import printable
+from rfgrn.report.text import printable
 
 
 @click.command()

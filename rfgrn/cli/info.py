@@ -10,7 +10,7 @@ from rfgrn.cli import options
 from rfgrn.data.reading.signatures import is_safetensors
 from rfgrn.errors import InputError
 from rfgrn.grn.shipped import model_path
-from rfgrn.report.readable import printable
+from rfgrn.report.text import printable
 
 if TYPE_CHECKING:
     from rfgrn.grn.model import Model
@@ -50,7 +50,7 @@ def _show(facts: list[tuple[str, object]]) -> None:
 def _is_capture(path: Path, format: str | None) -> bool:
     """Data sets come first where the name leaves it open, as it does for a folder or a .bin file."""
     from rfgrn.data.captures.folders import is_capture, is_named_as_capture, may_be_recording
-    from rfgrn.data.captures.raw import has_vague_suffix
+    from rfgrn.data.captures.formats.raw import has_vague_suffix
 
     if is_named_as_capture(path) and not path.is_dir():
         return is_capture(path)
@@ -68,8 +68,8 @@ def _is_capture(path: Path, format: str | None) -> bool:
 
 
 def _show_folder(folder: Path, format: str | None, rate_hz: float | None, skip_bytes: int | None) -> None:
-    from rfgrn.data.captures.digital_rf import PROPERTIES
     from rfgrn.data.captures.folders import list_folder, passed_over
+    from rfgrn.data.captures.formats.digital_rf import PROPERTIES
 
     listing, failed = list_folder(folder), 0
     paths = listing.tried

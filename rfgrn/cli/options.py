@@ -17,7 +17,10 @@ PATH = click.Path(path_type=Path)
 OUT_FILE = click.Path(path_type=Path, dir_okay=False)
 RECIPE = click.Choice(list(RECIPES), case_sensitive=False)
 
-_WRITTEN: dict[str | None, overwriting.Kind] = {"train": overwriting.MODEL, "generate": overwriting.DATA_SET}
+_WRITTEN: dict[str | None, overwriting.OutputType] = {
+    "train": overwriting.MODEL,
+    "generate": overwriting.DATA_SET,
+}
 _SEED: dict[str, Any] = {"type": click.IntRange(0, 2**63 - 1), "default": 0, "metavar": "N"}
 seed = click.option("--seed", help="Fixes every random choice but the split.", **_SEED)
 split_seed = click.option(
@@ -43,8 +46,8 @@ start = click.option(
 def _hertz(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
+    from rfgrn.data.captures.metadata import check_tuning
     from rfgrn.data.captures.quantities import parse_hz
-    from rfgrn.data.captures.tuning import check_tuning
 
     check_tuning(rate_hz := parse_hz(text), None)
     return rate_hz
@@ -83,7 +86,7 @@ def check_exclusive(reason: str, first: Mapping[str, object], second: Mapping[st
 
 
 def check_output(
-    out: Path, *inputs: Path, kind: overwriting.Kind | None = None, option: str = "--out"
+    out: Path, *inputs: Path, kind: overwriting.OutputType | None = None, option: str = "--out"
 ) -> None:
     """Find out before a long job that its result can be written, and that nothing would be lost by it.
 

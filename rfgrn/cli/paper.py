@@ -40,13 +40,13 @@ def paper(
 ) -> None:  # fmt: skip
     """Rerun the GRN paper's experiments. If it is interrupted, the same command resumes."""
     from rfgrn.data.load import load_dataset
-    from rfgrn.paper.bench import Job, run_key
+    from rfgrn.paper.experiment import Rerun, run_key
     from rfgrn.paper.radio import generated_radio
     from rfgrn.paper.run import rerun
     from rfgrn.progress import Printer
-    from rfgrn.report.paper_output import write_findings
+    from rfgrn.report.paper import write_findings
 
-    job = Job(SCALES[scale], out or Path(f"paper-{scale}"), seed, device, Printer())
+    job = Rerun(SCALES[scale], out or Path(f"paper-{scale}"), seed, device, Printer())
     options.check_output(job.folder / "report.html")
     click.get_current_context().with_resource(locked(job.folder))
     images = load_dataset(cifar10), load_dataset(cifar100)

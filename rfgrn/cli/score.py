@@ -22,8 +22,7 @@ from rfgrn.score.startup import collector_paused, quick_switching
 if TYPE_CHECKING:
     from rfgrn.cli.score_outputs import Outputs
     from rfgrn.data.captures.recording import Recording
-    from rfgrn.score.outcomes import Failure
-    from rfgrn.score.results import Result
+    from rfgrn.score.results import Failure, Result
 
 _PATIENCE_S = 5.0  # before a stream that has sent nothing is remarked on
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has all
@@ -98,9 +97,9 @@ def score(
         else:
             with collector_paused():
                 from rfgrn.score.annotations import reopened
-                from rfgrn.score.archive import Archive
-                from rfgrn.score.outcomes import Scored
-                from rfgrn.score.portable import portable
+                from rfgrn.score.batch import Archive
+                from rfgrn.score.loading import portable
+                from rfgrn.score.results import Scored
                 from rfgrn.workers import Workers
             archive = Archive(
                 paths, opening, portable(model, device), workers=Workers(scheduler, jobs),
@@ -122,7 +121,7 @@ def _serve_viewers(
 ) -> None:
     """Write copies into `folder`. Without one, say which annotations a viewer shows only in a copy."""
     from rfgrn.score.annotations import viewers_obstacle, write_copies
-    from rfgrn.score.outcomes import Failure, failure
+    from rfgrn.score.results import Failure, failure
 
     obstacles = []
     for entry in scored:
@@ -174,10 +173,10 @@ def _score_stream(
             if sys.stderr.isatty():
                 outputs.tell(f"reading {address}; Ctrl-C ends it")
             with collector_paused():
-                from rfgrn.score.live import results_of
-                from rfgrn.score.namer import load_namer
+                from rfgrn.score.loading import load_signal_classifier
+                from rfgrn.score.stream import results_of
 
-                namer = load_namer(model, device)
+                namer = load_signal_classifier(model, device)
             outputs.follow(address, results_of(stream, namer, false_alarms), stream.feed.stop)
     finally:
         reminder.cancel()

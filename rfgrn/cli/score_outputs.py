@@ -14,10 +14,9 @@ import click
 from rfgrn.cli import options, overwriting
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write, growing_file
-from rfgrn.report import signal_csv, signal_table
-from rfgrn.report.readable import printable
-from rfgrn.score.outcomes import Failure, Outcome, failure
-from rfgrn.score.results import Result
+from rfgrn.report import signals
+from rfgrn.report.text import printable
+from rfgrn.score.results import Failure, Outcome, Result, failure
 
 if TYPE_CHECKING:
     from rfgrn.report.capture_page import CapturePage
@@ -76,7 +75,7 @@ class Outputs:
         rest = replace(result, signals=()) if self._growing else result
         self._record(result if self.as_table else rest)
         self._grow(rest)
-        self._print([f"  {signal_table.tally(result, len(result.signals))}", ""])
+        self._print([f"  {signals.tally(result, len(result.signals))}", ""])
         self._growing = None
         if self.page:
             self.page.add(result, outcome.drawing)
@@ -96,7 +95,7 @@ class Outputs:
         except Exception as error:
             self._fail(failure(name, error, "record it and score the file"))  # what was found is kept
         if last := self._growing:
-            tally = signal_table.tally(last, self._count)
+            tally = signals.tally(last, self._count)
             self._print([f"  {tally}; {last.dropped_samples:,} samples dropped"])
             if last.dropped_samples and not self.failed:
                 cause = f"{last.dropped_samples:,} samples were dropped, so signals may be missing"
@@ -105,12 +104,12 @@ class Outputs:
     def _grow(self, result: Result) -> None:
         """Begin a table, or add to it what is new."""
         if last := self._growing:
-            self._print(signal_table.remarks("Note", _new(result.notes, last.notes)))
+            self._print(signals.remarks("Note", _new(result.notes, last.notes)))
         else:
             self._count = 0
-            self._print(signal_table.heading(result))
-        self._print(signal_table.remarks("Warning", _new(result.warnings, last.warnings if last else ())))
-        self._print(signal_table.rows(result, first=self._count + 1))
+            self._print(signals.heading(result))
+        self._print(signals.remarks("Warning", _new(result.warnings, last.warnings if last else ())))
+        self._print(signals.rows(result, first=self._count + 1))
         self._growing, self._count = result, self._count + len(result.signals)
 
     def tell(self, message: str) -> None:
@@ -139,7 +138,7 @@ class Outputs:
     def _record(self, result: Result) -> None:
         self.latest = result.file
         if self.write_csv:
-            self.write_csv(signal_csv.csv_rows(result).encode())
+            self.write_csv(signals.csv_rows(result).encode())
         if self.as_json:
             self.echo(json.dumps(result.to_dict(), allow_nan=False) + "\n")
 
@@ -165,7 +164,7 @@ def open_outputs(
     outputs = Outputs(as_json, as_table=not as_json and not prints_csv)
     outputs.outlasts_stdout = bool(live or html or (csv and not prints_csv))
     with ExitStack() as files:
-        header = signal_csv.HEADER.encode()
+        header = signals.HEADER.encode()
         if prints_csv:
             outputs.write_csv = outputs.echo
             outputs.echo(header)

@@ -2,29 +2,89 @@
 
 import re
 import shlex
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rfgrn.cli import options
-from rfgrn.cli.sweep_folder import report_folder
+from rfgrn.cli.folder_lock import InUse, locked
 from rfgrn.errors import InputError
-from rfgrn.report.readable import printable
+from rfgrn.files import atomic_write
+from rfgrn.report.text import printable
 from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings, suited
 
 if TYPE_CHECKING:
     from rfgrn.data.dataset import Dataset
     from rfgrn.grn.model import Model
-    from rfgrn.sweep.contestants import Entry
+    from rfgrn.sweep.models import Entry
     from rfgrn.workers import Workers
+
+_NAME = "sweep-report"
+_CLAIM = "unfinished.txt"  # holds the options of the command that chose a folder, while it has work to resume
 
 _RESUME = "sweep.resume"
 _FIRST_RUN_FRAMES_PER_CELL = 200
 _FIRST_RUN_ATTACK_FRAMES = 440
+
+
+# Which folder a sweep works in, so that the same command resumes and no other replaces its report.
+
+
+@contextmanager
+def report_folder(out: Path | None) -> Iterator[Path]:
+    """Lock `out` or, for None, the folder that this very sweep left unfinished, or else a new one."""
+    with ExitStack() as stack:
+        if out:
+            options.check_output(out / "report.html")
+            stack.enter_context(locked(out := out.expanduser()))
+        else:
+            out = _unfinished(claim := _claim(), stack) or _new(claim, stack)
+        try:
+            yield out
+        finally:
+            if not any(out.glob("*.resume/*.checkpoint")):
+                (out / _CLAIM).unlink(missing_ok=True)
+
+
+def _claim() -> bytes:
+    """What makes two commands the same sweep: all but where the work runs."""
+    given = click.get_current_context().params
+    return ascii([(name, given[name]) for name in sorted(given.keys() - {"scheduler", "jobs"})]).encode()
+
+
+def _unfinished(claim: bytes, stack: ExitStack) -> Path | None:
+    for path in sorted(Path().glob(f"{_NAME}*/{_CLAIM}")):
+        with suppress(InUse, FileNotFoundError, PermissionError), ExitStack() as attempt:
+            if path.read_bytes() == claim:
+                attempt.enter_context(locked(path.parent))
+                if path.exists():  # its sweep may have finished just now
+                    stack.push(attempt.pop_all())
+                    return path.parent
+    return None
+
+
+def _new(claim: bytes, stack: ExitStack) -> Path:
+    """Of several commands that make the same folder at once, only one succeeds."""
+    for number in count(1):
+        folder = Path(_NAME if number == 1 else f"{_NAME}-{number}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(
+                f"{folder}: cannot be written ({error.strerror}); give --out another place"
+            ) from error
+        break
+    stack.enter_context(locked(folder))
+    with atomic_write(folder / _CLAIM) as file:
+        file.write(claim)
+    return folder
 
 
 def _default(field: str) -> str:
@@ -122,11 +182,10 @@ def sweep(
     seed = Settings(**given).seed
     out = click.get_current_context().with_resource(report_folder(out))
 
-    from rfgrn.grn.checkpoint import discard_checkpoints
+    from rfgrn.checkpoint import discard_checkpoints
     from rfgrn.progress import Printer
-    from rfgrn.report.output import write_report
-    from rfgrn.report.verdict import verdict
-    from rfgrn.sweep.contestants import contestants
+    from rfgrn.report.sweep import verdict, write_report
+    from rfgrn.sweep.models import prepare_models
     from rfgrn.sweep.run import default_settings, run_sweep
     from rfgrn.workers import Workers
 
@@ -143,7 +202,7 @@ def sweep(
         recipe = recipe or (None if data or start else "quick")
         source = _train(dataset, recipe, start, epochs, out, seed, split_seed, device, workers)
     with source as models:
-        field = contestants(dataset, models)
+        field = prepare_models(dataset, models)
         settings = default_settings(dataset, field.values())
         if not data:
             settings = replace(settings, attack_frames=min(settings.attack_frames, _FIRST_RUN_ATTACK_FRAMES))
@@ -195,7 +254,7 @@ def _train(
     data: Dataset, recipe_name: str | None, start: Path | None, epochs: float | None, out: Path, seed: int,
     split_seed: int, device: str | None, workers: Workers,
 ) -> AbstractContextManager[dict[str, Model]]:  # fmt: skip
-    from rfgrn.cli.training import plan, trained
+    from rfgrn.cli.model_files import plan, trained
     from rfgrn.data.splits import split
 
     recipe, model = plan(data, recipe_name, start, epochs=epochs, device=device)

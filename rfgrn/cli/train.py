@@ -51,7 +51,7 @@ def train(
     """
     from rfgrn.data.load import load_dataset
     from rfgrn.data.screening import usable
-    from rfgrn.grn.team import join_team
+    from rfgrn.grn.training.distributed import join_process_group
     from rfgrn.workers import Workers
 
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
@@ -59,11 +59,11 @@ def train(
     training["--samples-per-symbol"] = samples_per_symbol
     options.check_exclusive("adding a class trains no network", {"--add": add or None}, training)
     options.check_output(out, data, *([] if recipe else [model_path(start)]))
-    workers, team = Workers(scheduler, jobs), join_team()
-    if add and team.size > 1:
+    workers, process_group = Workers(scheduler, jobs), join_process_group()
+    if add and process_group.size > 1:
         raise InputError("adding a class takes seconds, and trains no network; run it without torchrun")
     workers.check()
-    echo = click.echo if team.leads else lambda *_, **__: None
+    echo = click.echo if process_group.leads else lambda *_, **__: None
     dataset = usable(load_dataset(data, format=format, rate_hz=rate_hz))
     if samples_per_symbol is not None:
         dataset = dataset.with_symbol_length(samples_per_symbol)
@@ -77,7 +77,7 @@ def train(
         _add(dataset, start, out, seed, device)
         return
 
-    from rfgrn.cli.training import plan, trained
+    from rfgrn.cli.model_files import plan, trained
 
     chosen, model = plan(dataset, recipe, start, epochs=epochs, device=device)
     recipes = {out: chosen.baseline() if baseline else chosen}
@@ -99,8 +99,8 @@ def _without_test_set(data: Dataset, fraction: float, seed: int) -> Dataset:
 
 
 def _add(data: Dataset, start: Path | None, out: Path, seed: int, device: str | None) -> None:
-    from rfgrn.grn.adding import with_classes
     from rfgrn.grn.model_file import read_model, write_model
+    from rfgrn.grn.training.incremental import with_classes
 
     model, notes = with_classes(read_model(start, device), data, seed=seed)
     write_model(model, out)

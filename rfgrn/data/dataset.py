@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from rfgrn.data.images import as_images, looks_like_images
 from rfgrn.data.kinds import FRAMES, Kind, kind_of
-from rfgrn.data.rows import Rows, Selection, chunks, select
+from rfgrn.data.rows import Rows, RowSubset, chunks, select
 from rfgrn.errors import InputError
 
 SAMPLES_PER_SYMBOL = (1, 1000)  # fewest and most
@@ -132,7 +132,7 @@ def digests(data: Dataset | Rows) -> np.ndarray:
     in C order. Model files store these, so the definition must never change.
     """
     x = data.x if isinstance(data, Dataset) else data
-    if isinstance(x, Selection) and x.digests is not None:
+    if isinstance(x, RowSubset) and x.digests is not None:
         return x.digests
     hashes = bytearray()
     for chunk in chunks(x):

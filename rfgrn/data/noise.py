@@ -7,7 +7,7 @@ from scipy import fft
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Rows, row_numbers
-from rfgrn.radio.quantiles import median
+from rfgrn.radio.dsp import median
 from rfgrn.radio.tuning import OVERSAMPLING, PASSBAND, passband
 
 PASSED = PASSBAND / OVERSAMPLING  # the tuner's passband, in cycles a sample

@@ -76,7 +76,7 @@ class Lazy(ABC):
         return np.asarray(self[:], dtype)
 
 
-class Selection(Lazy):
+class RowSubset(Lazy):
     """Some rows of `source`, still unread. `digests` holds theirs once a pass has computed them."""
 
     def __init__(self, source: Rows, rows: np.ndarray, digests: np.ndarray | None = None) -> None:
@@ -91,12 +91,12 @@ def select(x: Rows, rows: np.ndarray) -> Rows:
     """``x[rows]``, without reading anything from a file or making a large copy."""
     if isinstance(x, np.ndarray) and not is_large((len(row_numbers(rows, len(x))), *x.shape[1:])):
         return x[rows]
-    if isinstance(x, Selection):
-        return Selection(x.source, x.rows[rows], None if x.digests is None else x.digests[rows])
-    return Selection(x, row_numbers(rows, x.shape[0]))
+    if isinstance(x, RowSubset):
+        return RowSubset(x.source, x.rows[rows], None if x.digests is None else x.digests[rows])
+    return RowSubset(x, row_numbers(rows, x.shape[0]))
 
 
-class Joined(Lazy):
+class ConcatenatedRows(Lazy):
     """Several parts end to end, still unread."""
 
     def __init__(self, parts: Sequence[Rows]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.kinds import kind_of
-from rfgrn.data.rows import Selection, chunks
+from rfgrn.data.rows import RowSubset, chunks
 from rfgrn.errors import InputError
 
 
@@ -25,7 +25,7 @@ def usable(dataset: Dataset) -> Dataset:
     """
     if len(dataset) == 0:
         raise InputError(f"{dataset.name}: holds no frames; give a data set with labelled frames")
-    if isinstance(dataset.x, Selection) and dataset.x.digests is not None:
+    if isinstance(dataset.x, RowSubset) and dataset.x.digests is not None:
         return _without_empty_classes(dataset)
 
     on_disk = not isinstance(dataset.x, np.ndarray)
@@ -35,7 +35,7 @@ def usable(dataset: Dataset) -> Dataset:
         if on_disk:
             hashes.append(digests(chunk))
     if on_disk:
-        dataset = replace(dataset, x=Selection(dataset.x, np.arange(len(dataset)), np.concatenate(hashes)))
+        dataset = replace(dataset, x=RowSubset(dataset.x, np.arange(len(dataset)), np.concatenate(hashes)))
 
     kind, faulty = (
         dataset.kind,

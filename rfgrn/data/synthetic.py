@@ -12,7 +12,7 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Lazy, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.names import CLASSES_2016, CLASSES_2018, canonical_name
 from rfgrn.radio.pulses import raised_cosine, root_raised_cosine
 from rfgrn.threads import one_blas_thread

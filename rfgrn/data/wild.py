@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.rows import Joined
+from rfgrn.data.rows import ConcatenatedRows
 from rfgrn.progress import Progress, silent
 from rfgrn.radio.tuning import FRAME_LENGTH
 from rfgrn.radio.wild.emitters import EMITTERS, SHARES, draw_emitter
@@ -30,7 +30,7 @@ def wild_dataset(frames_per_share: int, *, seed: int = 0, progress: Progress = s
         parts.append(wild_frames(name, round(frames_per_share * SHARES.get(name, 1)), seed))
     progress("generating", len(parts), len(EMITTERS), "")
     frames, snrs_db = zip(*parts, strict=True)
-    x, y = Joined(frames), np.repeat(np.arange(len(parts)), list(map(len, frames)))
+    x, y = ConcatenatedRows(frames), np.repeat(np.arange(len(parts)), list(map(len, frames)))
     return Dataset(
         x,
         y,

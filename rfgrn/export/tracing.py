@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rfgrn.export.complex_parts import COMPLEX, is_complex
 from rfgrn.export.graph import Graph, Value
 from rfgrn.export.operators import OPERATORS
-from rfgrn.export.rewrites import REWRITES
+from rfgrn.export.rewrites import COMPLEX, REWRITES, is_complex
 
 
 class StandIn(Tensor):

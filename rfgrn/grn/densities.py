@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rfgrn.checkpoint import Tensors
 from rfgrn.errors import InputError
-from rfgrn.grn.checkpoint import Tensors
 from rfgrn.grn.recipe import Recipe
 from rfgrn.mixture.density import Mixture
 from rfgrn.mixture.prior import Prior

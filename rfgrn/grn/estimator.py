@@ -21,15 +21,15 @@ from rfgrn.data.kinds import FRAMES, checked_kind
 from rfgrn.data.rows import Lazy, chunks
 from rfgrn.data.screening import faults
 from rfgrn.errors import InputError
-from rfgrn.grn.adding import with_classes
-from rfgrn.grn.algorithm import train
 from rfgrn.grn.batches import map_frames
+from rfgrn.grn.calibration import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.fine_tuning import fine_tune, tuning_recipe
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
-from rfgrn.grn.priors import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.recipe import Recipe, choose_recipe
+from rfgrn.grn.training.fine_tuning import fine_tune, tuning_recipe
+from rfgrn.grn.training.fit import train
+from rfgrn.grn.training.incremental import with_classes
 from rfgrn.progress import Printer, silent
 from rfgrn.radio.names import UNKNOWN, canonical_name
 from rfgrn.workers import LOCAL, Workers
@@ -160,8 +160,8 @@ class GRN(ClassifierMixin, BaseEstimator):
             )
         evidence = map_frames(partial(classifier.per_window, classifier.evidence), frames, model.device)
         best, log_density = classifier.answers(evidence)
-        assert model.familiarity is not None
-        unknown = log_density < model.familiarity.thresholds(false_alarm, len(model.classes))[best]
+        assert model.open_set is not None
+        unknown = log_density < model.open_set.thresholds(false_alarm, len(model.classes))[best]
         labels = np.array(
             [*model.classes, UNKNOWN], dtype=None if self.classes_.dtype.kind == "U" else object
         )

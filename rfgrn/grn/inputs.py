@@ -9,10 +9,9 @@ from torch import Tensor
 
 from rfgrn.data.image_transforms import centred, image_profile, resized, shifted, warped
 from rfgrn.data.images import check_image_shape
-from rfgrn.data.profile import profile
-from rfgrn.data.transforms import stacked_iq, unit_power
-from rfgrn.grn.adversary import FrameAdversary, ImageAdversary
-from rfgrn.grn.augment import augment
+from rfgrn.data.transforms import profile, stacked_iq, unit_power
+from rfgrn.grn.training.adversary import FrameAdversary, ImageAdversary
+from rfgrn.grn.training.augmentation import augment
 
 Transform = Callable[[Tensor], Tensor]
 

@@ -11,7 +11,7 @@ from rfgrn.data.rows import Rows
 from rfgrn.data.sketches import sketches
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.familiarity import Familiarity
+from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe
 
 MAX_CLASSES = 1000
@@ -46,7 +46,7 @@ class Model:
     ----------
     classes : list
         The label of each of the classifier's outputs.
-    familiarity : Familiarity or None
+    open_set : OpenSetTest or None
         None without a MAP head.
     seen : ndarray of uint64
         The digests of the frames that it learned from, so that no test is run on them.
@@ -57,7 +57,7 @@ class Model:
     classes: list[Any]
     recipe: Recipe
     classifier: Classifier
-    familiarity: Familiarity | None
+    open_set: OpenSetTest | None
     seen: np.ndarray
     origin: Origin
     sketches: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.uint64))

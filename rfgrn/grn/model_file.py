@@ -1,35 +1,31 @@
 """The model file: safetensors, with a JSON description in its metadata. It holds no code."""
 
 import json
+import math
 import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
+from torch.overrides import TorchFunctionMode
 
+from rfgrn.checkpoint import Tensors, serialised, under, within
 from rfgrn.data.dataset import SAMPLES_PER_SYMBOL
 from rfgrn.data.kinds import kind_of
-from rfgrn.data.reading.json_text import parse_json
+from rfgrn.data.reading.checks import check_expansion
+from rfgrn.data.reading.text import parse_json
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
-from rfgrn.grn.checkpoint import Tensors, serialised, under, within
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import from_tensors, to_tensors
-from rfgrn.grn.familiarity import Familiarity
-from rfgrn.grn.head import ClassDensities
-from rfgrn.grn.joint import JointDensities
+from rfgrn.grn.head import ClassDensities, JointDensities
 from rfgrn.grn.model import MAX_CLASSES, USUAL_SAMPLES_PER_SYMBOL, Model, Origin
-from rfgrn.grn.model_checks import (
-    NoLargerThan,
-    check_familiarity,
-    check_mixtures,
-    conforms,
-    expect,
-    from_fields,
-)
+from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.shipped import model_path
 from rfgrn.grn.symbol_length import PUBLISHED, is_same_clock
@@ -47,6 +43,85 @@ _DESCRIPTION = {
 _MAY_BE_INFINITE = ("classifier.log_prior", "validation.log_density")
 
 
+# What a model file must satisfy before anything is built from it. Each check raises ValueError.
+
+
+def expect(condition: object, fault: str) -> None:
+    """Raise ValueError with `fault` unless `condition` holds."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def from_fields[T](record: type[T], fields: Mapping[str, Any]) -> T:
+    """A dataclass from JSON, whose values must be of its fields' types. Missing fields take their default."""
+    types = get_type_hints(record)
+    for name, value in fields.items():
+        if name not in types:
+            raise InputError(f"has a setting {name!r:.40} of a later release; upgrade rfgrn to read it")
+        expect(conforms(value, types[name]), f"{name} is {value!r:.40}")
+    return record(**{k: tuple(v) if get_origin(types[k]) is tuple else v for k, v in fields.items()})
+
+
+def conforms(value: object, annotation: Any) -> bool:
+    """Whether a value of JSON is of a type. Any number will do for another, as it does in Python."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is UnionType:
+        return any(conforms(value, part) for part in parts)
+    if origin is tuple:
+        return (
+            isinstance(value, list)
+            and len(value) == len(parts)
+            and all(map(conforms, value, parts, strict=True))
+        )
+    if origin is list:
+        return isinstance(value, list) and all(conforms(item, parts[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(conforms(item, parts[1]) for item in value.values())
+    if annotation in (str, NoneType):
+        return isinstance(value, annotation)
+    return isinstance(value, int | float) and not math.isnan(value)
+
+
+def check_mixtures(mixtures: Sequence[Mixture], stored_bytes: int) -> None:
+    """Their arrays must fit together, and not grow far when all are padded to the largest."""
+    for mixture in mixtures:
+        expect(mixture.loadings.ndim == 3, "a density's loadings lack an axis")
+        count, n_dims, rank = mixture.loadings.shape
+        shapes = mixture.weights.shape, mixture.means.shape, mixture.noise_variances.shape
+        fits = count and n_dims and rank <= n_dims and shapes == ((count,), (count, n_dims), (count,))
+        expect(fits, "a density's arrays differ in shape")
+        is_positive = mixture.weights.min() >= 0 < mixture.weights.max() and mixture.noise_variances.min() > 0
+        expect(is_positive, "a density has a negative weight or variance")
+    counts, n_dims, ranks = zip(*(mixture.loadings.shape for mixture in mixtures), strict=True)
+    check_expansion(8 * max(sum(counts) * max(n_dims) * max(ranks), len(counts) * max(counts)), stored_bytes)
+
+
+def check_open_set_test(open_set: OpenSetTest, n_classes: int) -> None:
+    """One density and one class for each validation frame."""
+    log_density, answer = open_set
+    fits = answer.ndim == 1 and answer.shape == log_density.shape and len(answer)
+    expect(fits and np.isin(answer, range(n_classes)).all(), "its validation frames do not fit its classes")
+
+
+class NoLargerThan(TorchFunctionMode):
+    """Stops the building of a layer of more than `n_values` weights, before it takes any memory.
+
+    The meta device would tell a network's size too, but costs over a second of imports.
+    """
+
+    def __init__(self, n_values: int) -> None:
+        super().__init__()
+        self._n_values = n_values
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.empty:
+            size = torch.empty(*args, device="meta").numel()
+            expect(size <= self._n_values, "it describes a larger network than it holds")
+        return func(*args, **(kwargs or {}))
+
+
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Write `model` atomically."""
     classifier = model.classifier
@@ -61,8 +136,8 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         "origin": asdict(model.origin),
     }
     tensors = under("classifier", classifier.state_dict())
-    if model.familiarity:
-        tensors |= under("validation", {k: torch.tensor(v) for k, v in model.familiarity._asdict().items()})
+    if model.open_set:
+        tensors |= under("validation", {k: torch.tensor(v) for k, v in model.open_set._asdict().items()})
     tensors["seen"] = torch.tensor(model.seen.view(np.int64))
     tensors["sketches"] = torch.tensor(model.sketches.view(np.int64))
     parts = {
@@ -137,10 +212,10 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
     with torch.random.fork_rng(devices=[]), NoLargerThan(n_values):
         classifier = Classifier(recipe, n_trained, shape, bounds and tuple(bounds), tuned=origin.tuned)
     classifier.log_prior = torch.zeros(len(classes))
-    familiarity = None
+    open_set = None
     if recipe.head == "map":
-        familiarity = Familiarity(**{k: v.numpy() for k, v in within("validation", tensors).items()})
-        check_familiarity(familiarity, len(classes))
+        open_set = OpenSetTest(**{k: v.numpy() for k, v in within("validation", tensors).items()})
+        check_open_set_test(open_set, len(classes))
         classifier.head = ClassDensities(mixtures("feature_densities", n_trained))
         classifier.joint = JointDensities(
             float(description["feature_scale"]), mixtures("joint_densities", len(classes))
@@ -152,7 +227,7 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
     is_nan = log_posterior.isnan().any() or (log_density is not None and log_density.isnan())
     expect(not is_nan, "it computes no probabilities")
     seen, sketches = (tensors[name].numpy().view(np.uint64) for name in ("seen", "sketches"))
-    return Model(classes, recipe, classifier, familiarity, seen, origin, sketches)
+    return Model(classes, recipe, classifier, open_set, seen, origin, sketches)
 
 
 def _with_doubts(origin: Origin, length: int) -> Origin:

@@ -15,9 +15,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rfgrn.errors import InputError, check_count
-from rfgrn.mixture.density import Mixture, log_joint, squared_distances
+from rfgrn.mixture.density import Mixture, latent_coordinates, log_joint, project, squared_distances
 from rfgrn.mixture.prior import Prior
-from rfgrn.mixture.subspaces import latent_coordinates, project
 from rfgrn.mixture.units import Units
 from rfgrn.mixture.variational.points import gpu_for
 from rfgrn.mixture.variational.predictive import as_mixture

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from torch import nn
 
 from rfgrn.nets import compact
-from rfgrn.nets.paper import lenet, paper_cnn
-from rfgrn.nets.paper_images import all_conv, surrogate
+from rfgrn.nets.paper import all_conv, lenet, paper_cnn, surrogate
 from rfgrn.nets.phasor import N_FEATURES, PhasorNet
 from rfgrn.nets.receiver.network import N_FEATURES as RECEIVER_FEATURES
 from rfgrn.nets.receiver.network import receiver_net

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from rfgrn.checkpoint import Tensors
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.rows import Joined
+from rfgrn.data.rows import ConcatenatedRows
 from rfgrn.data.synthetic import PRESETS, generate_dataset
-from rfgrn.grn.checkpoint import Tensors
-from rfgrn.paper.bench import Bench, Entrant, Job
+from rfgrn.paper.experiment import Experiment, Rerun, TrainedModel
 from rfgrn.paper.results import Cell, Curve, Finding
 from rfgrn.progress import prefixed
 from rfgrn.sweep.run import run_sweep
@@ -28,14 +28,14 @@ _COLUMNS = {
 _DRAWN = (CLEAN, "fgsm-surrogate")  # the paper's curves; the other two are controls
 
 
-def generated_radio(job: Job) -> Dataset:
+def generated_radio(job: Rerun) -> Dataset:
     """A stand-in for RadioML 2016.10a, no larger than the scale needs."""
     preset, needed = PRESETS["2016"], job.scale.training_frames + job.scale.test_examples
     frames = min(needed // (len(preset.classes) * len(preset.snr_db)), _RADIOML_FRAMES_PER_CELL)
     return generate_dataset(frames_per_cell=frames, seed=job.seed)
 
 
-def figure_4a(bench: Bench) -> Finding:
+def figure_4a(bench: Experiment) -> Finding:
     """The paper's four curves, by way of a sweep, with its eps converted to PSR."""
     entrants = [bench.grn(), bench.base()]
     store = bench.store.narrowed([entrant.key for entrant in entrants])
@@ -63,11 +63,12 @@ def figure_4a(bench: Bench) -> Finding:
     return Finding("Figure 4a: modulation recognition against SNR", notes, cells, curves=curves)
 
 
-def _sweep(bench: Bench, entrants: list[Entrant]) -> Tensors:
+def _sweep(bench: Experiment, entrants: list[TrainedModel]) -> Tensors:
     """The sweep gets the training frames too: it never tests on them, but its attacker learns from them."""
     parts, job = (bench.training, bench.test), bench.job
     data = replace(
-        bench.test, x=Joined([part.x for part in parts])[:], y=np.concatenate([part.y for part in parts]),
+        bench.test, x=ConcatenatedRows([part.x for part in parts])[:],
+        y=np.concatenate([part.y for part in parts]),
         snr_db=np.concatenate([part.snr_db for part in parts]), groups=None, given_test=None, own_snr_db=None,
     )  # fmt: skip
     settings = Settings(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import i0
 
-from rfgrn.radio.iq import complex_normal, phasor, to_unit_power
+from rfgrn.radio.dsp import complex_normal, phasor, to_unit_power
 
 _SINC_HALF_WIDTH = 4  # samples on each side of a path's delay
 _KAISER_BETA = 5.0

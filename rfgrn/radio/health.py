@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfgrn.radio.pieces import spread
-from rfgrn.radio.quantiles import quantile
-from rfgrn.radio.samples import Samples
+from rfgrn.radio.dsp import Samples, quantile, spread
 
 _WHOLE = 2**21  # a longer recording is judged by pieces
 _PIECES, _PIECE = 64, 4096

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rfgrn.radio.channel import add_noise, delay_filters, multipath, rician_gains, shift_carrier
-from rfgrn.radio.iq import to_unit_power
+from rfgrn.radio.dsp import to_unit_power
 from rfgrn.radio.modulators import Modulator
 from rfgrn.radio.pulses import HALF_SPAN, Pulse
 

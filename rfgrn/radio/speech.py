@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rfgrn.radio.iq import phasor
+from rfgrn.radio.dsp import phasor
 
 AUDIO_RATE_HZ = 25_000.0
 BAND_HZ = (300.0, 3400.0)

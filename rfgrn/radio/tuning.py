@@ -5,7 +5,7 @@ import soxr
 from scipy import fft
 
 from rfgrn.radio.box import Box
-from rfgrn.radio.samples import Samples
+from rfgrn.radio.dsp import Samples
 
 FRAME_LENGTH = 4096  # tuned samples, in what the shipped model and the blind receiver take
 OVERSAMPLING = 3.0  # samples a second for each hertz of a tuned signal's bandwidth

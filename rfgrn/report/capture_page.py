@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from rfgrn import __version__
 from rfgrn.data.captures.recording import Recording
-from rfgrn.report import signal_table
-from rfgrn.report.readable import counted, printable
+from rfgrn.report import signals
 from rfgrn.report.templates import TEMPLATES
+from rfgrn.report.text import counted, printable
 from rfgrn.score.results import Result
 from rfgrn.score.task import MOST_DRAWN
 
@@ -74,5 +74,5 @@ def _section(result: Result, **parts: Any) -> str:
 
 
 def _render(template: str, **values: Any) -> str:
-    helpers = {"table": signal_table, "counted": counted, "printable": printable}
+    helpers = {"table": signals, "counted": counted, "printable": printable}
     return TEMPLATES.get_template(template).render(helpers | values)

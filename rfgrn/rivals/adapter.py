@@ -1,19 +1,95 @@
 """Someone else's module as the function that a sweep tests: our examples to log probabilities."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from rfgrn.data.images import CHANNELS
 from rfgrn.data.kinds import kind_of
 from rfgrn.grn.inputs import INPUTS
-from rfgrn.rivals.layouts import Layout
+
+Shape = Sequence[int | None]  # of one example; None is an axis of any size
+
+_SINGLE = "1"
 
 _LEAST_PROBABILITY = 1e-30  # its reciprocal, which is in the gradient, is still far from overflowing
 _LEAST_LOGIT = -1e30  # -inf would spoil the mean over windows
+
+
+# The ways in which other people's models lay out their input.
+
+
+class _Kind(NamedTuple):
+    axes: str  # in the package's order: channel, then sample or height and width
+    channels: tuple[int, ...]
+    patterns: tuple[str, ...]  # the commonest first
+
+
+_KINDS = {
+    "frames": _Kind("cs", (2,), ("cs", "1cs", "sc", "cs1", "c1s", "1sc", "sc1", "s1c")),
+    "images": _Kind("chw", tuple(CHANNELS), ("chw", "hwc", "hw")),
+}
+
+
+class Layout(NamedTuple):
+    """One way to present examples.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        Of the examples that the model takes, in the package's order of axes.
+    order : tuple of int
+        Those axes, in the model's order.
+    input_shape : tuple of int
+        Of one of the model's inputs.
+    """
+
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+    input_shape: tuple[int, ...]
+
+    def arrange(self, x: Tensor) -> Tensor:
+        """Examples of `shape` as the model's inputs."""
+        return x.permute(0, *(1 + axis for axis in self.order)).reshape(len(x), *self.input_shape)
+
+
+def layouts(given: tuple[int, ...], declared: Shape | None) -> Iterator[Layout]:
+    """Each layout that suits examples of the `given` shape and, if there is one, the `declared` input."""
+    kind = _KINDS[kind_of(given).name]
+    for pattern in kind.patterns:
+        if declared is not None and len(declared) != len(pattern):
+            continue
+        fixed = [(axis, size) for axis, size in zip(pattern, declared or (), strict=False) if size]
+        sizes = dict(zip(kind.axes, given, strict=True)) | dict(fixed)
+        sizes |= {axis: 1 for axis in (_SINGLE, "c") if axis == _SINGLE or axis not in pattern}
+        channels, *extent = shape = tuple(sizes[axis] for axis in kind.axes)
+        is_possible = channels in kind.channels and min(extent) > max(kind.channels)
+        if is_possible and all(sizes[axis] == size for axis, size in fixed):
+            order = sorted(range(len(shape)), key=lambda place: pattern.find(kind.axes[place]))
+            yield Layout(shape, tuple(order), tuple(sizes[axis] for axis in pattern))
+
+
+def shape_text(shape: Shape) -> str:
+    """Such as "(n, 2, 128)"."""
+    return f"(n, {', '.join(str(size or 'any') for size in shape)})"
+
+
+# Whether two runs of a classifier gave the same scores.
+
+
+def agree(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
+    """For scores of shape (n, n_classes) that were computed in `dtype`.
+
+    Most examples have to agree, not all: rounding can tip a model's choice between two equal peaks.
+    """
+    tolerance = 2e-2 if dtype.itemsize < 4 else 1e-3
+    scale = expected.nan_to_num(0, 0, 0).abs().amax(1, keepdim=True)
+    close = ((found - expected).abs() <= tolerance * scale) | found.isclose(expected, equal_nan=True)
+    return bool(close.all(1).float().mean() >= 0.75)
 
 
 class Adapter(nn.Module):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rfgrn.attacks.fixed_batch import full_batches
+from rfgrn.attacks.model import full_batches
 
 
 class OnnxModule(nn.Module):

@@ -12,9 +12,7 @@ from rfgrn.attacks.gradient import blind_examples
 from rfgrn.attacks.model import batches, outputs
 from rfgrn.data.kinds import kind_of
 from rfgrn.errors import InputError
-from rfgrn.rivals.adapter import Adapter
-from rfgrn.rivals.agreement import agree
-from rfgrn.rivals.layouts import Layout, Shape, layouts, shape_text
+from rfgrn.rivals.adapter import Adapter, Layout, Shape, agree, layouts, shape_text
 
 _CLEARLY_BETTER = 0.05  # in accuracy; less leaves the commoner layout, or the earlier output, in place
 _SUM_TOLERANCE = 0.02  # passes probabilities in half precision

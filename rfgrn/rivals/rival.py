@@ -15,8 +15,8 @@ from rfgrn.data.reading.signatures import is_safetensors
 from rfgrn.data.sketches import sketches
 from rfgrn.errors import InputError
 from rfgrn.extras import require
+from rfgrn.rivals.adapter import Shape
 from rfgrn.rivals.classes import class_names
-from rfgrn.rivals.layouts import Shape
 from rfgrn.rivals.onnx_module import OnnxModule
 
 _ONNX = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")  # the IR version, then another field
@@ -90,8 +90,7 @@ def load_onnx(path: str | os.PathLike[str]) -> OnnxModule:
         If the `onnx` extra is missing, or the file is damaged, too large or not a classifier.
     """
     require("onnx", "an ONNX model")
-    from rfgrn.rivals.onnx_reading import read_onnx
-    from rfgrn.rivals.onnx_trials import checked_module
+    from rfgrn.rivals.onnx_file import checked_module, read_onnx
 
     path = Path(path).expanduser()
     try:

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from rfgrn import __version__
-from rfgrn.data.captures import sigmf_pair, sigmf_viewers
 from rfgrn.data.captures.annotate import Found, write_annotations
 from rfgrn.data.captures.recording import Recording
+from rfgrn.data.captures.sigmf import pair, viewers
 from rfgrn.errors import InputError
-from rfgrn.score.captures import Capture, list_captures
+from rfgrn.score.batch_inputs import Capture, list_captures
 from rfgrn.score.channels import channels
-from rfgrn.score.outcomes import Failure
-from rfgrn.score.results import Result
+from rfgrn.score.results import Failure, Result
 
 _GENERATOR = f"rfgrn {__version__}"
 
@@ -26,13 +25,13 @@ def annotate(recording: Recording, result: Result) -> Path:
 
 def write_copies(recording: Recording, result: Result, folder: Path) -> list[Path]:
     """Write it as annotated SigMF that any viewer shows, and return the paths of the metadata."""
-    return sigmf_viewers.write_copies(recording, _found(recording, result), folder, generator=_GENERATOR)
+    return viewers.write_copies(recording, _found(recording, result), folder, generator=_GENERATOR)
 
 
 def viewers_obstacle(recording: Recording) -> str | None:
     """Why IQEngine or inspectrum would not show the annotations beside it, if it has any."""
-    meta_path = sigmf_pair.metadata_path(recording.path) if recording.path else None
-    return sigmf_viewers.obstacle(meta_path) if meta_path else None
+    meta_path = pair.metadata_path(recording.path) if recording.path else None
+    return viewers.obstacle(meta_path) if meta_path else None
 
 
 def reopened(

@@ -9,7 +9,7 @@ import numpy as np
 from rfgrn.data.captures.recording import Recording, Segment
 
 
-class Joined:
+class ChannelSamples:
     """`Samples` over the segments of one channel, each at its place in the recording."""
 
     def __init__(self, segments: Sequence[Segment]) -> None:
@@ -34,9 +34,9 @@ class Joined:
         return self._segments[bisect_right(self._starts, sample) - 1]
 
 
-def channels(recording: Recording) -> list[Joined]:
+def channels(recording: Recording) -> list[ChannelSamples]:
     """A run for each channel, in which a signal's `start_sample` is its index."""
     segments = defaultdict(list)
     for segment in recording.segments:
         segments[segment.channel].append(segment)
-    return [Joined(segments[channel]) for channel in sorted(segments)]
+    return [ChannelSamples(segments[channel]) for channel in sorted(segments)]

@@ -18,7 +18,7 @@ _RUNNERS_UP = 3
 
 
 @dataclass(frozen=True)
-class Naming:
+class Prediction:
     """What a transmission is.
 
     Attributes
@@ -40,16 +40,16 @@ class Naming:
     symbol_rate: float | None = None
 
 
-class Pool:
+class EvidencePool:
     """Pools the evidence that one model finds in frames."""
 
     def __init__(self, model: Model) -> None:
         self.model, self._least_density = model, None
         trained = model.classes[: model.classifier.temperature.n_classes]
         self._carriers = torch.tensor([family(str(name)) == "carrier" for name in trained])
-        if familiarity := model.familiarity:
-            false_alarm = max(FALSE_ALARM, 1 / (len(familiarity.answer) + 1))
-            self._least_density = familiarity.thresholds(false_alarm, len(model.classes))
+        if open_set := model.open_set:
+            false_alarm = max(FALSE_ALARM, 1 / (len(open_set.answer) + 1))
+            self._least_density = open_set.thresholds(false_alarm, len(model.classes))
 
     def evidence(self, windows: Tensor) -> Tensor:
         """What each window says, in a form that can be averaged."""
@@ -57,7 +57,7 @@ class Pool:
         readings = classifier.reader.read(windows)
         return classifier.scores(readings) if self._least_density is None else classifier.evidence(readings)
 
-    def verdict(self, evidence: Tensor, energy: Tensor) -> Naming:
+    def verdict(self, evidence: Tensor, energy: Tensor) -> Prediction:
         """One verdict from the windows of a transmission, each with a say that goes with its energy.
 
         The evidence is averaged and not summed: the windows share one transmitter, one channel and
@@ -79,7 +79,7 @@ class Pool:
         return verdict(posterior, strange=strange)
 
 
-def verdict(posterior: dict[str, float], *, strange: bool = False) -> Naming:
+def verdict(posterior: dict[str, float], *, strange: bool = False) -> Prediction:
     """The most that can be said: the class, or else its family."""
     ranked = sorted(posterior.items(), key=lambda entry: -entry[1])
     families: defaultdict[str, float] = defaultdict(float)
@@ -95,4 +95,4 @@ def verdict(posterior: dict[str, float], *, strange: bool = False) -> Naming:
     elif confidence < min(_SURE_CLASS, share) and (share >= _SURE_FAMILY or likeliest != kind):
         label, kind, confidence = likeliest, likeliest, share
     runners_up = tuple(entry for entry in ranked if entry[0] != label)[:_RUNNERS_UP]
-    return Naming(label, kind, min(confidence, 1.0), runners_up)
+    return Prediction(label, kind, min(confidence, 1.0), runners_up)

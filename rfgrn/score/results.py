@@ -4,11 +4,12 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
 from rfgrn.radio.health import Health
 
 if TYPE_CHECKING:
-    from rfgrn.score.pooling import Naming
+    from rfgrn.score.pooling import Prediction
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Result:
 
 
 def described(
-    box: Box, naming: Naming, *, first: int, channel: int, rate_hz: float | None, centre_hz: float | None
+    box: Box, naming: Prediction, *, first: int, channel: int, rate_hz: float | None, centre_hz: float | None
 ) -> Signal:
     """The signal in a box of samples that begin at `first` in their recording."""
     start, length = first + int(box.start), int(box.stop - box.start)
@@ -159,3 +160,32 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+# What becomes of each recording in a batch.
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A result and, if one was asked for, its drawing."""
+
+    result: Result
+    drawing: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One line on why a capture could not be scored, drawn or annotated."""
+
+    file: str
+    cause: str
+
+
+Outcome = Scored | Failure
+
+
+def failure(file: str, error: Exception, remedy: str = "check it with `rfgrn info`") -> Failure:
+    """`remedy` is for an error that nobody foresaw, and so does not come with one."""
+    if isinstance(error, InputError):
+        return Failure(file, str(error))
+    return Failure(file, f"{file}: failed ({type(error).__name__}: {error}); {remedy}")

@@ -15,7 +15,7 @@ from rfgrn.radio.detection.search import BLOCK
 from rfgrn.radio.false_alarms import FALSE_ALARMS
 from rfgrn.radio.health import check_health
 from rfgrn.score.channels import channels
-from rfgrn.score.namer import Namer, load_namer
+from rfgrn.score.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal, described
 from rfgrn.score.set_aside import SetAside
 
@@ -67,12 +67,12 @@ def score_capture(
         raise InputError(
             f"{capture!s}: holds {len(recordings)} recordings; rfgrn.score_recordings gives a result for each"
         )
-    return score_recording(recordings[0], load_namer(model, device), false_alarms)
+    return score_recording(recordings[0], load_signal_classifier(model, device), false_alarms)
 
 
 def score_recording(
     recording: Recording,
-    namer: Namer,
+    namer: SignalClassifier,
     false_alarms: float = FALSE_ALARMS,
     on_signals: Callable[[Result], object] | None = None,
 ) -> Result:

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 from rfgrn.data.captures.recording import Recording
 from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
-from rfgrn.radio.samples import Samples
-from rfgrn.score.captures import Capture
-from rfgrn.score.outcomes import Outcome, Scored, failure
-from rfgrn.score.portable import PortableModel
-from rfgrn.score.results import Result
+from rfgrn.radio.dsp import Samples
+from rfgrn.score.batch_inputs import Capture
+from rfgrn.score.loading import PortableModel
+from rfgrn.score.results import Outcome, Result, Scored, failure
 from rfgrn.score.run import score_recording
 
 if TYPE_CHECKING:
-    from rfgrn.score.pooling import Naming
+    from rfgrn.score.pooling import Prediction
 
 Draw = Callable[[Recording, Result], str]
 
@@ -73,7 +72,7 @@ class Task:
                     yield Scored(result)
                 yield failure(recording.name, error)
 
-    def _name(self, samples: Samples, boxes: Sequence[Box]) -> list[Naming]:
+    def _name(self, samples: Samples, boxes: Sequence[Box]) -> list[Prediction]:
         return self.model.loading().result()(samples, boxes) if boxes else []
 
     def _check_view(self) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 from rfgrn.data.captures.recording import Recording
 from rfgrn.radio.box import Box, wrap
 from rfgrn.radio.detection.spectra import frame_powers, mean_spectrum, read
-from rfgrn.radio.samples import Samples
+from rfgrn.radio.dsp import Samples
 from rfgrn.radio.tuning import tune, usual_step
 from rfgrn.score.channels import channels
-from rfgrn.score.naming import constellation
+from rfgrn.score.classify import constellation
 from rfgrn.score.results import Signal
 
 _MOST_CHANNELS = 4

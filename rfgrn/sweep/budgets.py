@@ -1,8 +1,10 @@
 """A sweep's attack budgets, in the unit that suits its kind of example. A `level` is one of them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,14 +12,58 @@ from torch import Tensor
 
 from rfgrn import attacks
 from rfgrn.attacks import Budget
-from rfgrn.attacks.norms import Linf
+from rfgrn.attacks.budget import Linf, filtered
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.rows import Selection
+from rfgrn.data.rows import RowSubset
 from rfgrn.grn.batches import unit_power_bounds
-from rfgrn.sweep.bursts import for_bursts
+from rfgrn.grn.classifier import own_lengths
 from rfgrn.sweep.settings import ATTACKS, Settings
 
 _RANGE_VALUES = 1 << 26  # the range of a larger set is that of frames evenly spaced through it
+
+
+# Budgets for tuned frames, which end in padding that no attacker can reach.
+#
+# A mask lets bursts of all lengths share a batch. One at a time, each would cost about four times as much.
+
+
+@dataclass(frozen=True, eq=False)
+class BurstBudget(Budget):
+    """A `Budget` within the first `lengths` samples of each frame. A `band` has as many bins, then zeros."""
+
+    lengths: Tensor = field(kw_only=True)
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return replace(super().__getitem__(rows), lengths=self.lengths[rows])
+
+    def in_band(self, delta: Tensor) -> Tensor:
+        """The part of `delta` that lies within the burst, and in its band if it has one."""
+        if self.band is None:
+            return delta * (torch.arange(delta.shape[2], device=delta.device) < self.lengths[:, None, None])
+        kept = torch.zeros_like(delta)
+        for rows, length in by_length(self.lengths):
+            kept[rows, :, :length] = filtered(delta[rows, :, :length], self.band[rows, :length])
+        return kept
+
+
+def for_bursts(budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
+    """The budgets that the frames `x` would get without their padding."""
+    lengths = own_lengths(x)
+    if (lengths == x.shape[2]).all():
+        return budget_of(x)
+    radius = torch.empty(len(x), dtype=torch.float64, device=x.device)
+    band = torch.zeros_like(x[:, 0], dtype=torch.bool)
+    for rows, length in by_length(lengths):
+        own = budget_of(x[rows, :, :length])
+        radius[rows] = own.radius
+        if own.band is not None:
+            band[rows, :length] = own.band
+    return BurstBudget(own.norm, radius, band=None if own.band is None else band, lengths=lengths)
+
+
+def by_length(lengths: Tensor) -> Iterator[tuple[Tensor, int]]:
+    """A mask of the frames of each length, and that length."""
+    return ((lengths == length, length) for length in lengths.unique().tolist())
 
 
 class PowerBudgets:
@@ -46,7 +92,7 @@ class PowerBudgets:
         self.levels, self._in_band, self._tuned = settings.psr_db, settings.in_band, data.tuned
         self.headline = min(self.levels, key=lambda psr_db: abs(psr_db + 20))
         (eps,) = settings.eps
-        x = Selection(data.x, np.arange(0, len(data), -(-math.prod(data.x.shape) // _RANGE_VALUES)))
+        x = RowSubset(data.x, np.arange(0, len(data), -(-math.prod(data.x.shape) // _RANGE_VALUES)))
         # At unit power, a step of this size in both I and Q has a PSR of 2 step².
         step = eps * np.ptp(unit_power_bounds(x, torch.device("cpu")))
         self.paper = [(round(10 * math.log10(2 * step**2), 2), eps)]

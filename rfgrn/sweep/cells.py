@@ -15,13 +15,13 @@ import cloudpickle
 import numpy as np
 import torch
 
+from rfgrn.checkpoint import Checkpoint, Tensors
 from rfgrn.data.dataset import Dataset
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import as_tensor
-from rfgrn.grn.checkpoint import Checkpoint, Tensors
 from rfgrn.progress import Progress
-from rfgrn.sweep.networks import Network, least_batch, repeatable
+from rfgrn.sweep.networks import AttackTarget, least_batch, repeatable
 from rfgrn.sweep.trials import Batch
 from rfgrn.workers import LOCAL, Workers
 
@@ -49,7 +49,7 @@ class Job:
 
     model: str
     name: str
-    network: Network
+    network: AttackTarget
     trial: Trial
     rows: np.ndarray
     passes: float
@@ -140,7 +140,7 @@ class Queue:
 
 
 def _compute(
-    model: str, trial: Trial, network: Network, frames: np.ndarray, labels: np.ndarray, seed: int,
+    model: str, trial: Trial, network: AttackTarget, frames: np.ndarray, labels: np.ndarray, seed: int,
     device: str | None,
 ) -> Tensors:  # fmt: skip
     x = as_tensor(frames, choose_device(device))

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rfgrn.checkpoint import fingerprint
 from rfgrn.data.dataset import Dataset
 from rfgrn.devices import one_torch_thread
-from rfgrn.grn.checkpoint import fingerprint
 from rfgrn.radio.names import match_class
 
 _BATCH_VALUES = 1 << 15
 _FEWEST = {"frames": 4, "images": 32}  # image networks soon shrink their input
 
 
-class Network(NamedTuple):
+class AttackTarget(NamedTuple):
     """A model as attacks see it.
 
     Attributes
@@ -40,7 +40,7 @@ class Network(NamedTuple):
     seconds: float
 
 
-def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> Network:
+def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> AttackTarget:
     """Weights do not say all that a module does, so its key takes in its `_behaviour` too."""
     x = torch.tensor(data.x[np.linspace(0, len(data) - 1, least_batch(data), dtype=int)])
     with repeatable(0):
@@ -49,7 +49,7 @@ def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> Netw
             module(x)
         seconds = (time.thread_time() - started) / len(x)
     numbers, tensors = class_numbers(data, classes), (*behaviour, *module.parameters(), *module.buffers())
-    return Network(module, numbers, fingerprint(None, numbers, *map(_bytes, tensors)), seconds)
+    return AttackTarget(module, numbers, fingerprint(None, numbers, *map(_bytes, tensors)), seconds)
 
 
 def least_batch(data: Dataset) -> int:

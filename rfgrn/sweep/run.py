@@ -7,23 +7,22 @@ from functools import partial
 
 import numpy as np
 
+from rfgrn.checkpoint import Checkpoint
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import checked_kind
 from rfgrn.data.screening import usable
-from rfgrn.grn.algorithm import train
-from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.grn.recipe import SURROGATES
+from rfgrn.grn.training.fit import train
 from rfgrn.progress import Progress, prefixed, silent
-from rfgrn.sweep.attackers import BLACK_BOX, METHODS, Access
-from rfgrn.sweep.battery import Bench, run_batteries
+from rfgrn.sweep.attacks import BLACK_BOX, METHODS, Access
 from rfgrn.sweep.budgets import BUDGETS
 from rfgrn.sweep.cells import Queue
-from rfgrn.sweep.contestants import Contestant, Entry, contestant, contestants
-from rfgrn.sweep.networks import Network
-from rfgrn.sweep.noise_axis import with_noise_axis
+from rfgrn.sweep.evaluation import EvaluationSubsets, evaluate
+from rfgrn.sweep.models import Entry, SweptModel, contestant, prepare_models
+from rfgrn.sweep.networks import AttackTarget
 from rfgrn.sweep.results import SweepResult
 from rfgrn.sweep.sampling import Sampler, on_snr_levels, snr_axis
-from rfgrn.sweep.selection import Selection, select_test_frames
+from rfgrn.sweep.selection import HeldOutSet, select_test_frames, with_noise_axis
 from rfgrn.sweep.settings import DEFAULTS, FOR_CAPTURES, FOR_IMAGES, Settings, suited
 from rfgrn.workers import LOCAL, Workers
 
@@ -67,7 +66,7 @@ def run_sweep(
     workers.check()
     data = on_snr_levels(usable(data))
     kind = checked_kind(data.x, data.name)
-    field = contestants(data, models)
+    field = prepare_models(data, models)
     settings = _with_stand_ins(suited(settings or default_settings(data, field.values()), kind.name), field)
     selection = select_test_frames(data, field)
     labels = [array for array in (data.y, data.snr_db, data.own_snr_db) if array is not None]
@@ -86,7 +85,7 @@ def run_sweep(
         progress=prefixed(progress, "surrogate"),
     )
     bench, notes = _bench(data, selection, settings, learn)
-    results = run_batteries(field, bench, Queue(data, settings.seed, device, workers, store, progress))
+    results = evaluate(field, bench, Queue(data, settings.seed, device, workers, store, progress))
 
     ran = {attack for result in results for attack in result.attacks}
     present, y = np.unique(data.y[selection.test], return_inverse=True)
@@ -107,13 +106,13 @@ def run_sweep(
     )
 
 
-def default_settings(data: Dataset, field: Iterable[Contestant]) -> Settings:
+def default_settings(data: Dataset, field: Iterable[SweptModel]) -> Settings:
     """Fewer attacks on fewer frames where those are large: images, or the long frames of tuned signals."""
     tuned = data.tuned or any(model.tuned for model in field)
     return {"frames": FOR_CAPTURES if tuned else DEFAULTS, "images": FOR_IMAGES}[data.kind.name]
 
 
-def _with_stand_ins(settings: Settings, field: Mapping[str, Contestant]) -> Settings:
+def _with_stand_ins(settings: Settings, field: Mapping[str, SweptModel]) -> Settings:
     """A model that escaped the white-box attacks would otherwise meet none but noise."""
     asks_for_gradients = any(METHODS[attack].needs > Access.SCORES for attack in settings.attacks)
     if asks_for_gradients and any(model.access is Access.SCORES for model in field.values()):
@@ -121,7 +120,7 @@ def _with_stand_ins(settings: Settings, field: Mapping[str, Contestant]) -> Sett
     return settings
 
 
-def _left_out(field: Mapping[str, Contestant], bench: Bench) -> list[str]:
+def _left_out(field: Mapping[str, SweptModel], bench: EvaluationSubsets) -> list[str]:
     """A note for each model that some attack cannot be run on."""
     notes = []
     for name, model in field.items():
@@ -134,8 +133,8 @@ def _left_out(field: Mapping[str, Contestant], bench: Bench) -> list[str]:
 
 
 def _bench(
-    data: Dataset, selection: Selection, settings: Settings, learn: Callable[[Dataset], Network]
-) -> tuple[Bench, list[str]]:
+    data: Dataset, selection: HeldOutSet, settings: Settings, learn: Callable[[Dataset], AttackTarget]
+) -> tuple[EvaluationSubsets, list[str]]:
     """The attacker has the training frames or, where those lack a tested class, the test frames too."""
     sampler, test, examples = Sampler(data.y, snr_axis(data), settings.seed), selection.test, data.kind.name
     at_hand, tested = np.setdiff1d(selection.known, test, assume_unique=True), np.unique(data.y[test])
@@ -161,7 +160,7 @@ def _bench(
     unbounded = sampler.strong(sample, _UNBOUNDED_FRAMES)
     certified = sampler.strong(test, settings.certify_frames) if settings.certify_frames else test[:0]
     budgets = BUDGETS[examples](settings, data)
-    return Bench(
+    return EvaluationSubsets(
         data, test, broad, sample, unbounded, certified, recorded, surrogate, budgets, settings
     ), notes
 
@@ -169,7 +168,7 @@ def _bench(
 def _surrogate(
     lessons: Dataset, *, seed: int, device: str | None, workers: Workers,
     checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
-) -> Network:  # fmt: skip
+) -> AttackTarget:  # fmt: skip
     model = train(
         lessons, SURROGATES[lessons.kind.name], seed=seed, device=device, workers=workers,
         checkpoint_dir=checkpoint_dir, progress=progress,

@@ -1,21 +1,30 @@
 """Choosing the frames that are fair to test on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, digests
-from rfgrn.data.overlaps import overlaps
+from rfgrn.data.noise import Weakened, own_snr_db
 from rfgrn.data.rows import select
 from rfgrn.data.sketches import resemble, sketches
+from rfgrn.data.splits import overlaps
 from rfgrn.errors import InputError
-from rfgrn.sweep.contestants import Contestant, Entry, contestants
-from rfgrn.sweep.sampling import snr_axis
+from rfgrn.sweep.models import Entry, SweptModel, prepare_models
+from rfgrn.sweep.sampling import Sampler, snr_axis
+
+LEVELS_DB = np.arange(-6.0, 31.0, 3.0)
+_FRAMES_A_LEVEL = 240
+_NOTE = (
+    "The recordings have no SNR labels, so noise was added to make the SNR axis. SNR is a signal's power "
+    "while it is on over the noise in its own band, the recording's noise included, and no frame appears "
+    "above the SNR that it was recorded at. The signals were found and tuned before the noise was added."
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class HeldOutSet:
     """The part of a data set that all models can be tested on.
 
     Attributes
@@ -34,9 +43,9 @@ class Selection:
     caveats: list[str]
 
 
-def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> Selection:
+def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> HeldOutSet:
     """Reconcile `data` with the models, and leave out all that any of them has seen."""
-    field = contestants(data, models)
+    field = prepare_models(data, models)
     shared = np.min([model.network.numbers for model in field.values()], axis=0) >= 0
     if not shared.any():
         have = "; ".join(f"{name} has {_listed(model.classes)}" for name, model in field.items())
@@ -57,13 +66,13 @@ def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> Selection:
             f"marked group with any {noun} that a model is known to have been trained or validated on."
         )
     notes = [*{note: None for name, model in field.items() for note in _reconciliation(data, name, model)}]
-    return Selection(
+    return HeldOutSet(
         np.flatnonzero(known), test, hashes, split, notes, _caveats(data, field, hashes, known, seen)
     )
 
 
 def _caveats(
-    data: Dataset, field: Mapping[str, Contestant], hashes: np.ndarray, known: np.ndarray, seen: np.ndarray
+    data: Dataset, field: Mapping[str, SweptModel], hashes: np.ndarray, known: np.ndarray, seen: np.ndarray
 ) -> list[str]:
     caveats, examples = [caveat for model in field.values() for caveat in model.caveats], data.kind.name
     if nameless := ", ".join(name for name, model in field.items() if not model.names_classes):
@@ -96,14 +105,14 @@ def _caveats(
     return caveats
 
 
-def _could_miss_copies(model: Contestant, hashes: np.ndarray) -> bool:
+def _could_miss_copies(model: SweptModel, hashes: np.ndarray) -> bool:
     """Whether it has digests without sketches, and no digest shows that the data is as it was in training."""
     if model.seen is None or model.sketches is None:
         return False
     return len(model.sketches) < len(model.seen) and not np.isin(hashes, model.seen).any()
 
 
-def _seen(data: Dataset, hashes: np.ndarray, field: Mapping[str, Contestant]) -> np.ndarray:
+def _seen(data: Dataset, hashes: np.ndarray, field: Mapping[str, SweptModel]) -> np.ndarray:
     """A model that keeps no record is taken to have seen what the data's authors mark for training."""
     records = [model.seen for model in field.values() if model.seen is not None]
     seen = np.isin(hashes, np.concatenate([hashes[:0], *records]))
@@ -122,7 +131,7 @@ def _seen(data: Dataset, hashes: np.ndarray, field: Mapping[str, Contestant]) ->
     return seen
 
 
-def _reconciliation(data: Dataset, name: str, model: Contestant) -> list[str]:
+def _reconciliation(data: Dataset, name: str, model: SweptModel) -> list[str]:
     notes, targets = [], model.network.numbers
     pairs = [(theirs, model.classes[k]) for theirs, k in zip(data.classes, targets, strict=True) if k >= 0]
     if renamed := [f"{theirs} as {ours}" for theirs, ours in pairs if theirs != ours]:
@@ -134,3 +143,40 @@ def _reconciliation(data: Dataset, name: str, model: Contestant) -> list[str]:
 
 def _listed(classes: tuple | list) -> str:
     return ", ".join(map(str, classes[:4])) + (", ..." if len(classes) > 4 else "")
+
+
+# An SNR axis for recordings, which have no SNR labels: their frames again, with more and more noise.
+
+
+def with_noise_axis(data: Dataset, selection: HeldOutSet, seed: int) -> tuple[Dataset, HeldOutSet]:
+    """The test frames at each level that they reach, then the attacker's frames likewise."""
+    own_db, sampler = own_snr_db(data), Sampler(data.y, np.zeros(len(data)), seed)
+    test = sampler.even(selection.test, _FRAMES_A_LEVEL)
+    others = sampler.even(np.setdiff1d(selection.known, selection.test), _FRAMES_A_LEVEL)
+    sources = np.concatenate([test, others])
+    places, levels = np.nonzero(own_db[sources, None] >= LEVELS_DB)
+    rows, snr_db, n_test = sources[places], LEVELS_DB[levels], np.count_nonzero(places < len(test))
+    if not n_test:
+        raise InputError(
+            f"{data.name}: no test frame reaches {LEVELS_DB[0]:g} dB SNR; record stronger signals"
+        )
+
+    weakened = Dataset(
+        Weakened(data.x, own_db, rows, snr_db, seed), data.y[rows], data.classes, snr_db,
+        name=data.name, description=data.description, notes=(*data.notes, _NOTE), tuned=True,
+    )  # fmt: skip
+    caveats = [
+        f"The SNR axis is added noise on {len(test):,} recorded frames, so the intervals of figures that "
+        "span several SNRs are too narrow.",
+        *_thinning(data.y[test], own_db[test]),
+    ]
+    return weakened, replace(
+        selection, known=np.arange(len(rows)), test=np.arange(n_test), caveats=selection.caveats + caveats
+    )
+
+
+def _thinning(y: np.ndarray, own_db: np.ndarray) -> list[str]:
+    """A warning if the axis goes on past the strongest recording of some class."""
+    all_reach_db = min(own_db[y == label].max() for label in np.unique(y))
+    lacking = LEVELS_DB[(all_reach_db < LEVELS_DB) & (own_db.max() >= LEVELS_DB)]
+    return [f"From {level:g} dB up, some classes have no frames that strong." for level in lacking[:1]]

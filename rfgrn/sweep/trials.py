@@ -12,11 +12,10 @@ from rfgrn import attacks
 from rfgrn.attacks import Budget
 from rfgrn.attacks.gradient import blind_examples
 from rfgrn.attacks.model import call, class_scores, outputs
-from rfgrn.grn.checkpoint import Tensors
-from rfgrn.grn.readers import own_lengths
-from rfgrn.sweep.budgets import Budgets
-from rfgrn.sweep.bursts import by_length
-from rfgrn.sweep.networks import Network
+from rfgrn.checkpoint import Tensors
+from rfgrn.grn.classifier import own_lengths
+from rfgrn.sweep.budgets import Budgets, by_length
+from rfgrn.sweep.networks import AttackTarget
 
 Attack = Callable[..., Tensor]
 
@@ -26,7 +25,7 @@ class Batch(NamedTuple):
 
     x: Tensor
     labels: np.ndarray
-    network: Network
+    network: AttackTarget
     seed: int
 
     @property
@@ -59,7 +58,12 @@ def clean(batch: Batch) -> Tensors:
 
 
 def one_step(
-    batch: Batch, attack: Attack, budgets: Budgets, levels: list[float], signs: bool, source: Network | None
+    batch: Batch,
+    attack: Attack,
+    budgets: Budgets,
+    levels: list[float],
+    signs: bool,
+    source: AttackTarget | None,
 ) -> Tensors:
     """One perturbation, scaled to each level. It is made on `source`, if that is the attacker's own model.
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.rows import Joined
+from rfgrn.data.rows import ConcatenatedRows
 from rfgrn.data.splits import split
 from rfgrn.errors import InputError
 
@@ -123,7 +123,9 @@ def test_windows_at_any_hop_share_no_long_run_across_the_split(frames, hop, shuf
     x = sliding_window_view(frames(1, 128 + 799 * hop)[0], 128, axis=1)[:, ::hop].transpose(1, 0, 2)
     order = np.random.default_rng(0).permutation(800) if shuffled else np.arange(800)
     x = x[order] * np.linspace(1, 9, 800, dtype=np.float32)[:, None, None]
-    train, test = (order[rows] for rows in split(labelled([0] * 800, Joined([x]) if on_disk else x)))
+    train, test = (
+        order[rows] for rows in split(labelled([0] * 800, ConcatenatedRows([x]) if on_disk else x))
+    )
     assert 128 - hop * np.abs(train[:, None] - test).min() <= 32
     assert len(test) == 160 and len(train) >= 625
 

@@ -12,8 +12,7 @@ import pytest
 import zmq
 
 from rfgrn.data.streams import feed, zeromq
-from rfgrn.data.streams.blocks import Block, Tags
-from rfgrn.data.streams.feed import Feed
+from rfgrn.data.streams.feed import Block, Feed, Tags
 from rfgrn.data.streams.open import is_stream, open_stream
 from rfgrn.errors import InputError
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from rfgrn.data.synthetic import MAX_LENGTH, generate_dataset
 from rfgrn.errors import InputError
-from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.names import CLASSES_2016, CLASSES_2018
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from rfgrn.data.image_transforms import centred, image_profile
-from rfgrn.data.profile import profile
+from rfgrn.data.transforms import profile
 from rfgrn.export.graph import Graph
 from rfgrn.export.tracing import Real
 from rfgrn.grn.head import ClassDensities

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rfgrn
-from rfgrn.grn.augment import has_mirrored_classes
+from rfgrn.grn.training.augmentation import has_mirrored_classes
 
 
 def chirps(seed, count=100):

@@ -9,15 +9,14 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
 from rfgrn import InputError
-from rfgrn.data.profile import profile
-from rfgrn.grn.augment import augment
-from rfgrn.grn.calibration import Temperature
+from rfgrn.data.transforms import profile
+from rfgrn.grn.calibration import Temperature, most_likely_priors, prior_vector
 from rfgrn.grn.densities import mean_variance
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.inputs import windows
-from rfgrn.grn.optimiser import Optimiser, orthogonalised
-from rfgrn.grn.priors import most_likely_priors, prior_vector
-from rfgrn.grn.soft_labels import soft_labels
+from rfgrn.grn.training.augmentation import augment
+from rfgrn.grn.training.optimiser import Optimiser, orthogonalised
+from rfgrn.grn.training.soft_labels import soft_labels
 from rfgrn.mixture.density import Mixture
 from rfgrn.nets import NETWORKS
 

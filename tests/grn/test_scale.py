@@ -11,13 +11,13 @@ import pytest
 import torch
 
 import rfgrn
+from rfgrn.checkpoint import Checkpoint, discard_checkpoints
 from rfgrn.data.load import save_dataset
 from rfgrn.data.rows import Lazy
-from rfgrn.grn import team
-from rfgrn.grn.algorithm import train
 from rfgrn.grn.batches import map_frames
-from rfgrn.grn.checkpoint import Checkpoint, discard_checkpoints
 from rfgrn.grn.recipe import choose_recipe
+from rfgrn.grn.training import distributed
+from rfgrn.grn.training.fit import train
 
 # The ranks keep their checkpoints apart, as on machines that share no disk, and are interrupted once.
 RANK = """
@@ -106,16 +106,16 @@ def test_a_leader_whose_name_is_loopback_listens_where_others_reach_it(
 ):
     monkeypatch.setattr(os, "environ", {"MASTER_ADDR": own} | given)
     monkeypatch.setattr(socket, "gethostname", lambda: own)
-    monkeypatch.setattr(team, "_interface_towards", "towards {}".format)
+    monkeypatch.setattr(distributed, "_interface_towards", "towards {}".format)
     store = torch.distributed.HashStore()
     store.set("rfgrn/leader/1", leader_to_other)
-    team._choose_interface(store, 0, 2)
+    distributed._choose_interface(store, 0, 2)
     assert os.environ.get("GLOO_SOCKET_IFNAME") == chosen
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux chooses an interface")
 def test_the_interface_is_the_one_that_holds_the_routes_address():
-    assert team._interface_towards("127.0.0.1") == "lo"
+    assert distributed._interface_towards("127.0.0.1") == "lo"
 
 
 @pytest.mark.parametrize("where", ["processes", "cluster"])

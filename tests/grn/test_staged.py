@@ -7,8 +7,8 @@ from torch import nn
 
 import rfgrn
 from rfgrn.data.load import save_dataset
-from rfgrn.data.profile import profile
-from rfgrn.grn.algorithm import train
+from rfgrn.data.transforms import profile
+from rfgrn.grn.training.fit import train
 from rfgrn.nets import NETWORKS, Network
 from rfgrn.nets.staged import Staged
 

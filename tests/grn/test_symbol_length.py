@@ -12,9 +12,9 @@ from safetensors import safe_open
 import rfgrn
 from rfgrn.cli import main
 from rfgrn.data.load import save_dataset
-from rfgrn.grn.lessons import origin_of
 from rfgrn.grn.symbol_length import samples_per_symbol
-from rfgrn.score.pooling import Pool
+from rfgrn.grn.training.examples import origin_of
+from rfgrn.score.pooling import EvidencePool
 
 NOISE = rfgrn.Dataset(
     np.random.default_rng(0).standard_normal((40, 2, 128), np.float32), np.arange(40) % 2, ("BPSK", "QPSK")
@@ -82,7 +82,7 @@ def test_an_impossible_figure_is_refused(figure):
 
 def test_a_model_that_guessed_is_never_sure_until_it_is_told(grn, draw):
     def confidence(estimator):
-        pool, frames = Pool(estimator.current_model()), torch.tensor(draw(2, ["BPSK"], 8, [14]).x)
+        pool, frames = EvidencePool(estimator.current_model()), torch.tensor(draw(2, ["BPSK"], 8, [14]).x)
         return pool.verdict(pool.evidence(frames), torch.ones(8)).confidence
 
     guessed = copy.copy(grn)
@@ -99,7 +99,7 @@ def test_the_command_takes_the_figure_or_asks_for_it(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        "rfgrn.cli.training.choose_recipe", lambda *_, **__: replace(tiny_recipe.baseline(), min_steps=1)
+        "rfgrn.cli.model_files.choose_recipe", lambda *_, **__: replace(tiny_recipe.baseline(), min_steps=1)
     )
     save_dataset(NOISE, "set.npz")
     with pytest.raises(SystemExit):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from rfgrn.attacks import Budget, pgd
-from rfgrn.grn.algorithm import train
+from rfgrn.grn.training.fit import train
 
 
 def test_a_run_interrupted_in_every_stage_ends_as_an_unbroken_one(draw, tiny_recipe, tmp_path):

@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 
 import rfgrn
+from rfgrn.checkpoint import Checkpoint
 from rfgrn.cli import main
 from rfgrn.data.captures.annotate import write_annotations
 from rfgrn.data.captures.open import open_recordings
@@ -23,7 +24,6 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.data.load import save_dataset
 from rfgrn.export.onnx_file import export_onnx
 from rfgrn.files import write_files
-from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.grn.model_file import read_model, write_model
 from tools.fuzzing.writers import model_bytes, tone
 

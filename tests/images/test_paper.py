@@ -11,7 +11,7 @@ from rfgrn.data.load import save_dataset
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import fit_mixture
 from rfgrn.grn.recipe import Recipe
-from rfgrn.paper import bench
+from rfgrn.paper import experiment
 from rfgrn.paper.scales import EXPERIMENTS, SCALES
 from rfgrn.progress import silent
 
@@ -34,7 +34,7 @@ def tables():
 
 
 def test_every_experiment_runs_on_shared_networks_and_resumes(run, data, monkeypatch):
-    trainings, train = [], bench.train
+    trainings, train = [], experiment.train
 
     def counted(data, recipe, **how):
         trainings.append(recipe)
@@ -42,7 +42,7 @@ def test_every_experiment_runs_on_shared_networks_and_resumes(run, data, monkeyp
             raise KeyboardInterrupt
         return train(data, recipe, **how)
 
-    monkeypatch.setattr(bench, "train", counted)
+    monkeypatch.setattr(experiment, "train", counted)
     assert run(COMMAND)[0] == 130
     assert run(COMMAND)[0] == 0
     # Hard and soft labels on three sets, two surrogates, our default and its rival, and the one interrupted.
@@ -70,9 +70,11 @@ def test_every_experiment_runs_on_shared_networks_and_resumes(run, data, monkeyp
 
 def test_other_snr_labels_are_other_work(draw, tmp_path):
     scale, frames = SCALES["smoke"], draw(0, ["BPSK", "WBFM"], frames=10, length=32)
-    job = bench.Job(scale, tmp_path, 0, "cpu", silent)
+    job = experiment.Rerun(scale, tmp_path, 0, "cpu", silent)
     sets = frames, frames, replace(frames, snr_db=frames.snr_db + 2)
-    first, same, other = (bench.Bench("Radio", data, scale.radio, 100, job).store.key for data in sets)
+    first, same, other = (
+        experiment.Experiment("Radio", data, scale.radio, 100, job).store.key for data in sets
+    )
     assert first == same != other
 
 

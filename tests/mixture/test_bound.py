@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from rfgrn.mixture.prior import Prior
-from rfgrn.mixture.variational.m_step import fit_components
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.search import start, step
 from rfgrn.mixture.variational.state import Draft, Model
+from rfgrn.mixture.variational.steps import fit_components
 
 N_DRAWS = 20_000
 PRIOR = Prior(2.0, 0.7, (1.5, 0.8), (2.5, 0.6), (1.2, 0.3), 0.4)

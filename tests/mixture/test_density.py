@@ -7,9 +7,8 @@ import torch
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
-from rfgrn.mixture.density import Terms, log_joint, squared_distances
+from rfgrn.mixture.density import Terms, latent_coordinates, log_joint, project, squared_distances
 from rfgrn.mixture.start import partition, principal_axes
-from rfgrn.mixture.subspaces import latent_coordinates, project
 
 
 @pytest.fixture(params=[(0, 0), (0, 4)], ids=["rank 0", "mixed ranks"])

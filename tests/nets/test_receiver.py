@@ -6,8 +6,7 @@ import torch
 
 from rfgrn.data.transforms import unit_power
 from rfgrn.data.wild import wild_dataset
-from rfgrn.nets.receiver.instruments import Instruments
-from rfgrn.nets.receiver.readings import binned
+from rfgrn.nets.receiver.features import ExpertFeatures, binned
 
 
 @pytest.fixture(scope="module")
@@ -17,20 +16,20 @@ def frames():
 
 def test_readings_ignore_the_carrier_phase(frames):
     iq = torch.complex(*frames.unbind(1)) * torch.tensor(1.1j).exp()
-    change = (Instruments()(torch.stack([iq.real, iq.imag], dim=1)) - Instruments()(frames)).abs()
+    change = (ExpertFeatures()(torch.stack([iq.real, iq.imag], dim=1)) - ExpertFeatures()(frames)).abs()
     assert (change < 0.01).float().mean() > 0.99  # rounding may tip the choice between two equal peaks
 
 
 def test_readings_ignore_padding(frames):
     short = unit_power(frames[:, :, :700])
     padded = unit_power(torch.nn.functional.pad(short, (0, 3396)))
-    assert ((Instruments()(short) - Instruments()(padded)).abs() < 0.01).float().mean() > 0.99
+    assert ((ExpertFeatures()(short) - ExpertFeatures()(padded)).abs() < 0.01).float().mean() > 0.99
 
 
 def test_readings_and_their_gradients_are_finite_on_degenerate_frames(frames):
     x = frames[:6].clone()
     x[0], x[1], x[2, :, 1:], x[3, :, 5:], x[4, 1] = 0, 1, 0, 0, 0
-    readings = Instruments()(unit_power(x.requires_grad_()))
+    readings = ExpertFeatures()(unit_power(x.requires_grad_()))
     readings.sum().backward()
     assert readings.isfinite().all()
     assert x.grad.isfinite().all()
@@ -46,4 +45,4 @@ def test_a_histogram_keeps_the_weight_and_the_mean():
 def test_readings_stay_as_saved_models_learned_them():
     with np.load(Path(__file__).with_name("readings.npz")) as saved:
         frames, expected = (torch.tensor(saved[name]).float() for name in ("frames", "readings"))
-    assert ((Instruments()(unit_power(frames)) - expected).abs() < 0.01).float().mean() > 0.995
+    assert ((ExpertFeatures()(unit_power(frames)) - expected).abs() < 0.01).float().mean() > 0.995

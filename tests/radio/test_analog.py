@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import hilbert, periodogram, resample_poly
 
-from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.pulses import triangle
 from rfgrn.radio.speech import AUDIO_RATE_HZ, speech
 

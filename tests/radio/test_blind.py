@@ -3,14 +3,14 @@ import pytest
 import torch
 
 from rfgrn.data.dataset import as_frames
-from rfgrn.radio.blind import symbol_rate
-from rfgrn.radio.blind.clocks import linear_beats, strongest_clock
-from rfgrn.radio.blind.series import series_of
-from rfgrn.radio.blind.symbols import equalised, grid_fit, locked, snapped
-from rfgrn.radio.iq import complex_normal
+from rfgrn.radio.dsp import complex_normal
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.pulses import root_raised_cosine
+from rfgrn.radio.sync import timing
+from rfgrn.radio.sync.series import series_of
+from rfgrn.radio.sync.symbols import equalised, grid_fit, locked, snapped
+from rfgrn.radio.sync.timing import linear_beats, strongest_clock
 from rfgrn.radio.tuning import passband
 
 
@@ -49,12 +49,12 @@ def test_dense_qam_is_put_on_its_own_grid_through_echoes(name, side, other):
 @pytest.mark.parametrize(
     ("name", "measure"),
     [
-        ("QAM16", symbol_rate.linear_rate),
-        ("BPSK", symbol_rate.linear_rate),
-        ("OQPSK", symbol_rate.staggered_rate),
-        ("CPFSK", symbol_rate.frequency_rate),
-        ("GMSK", symbol_rate.frequency_rate),
-        ("OOK", symbol_rate.amplitude_rate),
+        ("QAM16", timing.linear_rate),
+        ("BPSK", timing.linear_rate),
+        ("OQPSK", timing.staggered_rate),
+        ("CPFSK", timing.frequency_rate),
+        ("GMSK", timing.frequency_rate),
+        ("OOK", timing.amplitude_rate),
     ],
 )
 def test_the_symbol_rate_is_the_true_one(name, measure, samples_per_symbol):
@@ -69,5 +69,5 @@ def test_noise_has_no_symbol_rate(n_frames, length):
         iq[:, length:] = 0
         series = series_of(torch.tensor(as_frames(iq)))
         measures = ("linear_rate", "frequency_rate", "amplitude_rate", "staggered_rate")
-        found += [getattr(symbol_rate, measure)(series) for measure in measures]
+        found += [getattr(timing, measure)(series) for measure in measures]
     assert sum(rate is not None for rate in found) <= 1

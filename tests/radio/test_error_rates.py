@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.stats import norm
 
 from rfgrn.radio.channel import add_noise
-from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.pulses import root_raised_cosine
 
 SPS = 8

@@ -5,10 +5,9 @@ import pytest
 from scipy import stats
 
 from rfgrn.radio.channel import add_noise, delay_filters, multipath, rician_gains
-from rfgrn.radio.iq import complex_normal, to_unit_power
+from rfgrn.radio.dsp import complex_normal, to_unit_power
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulations import MODULATIONS
-from rfgrn.radio.modulators import Linear
+from rfgrn.radio.modulators import MODULATIONS, Linear
 from rfgrn.radio.pulses import root_raised_cosine
 
 PULSE = root_raised_cosine(0.35)

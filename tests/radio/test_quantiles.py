@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rfgrn.radio.quantiles import median, quantile
+from rfgrn.radio.dsp import median, quantile
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 100])

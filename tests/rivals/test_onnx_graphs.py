@@ -11,7 +11,7 @@ import torch
 from onnx import numpy_helper, parser
 
 from rfgrn.errors import InputError
-from rfgrn.rivals import onnx_reading, onnx_runner
+from rfgrn.rivals import onnx_file
 from rfgrn.rivals.operators import OPERATORS
 from rfgrn.rivals.rival import load_onnx
 
@@ -162,7 +162,7 @@ def test_what_is_no_usable_classifier_is_refused_in_one_line(write, nodes, signa
 
 
 def test_an_endless_loop_is_stopped(write, monkeypatch):
-    monkeypatch.setattr(onnx_runner, "MOST_TRIAL_SECONDS", 0.1)
+    monkeypatch.setattr(onnx_file, "MOST_TRIAL_SECONDS", 0.1)
     body = "b (int64 i, bool c, float[n, 4] a) => (bool d, float[n, 4] e) { d = Identity(c)  e = Neg(a) }"
     assert "trial batch" in refusal(
         write(f't = Constant<value = bool {{1}}>()  y = Loop<body = {body}>("", t, x)')
@@ -172,9 +172,9 @@ def test_an_endless_loop_is_stopped(write, monkeypatch):
 def test_files_that_are_missing_too_large_or_mislabelled_are_refused(write, tmp_path, monkeypatch):
     assert "no such file" in refusal(tmp_path / "none.onnx")
     assert "names 2 classes" in refusal(write(SCALED, classes="a,b"))
-    os.truncate(path := write(SCALED), onnx_reading.MOST_BYTES + 1)
+    os.truncate(path := write(SCALED), onnx_file.MOST_BYTES + 1)
     assert "over 2 GB" in refusal(path)
-    monkeypatch.setattr(onnx_reading, "MOST_NODES", 1)
+    monkeypatch.setattr(onnx_file, "MOST_NODES", 1)
     assert "nodes" in refusal(write(SCALED))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rfgrn.cli import main
-from rfgrn.score.pooling import Naming
+from rfgrn.score.pooling import Prediction
 
 
 def fsk(rng, length, offset, amplitude=0.2):
@@ -41,7 +41,7 @@ def write_sigmf(base, iq, captures=({"core:sample_start": 0},), annotations=(), 
 
 def any_name(samples, boxes):
     """A namer for tests that are not about names."""
-    return [Naming("GFSK", "fsk", 0.9, (("CPFSK", 0.1),)) for _ in boxes]
+    return [Prediction("GFSK", "fsk", 0.9, (("CPFSK", 0.1),)) for _ in boxes]
 
 
 @pytest.fixture(scope="session")

@@ -14,9 +14,10 @@ import pytest
 
 import rfgrn
 from rfgrn.cli.score_outputs import Outputs
-from rfgrn.score import archive, task
-from rfgrn.score.captures import list_captures
-from rfgrn.score.portable import portable
+from rfgrn.score import batch as archive
+from rfgrn.score import task
+from rfgrn.score.batch_inputs import list_captures
+from rfgrn.score.loading import portable
 
 NAMES = [f"in/{letter}.cu8" for letter in "abcdef"]
 

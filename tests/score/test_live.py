@@ -19,13 +19,12 @@ from rfgrn.cli.score import _stopping_on_signals
 from rfgrn.cli.score_outputs import Outputs
 from rfgrn.data.captures.sample_format import FORMATS
 from rfgrn.data.streams import feed
-from rfgrn.data.streams.blocks import Block, Tags
-from rfgrn.data.streams.feed import Feed, Piece
+from rfgrn.data.streams.feed import Block, Feed, Piece, Tags
 from rfgrn.data.streams.open import Stream, open_stream
 from rfgrn.errors import InputError
 from rfgrn.radio.detection import Search
 from rfgrn.radio.health import Health
-from rfgrn.score import live
+from rfgrn.score import stream as live
 
 
 class Scripted:
@@ -226,7 +225,7 @@ def follow(score, make, monkeypatch):
 
     def follow(source, *options):
         monkeypatch.setattr("rfgrn.data.streams.open.open_stream", lambda *_, **__: stream_of(source, 20_000))
-        monkeypatch.setattr("rfgrn.score.namer.load_namer", lambda *_: make.any_name)
+        monkeypatch.setattr("rfgrn.score.loading.load_namer", lambda *_: make.any_name)
         return score("-", *options)
 
     return follow

@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 import rfgrn
 from rfgrn.data.captures.sample_format import find_format
 from rfgrn.grn.shipped import SHIPPED
-from rfgrn.radio.iq import complex_normal
+from rfgrn.radio.dsp import complex_normal
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulations import MODULATIONS
+from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.pulses import root_raised_cosine
 from rfgrn.radio.wild.emitters import EMITTERS
-from rfgrn.score import naming
-from rfgrn.score.naming import constellation, name_signals
+from rfgrn.score import classify
+from rfgrn.score.classify import constellation, name_signals
 
 SAMPLES_PER_SYMBOL = 11.3
 
@@ -109,9 +109,9 @@ def test_many_boxes_on_threads_get_the_names_that_each_gets_alone():
 
 def test_a_burst_in_doubt_has_its_symbol_rate_measured_once(make, monkeypatch):
     frames_seen = []
-    monkeypatch.setattr(naming, "_NO_DOUBT", 2)
+    monkeypatch.setattr(classify, "_NO_DOUBT", 2)
     monkeypatch.setattr(
-        naming, "symbol_rate", lambda samples, box, usual, kind: frames_seen.append(len(usual))
+        classify, "symbol_rate", lambda samples, box, usual, kind: frames_seen.append(len(usual))
     )
     rfgrn.score_capture(make.scene([(20_000, 120_000, 0.2)], 200_000))
     assert len(frames_seen) == 1 and frames_seen[0] > 2

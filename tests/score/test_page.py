@@ -10,7 +10,7 @@ from rfgrn.radio.box import Box
 from rfgrn.report import capture_page
 from rfgrn.report.capture_page import CapturePage, draw
 from rfgrn.report.plots import waterfall_plot
-from rfgrn.report.readable import seconds
+from rfgrn.report.text import seconds
 from rfgrn.score.results import Candidate
 from rfgrn.score.run import score_recording
 from rfgrn.score.views import close_up, waterfall

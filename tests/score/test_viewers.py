@@ -8,7 +8,7 @@ import pytest
 import sigmf
 
 from rfgrn.data.captures.open import open_recordings
-from rfgrn.data.captures.sigmf_viewers import obstacle
+from rfgrn.data.captures.sigmf.viewers import obstacle
 from tools.fuzzing.writers import wav_bytes
 
 

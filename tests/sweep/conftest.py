@@ -6,7 +6,7 @@ import pytest
 import rfgrn
 from rfgrn import attacks
 from rfgrn.grn.recipe import SURROGATES
-from rfgrn.sweep.attackers import METHODS
+from rfgrn.sweep.attacks import METHODS
 from rfgrn.sweep.settings import Settings
 
 

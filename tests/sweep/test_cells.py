@@ -13,7 +13,7 @@ import torch
 from rfgrn import Rival, Workers, attacks, run_sweep
 from rfgrn.cli import main
 from rfgrn.data.load import save_dataset
-from rfgrn.data.rows import Selection
+from rfgrn.data.rows import RowSubset
 from rfgrn.sweep import cells
 from rfgrn.sweep.budgets import PowerBudgets
 from rfgrn.sweep.settings import Settings, suited
@@ -120,7 +120,7 @@ def test_the_command_resumes_with_given_models_and_other_jobs(grn, exam, ledger,
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        "rfgrn.report.output.write_report", lambda result, out, command: (out / "page").touch()
+        "rfgrn.report.sweep.write_report", lambda result, out, command: (out / "page").touch()
     )
     save_dataset(exam, "d.npz")
     grn.save("m")
@@ -139,7 +139,7 @@ def test_frames_on_disk_are_read_a_cell_at_a_time(linear, exam, light):
             return exam.x[rows % len(exam)]
 
     rows = np.arange(20_000)
-    data = replace(exam.subset(rows % len(exam)), x=Selection(Watched(), rows, rows.astype(np.uint64)))
+    data = replace(exam.subset(rows % len(exam)), x=RowSubset(Watched(), rows, rows.astype(np.uint64)))
     result = run_sweep(data, {"": linear}, replace(light, attack_frames=0), workers=HERE)
     assert len(result.models[0].outcome("fgsm", -20).rows) == 20_000 and max(Watched.reads) <= 8192
 

@@ -7,9 +7,8 @@ import pytest
 
 from rfgrn import InputError
 from rfgrn.cli.folder_lock import locked
-from rfgrn.cli.sweep import sweep
-from rfgrn.cli.sweep_folder import report_folder
-from rfgrn.cli.training import trained
+from rfgrn.cli.model_files import trained
+from rfgrn.cli.sweep import report_folder, sweep
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from rfgrn import attacks, run_sweep, write_report
-from rfgrn.report.verdict import verdict
+from rfgrn.report.sweep import verdict
 
 
 @pytest.fixture(scope="module")

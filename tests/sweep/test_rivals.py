@@ -13,11 +13,11 @@ from torch import nn
 from rfgrn import Dataset, InputError, Rival, Workers, export_onnx, run_sweep, write_report
 from rfgrn.cli import main
 from rfgrn.data.load import save_dataset
-from rfgrn.report.verdict import verdict
+from rfgrn.report.sweep import verdict
 from rfgrn.rivals.operators import OPERATORS
 from rfgrn.rivals.rival import is_onnx
-from rfgrn.sweep.alarms import alarms
-from rfgrn.sweep.contestants import contestant
+from rfgrn.sweep.models import contestant
+from rfgrn.sweep.results import alarms
 from rfgrn.sweep.settings import WORST, Settings
 
 CLASSES = ("BPSK", "QAM16", "QPSK", "WBFM")
@@ -307,7 +307,7 @@ def run(capsys, tmp_path, monkeypatch, exam):
 def test_our_model_swept_as_onnx_gets_the_figures_of_the_original(run, grn, monkeypatch):
     results = []
     monkeypatch.setattr(
-        "rfgrn.report.output.write_report", lambda result, out, command: results.append(result)
+        "rfgrn.report.sweep.write_report", lambda result, out, command: results.append(result)
     )
     grn.save("ours.onnx")
     export_onnx(grn, "theirs.bin")

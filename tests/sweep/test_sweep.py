@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 import rfgrn
 from rfgrn import Dataset, InputError, run_sweep
-from rfgrn.sweep.alarms import alarms
+from rfgrn.sweep.results import alarms
 from rfgrn.sweep.sampling import Sampler
 from rfgrn.sweep.selection import select_test_frames
 from rfgrn.sweep.settings import ATTACKS, WORST, Settings

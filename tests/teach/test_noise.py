@@ -7,7 +7,7 @@ from scipy import signal
 import rfgrn
 from rfgrn.data.noise import Weakened, own_samples, own_snr_db, padded
 from rfgrn.data.variants import evenly, varied
-from rfgrn.grn.algorithm import train
+from rfgrn.grn.training.fit import train
 from rfgrn.sweep.settings import Settings
 
 

@@ -6,7 +6,7 @@ import pytest
 import rfgrn
 from rfgrn.cli import main
 from rfgrn.data.dataset import digests
-from rfgrn.grn import adding, fine_tuning
+from rfgrn.grn.training import fine_tuning, incremental
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_fine_tuning_names_other_receptions_and_knows_no_strangers(folders, exam
 
 
 def test_an_added_device_gets_its_name_and_other_signals_keep_theirs(folders, exam, tmp_path, monkeypatch):
-    monkeypatch.setattr(adding, "_VARIANTS", 200)
+    monkeypatch.setattr(incremental, "_VARIANTS", 200)
     assert run("train", folders / "lessons" / "sensor", "--add", "--out", tmp_path / "m") == 0
     before, after = rfgrn.load_model(), rfgrn.load_model(tmp_path / "m")
     assert list(after.classes_) == [*before.classes_, "sensor"]

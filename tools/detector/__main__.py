@@ -11,8 +11,8 @@ import torch
 from joblib import Parallel, delayed
 
 import rfgrn
+from rfgrn.checkpoint import Checkpoint
 from rfgrn.files import atomic_write
-from rfgrn.grn.checkpoint import Checkpoint
 from rfgrn.progress import Printer
 from rfgrn.radio.detection.networks import WEIGHTS_FILE
 from tools.detector import graphs, tiles, training

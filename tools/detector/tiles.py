@@ -6,7 +6,7 @@ from rfgrn.radio.box import as_array, overlaps
 from rfgrn.radio.detection.candidates import REACH, USUAL_WIDTH
 from rfgrn.radio.detection.gate import active_cells
 from rfgrn.radio.detection.waterfall import CELL, N_FEATURES, SIZES, pyramid
-from rfgrn.radio.runs import bridged
+from rfgrn.radio.dsp import bridged
 from rfgrn.radio.scenes import generate_scene
 
 SHAPES = {"narrow": (64, 4), "short": (16, 32), "square": (32, 32)}  # rows and columns of cells

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from rfgrn.grn.checkpoint import under, within
-from rfgrn.grn.optimiser import Optimiser
+from rfgrn.checkpoint import under, within
+from rfgrn.grn.training.optimiser import Optimiser
 from rfgrn.radio.detection.association import KINDS, N_ERRORS, PART, TRANSMISSION
 from rfgrn.radio.detection.candidates import Outputs
 from rfgrn.radio.detection.networks import CONVOLUTIONS, POOLING, ROUNDS, associate, propose

@@ -18,8 +18,8 @@ from pathlib import Path
 import atheris
 import numpy as np
 
-with atheris.instrument_imports(include=["rfgrn.data", "rfgrn.grn.model_file", "rfgrn.grn.model_checks"]):
-    import rfgrn.data.captures.mat73
+with atheris.instrument_imports(include=["rfgrn.data", "rfgrn.grn.model_file", "rfgrn.grn.model_file"]):
+    import rfgrn.data.captures.formats.mat73
     import rfgrn.data.reading.image_files
     import rfgrn.grn.model_file
     from tools.fuzzing.caps import cap_memory

@@ -15,17 +15,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfgrn.data.captures import gnuradio, headers, mat73, wav
-from rfgrn.data.captures.mat_variable import MAX_VARIABLES
-from rfgrn.data.captures.sigmf_meta import MAX_ANNOTATIONS
+from rfgrn.data.captures.formats import gnuradio, headers, mat73, wav
+from rfgrn.data.captures.formats.variable import MAX_VARIABLES
+from rfgrn.data.captures.sigmf.meta import MAX_ANNOTATIONS
 from rfgrn.data.captures.stretches import MAX_CHANNELS, MAX_SEGMENTS
 from rfgrn.data.kinds import MAX_LENGTH
 from rfgrn.data.reading.checks import FREE_BYTES
 from rfgrn.data.reading.image_files import MAX_IMAGE_PIXELS
-from rfgrn.data.reading.json_text import MAX_JSON_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES
 from rfgrn.data.reading.packed import MAX_MEMBERS, MAX_TAR_HEADER_BYTES
+from rfgrn.data.reading.text import MAX_JSON_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_XML_BYTES
 from rfgrn.data.reading.unpickle import MAX_NAME_LENGTH, MAX_OPCODES
-from rfgrn.data.reading.xml_text import MAX_XML_BYTES
 from rfgrn.grn.model import MAX_CLASSES
 from tools.fuzzing.readers import capture, data_set, model
 from tools.fuzzing.writers import (

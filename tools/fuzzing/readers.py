@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from rfgrn.cli.capture_facts import capture_facts
-from rfgrn.data.captures.file_names import tuning_in_name
 from rfgrn.data.captures.folders import list_folder
+from rfgrn.data.captures.metadata import tuning_in_name
 from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.captures.quantities import MAX_HZ, parse_hz
 from rfgrn.data.load import load_dataset
-from rfgrn.data.streams.blocks import Block
+from rfgrn.data.streams.feed import Block
 from rfgrn.data.streams.rtl_tcp import expect_greeting
 from rfgrn.data.streams.zeromq import sample_blocks
 from rfgrn.errors import InputError
@@ -69,8 +69,8 @@ def model(path):
 
     loaded = read_model(path, "cpu")
     model_facts(loaded)
-    if loaded.familiarity:
-        assert len(loaded.familiarity.thresholds(0.5, len(loaded.classes))) == len(loaded.classes)
+    if loaded.open_set:
+        assert len(loaded.open_set.thresholds(0.5, len(loaded.classes))) == len(loaded.classes)
 
 
 def file_name(path):

@@ -15,7 +15,7 @@ from rfgrn.data.captures.sample_format import find_format
 from rfgrn.errors import InputError
 from rfgrn.radio.box import Box, as_array, overlaps, wrap
 from rfgrn.radio.detection import find_signals
-from rfgrn.radio.iq import complex_normal, phasor
+from rfgrn.radio.dsp import complex_normal, phasor
 from rfgrn.radio.scenes import generate_scene
 
 RNG = np.random.default_rng(0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfgrn.radio.channel import add_noise, delay_filters, multipath, rician_gains
-from rfgrn.radio.iq import to_unit_power
+from rfgrn.radio.dsp import to_unit_power
 
 SAMPLES_PER_SYMBOL = 8
 LENGTH = 1024  # frames are cut from signals this long

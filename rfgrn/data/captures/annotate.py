@@ -3,33 +3,94 @@
 import hashlib
 import json
 import os
+import re
 import threading
+from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from rfgrn.data.captures import raw, sigmf_collection, sigmf_pair, wav
-from rfgrn.data.captures.adopted import retune, without_adopted
-from rfgrn.data.captures.authorship import is_model_labelled, signed
-from rfgrn.data.captures.beside import with_ending
+from rfgrn.data.captures.formats import raw, wav
 from rfgrn.data.captures.kinds import reader_of
-from rfgrn.data.captures.own_settings import has_own_settings, new_metadata, record_settings
 from rfgrn.data.captures.recording import Recording, Segment
-from rfgrn.data.captures.sigmf_layout import Part
-from rfgrn.data.captures.sigmf_meta import (
+from rfgrn.data.captures.sidecar import with_ending
+from rfgrn.data.captures.sigmf import collection as sigmf_collection
+from rfgrn.data.captures.sigmf import pair
+from rfgrn.data.captures.sigmf.layout import Part
+from rfgrn.data.captures.sigmf.meta import (
     MAX_ANNOTATIONS,
     Fields,
     Metadata,
     count,
+    field,
+    is_model_labelled,
+    is_signed,
     number,
+    signed,
 )
+from rfgrn.data.captures.sigmf.pair import has_own_settings, new_metadata, record_settings
 from rfgrn.data.reading.checks import naming
-from rfgrn.data.reading.json_text import check_json
+from rfgrn.data.reading.text import check_json
 from rfgrn.errors import InputError
 from rfgrn.files import write_files
 from rfgrn.radio.box import Box
 
+_EDGES = ("freq_lower_edge", "freq_upper_edge")
+_SAME = 0.5  # the share of their joint extent, in time and in frequency, that two marks of one signal cover
+
 _WRITING = threading.Lock()  # two files that share a stem must not both find its metadata's name free
+
+
+# Annotations of ours that the user has made theirs, by editing them or by deleting their generator.
+
+
+def without_adopted(ours: list[Fields], theirs: list[Fields]) -> list[Fields]:
+    """Our new annotations, less the one that each adopted annotation already stands for."""
+    unsigned = {_wording(item) for item in theirs if not is_signed(item) and field(item, "comment")}
+    ours = sorted((item for item in ours if _wording(item) not in unsigned), key=_span)
+    starts, taken = [_span(item)[0] for item in ours], set()
+    for edited in filter(is_signed, theirs):
+        start, stop = _span(edited)
+        near = range(bisect_left(starts, 2 * start - stop), bisect_left(starts, stop))
+        likeness, place = max(((_likeness(ours[at], edited), at) for at in near), default=(0, 0))
+        if likeness >= _SAME:
+            taken.add(place)
+    return [item for place, item in enumerate(ours) if place not in taken]
+
+
+def retune(theirs: list[Fields], old: tuple[float | None, float], new: tuple[float | None, float]) -> None:
+    """Keep edited annotations on their signals when the rate and centre that we placed them by change."""
+    (old_rate_hz, old_centre_hz), (rate_hz, centre_hz) = old, new
+    if old == new or not old_rate_hz or not rate_hz:
+        return
+    for item in filter(is_signed, theirs):
+        for edge in _EDGES:
+            if (hertz := number(item, edge)) is not None:
+                item[f"core:{edge}"] = centre_hz + (hertz - old_centre_hz) / old_rate_hz * rate_hz
+
+
+def _wording(item: Fields) -> tuple[int, int, str]:
+    return *_span(item), str(field(item, "comment"))
+
+
+def _span(item: Fields) -> tuple[int, int]:
+    start = count(item, "sample_start")
+    return start, start + count(item, "sample_count")
+
+
+def _likeness(ours: Fields, edited: Fields) -> float:
+    channel = re.match(r"channel \d+\b", str(field(edited, "comment")))
+    if channel and not re.match(rf"{channel[0]}\b", str(field(ours, "comment"))):
+        return 0.0
+    bands = [[hz for edge in _EDGES if (hz := number(item, edge)) is not None] for item in (ours, edited)]
+    in_time = _shared([*_span(ours)], [*_span(edited)])
+    return min(in_time, _shared(*bands)) if all(len(band) == 2 for band in bands) else in_time
+
+
+def _shared(first: list[float], second: list[float]) -> float:
+    """The length that two intervals share, over the length that they cover."""
+    lows, highs = zip(first, second, strict=True)
+    return (min(highs) - max(lows)) / (max(highs) - min(lows) or 1)
 
 
 class Found(NamedTuple):
@@ -69,11 +130,11 @@ def write_annotations(
                 "cannot be annotated in place: only SigMF pairs and uncompressed raw IQ and WAV can; "
                 "--sigmf DIR writes an annotated copy"
             )
-        if known := sigmf_pair.metadata_path(path):
-            meta_path, metadata = known, sigmf_pair.read_metadata(known)
+        if known := pair.metadata_path(path):
+            meta_path, metadata = known, pair.read_metadata(known)
         else:
             meta_path = _free_name(path)
-            metadata = new_metadata(None if path.suffix.lower() == sigmf_pair.DATA else path.name)
+            metadata = new_metadata(None if path.suffix.lower() == pair.DATA else path.name)
         theirs = [item for item in metadata.annotations if not is_model_labelled(item)]
         if not known or has_own_settings(metadata):
             before = _tuning(metadata, 0)
@@ -93,17 +154,17 @@ def write_annotations(
 
 def _can_be_described(path: Path) -> bool:
     try:
-        return reader_of(path) in (sigmf_pair, wav, raw)
+        return reader_of(path) in (pair, wav, raw)
     except InputError:  # it opened only because its header was skipped
         return False
 
 
 def _free_name(path: Path) -> Path:
     """`x.sigmf-meta` for `x.cu8`, unless that is another file's metadata or is due to `x.sigmf-data`."""
-    taken = any(with_ending(path.with_suffix(""), suffix) for suffix in (sigmf_pair.META, sigmf_pair.DATA))
-    if taken and path.suffix.lower() != sigmf_pair.DATA:
-        return path.with_name(path.name + sigmf_pair.META)
-    return path.with_suffix(sigmf_pair.META)
+    taken = any(with_ending(path.with_suffix(""), suffix) for suffix in (pair.META, pair.DATA))
+    if taken and path.suffix.lower() != pair.DATA:
+        return path.with_name(path.name + pair.META)
+    return path.with_suffix(pair.META)
 
 
 def _state_centres(metadata: Metadata) -> None:

@@ -7,20 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rfgrn.data.captures import (
-    compressed,
-    digital_rf,
-    gnuradio,
-    headers,
-    kinds,
-    raw,
-    sidecar,
-    sigmf_archive,
-    sigmf_collection,
-    sigmf_pair,
-    table,
-)
-from rfgrn.data.captures.beside import with_ending
+from rfgrn.data.captures import kinds, sidecar
+from rfgrn.data.captures.formats import compressed, digital_rf, gnuradio, headers, raw, table
+from rfgrn.data.captures.sidecar import with_ending
+from rfgrn.data.captures.sigmf import archive, collection, pair
 from rfgrn.data.reading.checks import naming
 from rfgrn.data.reading.unpickle import is_pickle
 from rfgrn.data.reading.walking import visible_files
@@ -85,7 +75,7 @@ def is_capture(path: str | os.PathLike[str]) -> bool:
 def is_named_as_capture(path: Path) -> bool:
     """Whether its name gives a format of capture."""
     return bool(
-        kinds.has_container_suffix(path) or path.suffix.lower() == sigmf_pair.DATA or raw.named_format(path)
+        kinds.has_container_suffix(path) or path.suffix.lower() == pair.DATA or raw.named_format(path)
     )
 
 
@@ -93,7 +83,7 @@ def resolve_base_name(path: Path) -> Path:
     """A SigMF recording may be named without its suffix, and a Digital RF channel by its folder."""
     if os.path.lexists(path):
         return with_ending(path / digital_rf.PROPERTIES, "") or path
-    suffixes = (sigmf_pair.META, *sigmf_archive.SUFFIXES, *sigmf_collection.SUFFIXES)
+    suffixes = (pair.META, *archive.SUFFIXES, *collection.SUFFIXES)
     return next(filter(None, (with_ending(path, suffix) for suffix in suffixes)), path)
 
 
@@ -156,8 +146,8 @@ _media_types = cache(mimetypes.MimeTypes)  # Python's own table, which is the sa
 def stored_bytes(path: Path) -> int:
     """The size of a capture that `capture_files` lists, with its data file; 0 if either is missing."""
     try:
-        if path.suffix.lower() == sigmf_pair.META:
-            path = sigmf_pair.data_path(path, sigmf_pair.read_metadata(path))
+        if path.suffix.lower() == pair.META:
+            path = pair.data_path(path, pair.read_metadata(path))
         return sum(file.stat().st_size for file in (path, *digital_rf.channel_files(path)))
     except InputError, OSError:
         return 0
@@ -166,12 +156,12 @@ def stored_bytes(path: Path) -> int:
 def _redundant(path: Path) -> Path | None:
     """The file, this or another, that need not be listed because of this one."""
     suffix = path.suffix.lower()
-    if suffix in sigmf_collection.SUFFIXES or suffix == gnuradio.DETACHED:
+    if suffix in collection.SUFFIXES or suffix == gnuradio.DETACHED:
         return path
-    if suffix == sigmf_pair.META:
-        if paired := with_ending(path.with_suffix(""), sigmf_pair.DATA):
+    if suffix == pair.META:
+        if paired := with_ending(path.with_suffix(""), pair.DATA):
             return paired
         with suppress(InputError, OSError):  # opening it will say what is wrong
-            data_path = sigmf_pair.data_path(path, sigmf_pair.read_metadata(path))
-            return path if sigmf_pair.metadata_path(data_path) == path else data_path
+            data_path = pair.data_path(path, pair.read_metadata(path))
+            return path if pair.metadata_path(data_path) == path else data_path
     return None

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from types import ModuleType
 
-from rfgrn.data.captures import (
+from rfgrn.data.captures.formats import (
     compressed,
     digital_rf,
     gnuradio,
@@ -13,14 +13,12 @@ from rfgrn.data.captures import (
     mat,
     npy,
     raw,
-    sigmf_archive,
-    sigmf_collection,
-    sigmf_pair,
     sound,
     table,
     urh,
     wav,
 )
+from rfgrn.data.captures.sigmf import archive, collection, pair
 from rfgrn.data.captures.unpack import decompressed
 from rfgrn.data.reading import unpickle
 from rfgrn.data.reading.packed import is_plain_tar
@@ -30,7 +28,7 @@ from rfgrn.errors import InputError
 # Each has SUFFIXES, recognises(path, head) and read(path, given). The first that recognises a file reads it;
 # `raw` reads the rest.
 CONTAINERS = (
-    sigmf_collection, sigmf_archive, npy, mat, urh, gnuradio, sigmf_pair, wav, headers, sound, digital_rf,
+    collection, archive, npy, mat, urh, gnuradio, pair, wav, headers, sound, digital_rf,
     hdf5, table,
 )  # fmt: skip
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rfgrn.radio.samples import Samples
+from rfgrn.radio.dsp import Samples
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,16 @@
 """The small files of settings that some recorders write beside raw samples."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from rfgrn.data.captures.beside import with_ending
+from rfgrn.data.captures.metadata import CENTRE_KEYS, MIN_RATE_HZ, RATE_KEYS, plain_key
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
-from rfgrn.data.captures.tuning import CENTRE_KEYS, MIN_RATE_HZ, RATE_KEYS, plain_key
 from rfgrn.data.reading.checks import naming
-from rfgrn.data.reading.json_text import parse_json
-from rfgrn.data.reading.xml_text import xml_fields
+from rfgrn.data.reading.text import parse_json, xml_fields
 from rfgrn.errors import InputError
 
 SUFFIXES = (".json", ".xml", ".txt")
@@ -21,6 +20,15 @@ _FORMAT_KEYS = r"(sample|data|iq)?format|datatype"
 _CENTRE_KEYS = rf"{CENTRE_KEYS}|frequency(hz)?"
 _SIGNAL_HOUND_TYPES = {"complex short": "cs16", "complex float": "cf32"}
 _TUNER_KEYS = r"capturecenterfrequencyhz"  # dsd-neo may tune away from the channel that it names
+
+
+# Finding the files that belong with another.
+
+
+def with_ending(base: Path, suffix: str) -> Path | None:
+    """The file whose name is `base` and then `suffix`, in lower or upper case, if there is one."""
+    paths = (Path(f"{base}{ending}") for ending in (suffix, suffix.upper()))
+    return next(filter(os.path.isfile, paths), None)  # unlike Path.is_file, False for too long a name
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ import os
 import shutil
 import tempfile
 import weakref
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from compression import zstd
 from pathlib import Path
 from typing import IO, Any
 
 from rfgrn.data.captures.stored import ByteRuns, Source
+from rfgrn.data.reading import packed
 from rfgrn.data.reading.checks import check_expansion
 from rfgrn.data.reading.packed import DECOMPRESSORS
 from rfgrn.errors import InputError
@@ -22,6 +24,8 @@ BLOCK_BYTES = 2**20
 _OPENERS = DECOMPRESSORS | dict.fromkeys(
     (b"\x28\xb5\x2f\xfd", b"P*M\x18"), zstd.open
 )  # the second is pzstd's
+
+_ZIP = b"PK\x03\x04"
 
 
 class Unpacker:
@@ -70,3 +74,30 @@ def decompressed(path: Path, offset: int = 0, *, notes: list[str] | None = None)
 
 def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(BLOCK_BYTES), b"")
+
+
+# The regular files in a tar or zip archive, each as bytes that can be read in slices.
+
+
+def is_archive(head: bytes) -> bool:
+    return packed.is_plain_tar(head) or packed.is_compressed(head) or head.startswith(_ZIP)
+
+
+def members(path: Path) -> dict[str, ByteRuns]:
+    """The files by name, each of one run. Links and devices are left out. A plain tar is read in place."""
+    with path.open("rb") as file:
+        head = file.read(512)
+    if packed.is_plain_tar(head):
+        return {
+            member.name: ByteRuns(Source(path), [(member.offset_data, member.size)])
+            for member, _ in packed.tar_members(path)
+        }
+    unpacker = Unpacker(path)
+    if packed.is_compressed(head):
+        return {member.name: unpacker.unpack(blocks_of(file)) for member, file in packed.tar_members(path)}
+    found = {}
+    with zipfile.ZipFile(path) as archive:
+        for member in packed.zip_members(archive, path.stat().st_size):
+            with archive.open(member) as content:
+                found[member.filename] = unpacker.unpack(blocks_of(content))
+    return found

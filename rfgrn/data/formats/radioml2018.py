@@ -9,7 +9,7 @@ from rfgrn.data.dataset import Dataset, as_frames, stated_symbol_length
 from rfgrn.data.kinds import FRAMES
 from rfgrn.data.reading import checks, hdf5
 from rfgrn.data.reading.on_disk import FileFrames, runs
-from rfgrn.data.rows import Joined, Lazy, Rows, chunks, is_large, row_numbers
+from rfgrn.data.rows import ConcatenatedRows, Lazy, Rows, chunks, is_large, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.names import CLASSES_2018
 
@@ -45,7 +45,7 @@ def read(path: Path) -> Dataset:
     if len({part.shape[2] for part in frames}) > 1:
         raise InputError("has parts whose frames differ in length; keep one data set in a folder")
     y, classes = checks.named_classes(np.concatenate(labels), CLASSES_2018)
-    x = frames[0] if len(frames) == 1 else Joined(frames)
+    x = frames[0] if len(frames) == 1 else ConcatenatedRows(frames)
     slow = is_large(x.shape) and any(getattr(part, "whole_chunks", False) for part in frames)
     notes = (_NOTE, _SLOW_NOTE) if slow else (_NOTE,)
     return Dataset(

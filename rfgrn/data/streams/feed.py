@@ -3,17 +3,49 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from rfgrn.data.streams.blocks import POLL_S, Block, Blocks, Tags
+POLL_S = 0.1  # how long a socket waits before it yields an empty block, so that it can be told to stop
+READ_BYTES = 1 << 20
+
 
 BACKLOG_BYTES = 1 << 27
 STEP_S = 0.4  # between pieces, unless a full one is ready sooner
 QUIET_S = 1.5  # without samples, after which the source counts as paused
 _BLOCK_OVERHEAD_BYTES = 128  # what Python adds to each, or a flood of tiny blocks would escape the bound
 _PACE_TOLERANCE = 0.05
+
+
+# What every kind of source yields.
+
+
+class Tags(NamedTuple):
+    """What a sender last said of its tuning."""
+
+    rate_hz: float | None = None
+    centre_hz: float | None = None
+
+
+class Block(NamedTuple):
+    """The bytes of one read, which may end in the middle of a sample.
+
+    Attributes
+    ----------
+    live : bool
+        The sender is known to lose samples if it is made to wait.
+    lost : int
+        Samples that the sender skipped just before these.
+    """
+
+    data: bytes
+    live: bool = False
+    lost: int = 0
+    tags: Tags = Tags()
+
+
+Blocks = Generator[Block]
 
 
 class Piece(NamedTuple):

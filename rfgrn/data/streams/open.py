@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
+from rfgrn.data.captures.metadata import check_tuning
 from rfgrn.data.captures.sample_format import SampleFormat, parse_format
-from rfgrn.data.captures.tuning import check_tuning
 from rfgrn.data.reading.checks import naming
 from rfgrn.data.streams import pipe, rtl_tcp, zeromq
 from rfgrn.data.streams.feed import Feed
@@ -45,7 +45,8 @@ class Stream:
 
     def check_format(self, head: bytes) -> tuple[str, ...]:
         """Notes on the format, from the stream's first bytes, which are judged as a file's would be."""
-        from rfgrn.data.captures import kinds, raw
+        from rfgrn.data.captures import kinds
+        from rfgrn.data.captures.formats import raw
         from rfgrn.data.captures.plausibility import Evidence, settle_format
         from rfgrn.data.captures.stored import whole_file
 

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from typing import BinaryIO
 
-from rfgrn.data.streams.blocks import READ_BYTES, Block, Blocks
+from rfgrn.data.streams.feed import READ_BYTES, Block, Blocks
 from rfgrn.errors import InputError
 
 

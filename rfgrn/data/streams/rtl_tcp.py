@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rfgrn.data.captures.quantities import format_hz
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
-from rfgrn.data.streams.blocks import POLL_S, READ_BYTES, Block, Blocks
+from rfgrn.data.streams.feed import POLL_S, READ_BYTES, Block, Blocks
 from rfgrn.errors import InputError
 
 DEFAULT_PORT = 1234

@@ -11,9 +11,9 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
 
-from rfgrn.data.captures.pmt import read_value
+from rfgrn.data.captures.formats.gnuradio import read_value
 from rfgrn.data.captures.quantities import MAX_HZ
-from rfgrn.data.streams.blocks import POLL_S, Block, Blocks, Tags
+from rfgrn.data.streams.feed import POLL_S, Block, Blocks, Tags
 from rfgrn.errors import InputError
 from rfgrn.extras import require
 

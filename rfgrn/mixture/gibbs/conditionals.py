@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-from rfgrn.mixture.gibbs.compiling import kernel
-from rfgrn.mixture.gibbs.state import Hyper, Statistics
+from rfgrn.mixture.gibbs.state import Hyper, Statistics, kernel
 
 
 @kernel

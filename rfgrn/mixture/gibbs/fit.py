@@ -2,21 +2,96 @@
 
 import numpy as np
 
-from rfgrn.mixture.density import Mixture
-from rfgrn.mixture.gibbs.chain import Chain
-from rfgrn.mixture.gibbs.clusters import Cluster, ClusterFitter
-from rfgrn.mixture.gibbs.moves import regroup
+from rfgrn.mixture.density import Mixture, stacked_loadings
+from rfgrn.mixture.gibbs.chain import Chain, Members
+from rfgrn.mixture.gibbs.moves import Cluster, ClusterFitter, regroup
 from rfgrn.mixture.gibbs.parameters import draw_prior, draw_weights
-from rfgrn.mixture.gibbs.predictive import Predictive
 from rfgrn.mixture.gibbs.state import Hyper, State
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.start import partition
 from rfgrn.threads import MIN_THREADED_VALUES, thread_map
 
+_MIN_MEAN_MEMBERS = 2  # one point says nothing of a component's spread, so it counts as empty
+
 _POINTS_PER_START_CLUSTER = 20
 _REGROUP_AT = (0.05, 0.15, 0.3, 0.5)  # shares of burn-in; the rest lets the chain forget the moves
 _SPARE_COMPONENTS = 5
 _SPARE_FACTORS = 8
+
+
+# The predictive density (the GRN paper's eq. 6), pooled over the kept sweeps.
+
+
+class _Component:
+    """One component's running sums. A sweep counts once for each member it had."""
+
+    def __init__(self, max_rank: int, n_dims: int) -> None:
+        self.size = self.weight = self.noise_variance = 0.0
+        self.mean = np.zeros(n_dims)
+        self.loadings = np.zeros((max_rank, n_dims))
+        self.w = np.zeros(max_rank)
+        self.ww_excess = np.zeros((max_rank, max_rank))  # Σ(wwᵀ − I): a factor that is off adds nothing
+
+    def add(self, state: State, t: int, members: Members) -> None:
+        statistics, size = members.statistics, members.statistics.size
+        on = state.active[t, members.tracked]
+        factors = members.tracked[on]
+        loadings = state.scales[t, factors, None] * state.directions[t, factors]
+        # The likelihood ignores the factors' order, sign and rotation, so these drift, and a plain
+        # average would shrink L. Turn each draw to face the sum so far (orthogonal Procrustes).
+        left, _, right = np.linalg.svd(self.loadings @ loadings.T, full_matrices=False)
+        turn = left @ right
+        self.size += size
+        self.weight += np.exp(state.log_weights[t])
+        self.noise_variance += size / state.noise_precisions[t]
+        self.mean += size * state.means[t]
+        self.loadings += (size * turn) @ loadings
+        self.w += turn @ statistics.w[on]
+        self.ww_excess += turn @ (statistics.ww[on][:, on] - size * np.eye(len(factors))) @ turn.T
+
+    def gaussian(self, n_sweeps: int) -> tuple[np.ndarray, np.ndarray, float]:
+        """μ + Lξ, (N,); a root of LΛLᵀ, (N, k); and the noise variance."""
+        loadings, xi = self.loadings.T / self.size, self.w / self.size
+        spread, axes = np.linalg.eigh(np.eye(len(xi)) + self.ww_excess / self.size - np.outer(xi, xi))
+        directions, scales, _ = np.linalg.svd(loadings @ axes * np.sqrt(spread.clip(0)), full_matrices=False)
+        n_dims, noise_variance, m = len(loadings), self.noise_variance / self.size, self.size / n_sweeps
+        # Two kinds of factor say nothing of new points, and join the noise: those too faint for m points
+        # to tell from it, and the (m − 1)th, which would pass through them all and leave no noise.
+        clear = scales**2 > noise_variance * np.sqrt(n_dims / m)
+        clear[max(round(m) - 2, 0) :] = False
+        noise_variance += (scales[~clear] ** 2).sum() / n_dims
+        return self.mean / self.size + loadings @ xi, (directions * scales)[:, clear], noise_variance
+
+
+class Predictive:
+    """p(x) = Σ_t λ_t N(x; μ_t + L_t ξ_t, L_t Λ_t L_tᵀ + I/α_t) for states of shape (T, K, N).
+
+    ξ and Λ are the mean and covariance of the members' w; the rest are posterior means.
+    """
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        self._components = [_Component(*shape[1:]) for _ in range(shape[0])]
+        self._n_sweeps = 0
+
+    def add(self, state: State, members: list[Members]) -> None:
+        """Take in a sweep: the state after it, and what it returned."""
+        self._n_sweeps += 1
+        for t, component in enumerate(self._components):
+            if members[t].statistics.size:
+                component.add(state, t, members[t])
+
+    def mixture(self) -> Mixture:
+        """The density so far, without its empty components, largest first."""
+        largest, *others = sorted(self._components, key=lambda component: -component.size)
+        kept = [largest, *(c for c in others if c.size >= _MIN_MEAN_MEMBERS * self._n_sweeps)]
+        means, roots, noise_variances = zip(*(c.gaussian(self._n_sweeps) for c in kept), strict=True)
+        weights = np.array([component.weight for component in kept])
+        return Mixture(
+            weights=weights / weights.sum(),
+            means=np.array(means),
+            loadings=stacked_loadings(roots),
+            noise_variances=np.array(noise_variances),
+        )
 
 
 def state_from(

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from rfgrn.mixture.gibbs import conditionals
-from rfgrn.mixture.gibbs.compiling import kernel
-from rfgrn.mixture.gibbs.state import Hyper, State, Statistics
+from rfgrn.mixture.gibbs.state import Hyper, State, Statistics, kernel
 
 _TINY = 1e-12  # floor on gamma draws, most of which underflow under a vague prior
 

@@ -1,8 +1,10 @@
 """What the kernels read and write, in forms that Numba accepts."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numba import njit
 
 from rfgrn.mixture.prior import Prior
 
@@ -55,3 +57,14 @@ class Statistics(NamedTuple):
     w: np.ndarray  # (c,) Σw
     ww: np.ndarray  # (c, c) S = Σwwᵀ
     wx: np.ndarray  # (c, N) Σwxᵀ
+
+
+# Numba kernels that also work from a read-only install.
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` to run without the GIL, and keep the result on disk if there is a place for it."""
+    try:
+        return njit(cache=True, nogil=True)(function)
+    except RuntimeError:  # neither the package, the home folder nor NUMBA_CACHE_DIR can be written to
+        return njit(nogil=True)(function)

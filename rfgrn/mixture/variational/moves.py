@@ -1,11 +1,190 @@
 """Choosing among births and merges. One is kept only if the objective rises."""
 
-from rfgrn.mixture.variational.points import Points
-from rfgrn.mixture.variational.proposals import Move, propose_births, propose_merges
-from rfgrn.mixture.variational.state import Component, Model, State
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgrn.mixture.variational.points import Members, Points
+from rfgrn.mixture.variational.posterior import Posterior
+from rfgrn.mixture.variational.scatter import MIN_SPREAD_MASS
+from rfgrn.mixture.variational.state import Component, Draft, Model, State
+from rfgrn.mixture.variational.steps import fit_components, log_joint, share_out
+
+_CUTS_OF_A_KIND = 4
+_ALIGNED = 0.6  # of the mean alignment with a seed; points from another subspace fall well below it
+_OUTLIER_SHARES = (0.5, 0.1, 0.01)
+_MIN_SIDE = 3
+_REFINEMENTS = 3
+
+_BIRTH_STEPS = 6
+_FIRST_HOPE = 0.03  # nats a point and dimension that steps may add to a first cut, beside the entropy of q(t)
+_MIN_PARENT_ROWS = 8
+_MERGE_SAMPLE = 64  # members of each component by which its partner is chosen
 
 _RETRY_CHANGE = 0.25  # share by which a component's mass must change before it is tried again
 _STICK_NATS = 20.0  # a move that loses more than this is not saved by its sticks
+
+
+# A first guess at how one component's points fall into two kinds.
+#
+# The kinds may differ in position, in subspace or in spread. Cuts of each sort are tried together in a
+# model that is cheap and too small to overfit: on each side, a Gaussian that is diagonal in the parent's
+# leading axes and isotropic in the rest.
+
+
+def _candidates(white: np.ndarray, oddness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Masks, (cuts, m): by the sign of an axis, by alignment with a random point, and by oddness."""
+    alignment = np.abs(white[rng.integers(len(white), size=_CUTS_OF_A_KIND)] @ white.T)
+    limits = np.sort(oddness)[[-1 - max(int(share * len(white)), _MIN_SIDE) for share in _OUTLIER_SHARES]]
+    return np.vstack(
+        [
+            white.T[:_CUTS_OF_A_KIND] > 0,
+            alignment > _ALIGNED * alignment.mean(1, keepdims=True),
+            oddness > limits[:, None],
+        ]
+    )
+
+
+def _fit_sides(sums: np.ndarray, n_rest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussians from sums of the features (1, z, z², mean square of the rest), one for each row.
+
+    Returns each one's maximised log-likelihood and the coefficients of its log joint in the features.
+    """
+    masses = sums[:, :1]
+    moments = sums / masses
+    middle = moments.shape[1] // 2
+    means, squares = moments[:, 1:middle], moments[:, middle:-1]
+    variances, rest = squares - means**2, moments[:, -1:]
+    log_scale = np.log(masses) - (np.log(variances).sum(1, keepdims=True) + n_rest * np.log(rest)) / 2
+    slopes = means / variances
+    constant = log_scale - (slopes * means).sum(1, keepdims=True) / 2
+    return (masses * log_scale)[:, 0], np.hstack([constant, slopes, -0.5 / variances, -0.5 * n_rest / rest])
+
+
+def best_cut(points: Points, weights: np.ndarray, parent: Posterior, model: Model) -> np.ndarray:
+    """A mask over the parent's points, true on the less typical side."""
+    scatter = parent.scatter
+    axes = scatter.axes[:, : parent.rank + 1]
+    n_axes, n_rest = axes.shape[1], points.n_dims - axes.shape[1]
+    coordinates, distances = points.project(scatter.mean, axes)
+    white = coordinates / np.sqrt(np.maximum(scatter.energies[:n_axes] / scatter.mass, 1 / parent.precision))
+    rest = np.maximum(distances - np.vecdot(coordinates, coordinates), 0) * (parent.precision / n_rest)
+    oddness = np.vecdot(white, white) + n_rest * rest
+
+    features = np.column_stack([np.ones(len(rest)), white, white**2, rest])
+    weighted = features * weights[:, None]
+    whole = weighted.sum(0)
+    typical = np.repeat([1.0, 0, 1, 1], [1, n_axes, n_axes, 1]) / points.n_dims  # keeps an empty side finite
+    cuts = _candidates(white, oddness, model.rng)
+    for refinements_left in reversed(range(_REFINEMENTS + 1)):
+        inside = cuts.astype(float) @ weighted
+        sums = np.vstack([inside, whole - inside, whole]) + typical
+        fit, coefficients = _fit_sides(sums, n_rest)
+        if refinements_left:
+            cuts = (coefficients[: len(cuts)] - coefficients[len(cuts) : -1]) @ features.T > 0
+
+    gain = fit[:-1].reshape(2, -1).sum(0) - fit[-1] - 2 * n_axes  # less what chance alone would give
+    # Where every cut loses, the one that moves fewest points loses least, so losses count per point.
+    smaller = sums[:-1, 0].reshape(2, -1).min(0)
+    rating = np.where(gain > 0, gain, gain / smaller)
+    cut = cuts[np.where(smaller > _MIN_SIDE - 1, rating, -np.inf).argmax()]
+    return cut if (cut - cut.mean()) @ oddness > 0 else ~cut
+
+
+# Candidate births and merges, each of which changes a few components only.
+
+
+class Move(NamedTuple):
+    """Components that could replace others with the same points between them."""
+
+    old: dict[int, Component]  # by position in the state
+    new: list[Component]
+    gain: float  # in the objective, with Σ m log m standing in for the sticks
+
+    @classmethod
+    def of(cls, old: dict[int, Component], new: list[Component]) -> Move:
+        after, before = (sum(c.score + c.mass * np.log(c.mass) for c in side) for side in (new, old.values()))
+        return cls(old, new, after - before)
+
+
+def _best_first(moves: Iterable[Move]) -> list[Move]:
+    return sorted(moves, key=lambda move: -move.gain)
+
+
+def _partners(points: Points, state: State) -> list[tuple[int, int]]:
+    """Each component with the one that would best explain its points."""
+    samples = [c.members.rows[c.members.weights > 0.5][:_MERGE_SAMPLE] for c in state.components]
+    scores = log_joint(points.subset(np.concatenate(samples)), state.components, state.sticks.log_weights)
+    owner = np.repeat(np.eye(len(samples), dtype=scores.dtype), [len(rows) for rows in samples], axis=0)
+    fit = scores @ owner
+    np.fill_diagonal(fit, -np.inf)
+    return sorted({(min(s, t), max(s, t)) for s, t in enumerate(fit.argmax(0).tolist()) if s != t})
+
+
+def _union(a: Component, b: Component) -> Draft:
+    rows, position = np.unique(np.concatenate([a.members.rows, b.members.rows]), return_inverse=True)
+    weights = np.bincount(position, np.concatenate([a.members.weights, b.members.weights]))
+    return Draft(Members(rows, weights), (a if a.mass > b.mass else b).posterior, a.past + b.past)
+
+
+def propose_merges(points: Points, state: State, model: Model) -> list[Move]:
+    """Each component pooled with its partner, best first."""
+    pairs = [{t: state.components[t] for t in pair} for pair in _partners(points, state)]
+    unions = fit_components(points, [_union(*pair.values()) for pair in pairs], model)
+    return _best_first(Move.of(pair, [union]) for pair, union in zip(pairs, unions, strict=True))
+
+
+def _children(parent: Component, shares: list[Members], guides: list[Component]) -> list[Draft]:
+    """Two drafts that share the parent's points; the first inherits its past."""
+    rows, weights = parent.members
+    return [
+        Draft(Members(rows[share.rows], weights[share.rows] * share.weights), guide.posterior, past)
+        for share, guide, past in zip(shares, guides, (parent.past, ()), strict=True)
+    ]
+
+
+def _conceive(points: Points, parent: Component, model: Model) -> list[Draft]:
+    rows, weights = parent.members
+    cut = best_cut(points.subset(rows), weights, parent.posterior, model)
+    shares = [Members(np.flatnonzero(side), np.ones(side.sum())) for side in (~cut, cut)]
+    return _children(parent, shares, [parent, parent])
+
+
+def _compete(points: Points, parent: Component, children: list[Component]) -> list[Draft]:
+    scores = log_joint(points.subset(parent.members.rows), children, np.log([c.mass for c in children]))
+    return _children(parent, share_out(scores), children)
+
+
+def _is_viable(child: Draft) -> bool:
+    return bool(child.past) or child.members.weights.sum() >= MIN_SPREAD_MASS
+
+
+def propose_births(points: Points, parents: dict[int, Component], hurdle: float, model: Model) -> list[Move]:
+    """Two children for each parent, fitted until they gain `hurdle` or evidently will not; best first.
+
+    All births advance together, because an estimate costs about the same for one component as for many.
+    """
+    births: dict[int, Move] = {}
+    drafts = {
+        t: _conceive(points, parent, model)
+        for t, parent in parents.items()
+        if len(parent.members.rows) >= _MIN_PARENT_ROWS
+    }
+    for steps_left in reversed(range(_BIRTH_STEPS)):
+        running = [t for t, pair in drafts.items() if all(map(_is_viable, pair))]
+        children = fit_components(points, [draft for t in running for draft in drafts[t]], model)
+        drafts = {}
+        for i, t in enumerate(running):
+            birth = Move.of({t: parents[t]}, children[2 * i : 2 * i + 2])
+            if t in births:
+                hope = steps_left * (birth.gain - births[t].gain)
+            else:
+                hope = parents[t].mass * (np.log(2) + _FIRST_HOPE * points.n_dims)
+            if birth.gain < hurdle < birth.gain + hope:
+                drafts[t] = _compete(points, parents[t], birth.new)
+            births[t] = birth
+    return _best_first(births.values())
 
 
 class _Lineup:

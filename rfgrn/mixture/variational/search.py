@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.mixture.start import partition
-from rfgrn.mixture.variational.e_step import contest, prune, share_out, shortlist
-from rfgrn.mixture.variational.m_step import fit_components
 from rfgrn.mixture.variational.moves import merge, rearrange
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.state import Draft, Model, State
+from rfgrn.mixture.variational.steps import contest, fit_components, prune, share_out, shortlist
 from rfgrn.threads import Map
 
 _FIRST_SAMPLE = 4000

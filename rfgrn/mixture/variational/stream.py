@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.m_step import summarise
 from rfgrn.mixture.variational.points import Members, Points
 from rfgrn.mixture.variational.scatter import Scatter
 from rfgrn.mixture.variational.search import Fit, Schedule, climb, fit_variational, step
 from rfgrn.mixture.variational.state import Component, Draft, Model, State
+from rfgrn.mixture.variational.steps import summarise
 
 WINDOW = 4096
 

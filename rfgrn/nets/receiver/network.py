@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rfgrn.nets.receiver.instruments import Instruments
-from rfgrn.nets.receiver.readings import N_BANDS, N_LEVELS
+from rfgrn.nets.receiver.features import N_BANDS, N_LEVELS, ExpertFeatures
 from rfgrn.nets.staged import Staged
 
 N_FEATURES = 64
@@ -17,7 +16,7 @@ _JITTER = 0.4  # standard deviations, at most; keeps the layers from learning si
 
 def receiver_net() -> Staged:
     """Unit-power frames of up to 4,096 samples to `N_FEATURES` features."""
-    return Staged(Instruments(), Reader())
+    return Staged(ExpertFeatures(), FeatureEncoder())
 
 
 class Standardise(nn.Module):
@@ -38,8 +37,8 @@ class Standardise(nn.Module):
         return (values - self.centre) * self.scale
 
 
-class Reader(nn.Module):
-    """Flat `Readings` to features.
+class FeatureEncoder(nn.Module):
+    """Flat `FeatureGroups` to features.
 
     A wrong bandwidth estimate shifts the curves along their axis, which convolutions take in their stride.
     """

@@ -21,8 +21,8 @@ from rfgrn.radio.detection.networks import shipped_weights
 from rfgrn.radio.detection.overruling import THROUGHOUT, is_spur, overruled, without_repeats
 from rfgrn.radio.detection.spectra import read
 from rfgrn.radio.detection.waterfall import Waterfall, pyramid
+from rfgrn.radio.dsp import Samples
 from rfgrn.radio.false_alarms import FALSE_ALARMS, PER_SAMPLES
-from rfgrn.radio.samples import Samples
 
 SHORTEST = 64  # samples; fewer hold no evidence
 MAX_SNR_DB = 80.0

@@ -11,7 +11,7 @@ from rfgrn.radio.detection.gate import active_cells, changing_rows, splashed
 from rfgrn.radio.detection.networks import Weights, propose
 from rfgrn.radio.detection.spectra import lobes, opening
 from rfgrn.radio.detection.waterfall import CELL, N_FEATURES, SIZES, Waterfall, row_means
-from rfgrn.radio.runs import runs
+from rfgrn.radio.dsp import runs
 
 REACH = 10.0  # rows: a cell tells of a start or a stop up to this far away
 USUAL_WIDTH = 8.0  # bins

@@ -10,7 +10,7 @@ from rfgrn.radio.box import Box
 from rfgrn.radio.detection.cfar import Contrast, References
 from rfgrn.radio.detection.spectra import bins_of, power_of, sub_band
 from rfgrn.radio.detection.waterfall import Waterfall
-from rfgrn.radio.runs import runs
+from rfgrn.radio.dsp import runs
 
 _SLACKS = 4  # times the expected error, within which an edge is sought
 _END_CYCLES = 6  # of its bandwidth: a signal that starts or stops so near an end of the samples runs past it

@@ -11,8 +11,8 @@ import numpy as np
 from rfgrn.radio.box import Box, as_array, overlaps, wrap
 from rfgrn.radio.detection.block import SHORTEST, Block, Findings
 from rfgrn.radio.detection.survey import excerpts
+from rfgrn.radio.dsp import Samples
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
-from rfgrn.radio.samples import Samples
 from rfgrn.threads import thread_map
 
 BLOCK = 1 << 22  # samples, at most, that one block decides on

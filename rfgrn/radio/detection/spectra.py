@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft, ndimage
 
-from rfgrn.radio.samples import Samples
+from rfgrn.radio.dsp import Samples
 
 # Neighbouring Hann bins correlate, so a sum of them has the far tail of fewer powers than its variance says.
 # This is about the ratio of the mean square of their covariance's eigenvalues to the largest.

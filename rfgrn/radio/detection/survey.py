@@ -12,8 +12,7 @@ from scipy import ndimage
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection.spectra import TAIL_SHARE, count_looks, noise_ceiling, opening, read
 from rfgrn.radio.detection.waterfall import powers, row_means
-from rfgrn.radio.runs import bridged, runs
-from rfgrn.radio.samples import Samples
+from rfgrn.radio.dsp import Samples, bridged, runs
 
 SHORTEST = 1 << 20  # samples; a shorter span is kept whole
 _SIZE, _ROW = 1024, 2048  # the FFT's, and the samples in a row

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from rfgrn.radio.detection.spectra import count_looks, noise_ceiling, opening
-from rfgrn.radio.iq import phasor
+from rfgrn.radio.dsp import phasor
 
 SIZES = (16, 128, 1024, 8192, 65536)
 CELL = 4

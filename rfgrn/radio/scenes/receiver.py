@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy import fft, ndimage
 
 from rfgrn.radio.box import STRONGEST_SPUR, Box, wrap
-from rfgrn.radio.iq import complex_normal, phasor
+from rfgrn.radio.dsp import complex_normal, phasor
 from rfgrn.radio.scenes.scene import Scene, Source
 from rfgrn.radio.tuning import oscillator
 from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, wander

@@ -9,9 +9,8 @@ from numpy.random import Generator
 from scipy import fft, ndimage
 
 from rfgrn.radio.box import Box, wrap
-from rfgrn.radio.iq import complex_normal, phasor
+from rfgrn.radio.dsp import bridged, complex_normal, phasor, runs
 from rfgrn.radio.names import UNKNOWN, family
-from rfgrn.radio.runs import bridged, runs
 from rfgrn.radio.scenes import emitters
 from rfgrn.radio.scenes.scene import Source
 from rfgrn.radio.wild import codes, keyed, spread

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from rfgrn.radio.iq import phasor
+from rfgrn.radio.dsp import phasor
 from rfgrn.radio.wild import codes
 from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, smoothed, wander, widening
 from rfgrn.radio.wild.linear import shaped

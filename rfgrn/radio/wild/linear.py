@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rfgrn.radio.constellations import psk
-from rfgrn.radio.iq import phasor
+from rfgrn.radio.dsp import phasor
 from rfgrn.radio.pulses import HALF_SPAN, Pulse, raised_cosine, root_raised_cosine
 from rfgrn.radio.wild import codes
 from rfgrn.radio.wild.draws import log_uniform, one_of, smoothed, widening

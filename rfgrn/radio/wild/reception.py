@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy import fft
 
 from rfgrn.radio.channel import rician_gains
-from rfgrn.radio.iq import complex_normal, phasor
+from rfgrn.radio.dsp import complex_normal, phasor
 from rfgrn.radio.tuning import OVERSAMPLING, PASSBAND, passband
 from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, smoothed, wander
 from rfgrn.radio.wild.emitters import Emitter

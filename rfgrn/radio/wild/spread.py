@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy import fft
 
 from rfgrn.radio.constellations import psk, square_qam
-from rfgrn.radio.iq import phasor
+from rfgrn.radio.dsp import phasor
 from rfgrn.radio.wild.draws import decibels, log_uniform, one_of
 
 _RESOURCE_BLOCK = 12  # subcarriers

@@ -7,7 +7,7 @@ import pytest
 
 from rfgrn.data.captures.open import capture_files, is_capture
 from rfgrn.errors import InputError
-from rfgrn.score.captures import list_captures
+from rfgrn.score.batch_inputs import list_captures
 from tools.fuzzing.writers import write_folder
 
 

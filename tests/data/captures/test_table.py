@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rfgrn.data.captures import table
+from rfgrn.data.captures.formats import table
 from rfgrn.data.captures.open import is_capture, open_recordings
 from tools.fuzzing.writers import tone
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rfgrn.data.captures.file_names import tuning_in_name
+from rfgrn.data.captures.metadata import tuning_in_name
 from rfgrn.data.captures.open import from_array, open_recordings
 from rfgrn.data.captures.quantities import parse_hz
 from rfgrn.errors import InputError

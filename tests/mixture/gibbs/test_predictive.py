@@ -2,8 +2,8 @@ import numpy as np
 from scipy import stats
 
 from rfgrn.mixture.gibbs.chain import Members
+from rfgrn.mixture.gibbs.fit import Predictive
 from rfgrn.mixture.gibbs.parameters import draw_prior
-from rfgrn.mixture.gibbs.predictive import Predictive
 from rfgrn.mixture.gibbs.state import Statistics
 
 T, K, N, M = 2, 4, 6, 500

@@ -9,7 +9,7 @@ import pytest
 import torch
 from scipy import signal, stats
 
-from rfgrn.grn.checkpoint import Checkpoint
+from rfgrn.checkpoint import Checkpoint
 from rfgrn.progress import silent
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection.cfar import References

@@ -1,0 +1,75 @@
+"""Training into model files, as ``train`` and ``sweep`` both do."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+
+import click
+
+from rfgrn.checkpoint import discard_checkpoints
+from rfgrn.cli.folder_lock import locked
+from rfgrn.data.dataset import Dataset
+from rfgrn.grn.model import Model
+from rfgrn.grn.model_file import read_model, write_model
+from rfgrn.grn.recipe import Recipe, choose_recipe
+from rfgrn.grn.training.distributed import join_process_group
+from rfgrn.grn.training.fine_tuning import fine_tune, tuning_recipe
+from rfgrn.grn.training.fit import train
+from rfgrn.progress import Printer, prefixed
+from rfgrn.workers import LOCAL, Workers
+
+_GUESS_NOTE = (
+    "The data neither states nor shows its samples a symbol, so the model assumes {:g} and is never sure of "
+    "a signal in a capture; give --samples-per-symbol."
+)
+
+
+def plan(
+    data: Dataset, recipe: str | None, start: Path | None, *, epochs: float | None, device: str | None
+) -> tuple[Recipe, Model | None]:
+    """The recipe, and the model to fine-tune: by default, the shipped one for recordings."""
+    if recipe or not (start or data.tuned):
+        return choose_recipe(recipe or "default", data.kind.name, epochs=epochs), None
+    model = read_model(start, device)
+    return tuning_recipe(model, epochs=epochs), model
+
+
+@contextmanager
+def trained(
+    data: Dataset,
+    recipes: Mapping[Path, Recipe],
+    start: Model | None,
+    *,
+    seed: int,
+    device: str | None,
+    workers: Workers = LOCAL,
+) -> Iterator[dict[str, Model]]:
+    """Train and save a model for each path, and yield them by name.
+
+    The checkpoints are in the first path's ``PATH.resume``, where the trainings share what they can. They
+    stay until the block has finished, so a command that is interrupted later does not train again either.
+    """
+    folder, models = Path(f"{next(iter(recipes))}.resume"), {}
+    process_group = join_process_group()
+    learn = partial(fine_tune, start=start) if start else train
+    with locked(folder) if process_group.leads else nullcontext():
+        for path, recipe in recipes.items():
+            progress = prefixed(Printer(), path.stem)
+            model = learn(
+                data,
+                recipe,
+                seed=seed,
+                device=device,
+                checkpoint_dir=folder,
+                progress=progress,
+                workers=workers,
+            )
+            if process_group.leads:
+                write_model(model, path)
+            models[path.stem] = model
+        if process_group.leads and model.origin.symbol_guessed:
+            click.echo(_GUESS_NOTE.format(model.origin.samples_per_symbol), err=True)
+        yield models
+        process_group.gathered(None)  # the leader has written the models
+        discard_checkpoints(folder)

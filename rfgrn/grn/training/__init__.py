@@ -1,0 +1,1 @@
+"""Training a GRN. Start at `fit`."""

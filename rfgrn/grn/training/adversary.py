@@ -1,0 +1,104 @@
+"""Adversarial training. Each adversary turns one batch into the gradient of one training step."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rfgrn.attacks import Budget
+from rfgrn.attacks.budget import per_example
+from rfgrn.attacks.gradient import madry
+from rfgrn.attacks.task import Goal
+from rfgrn.data.images import PIXEL_BOUNDS
+from rfgrn.grn.recipe import Recipe
+
+Logits = Callable[[Tensor], Tensor]
+
+_POOL_SHARE = 0.375  # attacked frames over clean ones in a step, at most
+_RANDOM_START = 0.5  # in radii
+_FIRST_STEP, _LAST_STEP = 1.5, 0.5
+_PIXEL_REACH = 1.75  # radii, over all steps: Madry's 7 steps of a quarter
+
+
+class FrameAdversary:
+    """An iterated attack at the price of a one-step one.
+
+    A network trained against one gradient step learns to mislead that step. So an attacked frame stays in
+    the batch for several training steps, and each backward pass, which the weights need anyway, also gives
+    its attack the next step (after Shafahi et al. 2019). The pool holds the frames under attack, with their
+    labels, L2 radii, perturbations and ages in steps.
+    """
+
+    def __init__(self, recipe: Recipe, generator: torch.Generator) -> None:
+        self._recipe, self._generator = recipe, generator
+        self._pool: list[Tensor] = []
+
+    def backward(self, logits_of: Logits, frames: Tensor, labels: Tensor) -> None:
+        """Add the gradients of the clean frames' loss and of the pool's."""
+        logits = logits_of(frames)
+        F.cross_entropy(logits, labels).backward()
+        self._recruit(frames, labels.argmax(1), logits.detach())
+        self._advance(logits_of, self._recipe.attack_weight / len(frames))
+
+    def _recruit(self, frames: Tensor, y: Tensor, logits: Tensor) -> None:
+        """Start on some frames of a clean batch: those that the network already names with confidence.
+
+        A frame that is mostly noise has no answer to defend, and this tells those without SNR labels.
+        """
+        sure = logits.softmax(1).gather(1, y[:, None])[:, 0] > self._recipe.attack_confidence
+        rows = sure.nonzero()[: 1 + int(_POOL_SHARE * len(y) / self._recipe.attack_steps), 0]
+        if not len(rows):
+            return
+        x, y = frames[rows], y[rows]
+        psr_db = torch.empty(len(x)).uniform_(*self._recipe.attack_psr_db, generator=self._generator)
+        budget = Budget.psr(x, psr_db)
+        recruits = [x, y, budget.radius, _RANDOM_START * budget.draw(x, self._generator), torch.zeros_like(y)]
+        self._pool = list(map(torch.cat, zip(self._pool, recruits, strict=True))) if self._pool else recruits
+
+    def _advance(self, logits_of: Logits, weight: float) -> None:
+        """Add the gradient of the attacked frames' summed loss, times `weight`, and advance their attacks."""
+        if not self._pool:
+            return
+        x, y, radius, delta, age = self._pool
+        perturbed = (x + delta).requires_grad_()
+        # By way of the log odds, whose gradient survives when the probability rounds to 1.
+        wrong_odds = Goal(y).log_odds(logits_of(perturbed), torch.arange(len(y), device=y.device))
+        (weight * _bounded(F.softplus(wrong_odds)).sum()).backward()
+        assert perturbed.grad is not None
+
+        budget, age, life = Budget("l2", radius), age + 1, self._recipe.attack_steps
+        step = _FIRST_STEP + (_LAST_STEP - _FIRST_STEP) * age / life
+        delta = budget.project(x, delta + per_example(step, x) * budget.full_step(perturbed.grad))
+        staying = age < life
+        self._pool = [values[staying] for values in (x, y, radius, delta, age)] if staying.any() else []
+
+
+class ImageAdversary:
+    """A fresh L-infinity attack on each batch (Madry et al. 2018).
+
+    Every image has an answer worth defending, so none is passed over, and the clean ones need no pass.
+    """
+
+    def __init__(self, recipe: Recipe, generator: torch.Generator) -> None:
+        self._recipe, self._generator = recipe, generator
+
+    def backward(self, logits_of: Logits, images: Tensor, labels: Tensor) -> None:
+        """Add the gradient of the loss, with the recipe's share of the images under attack."""
+        eps = self._recipe.attack_eps * (torch.arange(len(images)) < self._recipe.attack_weight * len(images))
+        budget, steps = Budget.eps(images, eps, bounds=PIXEL_BOUNDS), self._recipe.attack_steps
+        attacked = madry(
+            lambda x: F.cross_entropy(logits_of(x), labels.argmax(1)),
+            images, budget, self._generator, steps=steps, step_size=_PIXEL_REACH / steps,
+        )  # fmt: skip
+        loss = F.cross_entropy(logits_of(attacked), labels, reduction="none")
+        (_bounded(loss) if self._recipe.bounded_loss else loss).mean().backward()
+
+
+def _bounded(cross_entropy: Tensor) -> Tensor:
+    """2 (1 - √p) for the true class's probability p.
+
+    It is cross-entropy while p is near 1, but bounded, so examples that no network could defend do not
+    outweigh those that can be.
+    """
+    return -2 * torch.expm1(-cross_entropy / 2)

@@ -1,0 +1,114 @@
+"""What all stages of one training share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rfgrn.checkpoint import Checkpoint, Tensors
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.rows import Rows, RowSubset
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.calibration import Temperature
+from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.inputs import INPUTS, Inputs
+from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.training.distributed import ProcessGroup
+from rfgrn.progress import Progress
+from rfgrn.workers import Workers
+
+_FEWEST_FRAMES, _MOST_FRAMES = 32, 256  # in a batch
+
+
+@dataclass(frozen=True)
+class TrainingContext:
+    """One training.
+
+    If `measured`, `training` and `validation` hold each frame's readings in its place.
+    """
+
+    recipe: Recipe
+    training: Dataset
+    validation: Dataset
+    seed: int
+    device: torch.device
+    checkpoint: Checkpoint
+    progress: Progress
+    workers: Workers
+    process_group: ProcessGroup
+    measured: bool = False
+
+    @property
+    def inputs(self) -> Inputs:
+        """How this kind of example is treated."""
+        return INPUTS[self.training.kind.name]
+
+    @property
+    def batch_size(self) -> int:
+        """Frames a step. A process group divides the usual batch, and enlarges it if the parts would be too small."""
+        usual, size = self._usual_batch_size, self.process_group.size
+        return size * max(math.ceil(usual / size), min(usual, _FEWEST_FRAMES))
+
+    @property
+    def steps(self) -> int:
+        """The steps that the recipe's epochs come to, within its limits."""
+        frames = self.recipe.epochs * len(self.training)
+        if self.recipe.max_steps is not None:
+            frames = min(frames, self.recipe.max_steps * self._usual_batch_size)
+        return max(math.ceil(frames / self.batch_size), self.recipe.min_steps)
+
+    @property
+    def _usual_batch_size(self) -> int:
+        positions = math.prod(self.training.x.shape[2:])
+        size = math.inf if self.measured else self.inputs.batch_positions // positions
+        return min(int(np.clip(size, _FEWEST_FRAMES, _MOST_FRAMES)), len(self.training))
+
+    def varied(self, frames: Tensor, generator: torch.Generator) -> Tensor:
+        """The frames, augmented if the recipe says so."""
+        augment = self.inputs.augmentations[self.recipe.augmentation]
+        return augment(frames, generator) if self.recipe.augment and not self.measured else frames
+
+    def read(self, classifier: Classifier, x: Tensor) -> Tensor:
+        """The readings of some rows of `training` or `validation`."""
+        return x if self.measured else classifier.reader.read(x)
+
+    def map(self, classifier: Classifier, function: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
+        """`function` of the readings of many rows, which the process group shares out."""
+
+        def mapped(rows: np.ndarray) -> Tensor:
+            return map_frames(
+                lambda batch: function(self.read(classifier, batch)), RowSubset(x, rows), self.device
+            )
+
+        parts = np.array_split(np.arange(x.shape[0]), min(self.process_group.size, x.shape[0]))
+        return torch.cat(self.process_group.shared(lambda mine: map(mapped, mine), parts))
+
+    def temperature(self, classifier: Classifier, log_likelihood: Callable[[Tensor], Tensor]) -> Temperature:
+        """The one that calibrates `log_likelihood` of readings on the validation set."""
+        temperature = Temperature(len(classifier.log_prior))
+        scores = self.map(classifier, log_likelihood, self.validation.x)
+        temperature.fit(scores, classifier.log_prior.cpu(), torch.tensor(self.validation.y, dtype=torch.long))
+        return temperature.to(self.device)
+
+    def saved(self, name: str) -> Tensors | None:
+        """What the process group's leader has saved under `name`. The ranks need not share a disk."""
+        return self.process_group.from_leader(
+            self.checkpoint.load(name) if self.process_group.leads else None
+        )
+
+    def save(self, name: str, tensors: Tensors) -> None:
+        """Keep work that all ranks did together."""
+        if self.process_group.leads:
+            self.checkpoint.save(name, tensors)
+
+    def rng(self, stage: str, index: int = 0) -> np.random.Generator:
+        """Random numbers that depend on nothing drawn before, so that a resumed run repeats them."""
+        return np.random.default_rng([self.seed, index, *stage.encode()])
+
+
+def torch_rng(rng: np.random.Generator) -> torch.Generator:
+    """A torch generator seeded from `rng`."""
+    return torch.Generator().manual_seed(int(rng.integers(2**63)))

@@ -1,0 +1,241 @@
+"""Training a GRN: the paper's Algorithm 1, with the remedies that a recipe turns on."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from rfgrn.checkpoint import Checkpoint, Tensors
+from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.kinds import FRAMES
+from rfgrn.data.rows import Rows, RowSubset
+from rfgrn.data.sketches import sketches
+from rfgrn.devices import choose_device
+from rfgrn.errors import InputError
+from rfgrn.grn.batches import map_frames, unit_power_bounds
+from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.densities import at_least_noise, compact, mean_variance
+from rfgrn.grn.head import JOINT_FIT, ClassDensities, JointDensities
+from rfgrn.grn.model import Model
+from rfgrn.grn.open_set import OpenSetTest
+from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.training.augmentation import has_mirrored_classes
+from rfgrn.grn.training.class_mixtures import class_mixtures
+from rfgrn.grn.training.context import TrainingContext
+from rfgrn.grn.training.distributed import join_process_group
+from rfgrn.grn.training.examples import origin_of, trainable, validation_split, views
+from rfgrn.grn.training.loop import train_network
+from rfgrn.grn.training.soft_labels import training_labels
+from rfgrn.nets.staged import Staged
+from rfgrn.progress import Progress, silent
+from rfgrn.workers import LOCAL, Workers
+
+_EXAMPLES = 2000
+_FIRST_MARGIN = 4.0  # nats between typical classes: sure enough to start well, unsure enough to learn
+
+MOST_MEASURED = 300_000  # frames, whose readings take 2 GB; those of a larger set are taken batch by batch
+_BLOCK = 4096  # frames a checkpoint
+_STAGE = "measurements"
+
+_TUNING_RATE = 0.4  # of the recipe's learning rate
+
+
+# Starting a training from another model's network.
+
+
+@torch.no_grad()
+def inherit(run: TrainingContext, classifier: Classifier, start: Classifier) -> None:
+    """Take `start`'s network, and point the linear head at the nearest class mean of its features.
+
+    A random head's first gradients would scramble the features.
+    """
+    classifier.network.load_state_dict(start.network.state_dict())
+    sample = run.training.subset(run.rng("inherit").permutation(len(run.training))[:_EXAMPLES])
+    features = run.map(classifier.eval(), classifier.reader.features, sample.x)
+    members = F.one_hot(torch.tensor(sample.y, dtype=torch.long), len(sample.classes)).float()
+    centre = features.mean(0)
+    means = F.normalize(members, p=1, dim=0).T @ (features - centre)
+    weight = _FIRST_MARGIN * means / means.square().sum(1).mean().clamp_min(1e-12)
+    linear = next(layer for layer in classifier.head.modules() if isinstance(layer, torch.nn.Linear))
+    linear.weight.copy_(weight)
+    linear.bias.sub_((weight * (centre + means / 2)).sum(1).to(run.device))
+
+
+# Taking a staged network's measurements once, so that training runs only its learned layers.
+
+
+def measure(run: TrainingContext, classifier: Classifier, x: Rows, checkpoint: Checkpoint) -> np.ndarray:
+    """The readings of all frames, of shape (n, n_values).
+
+    They are saved under what the first few come to and not under the recipe, so every training on these
+    frames shares them.
+    """
+    n = x.shape[0]
+
+    def read(start: int, count: int) -> Tensors:
+        frames = RowSubset(x, np.arange(start, min(start + count, n)))
+        return {"readings": map_frames(classifier.reader.read, frames, run.device)}
+
+    def blocks(starts: Sequence[int]) -> Iterator[Tensors]:
+        return (checkpoint.once(f"{_STAGE} {start}", partial(read, start, _BLOCK)) for start in starts)
+
+    first = read(0, 8)["readings"].numpy()
+    checkpoint, readings = checkpoint.narrowed(_STAGE, first), np.empty((n, first.shape[1]), np.float32)
+    for done in range(0, n, run.process_group.size * _BLOCK):
+        run.progress(_STAGE, done, n, "")
+        starts = range(done, n, _BLOCK)[: run.process_group.size]
+        for start, block in zip(starts, run.process_group.shared(blocks, starts), strict=True):
+            readings[start : start + _BLOCK] = block["readings"].numpy()
+    run.progress(_STAGE, n, n, "")
+    return readings
+
+
+def train(
+    data: Dataset,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    device: str | None = None,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+    workers: Workers = LOCAL,
+) -> Model:
+    """Train a model on all of `data`, part of which it sets aside for validation.
+
+    With `checkpoint_dir`, a second call with the same data, recipe and seed takes up where the first
+    stopped. On a CPU it gives the model that an unbroken run would have. `workers` fit the densities.
+    Under `torchrun`, every rank makes this call, and they train one model together.
+    """
+    data = trainable(data)
+    rows, held_out = validation_split(data, seed)
+    return fit(
+        data, rows, held_out, recipe, seed=seed, device=device, checkpoint_dir=checkpoint_dir,
+        progress=progress, workers=workers,
+    )  # fmt: skip
+
+
+def fit(
+    data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, *, start: Classifier | None = None,
+    seed: int, device: str | None, checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
+    workers: Workers,
+) -> Model:  # fmt: skip
+    """Train on some rows of `trainable` data and validate on others, from `start`'s network if given."""
+    if recipe.augment and data.kind is FRAMES and has_mirrored_classes(data):
+        recipe = replace(recipe, augmentation="phase")
+    seen = digests(data)
+    of_frames = Checkpoint(checkpoint_dir, None, seen)
+    run = begin(
+        data, rows, held_out, recipe, start, seed=seed, device=device, of_frames=of_frames, progress=progress,
+        workers=workers,
+    )  # fmt: skip
+
+    with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
+        classifier = _untrained(run, start)
+        if isinstance(classifier.network, Staged) and not recipe.attack_weight and len(data) <= MOST_MEASURED:
+            readings = replace(data, x=measure(run, classifier, data.x, of_frames))
+            training, validation = views(readings, rows, held_out)
+            run = replace(run, training=training, validation=validation, measured=True)
+        if start:
+            inherit(run, classifier, start)
+        _algorithm_1(run, classifier)
+    origin = origin_of(data, seed)
+    return finish(
+        run, Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin, sketches(data.x))
+    )
+
+
+def begin(
+    data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, start: Classifier | None, *,
+    seed: int, device: str | None, of_frames: Checkpoint, progress: Progress, workers: Workers = LOCAL,
+) -> TrainingContext:  # fmt: skip
+    """The state that the stages share. `of_frames` is a checkpoint for any work on these examples."""
+    inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
+    process_group = join_process_group()
+    checkpoint = of_frames.narrowed((recipe, seed, process_group.size), data.y, held_out, *inherited)
+    if len(set(process_group.gathered(checkpoint.key))) > 1:
+        raise InputError("torchrun's ranks train one model together; give all the same data, recipe and seed")
+    progress = progress if process_group.leads else silent
+    training, validation = views(data, rows, held_out)
+    return TrainingContext(
+        recipe,
+        training,
+        validation,
+        seed,
+        choose_device(device),
+        checkpoint,
+        progress,
+        workers,
+        process_group,
+    )
+
+
+def finish(run: TrainingContext, model: Model) -> Model:
+    """Give a trained model its temperature and, with a MAP head, what it needs to tell unknown examples."""
+    recipe, classifier = run.recipe, model.classifier.requires_grad_(False)
+    if recipe.calibrate:
+        classifier.temperature = run.temperature(
+            classifier, lambda readings: classifier.temperature(classifier.scores(readings))
+        )
+    if recipe.head == "map":
+        classifier.joint = _joint_densities(run, classifier)
+        answers, log_density = classifier.answers(run.map(classifier, classifier.evidence, run.validation.x))
+        model.open_set = OpenSetTest(log_density, answers)
+    return model
+
+
+def _algorithm_1(run: TrainingContext, classifier: Classifier) -> None:
+    """Input densities, soft labels, the network, feature densities; then training through those."""
+    recipe, labels = run.recipe, training_labels(run, classifier)
+    through_head = int(recipe.head_share * run.steps)
+    train_network(
+        run, "network", classifier, labels, steps=run.steps - through_head, rate=recipe.learning_rate
+    )
+    if recipe.head == "map":
+        plug_in_densities(run, classifier)
+    if through_head:
+        train_network(
+            run, "network and head", classifier, labels, steps=through_head, rate=recipe.learning_rate
+        )
+    if steps := round(recipe.tuning_share * run.steps):
+        tuning = replace(run, recipe=recipe.tuning())
+        train_network(
+            tuning, "tuning", classifier, labels, steps=steps, rate=_TUNING_RATE * recipe.learning_rate
+        )
+    if isinstance(classifier.head, ClassDensities):
+        classifier.head = ClassDensities([compact(m) for m in classifier.head.mixtures]).to(run.device)
+
+
+def plug_in_densities(run: TrainingContext, classifier: Classifier) -> None:
+    """Algorithm 1, lines 5 and 6: densities of the features replace the head."""
+    mixtures = class_mixtures(run, "feature densities", classifier, classifier.reader.features, run.recipe)
+    floor = run.recipe.noise_floor * mean_variance(mixtures)
+    classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
+
+
+def _untrained(run: TrainingContext, start: Classifier | None) -> Classifier:
+    data, bounds = run.training, None
+    if run.recipe.unit_range:
+        bounds = start.bounds if start else unit_power_bounds(data.x, run.device)
+    torch.manual_seed(int(run.rng("weights").integers(2**63)))
+    classifier = Classifier(run.recipe, len(data.classes), data.x.shape[1:], bounds, tuned=data.tuned)
+    classifier.log_prior.copy_(torch.tensor(np.log(np.bincount(data.y) / len(data))))
+    return classifier.to(run.device)
+
+
+def _joint_densities(run: TrainingContext, classifier: Classifier) -> JointDensities:
+    assert isinstance(classifier.head, ClassDensities)
+    # A component's noise is isotropic, so the features' scale beside the profile's is their weight.
+    variance = mean_variance(classifier.head.mixtures) / (1 + run.recipe.noise_floor)
+    scale = run.inputs.feature_spread / variance**0.5
+    mixtures = class_mixtures(
+        run, "joint densities", classifier, partial(classifier.joint_vectors, feature_scale=scale), JOINT_FIT
+    )
+    # A joint vector's variance is about 1, so the mean of n examples is uncertain by 1 / n.
+    mixtures = [
+        compact(at_least_noise(m, 1 / n)) for m, n in zip(mixtures, np.bincount(run.training.y), strict=True)
+    ]
+    return JointDensities(scale, mixtures).to(run.device)

@@ -1,0 +1,157 @@
+"""The gradient descent loop: in rounds, each validated and saved."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rfgrn.checkpoint import Tensors, under, within
+from rfgrn.data.dataset import Dataset
+from rfgrn.data.rows import read_ahead
+from rfgrn.errors import InputError
+from rfgrn.grn.batches import as_tensor
+from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.training.adversary import Logits
+from rfgrn.grn.training.context import TrainingContext, torch_rng
+from rfgrn.grn.training.optimiser import Optimiser
+from rfgrn.nets import NETWORKS
+
+Labels = Callable[[np.ndarray, Tensor], Tensor]  # training rows and their examples to label vectors
+
+_ROUND_STEPS = (25, 400)  # a round is a tenth of the training, within these limits
+_VALIDATED_SHARE = 1 / 3  # of the frames that a round trains on: about a tenth of its time
+_FEWEST_VALIDATED = 2000
+_WARM_UP = 0.03  # shares of the training
+_COOL_DOWN = 0.7
+_PATIENCE = 0.4
+# Robustness costs a little clean score, so the best clean score would pick the least robust weights.
+_ROBUSTNESS_SLACK = 0.1
+
+
+def train_network(
+    run: TrainingContext, stage: str, classifier: Classifier, labels: Labels, *, steps: int, rate: float
+) -> None:
+    """Train `classifier` in place, and leave it with the last weights that validated as well as any.
+
+    It stops early once validation has not improved for a good part of the planned steps.
+    """
+    round_steps = int(np.clip(steps // 10, *_ROUND_STEPS))
+    most = max(int(_VALIDATED_SHARE * round_steps * run.batch_size), _FEWEST_VALIDATED)
+    validation = run.validation.subset(np.sort(run.rng("validation").permutation(len(run.validation))[:most]))
+    state = _State(classifier, Optimiser(run.recipe.optimiser, classifier.network, classifier.head))
+    if saved := run.saved(stage):
+        state.restore(saved)
+    remark = "resumed" if saved else ""
+    while state.step < steps and state.step - state.best_step <= max(_PATIENCE * steps, 2 * round_steps):
+        rng = run.rng(
+            stage if run.process_group.leads else f"{stage}, rank {run.process_group.rank}", state.step
+        )
+        generator = torch_rng(rng)
+        torch.manual_seed(int(rng.integers(2**63)))  # dropout
+        backward = _backward(run, generator)
+        classifier.train()
+        last_step = min(state.step + round_steps, steps)
+        batches = _batches(run, stage, state.step, last_step)
+        for rows, examples in zip(batches, read_ahead(run.training.x, batches), strict=True):
+            run.progress(stage, state.step, steps, remark)
+            x = as_tensor(examples, run.device)
+            classifier.zero_grad()
+            backward(
+                lambda x: classifier.logits(run.read(classifier, x)),
+                run.varied(x, generator),
+                labels(rows, x),
+            )
+            run.process_group.average(
+                [weight.grad for weight in classifier.parameters() if weight.grad is not None]
+            )
+            state.advance(rate * _schedule(state.step / steps, 1 / steps))
+            # A layer may set itself up from its first batch, and unlike machines round differently.
+            if state.step in (1, last_step):
+                run.process_group.follow(
+                    [*classifier.state_dict().values(), *state.optimiser.moments.values()]
+                )
+        classifier.eval()
+        score, accuracy = run.process_group.from_leader(_validate(run, classifier, validation))
+        state.offer(score, _ROBUSTNESS_SLACK if run.recipe.attack_weight else 0.0)
+        remark = f"validation accuracy {accuracy:.3f}"
+        run.save(stage, state.tensors())
+    if not state.best_weights:
+        raise InputError(f"training diverged at learning rate {rate:g}; give the recipe a lower one")
+    classifier.eval().load_state_dict(state.best_weights)
+    run.progress(stage, steps, steps, remark if state.step == steps else f"stopped early, at {state.step}")
+
+
+def _backward(run: TrainingContext, generator: torch.Generator) -> Callable[[Logits, Tensor, Tensor], None]:
+    """What turns a batch into its gradient."""
+    if run.recipe.attack_weight:
+        return run.inputs.adversary(run.recipe, generator).backward
+    at_once = NETWORKS[run.recipe.network].cpu_batch if run.device.type == "cpu" else None
+
+    def plain(logits_of: Logits, frames: Tensor, labels: Tensor) -> None:
+        for x, y in zip(*(batch.split(at_once or len(frames)) for batch in (frames, labels)), strict=True):
+            (F.cross_entropy(logits_of(x), y) * (len(x) / len(frames))).backward()
+
+    return plain
+
+
+def _schedule(done: float, step: float) -> float:
+    return min((done + step) / _WARM_UP, 1.0, (1 - done) / _COOL_DOWN)
+
+
+def _batches(run: TrainingContext, stage: str, first_step: int, last_step: int) -> np.ndarray:
+    """This rank's rows of these steps, of shape (steps, n): one shuffled epoch after another."""
+    n, start, stop = len(run.training), first_step * run.batch_size, last_step * run.batch_size
+    epochs = range(start // n, -(-stop // n))
+    order = np.concatenate([run.rng(f"{stage} order", epoch).permutation(n) for epoch in epochs])
+    by_rank = order[start % n :][: stop - start].reshape(last_step - first_step, run.process_group.size, -1)
+    return by_rank[:, run.process_group.rank]
+
+
+def _validate(run: TrainingContext, classifier: Classifier, validation: Dataset) -> tuple[float, float]:
+    """The Brier score and the accuracy.
+
+    Unlike cross-entropy the score is bounded, so a few confident errors do not favour an untrained network.
+    """
+    y = torch.tensor(validation.y, dtype=torch.long)
+    p = run.map(classifier, classifier.logits, validation.x).softmax(1)
+    brier = (p - F.one_hot(y, p.shape[1])).square().sum(1).mean()
+    return brier.item(), (p.argmax(1) == y).float().mean().item()
+
+
+class _State:
+    """All that changes from round to round."""
+
+    def __init__(self, classifier: Classifier, optimiser: Optimiser) -> None:
+        self.classifier, self.optimiser = classifier, optimiser
+        self.step = self.best_step = 0
+        self.best_score = math.inf
+        self.best_weights: Tensors = {}
+
+    def advance(self, rate: float) -> None:
+        self.optimiser.step(rate)
+        self.step += 1
+
+    def offer(self, score: float, slack: float) -> None:
+        """Keep the present weights if they score within `slack` of the best so far."""
+        if score < self.best_score * (1 + slack):
+            self.best_step, self.best_score = self.step, min(score, self.best_score)
+            self.best_weights = {
+                name: values.clone() for name, values in self.classifier.state_dict().items()
+            }
+
+    def tensors(self) -> Tensors:
+        tensors = {
+            "counters": torch.tensor([self.step, self.best_step, self.best_score], dtype=torch.float64)
+        }
+        tensors |= under("moments", self.optimiser.moments)
+        return tensors | under("latest", self.classifier.state_dict()) | under("best", self.best_weights)
+
+    def restore(self, tensors: Tensors) -> None:
+        step, best_step, self.best_score = tensors["counters"].tolist()
+        self.step, self.best_step, self.best_weights = int(step), int(best_step), within("best", tensors)
+        self.classifier.load_state_dict(within("latest", tensors))
+        for name, values in self.optimiser.moments.items():
+            values.copy_(tensors[f"moments.{name}"])

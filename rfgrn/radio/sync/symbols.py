@@ -1,0 +1,147 @@
+"""The symbols of a linear modulation: matched filter, timing, blind equaliser and carrier."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rfgrn.radio.sync.series import TINY, Series, angle, block_means, interpolated, mean, phasor, power_of
+from rfgrn.radio.sync.timing import line_at, refined
+
+N_SYMBOLS = 1280
+_ROLL_OFF = 0.35  # the equaliser makes up for any other
+_TAPS = 7  # half a symbol apart
+_RIDGE = 0.01
+_ITERATIONS = 4
+_ON_SYMBOLS = 16  # a block of this many is on or off as a whole
+_TRACKED_SYMBOLS = 160  # and one of this many has one gain and phase
+_CLEAR_LINES = {2: 0.6, 4: 0.3, 8: 0.3}  # over the mean magnitude, for each power
+
+
+class Symbols(NamedTuple):
+    """`N_SYMBOLS` symbols of each frame.
+
+    Attributes
+    ----------
+    values : complex Tensor of shape (n, N_SYMBOLS)
+        At unit power, and 0 where the weight is.
+    weights : Tensor of shape (n, N_SYMBOLS)
+        0 in gaps and past the frame's end, and otherwise 1.
+    taps : complex Tensor of shape (n, taps, N_SYMBOLS)
+        The equaliser's input for each symbol.
+    inverse : complex Tensor of shape (n, taps, taps)
+        The inverse of their covariance.
+    """
+
+    values: Tensor
+    weights: Tensor
+    taps: Tensor
+    inverse: Tensor
+
+    def explained(self, errors: Tensor) -> Tensor:
+        """The part of `errors`, (n, any, N_SYMBOLS), that a change of the equaliser would remove."""
+        share = self.weights / (self.weights.sum(1, keepdim=True) + TINY)
+        correlation = ((errors * share[:, None]).conj() @ self.taps.mT).conj()
+        return correlation @ self.inverse @ self.taps
+
+
+def equalised(series: Series, rate: Tensor) -> Symbols:
+    """Symbols at `rate`, of shape (n, 1), in symbols a sample. They still turn with the carrier."""
+    halves, weights = _half_symbols(series, rate)
+    taps = halves.unfold(1, _TAPS, 2).mT.contiguous()
+    covariance = (taps * weights[:, None]) @ taps.mH / (weights.sum(1)[:, None, None] + TINY)
+    inverse = torch.linalg.inv(covariance + _RIDGE * torch.eye(_TAPS, device=rate.device))
+    symbols = Symbols(taps[:, _TAPS // 2], weights, taps, inverse)
+
+    # Newton's method on the constant-modulus cost, whose curvature is 2 minus the kurtosis.
+    values = symbols.values
+    for _ in range(_ITERATIONS):
+        power = power_of(values)
+        kurtosis = mean(power.square(), weights)
+        errors = values * ((power - kurtosis).clamp_max(3) * (0.8 / (2 - kurtosis).clamp_min(0.6)))
+        values = _unit_power(values - symbols.explained(errors[:, None])[:, 0], weights)
+    return symbols._replace(values=values)
+
+
+def locked(symbols: Symbols, order: int = 4) -> Symbols:
+    """`symbols` held still by the line in their `order`-th power, which then points along -1."""
+    raised = _raised(symbols.values, order) * symbols.weights
+    cycles, line = refined(raised, power_of(torch.fft.fft(raised)).argmax(1, keepdim=True))
+    time = torch.arange(N_SYMBOLS, device=line.device)
+    undo = phasor((2 * torch.pi * cycles * time + angle(-line)) / -order)
+    return symbols._replace(values=symbols.values * undo, taps=symbols.taps * undo[:, None])
+
+
+def steadied(symbols: Symbols) -> Tensor:
+    """The first frame's symbols for a plot: `locked` by the lowest power of them that has a clear line."""
+    on = symbols.weights[0] > 0
+    for order, clear in _CLEAR_LINES.items():
+        values = locked(symbols, order).values[0, on]
+        raised = _raised(values, order)
+        if raised.mean().abs() > clear * raised.abs().mean():
+            return values
+    return locked(symbols).values[0, on]
+
+
+def grid_fit(values: Tensor, weights: Tensor, sides: Sequence[int]) -> Tensor:
+    """How well unit-power symbols sit on the grids of square QAM: 1 on one, and 0 if they ignore it.
+
+    `values` has shape (n, len(sides) or 1, N_SYMBOLS), and the result (n, len(sides), 1).
+    """
+    return _fit(torch.view_as_real(values * _grid_rates(sides, weights)), weights)
+
+
+def snapped(symbols: Symbols, sides: Sequence[int]) -> Tensor:
+    """The values of `locked` symbols, after the equaliser, gain and phase are refitted to each QAM grid."""
+    values, weights, rates = symbols.values[:, None], symbols.weights, _grid_rates(sides, symbols.weights)
+
+    def errors(values: Tensor) -> Tensor:
+        radians = torch.view_as_real(values * rates)
+        stiffness = -rates * _fit(radians, weights).clamp_min(0.3)
+        return torch.view_as_complex(radians.sin() / stiffness[..., None])
+
+    for _ in range(2):
+        drift = block_means(errors(values) * (values * weights[:, None]).conj(), _TRACKED_SYMBOLS)
+        values = values * (1 - drift).repeat_interleave(_TRACKED_SYMBOLS, dim=2)
+        values = values - symbols.explained(errors(values))
+    return values
+
+
+def _half_symbols(series: Series, rate: Tensor) -> tuple[Tensor, Tensor]:
+    """The matched filter's output twice a symbol, and each symbol's weight."""
+    length, device = series.iq.shape[1], rate.device
+    into_edge = ((torch.fft.fftfreq(length, device=device).abs() / rate - 0.5) / _ROLL_OFF + 0.5).clamp(0, 1)
+    low, high = (torch.fft.fft(series.iq) * (torch.pi / 2 * into_edge).cos()).chunk(2, 1)
+    doubled = torch.fft.ifft(torch.cat([low, torch.zeros_like(series.iq), high], dim=1))  # for interpolation
+
+    power = power_of(doubled[:, ::2])
+    first = -angle(line_at((power - mean(power, series.valid)) * series.valid, rate)) / (2 * torch.pi)
+    steps = torch.arange(2 * N_SYMBOLS + _TAPS - 2, device=device) + 1  # an odd tap is the middle one
+    times = (first + steps / 2) / rate
+    halves = interpolated(doubled, 2 * times)
+
+    inside = times[:, _TAPS - 1 :: 2] < series.valid.sum(1, keepdim=True)
+    power = power_of(halves[:, _TAPS // 2 :: 2][:, :N_SYMBOLS])
+    levels = block_means(power * inside, _ON_SYMBOLS)
+    on = (levels > 0.3 * mean(levels, levels)).repeat_interleave(_ON_SYMBOLS, dim=1)
+    weights = (on & inside).to(rate.dtype)
+    return halves * (mean(power, weights) + 1e-3).rsqrt(), weights
+
+
+def _unit_power(values: Tensor, weights: Tensor) -> Tensor:
+    return values * (weights * (mean(power_of(values), weights) + 1e-3).rsqrt())
+
+
+def _raised(values: Tensor, order: int) -> Tensor:
+    return values if order == 1 else _raised(values * values, order // 2)
+
+
+def _grid_rates(sides: Sequence[int], like: Tensor) -> Tensor:
+    """Radians for each unit of amplitude, such that each grid's points lie at odd multiples of π."""
+    rates = [[torch.pi * (2 * (side**2 - 1) / 3) ** 0.5] for side in sides]
+    return torch.tensor(rates, dtype=like.dtype, device=like.device)
+
+
+def _fit(radians: Tensor, weights: Tensor) -> Tensor:
+    return -mean(block_means(radians.cos().flatten(2), 2), weights[:, None])

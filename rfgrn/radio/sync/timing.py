@@ -1,0 +1,158 @@
+"""Symbol clocks: for each kind of keying, the series that beat at the symbol rate."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.ndimage import maximum_filter1d
+from torch import Tensor
+from torch.nn import functional as F
+
+from rfgrn.radio.sync.series import (
+    TINY,
+    Series,
+    block_means,
+    delayed,
+    frequency,
+    phasor,
+    power_of,
+    without_mean,
+)
+
+_NEIGHBOURS = 64  # bins that set the level which a line has to stand out from
+_FLOOR = 1e-3  # of the mean level, so that an empty stop band has no lines
+_BLOCKS = 16
+_STEPS_PER_BIN = 32
+
+SLOWEST, FASTEST = 1 / 128, 0.48  # symbols a sample
+
+_MOST_HARMONICS = 24
+_HARMONIC_SHARE = 0.15  # of a harmonic's power, which each one below it must have
+
+
+# Spectral lines, which is how clocks and carriers show themselves.
+
+
+def real_spectrum(series: Tensor) -> Tensor:
+    """The periodogram of real series, up to just under half the sample rate."""
+    return power_of(torch.fft.rfft(series)[..., :-1])
+
+
+def prominence(spectrum: Tensor) -> Tensor:
+    """Each bin of a `real_spectrum` over the level around it. Without a line it is about exponential."""
+    levels = block_means(spectrum, _NEIGHBOURS)
+    around = F.interpolate(levels.flatten(0, -2)[:, None], scale_factor=_NEIGHBOURS, mode="linear")
+    return spectrum / (around.reshape(spectrum.shape) + _FLOOR * levels.mean(-1, keepdim=True) + TINY)
+
+
+def refined(series: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
+    """A line's frequency in cycles a sample and its complex sum, given the nearest of the series' DFT bins.
+
+    Parameters
+    ----------
+    series : Tensor of shape (n, length), real or complex
+    bins : Tensor of shape (n, 1)
+    """
+    length, device = series.shape[1], series.device
+    blocks = block_means(series * _tone(-bins / length, length), length // _BLOCKS)
+    shifts = torch.linspace(-1, 1, 2 * _STEPS_PER_BIN + 1, device=device)
+    middles = (torch.arange(_BLOCKS, device=device) + 0.5) / _BLOCKS
+    sums = blocks @ phasor(-2 * torch.pi * middles[:, None] * shifts)
+    best = power_of(sums).argmax(1, keepdim=True)
+    return (bins + shifts[best]) / length, sums.gather(1, best)
+
+
+def line_at(series: Tensor, cycles: Tensor) -> Tensor:
+    """The complex sum of the line of each series at a known frequency, of shape (n, 1)."""
+    return (series * _tone(-cycles, series.shape[1])).sum(1, keepdim=True)
+
+
+def _tone(cycles: Tensor, length: int) -> Tensor:
+    return phasor(2 * torch.pi * cycles * torch.arange(length, device=cycles.device))
+
+
+class Clock(NamedTuple):
+    """The strongest beat of each frame. Fields have shape (n, 1)."""
+
+    rate: Tensor  # cycles a sample
+    line: Tensor  # complex; its phase is that of the transitions between symbols
+    prominence: Tensor
+
+
+def linear_beats(series: Series) -> Tensor:
+    """For PSK, QAM and PAM, of shape (n, 2, length): the speed of the signal's point, and its power."""
+    speed = power_of(series.iq - delayed(series.iq))
+    return without_mean(torch.stack([speed, series.power], dim=1), series.valid[:, None])
+
+
+def frequency_beats(series: Series) -> Tensor:
+    """For FSK, of shape (n, 2, length): how fast the frequency changes, and how far out it is."""
+    radians, trust = frequency(series.turn + delayed(series.turn))
+    change = (radians - delayed(radians, 2)).abs()
+    beats = torch.stack([change, delayed(radians).abs()], dim=1)
+    return without_mean(beats, (trust * delayed(trust, 2))[:, None])
+
+
+def strongest_clock(beats: Tensor, spectra: Tensor | None = None) -> Clock:
+    """The clock in `linear_beats` or `frequency_beats`, whose `real_spectrum` may be at hand."""
+    lines = prominence(real_spectrum(beats) if spectra is None else spectra).sum(1)
+    first, last = (round(rate * beats.shape[2]) for rate in (SLOWEST, FASTEST))
+    height, best = lines[:, first:last].max(1, keepdim=True)
+    return Clock(*refined(beats[:, 0], first + best), height)
+
+
+# One symbol rate from all the frames of a transmission, where its clock stands clear of the noise.
+
+
+def linear_rate(series: Series) -> float | None:
+    """Symbols a sample of PSK, QAM or PAM."""
+    return _rate(linear_beats(series))
+
+
+def frequency_rate(series: Series) -> float | None:
+    """Symbols a sample of FSK."""
+    return _rate(frequency_beats(series), fastest=1 / 3)  # above that lie the aliases of its harmonics
+
+
+def amplitude_rate(series: Series) -> float | None:
+    """Symbols a sample of on-off keying: its bits or its chips, whichever its edges mark more clearly."""
+    amplitude = (series.power + TINY).sqrt()
+    return _rate(without_mean((amplitude - delayed(amplitude)).square(), series.valid)[:, None])
+
+
+def staggered_rate(series: Series) -> float | None:
+    """Symbols a sample of OQPSK, whose square has a line that far to each side of its middle."""
+    length = series.iq.shape[1]
+    lines = prominence(power_of(torch.fft.fft(series.iq.square())))
+    side = slice(round(SLOWEST * length), length // 2)
+    (above, up), (below, down) = lines[:, side].max(1), lines.flip(1)[:, side].max(1)
+    clear = above.minimum(below) > _threshold(1)
+    return (up + down + 2 * side.start + 1)[clear].median().item() / (2 * length) if clear.any() else None
+
+
+def _rate(beats: Tensor, fastest: float = FASTEST) -> float | None:
+    n, _, length = beats.shape
+    spectra = real_spectrum(beats)
+    heights = prominence(spectra).mean(0)
+    heights[:, : round(SLOWEST * length)] = heights[:, round(fastest * length) :] = 0
+    best, peak = divmod(int(heights.argmax()), heights.shape[1])
+    if heights[best, peak] < _threshold(n):
+        return None
+    peak = _fundamental((spectra[:, best].sum(0) * (heights[best] > _threshold(n) / 2)).numpy(), peak)
+    cycles, lines = refined(beats[:, best], torch.full((n, 1), peak))
+    return cycles[power_of(lines).argmax()].item()
+
+
+def _fundamental(lines: np.ndarray, peak: int) -> int:
+    """The lowest bin that `peak` is a harmonic of. Sharp edges make all harmonics about as strong."""
+    strong = maximum_filter1d(lines, 3) >= _HARMONIC_SHARE * lines[peak]
+    for harmonic in range(min(_MOST_HARMONICS, peak // 2), 1, -1):
+        below = np.rint(np.arange(1, harmonic) * (peak / harmonic)).astype(int)
+        if strong[below].all():
+            return int(below[0] - 1 + lines[below[0] - 1 : below[0] + 2].argmax())
+    return peak
+
+
+def _threshold(n_frames: int) -> float:
+    """The mean of `n_frames` exponential bins passes this in one of a few thousand bins very rarely."""
+    return 1 + 4.5 / n_frames**0.5 + 8 / n_frames

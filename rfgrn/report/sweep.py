@@ -1,0 +1,204 @@
+"""Writing a sweep's report."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfgrn import __version__
+from rfgrn.files import write_files
+from rfgrn.report.drawing import Picture, inline, picture_files
+from rfgrn.report.figures import OPTIONAL_FIGURE, paper_attack, pictures
+from rfgrn.report.templates import TEMPLATES
+from rfgrn.report.text import csv_text, printable
+from rfgrn.sweep.results import ModelResult, SweepResult, alarms
+from rfgrn.sweep.settings import NOISE, WORST
+from rfgrn.sweep.statistics import Estimate, accuracy, calibration_error
+
+Row = dict[str, object]
+
+_FEW_FRAMES = 400  # fewer leave an interval wider than about 5 points each way
+_USABLE_SHARE = 0.9
+
+
+# A sweep's numbers as CSV.
+
+
+def csv_files(result: SweepResult) -> dict[str, str]:
+    """File names and their text."""
+    tables = {"results": _results, "classes": _classes, "calibration": _calibration, "certified": _certified}
+    return {f"{name}.csv": _text(rows(result)) for name, rows in tables.items()}
+
+
+def _results(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for outcome in model.outcomes:
+            for snr_db, frames in result.levels.items():
+                row: Row = {"model": model.name, "attack": outcome.attack, "psr_db": None, "snr_db": snr_db}
+                row |= _columns(outcome.accuracy(frames)) | {"eps": outcome.eps}
+                row[result.budgets.column] = outcome.budget
+                if result.budgets.similarity is not None:
+                    row["ssim"] = outcome.mean_ssim(frames)
+                yield row
+
+
+def _classes(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for snr_db, frames in result.levels.items():
+            for name, estimate in result.by_class(model, frames).items():
+                yield {"model": model.name, "class": name, "snr_db": snr_db, **_columns(estimate)}
+
+
+def _calibration(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for band, frames in result.bands.items():
+            confidence, correct = model.confidence[frames], model.outcome().correct[frames]
+            yield {
+                "model": model.name,
+                "snr_band": band,
+                **_columns(accuracy(correct)),
+                "confidence": float(confidence.mean()),
+                "calibration_error": calibration_error(confidence, correct),
+            }
+
+
+def _certified(result: SweepResult) -> Iterator[Row]:
+    for model in result.models:
+        for psr_db in (-np.inf, *result.settings.psr_db) if len(model.certified_psr_db) else ():
+            row = {"model": model.name, "snr_band": result.strongest[0], "psr_db": psr_db}
+            yield row | _columns(accuracy(model.certified_psr_db > psr_db))
+
+
+def _columns(estimate: Estimate) -> Row:
+    return dict(zip(("n", "accuracy", "ci_low", "ci_high"), estimate, strict=True))
+
+
+def _text(table: Iterable[Row]) -> str:
+    rows = list(table)
+    return csv_text([list(rows[0]), *(list(row.values()) for row in rows)] if rows else [])
+
+
+# A sweep in a few sentences.
+
+
+def verdict(result: SweepResult) -> list[str]:
+    """What the first model achieves, how the others compare, and what limits trust in that."""
+    first, (band, strongest) = result.models[0], result.strongest
+    budgets, examples, level = result.budgets, result.examples, result.budgets.headline
+    clean, worst = first.outcome(), first.outcome(WORST, level)
+    where = "" if np.isnan(result.snr_db).all() else f" at SNRs {band}"
+    overall = (
+        f", and {clean.accuracy(result.everything).value:.1%} over all SNRs" if len(result.bands) > 1 else ""
+    )
+    tried = worst.rows[strongest[worst.rows]]
+    before, after, noisy = (
+        outcome.at(tried).mean() for outcome in (clean, worst, first.outcome(NOISE, level))
+    )
+    met = "attacks" if first.is_white_box else "black-box attacks"
+    sentences = [
+        f"{first.name} names {clean.accuracy(strongest).value:.1%} of {examples} correctly{where}{overall}."
+        + _usable_snr(result, first),
+        f"An attacker at {budgets.text(level)} takes it from {before:.1%} to {after:.1%} on {len(tried):,} "
+        f"{examples}{where}, counting each one's worst case over the {met} run. "
+        f"Noise of the same {budgets.strength} leaves {noisy:.1%}.",
+    ]
+    sentences += [
+        f"Beside {other.name}, it is {_standing(clean.lead_over(other.outcome(), result.everything))} on all "
+        f"clean {examples}, and {_standing_attacked(result, first, other)}."
+        for other in result.models[1:]
+    ]
+    sentences += result.caveats
+    if len(tried) < _FEW_FRAMES:
+        sentences.append(
+            f"The attacked figures rest on only {len(tried)} {examples}, so read their intervals."
+        )
+    if flagged := [model.name for model in result.models if alarms(result, model)]:
+        sentences.append(
+            f"There are signs of masked gradients in {', '.join(flagged)}: robustness may be overstated."
+        )
+    return sentences
+
+
+def _usable_snr(result: SweepResult, model: ModelResult) -> str:
+    """The SNR from which accuracy stays near that of the strongest band, if it lies below that band."""
+    _, strongest = result.strongest
+    floor, lowest = _USABLE_SHARE * model.outcome().accuracy(strongest).value, None
+    for snr_db, frames in reversed(result.levels.items()):
+        estimate = model.outcome().accuracy(frames)
+        if estimate.value < floor or estimate.n < _FEW_FRAMES / 4:
+            break
+        lowest = snr_db
+    if lowest is None or not lowest < result.snr_db[strongest].min():
+        return ""
+    return f" It stays above {floor:.0%} down to {lowest:g} dB."
+
+
+def _standing_attacked(result: SweepResult, first: ModelResult, other: ModelResult) -> str:
+    """Like with like: a model would gain in its worst case merely by giving no gradients."""
+    level, (_, strongest) = result.budgets.headline, result.strongest
+    attack = WORST if first.is_comparable_with(other) else "gradient-free"
+    standing = _standing(first.outcome(attack, level).lead_over(other.outcome(attack, level), strongest))
+    if attack == WORST:
+        return f"{standing} under that attacker"
+    return (
+        f"{standing} under the {attack} attack. Their worst cases cannot be compared, since "
+        f"{(other if first.is_white_box else first).name} gives no gradients"
+    )
+
+
+def _standing(lead: Estimate) -> str:
+    if lead.low <= 0 <= lead.high:
+        return f"not measurably different ({100 * lead.value:+.1f} points)"
+    return f"{100 * abs(lead.value):.1f} points {'better' if lead.value > 0 else 'worse'}"
+
+
+def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command: str = "") -> Path:
+    """Write ``report.html``, the CSV files and ``figures/`` into `folder`, and return the page's path.
+
+    `command` is shown as the way to repeat the sweep.
+    """
+    result = _legible(result)
+    folder, figures = Path(folder).expanduser(), pictures(result)
+    tables = {name: text.encode() for name, text in csv_files(result).items()}
+    page = _page(result, figures, printable(command)).encode()
+    write_files(folder, tables | picture_files(figures) | {"report.html": page})
+    for path in (folder / "figures").iterdir():
+        if OPTIONAL_FIGURE.fullmatch(path.name) and path.stem not in figures:
+            path.unlink()  # an earlier report's, which would pass for this one's
+    return folder / "report.html"
+
+
+def _legible(result: SweepResult) -> SweepResult:
+    """A name may hold control codes, or a file name's undecodable bytes, which no font or XML takes."""
+
+    def spelled(record: Any) -> Any:
+        texts: dict[str, object] = {}
+        for field in fields(record):
+            if field.type is str:
+                texts[field.name] = printable(getattr(record, field.name))
+            elif field.type == tuple[str, ...]:
+                texts[field.name] = tuple(map(printable, getattr(record, field.name)))
+        return replace(record, **texts)
+
+    return replace(spelled(result), models=tuple(map(spelled, result.models)))
+
+
+def _page(result: SweepResult, figures: dict[str, Picture], command: str) -> str:
+    return TEMPLATES.get_template("sweep.html").render(
+        result=result,
+        settings=result.settings,
+        command=command,
+        version=__version__,
+        verdict=verdict(result),
+        alarms=[(model.name, sign) for model in result.models for sign in alarms(result, model)],
+        images=inline(figures),
+        paper_attack=paper_attack(result),
+        accuracy=accuracy,
+        calibration_error=calibration_error,
+        budgets=result.budgets,
+        NOISE=NOISE,
+        WORST=WORST,
+    )

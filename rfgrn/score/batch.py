@@ -1,0 +1,253 @@
+"""Scoring any number of captures, here or on a cluster, without doing one twice."""
+
+import hashlib
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any, cast
+
+from rfgrn import __version__
+from rfgrn.data.captures.sample_format import parse_format
+from rfgrn.errors import InputError
+from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
+from rfgrn.score.annotations import annotate
+from rfgrn.score.batch_inputs import Capture, absolute, list_captures
+from rfgrn.score.loading import PortableModel, portable
+from rfgrn.score.results import Failure, Outcome, Result, Scored, failure, from_fields
+from rfgrn.score.task import MOST_DRAWN, Draw, Task, glance
+from rfgrn.workers import LOCAL, Workers
+
+_ABANDONED_S = 30 * 24 * 3600
+
+PathLike = str | os.PathLike[str]
+_LOG = logging.getLogger(__name__)
+
+# Roughly, on one core. They only decide how many processes are worth starting.
+_SECONDS_A_CAPTURE, _SECONDS_A_DRAWING, _BYTES_A_SECOND = 0.05, 0.05, 8e7
+
+
+# The finished part of a batch, kept on disk so that a stopped run can resume.
+
+
+class Journal:
+    """A `Store`: a private file, to which each finished capture adds a line of JSON.
+
+    A line that a kill or a full disk cut short is passed over. Without a folder, nothing is kept.
+    """
+
+    def __init__(self, folder: Path | None, run: str, tell: Callable[[str], object]) -> None:
+        self._path = folder and folder / f"rfgrn-score-{run}.jsonl"
+        self._tell, self._writable = tell, True
+        self._kept = _read(self._path) if self._path else {}
+
+    def load(self, key: str, /) -> list[Outcome] | None:
+        """What an earlier run saved."""
+        return self._kept.get(key)
+
+    def save(self, key: str, outcomes: list[Outcome], /) -> None:
+        """Keep a capture's outcomes, unless any is a failure, whose cause may pass."""
+        if not (self._path and self._writable and all(isinstance(one, Scored) for one in outcomes)):
+            return
+        line = json.dumps([key, [asdict(one) for one in outcomes]])
+        try:
+            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with open(self._path, "a", encoding="ascii", opener=_privately) as file:
+                file.write(f"\n{line}")
+        except OSError as error:
+            self._writable = False
+            self._tell(
+                f"{self._path.parent}: cannot be written ({error.strerror}), so this run cannot resume"
+            )
+
+    def discard(self) -> None:
+        """Delete it, and those of runs that nobody has resumed for a month."""
+        if self._path:
+            with suppress(OSError):
+                self._path.unlink(missing_ok=True)
+                for other in self._path.parent.glob("rfgrn-score-*.jsonl"):
+                    if time.time() - other.stat().st_mtime > _ABANDONED_S:
+                        other.unlink()
+
+
+def _read(path: Path) -> dict[str, list[Outcome]]:
+    kept: dict[str, list[Outcome]] = {}
+    with suppress(OSError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError, TypeError, LookupError):
+                key, outcomes = json.loads(line)
+                kept[key] = [Scored(from_fields(one["result"]), one["drawing"]) for one in outcomes]
+    return kept
+
+
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def score_recordings(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    model: Any = None,
+    format: str | None = None,
+    rate_hz: float | None = None,
+    centre_hz: float | None = None,
+    skip_bytes: int | None = None,
+    false_alarms: float = FALSE_ALARMS,
+    device: str | None = None,
+    workers: Workers = LOCAL,
+    checkpoint_dir: PathLike | None = None,
+    on_error: Callable[[InputError], object] | None = None,
+) -> list[Result]:
+    """A result for each recording in captures, archives, collections and folders of them, in order.
+
+    Parameters
+    ----------
+    model, format, rate_hz, centre_hz, skip_bytes, false_alarms
+        As for `score_capture`.
+    device : str, optional
+        By default several captures on this machine are named on its CPU, since each process would take its
+        own share of a GPU's memory. Naming a GPU keeps them in this process, unless `workers` has `jobs`.
+    workers : Workers
+        Those of a cluster must see the captures at the same absolute paths.
+    checkpoint_dir : path, optional
+        Where finished results are kept until all are done, so that the same call resumes after a stop.
+    on_error : callable, optional
+        It is given the error of each capture that cannot be scored, and the batch goes on. By default the
+        first such error is raised.
+    """
+    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
+    opening = {"format": format, "rate_hz": rate_hz, "centre_hz": centre_hz, "skip_bytes": skip_bytes}
+    results = []
+    archive = Archive(
+        names,
+        opening,
+        portable(model, device),
+        workers=workers,
+        checkpoint_dir=folder,
+        false_alarms=false_alarms,
+    )
+    with archive as outcomes:
+        for outcome in outcomes:
+            if isinstance(outcome, Scored):
+                results.append(outcome.result)
+            elif on_error is None:
+                raise InputError(outcome.cause)
+            else:
+                on_error(InputError(outcome.cause))
+    return results
+
+
+class Archive:
+    """A context that gives the outcomes of captures in order, and keeps them until it ends without error.
+
+    Parameters
+    ----------
+    opening : mapping
+        The options of `open_recordings`.
+    draw : callable, optional
+        Workers call it on each of the first `MOST_DRAWN` captures, with its result.
+    annotating : bool
+        Whether to write each result into its capture's SigMF metadata, which this process does.
+    tell : callable
+        Takes a line for the user.
+    on_signals : callable, optional
+        Takes the signals of a long capture as they are found, if that is the only one and is scored here.
+    """
+
+    def __init__(
+        self, paths: Sequence[str], opening: Mapping[str, Any], model: PortableModel, *, workers: Workers,
+        checkpoint_dir: Path | None, draw: Draw | None = None, annotating: bool = False,
+        tell: Callable[[str], object] = _LOG.warning, false_alarms: float = FALSE_ALARMS,
+        on_signals: Callable[[Result], object] | None = None,
+    ) -> None:  # fmt: skip
+        if opening.get("format") is not None:
+            parse_format(opening["format"])  # one message for a mistake, and not one for each file
+        self._model, self._workers, self._draw = model, workers, draw
+        self._annotating, self._tell = annotating, tell
+        self._false_alarms = check_false_alarms(false_alarms)
+        self._entries = [entry for path in paths for entry in list_captures(path, opening, tell)]
+        captures = [entry for entry in self._entries if isinstance(entry, Capture)]
+        if model.device is None and workers.scheduler is None and len(captures) > 1:
+            self._model = replace(model, device="cpu")  # a context for each process could fill a GPU
+        self._on_signals = on_signals if len(self._entries) == 1 and workers.scheduler is None else None
+        self._drawn = set(captures[:MOST_DRAWN] if draw else ())
+        self._settings = (
+            __version__,
+            model.digest,
+            model.device,
+            sorted(opening.items()),
+            annotating,
+            false_alarms,
+        )
+        self._keys = {capture: self._key(capture) for capture in captures}
+        run = _digest(self._settings, bool(draw), list(map(absolute, paths)))
+        self._journal = Journal(checkpoint_dir if len(captures) > 1 else None, run, tell)
+        self._running = self._outcomes()
+
+    def __enter__(self) -> Iterator[Outcome]:
+        return self._running
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self._running.close()
+        if error_type is None:
+            self._journal.discard()
+
+    def _outcomes(self) -> Generator[Outcome]:
+        keys, captures = list(self._keys.values()), {key: capture for capture, key in self._keys.items()}
+        if done := sum(self._journal.load(key) is not None for key in keys):
+            self._tell(f"resuming: {done:,} of {len(keys):,} captures are already scored")
+        seconds = fmean([self._seconds(capture) for capture in self._keys] or [0])
+        on_gpu = str(self._model.device).lower().startswith("cuda")
+        arrivals = self._workers.run(
+            keys, lambda key: self._task(captures[key]), self._journal, seconds=0 if on_gpu else seconds
+        )
+        with closing(cast(Generator, arrivals)):
+            for entry in self._entries:
+                if isinstance(entry, Failure):
+                    yield entry
+                else:
+                    yield from (outcomes := next(arrivals))
+                    if self._annotating:
+                        yield from self._annotate(entry, outcomes)
+
+    def _task(self, capture: Capture) -> Task:
+        seen = None if self._workers.scheduler is None else glance(capture)
+        draw = self._draw if capture in self._drawn else None
+        return Task(capture, self._model, draw, seen, self._false_alarms, self._on_signals)
+
+    def _annotate(self, capture: Capture, outcomes: list[Outcome]) -> Iterator[Failure]:
+        """That changes the capture's key, so its outcomes are saved again under the new one."""
+        results = {one.result.file: one.result for one in outcomes if isinstance(one, Scored)}
+        is_current = self._key(capture) == self._keys[capture]
+        try:
+            recordings = [one for one in capture.open() if one.name in results] if results else []
+        except InputError as error:
+            yield failure(capture.name, error)
+            return
+        for recording in recordings:
+            try:
+                written = annotate(recording, results[recording.name])
+            except Exception as error:
+                yield failure(recording.name, error)
+            else:
+                if is_current:
+                    self._journal.save(self._key(capture), outcomes)
+                self._tell(f"annotated {Path(capture.name).with_name(written.name)}")
+
+    def _key(self, capture: Capture) -> str:
+        """Of all that decides its outcomes."""
+        return _digest(self._settings, capture.name, capture in self._drawn, capture.stamps())
+
+    def _seconds(self, capture: Capture) -> float:
+        drawing = _SECONDS_A_DRAWING * (capture in self._drawn)
+        return _SECONDS_A_CAPTURE + drawing + capture.n_bytes() / _BYTES_A_SECOND
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]

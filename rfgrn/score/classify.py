@@ -1,0 +1,133 @@
+"""Naming the transmissions that were found, and measuring their symbols."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rfgrn.data.transforms import unit_power
+from rfgrn.devices import one_torch_thread
+from rfgrn.grn.batches import map_frames
+from rfgrn.grn.model import Model
+from rfgrn.radio.box import Box
+from rfgrn.radio.dsp import Samples
+from rfgrn.radio.sync.series import Series, series_of
+from rfgrn.radio.sync.symbols import equalised, steadied
+from rfgrn.radio.sync.timing import (
+    amplitude_rate,
+    frequency_rate,
+    linear_beats,
+    linear_rate,
+    staggered_rate,
+    strongest_clock,
+)
+from rfgrn.radio.tuning import FRAME_LENGTH, cut_frames, usual_step
+from rfgrn.score.pooling import EvidencePool, Prediction
+from rfgrn.threads import thread_map
+
+_USUAL_BANDWIDTH = 1.2  # in symbol rates
+_FSK_WIDENING = 1.7  # FSK of a low index is narrower than its symbol rate
+KEYED = {
+    "OQPSK": staggered_rate,
+    "OOK": amplitude_rate,
+    "ook-ask": linear_rate,
+    "psk": linear_rate,
+    "qam": linear_rate,
+    "fsk": frequency_rate,
+}
+
+# A burst gets a quick look, and a close one only if that leaves doubt. A long transmission may change.
+_QUICK_FRAMES, _CLOSE_FRAMES, _LONG_FRAMES = 2, 8, 16
+_NO_DOUBT = 0.97
+_BOXES_A_BATCH = 24
+
+
+# A box as tensors of tuned frames, in the form that a model or a symbol clock needs.
+
+
+def frames_of(
+    samples: Samples, box: Box, most: int, length: int = FRAME_LENGTH, step: float | None = None
+) -> Tensor:
+    """`cut_frames` in shape (n, 2, at most `length`), at one gain that puts their peak at 1."""
+    frames = np.stack(cut_frames(samples, box, length=length, most=most, step=step))
+    frames = np.stack([frames.real, frames.imag], axis=1)
+    return torch.from_numpy(frames / (np.abs(frames).max() or 1))
+
+
+def resampled_for_model(samples: Samples, box: Box, usual: Tensor, model: Model) -> Tensor:
+    """As much of a box as its `usual` frames hold, tuned by bandwidth or to the model's samples a symbol."""
+    length, samples_per_symbol = model.classifier.length, model.origin.samples_per_symbol
+    most = -(-len(usual) * FRAME_LENGTH // length)
+    if samples_per_symbol is None:
+        return usual if length == FRAME_LENGTH else frames_of(samples, box, most, length)
+    rate = symbol_rate(samples, box, usual, "psk") or symbol_rate(samples, box, usual, "fsk")
+    return frames_of(
+        samples, box, most, length, 1 / (samples_per_symbol * (rate or box.bandwidth / _USUAL_BANDWIDTH))
+    )
+
+
+def symbol_rate(samples: Samples, box: Box, usual: Tensor, kind: str) -> float | None:
+    """Symbols a sample of the capture, measured as suits a class or family in `KEYED`."""
+    if kind == "fsk":
+        box = replace(box, bandwidth=_FSK_WIDENING * box.bandwidth)
+        usual = frames_of(samples, box, len(usual))
+    rate = KEYED[kind](padded_series(usual))
+    return rate and rate / usual_step(box)
+
+
+def padded_series(frames: Tensor) -> Series:
+    """What the blind receiver takes."""
+    return series_of(F.pad(unit_power(frames), (0, FRAME_LENGTH - frames.shape[2])))
+
+
+@one_torch_thread()  # more would gain little on such small tensors
+def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Prediction]:
+    """A verdict and a symbol rate for each box."""
+    pool, bursts = EvidencePool(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
+    namings = _look(samples, bursts, pool, _QUICK_FRAMES)
+    namings |= _look(samples, [box for box in boxes if box not in namings], pool, _CLOSE_FRAMES)
+    return [namings[box] for box in boxes]
+
+
+@one_torch_thread()
+@torch.no_grad()
+def constellation(samples: Samples, box: Box) -> np.ndarray:
+    """Up to 1,280 symbols from the middle of a linear modulation, equalised and held still."""
+    series = padded_series(frames_of(samples, box, 1))
+    return steadied(equalised(series, strongest_clock(linear_beats(series)).rate)).numpy()
+
+
+def _look(samples: Samples, boxes: Sequence[Box], pool: EvidencePool, most: int) -> dict[Box, Prediction]:
+    """The boxes that `most` frames settle, which is all of them at the closest look."""
+    batches = [boxes[first : first + _BOXES_A_BATCH] for first in range(0, len(boxes), _BOXES_A_BATCH)]
+    with thread_map(threaded=len(batches) > 1) as each:
+        return dict(chain.from_iterable(each(partial(_name_batch, samples, pool, most), batches)))
+
+
+@torch.inference_mode()
+def _name_batch(
+    samples: Samples, pool: EvidencePool, most: int, boxes: Sequence[Box]
+) -> list[tuple[Box, Prediction]]:
+    model, named = pool.model, []
+    usual = {box: frames_of(samples, box, most) for box in boxes}
+    judged = [resampled_for_model(samples, box, frames, model) for box, frames in usual.items()]
+    windows = torch.cat([model.classifier.windows(frames)[:, 0] for frames in judged]).numpy()
+    evidence = map_frames(pool.evidence, windows, model.device).split(list(map(len, judged)))
+    for box, frames, said in zip(usual, judged, evidence, strict=True):
+        naming = pool.verdict(said, frames.square().sum((1, 2)) + 1e-12)
+        is_final = most == _CLOSE_FRAMES or _frames_in(box) <= most
+        if is_final or naming.confidence >= _NO_DOUBT:
+            kind = naming.label if naming.label in KEYED else naming.family
+            rate = symbol_rate(samples, box, usual[box], kind) if kind in KEYED else None
+            if is_final or rate or naming.family not in KEYED:
+                named.append((box, replace(naming, symbol_rate=rate)))
+    return named
+
+
+def _frames_in(box: Box) -> float:
+    return (box.stop - box.start) / (usual_step(box) * FRAME_LENGTH)

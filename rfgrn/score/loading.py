@@ -1,0 +1,124 @@
+"""Getting a model ready to name signals. Only this step needs torch, which is slow to import."""
+
+import hashlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rfgrn.errors import InputError
+from rfgrn.grn.shipped import SHIPPED, model_path
+from rfgrn.radio.box import Box
+from rfgrn.radio.dsp import Samples
+from rfgrn.score.startup import collector_paused, quick_switching
+
+if TYPE_CHECKING:
+    from rfgrn.grn.model import Model
+    from rfgrn.score.pooling import Prediction
+
+SignalClassifier = Callable[[Samples, Sequence[Box]], "list[Prediction]"]
+
+_PLAINLY_A_MODEL_BYTES = 1 << 26  # a larger file is checked before it is read whole
+_STARTING = threading.Lock()  # a worker may run tasks on several threads
+
+
+def load_signal_classifier(model: Any, device: str | None) -> SignalClassifier:
+    """`name_signals` with its model: a fitted `rfgrn.GRN`, a model file, or the shipped one for None."""
+    from rfgrn.data.kinds import FRAMES
+    from rfgrn.grn.model_file import read_model
+    from rfgrn.score.classify import name_signals
+
+    if model is None:
+        loaded = _shipped(device)
+    elif isinstance(model, str | os.PathLike):
+        loaded = read_model(model, device)
+    elif hasattr(model, "model_"):
+        loaded = model.current_model()
+    else:
+        raise InputError(
+            f"model is a {type(model).__name__} that names nothing; give a fitted GRN or its file"
+        )
+    loaded.classifier.require(FRAMES, "the capture")
+    return partial(name_signals, model=loaded)
+
+
+@cache
+def _shipped(device: str | None) -> Model:
+    from rfgrn.grn.model_file import read_model
+
+    return read_model(None, device)
+
+
+# A model that can be sent to any worker, and is loaded once in each.
+
+
+@dataclass(frozen=True)
+class PortableModel:
+    """The bytes of a model file, and the device for them. Making one from a file does not import torch.
+
+    Attributes
+    ----------
+    path : Path or None
+        None for the shipped model, which every worker has, so that its `content` is left empty.
+    device : str or None
+        None leaves each worker to use its GPU if it has one.
+    """
+
+    digest: str
+    device: str | None
+    path: Path | None = field(compare=False)
+    content: bytes = field(compare=False, repr=False)
+
+    def loading(self) -> Future[SignalClassifier]:
+        """The namer, which loads on a thread of its own so that a capture can be scanned meanwhile."""
+        with _STARTING:
+            return _start_loading(self)
+
+
+def portable(model: Any, device: str | None) -> PortableModel:
+    """Whatever `load_signal_classifier` takes."""
+    if model is not None and not isinstance(model, str | os.PathLike):
+        load_signal_classifier(model, None)  # refuses what names nothing
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(path := Path(folder, "model"))
+            return portable(path, device)
+    path = model_path(model)
+    if path == SHIPPED:
+        return PortableModel(_digest(path.read_bytes()), device, None, b"")
+    if not path.is_file() or path.stat().st_size > _PLAINLY_A_MODEL_BYTES:
+        load_signal_classifier(path, "cpu")
+    content = path.read_bytes()
+    return PortableModel(_digest(content), device, path, content)
+
+
+@lru_cache(maxsize=2)
+def _start_loading(model: PortableModel) -> Future[SignalClassifier]:
+    thread = ThreadPoolExecutor(1)
+    loading = thread.submit(_load, model)
+    thread.shutdown(wait=False)
+    return loading
+
+
+@quick_switching()
+@collector_paused()
+def _load(model: PortableModel) -> SignalClassifier:
+    path = model_path(model.path)
+    if os.access(path, os.R_OK) and _digest(path.read_bytes()) == model.digest:
+        return load_signal_classifier(model.path, model.device)
+    if model.path is None:
+        raise InputError("a worker's shipped model is not this machine's; install the same rfgrn on each")
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, "model")).write_bytes(model.content)
+        try:
+            return load_signal_classifier(copy, model.device)
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), str(path))) from error
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

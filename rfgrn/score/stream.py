@@ -1,0 +1,232 @@
+"""Scoring a stream: scan a sliding window as pieces arrive, and report what has ended."""
+
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rfgrn.data.captures.quantities import format_hz
+from rfgrn.data.captures.stored import StoredSamples
+from rfgrn.data.streams.feed import Piece, Tags
+from rfgrn.data.streams.open import Stream, open_stream
+from rfgrn.errors import InputError
+from rfgrn.radio.detection import Search
+from rfgrn.radio.detection.search import MARGIN
+from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
+from rfgrn.radio.health import Health, check_health
+from rfgrn.score.loading import SignalClassifier, load_signal_classifier
+from rfgrn.score.results import Result, Signal, described
+from rfgrn.score.set_aside import SetAside
+
+PIECE = 1 << 24  # samples; a stream that ends within its first piece is scanned exactly as a file is
+PIECE_BYTES = 1 << 26  # the same, for the wide formats
+GUARD_S = 0.5  # the silence that ends a transmission, unless `MARGIN` is less
+PERIOD_S = 5.0  # between reports of one that goes on
+
+
+def score_stream(
+    source: str | BinaryIO,
+    *,
+    model: Any = None,
+    format: str | None = None,
+    rate_hz: float | None = None,
+    centre_hz: float | None = None,
+    duration_s: float | None = None,
+    skip_bytes: int | None = None,
+    false_alarms: float = FALSE_ALARMS,
+    device: str | None = None,
+) -> Generator[Result]:
+    """Yield a result as a stream starts, whenever it has new signals, warnings or notes, and at its end.
+
+    Each holds only the new signals, timed from the stream's start. Closing the generator disconnects.
+
+    Parameters
+    ----------
+    source : str or binary file
+        "-", "rtl_tcp://host:port", "zmq://host:port", "ipc://path", or an object to read raw IQ from.
+    format : str, optional
+        By default cf32 for ZMQ, and otherwise cu8.
+    rate_hz, centre_hz : float, optional
+        An rtl_tcp server is set to them, and is refused if it does not follow.
+    duration_s : float, optional
+        Stop after this long.
+    skip_bytes : int, optional
+        The length of a header in a pipe or a file object.
+    model, false_alarms, device
+        As for `score_capture`.
+    """
+    check_false_alarms(false_alarms)
+    stream = open_stream(
+        source,
+        format=format,
+        rate_hz=rate_hz,
+        centre_hz=centre_hz,
+        duration_s=duration_s,
+        skip_bytes=skip_bytes,
+    )
+    try:
+        yield from results_of(stream, load_signal_classifier(model, device), false_alarms)
+    finally:
+        stream.feed.stop()
+
+
+def results_of(
+    stream: Stream, namer: SignalClassifier, false_alarms: float = FALSE_ALARMS
+) -> Iterator[Result]:
+    """What `score_stream` yields. If the source or a scan fails, that is raised after the last result."""
+    feed, scanner = stream.feed, _Scanner(stream, namer, false_alarms)
+    told: tuple[str, ...] | None = None
+    signals: list[Signal] = []
+    for piece in feed.pieces(scanner.most):
+        scanner.follow(piece.tags)
+        signals = scanner.scan(piece)
+        if piece.closes and feed.drained:
+            break
+        result = scanner.result(signals)
+        if signals or result.warnings + result.notes != told:
+            yield result
+        told, signals = result.warnings + result.notes, []
+    if feed.position:
+        yield scanner.result(signals)
+    if isinstance(feed.error, InputError):
+        raise InputError(f"{stream.name}: {feed.error}") from feed.error
+    if feed.error:
+        raise InputError(f"{stream.name}: reading failed ({feed.error}); check the source") from feed.error
+    if not feed.position:
+        raise InputError(f"{stream.name}: no samples arrived; check that the source is running")
+    if scanner.failure:
+        raise InputError(f"{stream.name}: {scanner.failure}")
+
+
+class _Scanner:
+    """The window, and what is known of the stream so far.
+
+    Attributes
+    ----------
+    failure : str
+        How many samples could not be scanned, and the latest cause; empty if all could.
+    """
+
+    def __init__(self, stream: Stream, namer: SignalClassifier, false_alarms: float) -> None:
+        self._stream, self._namer, self._false_alarms = stream, namer, false_alarms
+        self._sample_bytes = stream.sample_format.sample_bytes
+        self.most = min(PIECE, PIECE_BYTES // self._sample_bytes)
+        self._window, self._end = b"", 0  # as it arrived: decoded, it would be up to four times the size
+        self._search, self._set_aside = Search(false_alarms), SetAside(stream.sample_rate_hz)
+        self._first_notes: dict[str, str] = {}
+        self._health = Health()
+        self._faults: dict[str, str] = {}
+        self._notes: tuple[str, ...] = ()
+        self._unscanned, self.failure = 0, ""
+        self._tags, self._centre_hz = Tags(), stream.centre_hz
+        self._shift_hz = 0.0  # of the samples from the sender's centre, as by a translating filter
+
+    def follow(self, tags: Tags) -> None:
+        """Take in what the sender says of the next piece. A change comes only after a piece that closes."""
+        if tags == self._tags:
+            return
+        stream, old_rate_hz = self._stream, self._tags.rate_hz
+        if stream.sample_rate_hz and old_rate_hz and tags.rate_hz and tags.rate_hz != old_rate_hz:
+            raise InputError(
+                f"{stream.name}: the sender changed its rate to {format_hz(tags.rate_hz, 'S/s')}; "
+                "start again with the new --rate"
+            )
+        if tags.centre_hz is not None:
+            if not self._end and stream.centre_hz is not None:
+                self._shift_hz = stream.centre_hz - tags.centre_hz
+            if not self._end or self._centre_hz is not None:  # a table of offsets stays one
+                self._centre_hz = tags.centre_hz + self._shift_hz
+        self._tags = tags
+        self._restart(self._end)
+
+    def scan(self, piece: Piece) -> list[Signal]:
+        """Add a piece to the window, and return the signals that are now due."""
+        stream, sample_format = self._stream, self._stream.sample_format
+        is_first = not self._end
+        if piece.first != self._end:
+            self._restart(piece.first)
+        self._window = b"".join([self._window, *piece.blocks])
+        self._end = piece.first + sum(map(len, piece.blocks)) // self._sample_bytes
+        rows = sample_format.unpack(np.frombuffer(self._window, np.uint8)).reshape(-1, 2)
+        samples, first = StoredSamples(rows, sample_format), self._end - len(rows)
+        if is_first or first == 0:  # again as more arrives: the first piece may be too short to tell
+            self._notes = stream.check_format(self._window)
+        open_from = max(self._search.open_from, first)
+        try:
+            return self._due(samples, first, closes=piece.closes)
+        except Exception as error:  # the window is given up, since it would fail again with more in it
+            self._restart(self._end)
+            self._unscanned += self._end - open_from
+            cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            self.failure = f"{self._unscanned:,} samples could not be scanned and were dropped ({cause})"
+            return []
+
+    def _restart(self, sample: int) -> None:
+        self._window, self._search = b"", Search(self._false_alarms, start=sample)
+
+    def _due(self, samples: StoredSamples, first: int, *, closes: bool) -> list[Signal]:
+        """Search the window, whose first sample is `first`, and trim it to what is still open."""
+        stream, search = self._stream, self._search
+        pace, due = max(stream.feed.pace, stream.sample_rate_hz or 0), []
+        guard = 0 if closes else max(min(int(GUARD_S * pace), MARGIN), 1)
+        for found in search.scan(samples, first=first, guard=guard):
+            self._set_aside.add(found)
+            due += [(box, False) for box in found.boxes]
+        due += [(box, True) for box in search.release(min(int(PERIOD_S * pace), self.most))]
+        due.sort(key=lambda entry: (entry[0].start, entry[0].offset))
+        namings = self._namer(samples, [box.moved(-first) for box, _ in due])
+        self._examine(samples)
+        self._window = self._window[max(search.open_from - MARGIN - first, 0) * self._sample_bytes :]
+        place: dict[str, Any] = {"rate_hz": stream.sample_rate_hz, "centre_hz": self._centre_hz}
+        return [
+            replace(described(box, named, first=0, channel=0, **place), ongoing=ongoing)
+            for (box, ongoing), named in zip(due, namings, strict=True)
+        ]
+
+    def result(self, signals: list[Signal]) -> Result:
+        """`signals`, with the state of the stream."""
+        stream, feed, rate_hz = self._stream, self._stream.feed, self._stream.sample_rate_hz
+        warnings, notes = [*stream.warnings, *self._faults.values()], stream.notes + self._notes
+        if self._tags.centre_hz is not None and self._centre_hz is not None:
+            notes += ("the centre follows the sender's rx_freq tags",)
+        if self._tags.rate_hz and self._tags.rate_hz != rate_hz:
+            tagged = format_hz(self._tags.rate_hz, "S/s")
+            notes += (f"the sender's rx_rate tag says {tagged}; give that as --rate, unless it resamples",)
+        # Each kind is told once as it appears, and again at the end with its full count.
+        latest = self._set_aside.notes()
+        self._first_notes = latest if feed.drained else latest | self._first_notes
+        notes += tuple(self._first_notes.values())
+        if feed.skipped:
+            warnings.append(f"the sender dropped {feed.skipped:,} samples; try a lower rate")
+        if feed.overflowed:
+            warnings.append(
+                f"scoring fell behind, and {feed.overflowed:,} samples were dropped; try a lower rate"
+            )
+        if self.failure:
+            warnings.append(self.failure)
+        if feed.held_up and rate_hz is None:
+            notes += (
+                "the source was made to wait; if it is a receiver, give --rate to have its losses counted",
+            )
+        length = feed.position if feed.drained else self._end
+        return Result(
+            file=stream.name,
+            sample_rate_hz=rate_hz,
+            signals=tuple(signals),
+            centre_hz=self._centre_hz,
+            format=f"raw IQ, {stream.sample_format.name}",
+            n_samples=length,
+            duration_s=length / rate_hz if rate_hz else None,
+            dropped_samples=feed.skipped + feed.overflowed + self._unscanned,
+            health=(self._health,),
+            warnings=tuple(warnings),
+            notes=notes,
+        )
+
+    def _examine(self, samples: StoredSamples) -> None:
+        """Keep the first warning of each kind, whatever its figures, so that none is repeated."""
+        self._health = check_health(samples)
+        for warning in self._health.warnings():
+            self._faults.setdefault(re.sub(r"of the \S+ examined|[^a-z]", "", warning), warning)

@@ -1,0 +1,155 @@
+"""What a sweep needs to know of a model, whether that is ours or a rival."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import nn
+
+from rfgrn.data.dataset import Dataset
+from rfgrn.errors import InputError
+from rfgrn.grn.model import Model
+from rfgrn.rivals.adapter import shape_text
+from rfgrn.rivals.rival import Rival
+from rfgrn.sweep.attacks import Access
+from rfgrn.sweep.networks import AttackTarget, class_numbers, network, repeatable
+from rfgrn.sweep.sampling import Sampler, snr_axis
+
+if TYPE_CHECKING:
+    from rfgrn.grn.estimator import GRN
+
+type Entry = GRN | Model | Rival | nn.Module | SweptModel
+
+_PROBES_A_CLASS, _PROBES = 32, (256, 2048)
+_SCALE_NOTES = {
+    "frames": (
+        "rfgrn's models scale each frame to unit power, so the data's scale makes no difference to them.",
+    ),
+    "images": (),
+}
+_BASELINE = (
+    " A baseline has hard labels and a softmax, and all else of its recipe, adversarial training included."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SweptModel:
+    """A model, made ready for one data set.
+
+    Attributes
+    ----------
+    classes : tuple of str
+        The class of each output.
+    access : Access
+        The most that an attacker can read of it.
+    about : str
+        What it is, in a sentence or two.
+    seen, sketches : ndarray of uint64, or None
+        The digests and the sketches of the examples that it learned from, if those are known.
+    notes, caveats : tuple of str
+        As in `SweepResult`.
+    tuned : bool
+        It takes the long frames of tuned signals.
+    names_classes : bool
+        Otherwise `classes` is only assumed.
+    """
+
+    network: AttackTarget
+    classes: tuple[str, ...]
+    access: Access
+    about: str
+    seen: np.ndarray | None
+    sketches: np.ndarray | None
+    notes: tuple[str, ...]
+    caveats: tuple[str, ...] = ()
+    tuned: bool = False
+    names_classes: bool = True
+
+
+def prepare_models(data: Dataset, models: Mapping[str, Entry]) -> dict[str, SweptModel]:
+    """Each model made ready for `data`, or an error that says why one cannot be tested on it."""
+    if not models:
+        raise InputError("models is empty; give one or more, as {name: model}")
+    return {name: contestant(name, entry, data) for name, entry in models.items()}
+
+
+def contestant(name: str, entry: Entry, data: Dataset) -> SweptModel:
+    """One of `prepare_models`."""
+    if isinstance(entry, SweptModel):
+        return entry
+    if current_model := getattr(entry, "current_model", None):  # a GRN, whose class would load scikit-learn
+        entry = current_model()
+    if isinstance(entry, Model):
+        return _ours(name, entry, data)
+    try:
+        return _theirs(name, entry if isinstance(entry, Rival) else Rival(entry), data)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _ours(name: str, model: Model, data: Dataset) -> SweptModel:
+    classifier, origin = copy.deepcopy(model.classifier).cpu().eval(), model.origin
+    classifier.require(data.kind, data.name)
+    about = (
+        f"Recipe “{model.recipe.name}”, trained on {origin.frames:,} {data.kind.name} of {origin.data} "
+        f"with seed {origin.seed}.{_BASELINE * model.recipe.name.endswith('baseline')}"
+    )
+    notes = _refitting(name, data, classifier.shape, pads=classifier.pads) + _SCALE_NOTES[data.kind.name]
+    return SweptModel(
+        network(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES, about,
+        model.seen, model.sketches, notes, tuned=origin.tuned,
+    )  # fmt: skip
+
+
+def _theirs(name: str, rival: Rival, data: Dataset) -> SweptModel:
+    from rfgrn.rivals.probing import is_steady, probe, why_no_gradients  # loads SciPy's optimisers
+    from rfgrn.sweep.label_checks import doubts
+
+    classes, examples = rival.classes or tuple(map(str, data.classes)), data.kind.name
+    size = int(np.clip(_PROBES_A_CLASS * len(data.classes), *_PROBES))
+    rows = Sampler(data.y, snr_axis(data), 0).strong(np.arange(len(data)), size)
+    rows = rows[np.argsort(data.y[rows], kind="stable")]
+    x, y = torch.tensor(data.x[rows]), data.y[rows]
+    truth = class_numbers(data, classes)[y]
+    with repeatable(0):
+        adapter, answers = probe(copy.deepcopy(rival.module), rival.input_shape, len(classes), x, y, truth)
+        no_gradients = rival.without_gradients or why_no_gradients(adapter, x)
+        steady = is_steady(adapter, x)
+
+    caveats = doubts(name, classes, truth, answers, examples, stated=rival.classes is not None)
+    if not steady:
+        caveats.append(
+            f"The scores of {name} depend on chance or on the rest of the batch, even in evaluation mode, "
+            "so its figures are unreliable."
+        )
+    if no_gradients:
+        caveats.append(
+            f"{name} gives no gradients ({no_gradients}), so its worst case is not white-box: "
+            "it is only an upper bound on its accuracy under attack."
+        )
+    about = (
+        f"{rival.source}. It is given {examples} at the data's own scale, as "
+        f"{shape_text(adapter.layout.input_shape)}, and its outputs are read as "
+        f"{'probabilities' if adapter.gives_probabilities else 'logits'} of {', '.join(classes)}."
+    )
+    return SweptModel(
+        network(adapter.eval(), classes, data), classes,
+        Access.SCORES if no_gradients else Access.GRADIENTS, about, rival.seen, rival.sketches,
+        _refitting(name, data, adapter.layout.shape, pads=False), tuple(caveats),
+        names_classes=rival.classes is not None,
+    )  # fmt: skip
+
+
+def _refitting(name: str, data: Dataset, shape: tuple[int, ...], *, pads: bool) -> tuple[str, ...]:
+    """A note if the data's examples are not of the `shape` that a model takes."""
+    given, kind = data.x.shape[1:], data.kind
+    if given == shape:
+        return ()
+    windows = -(-given[-1] // shape[-1])
+    filled = f"is {'padded with zeros' if pads else 'repeated'} to fill that length"
+    cut = f"is cut into {windows} windows, whose log-likelihoods are averaged"
+    remedy = {"frames": cut if windows > 1 else filled, "images": "is resized"}[kind.name]
+    return (f"{name} takes {kind.describe(shape)}, so each {kind.noun} of {kind.describe(given)} {remedy}.",)
