@@ -48,7 +48,7 @@ class TrainingContext:
 
     @property
     def batch_size(self) -> int:
-        """Frames a step. A process group divides the usual batch, and enlarges it if the parts would be too small."""
+        """Frames a step. Ranks divide the usual batch, and enlarge it if the parts would be too small."""
         usual, size = self._usual_batch_size, self.process_group.size
         return size * max(math.ceil(usual / size), min(usual, _FEWEST_FRAMES))
 
