@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tomllib
 import zipfile
 from importlib.metadata import packages_distributions
 from pathlib import Path
@@ -19,7 +18,6 @@ from rfgrn.extras import _EXTRAS
 from tools import setup
 
 ROOT = Path(__file__).resolve().parents[1]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
 def run(*command, **options):
@@ -115,8 +113,7 @@ def imported_packages():
 
 
 def test_the_package_declares_what_it_imports_and_no_more():
-    extras = [line for extra in _EXTRAS for line in PROJECT["optional-dependencies"][extra]]
-    declared, providers = names(PROJECT["dependencies"] + extras), packages_distributions()
+    declared, providers = names(setup.requirements(ROOT, *_EXTRAS)), packages_distributions()
     imported = {
         package: names(providers.get(package, [package]))
         for package in set(imported_packages()) - {"rfgrn", *sys.stdlib_module_names}

@@ -16,7 +16,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -167,9 +166,7 @@ def call(*command: str | Path) -> None:
 
 def minimums(clone: Path) -> dict[str, str]:
     """The lowest declared version of each library that rfgrn imports."""
-    project = tomllib.loads((clone / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    extras = [line for extra in EXTRAS for line in project["optional-dependencies"][extra]]
-    return dict(line.split(">=") for line in project["dependencies"] + extras)
+    return dict(line.split(">=") for line in setup.requirements(clone, *EXTRAS))
 
 
 def current(python: Path, clone: Path) -> Iterator[Trial]:

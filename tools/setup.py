@@ -9,7 +9,7 @@ Any Python 3 can start this, so it keeps to old syntax and to the standard libra
 from __future__ import annotations
 
 import argparse
-import re
+import configparser
 import signal
 import subprocess
 import sys
@@ -25,6 +25,15 @@ import sys
 sys.dont_write_bytecode = False
 import matplotlib.figure, rfgrn.grn.estimator, rfgrn.mixture.estimator
 """
+
+
+def requirements(checkout: Path, *extras: str) -> list[str]:
+    """What setup.cfg declares for the package and for these extras, such as "numpy>=2.5"."""
+    declared = configparser.ConfigParser()
+    declared.read(checkout / "setup.cfg", encoding="utf-8")
+    lists = [declared["options"]["install_requires"]]
+    lists += [declared["options.extras_require"][extra] for extra in extras]
+    return "\n".join(lists).split()
 
 
 def succeeds(*command: str | Path) -> bool:
@@ -66,8 +75,7 @@ def install(venv: Path, extras: list[str]) -> None:
         create(venv, VERSION)
     elif not (is_python(VERSION, python) and succeeds(python, "-c", "import pip")):
         sys.exit(f"{venv}: is not a working environment of Python {VERSION}; delete it, and run this again")
-    declared = (CHECKOUT / "pyproject.toml").read_text(encoding="utf-8")
-    install_cpu_torch(python, re.findall(r'"(torch>=[\d.]+)"', declared)[0])
+    install_cpu_torch(python, next(line for line in requirements(CHECKOUT) if line.startswith("torch>")))
     print("Installing rfgrn into .venv", file=sys.stderr)
     project = f".[{','.join(extras)}]" if extras else "."
     subprocess.run([python, *PIP_INSTALL, "--editable", project], check=True, cwd=CHECKOUT)
@@ -83,7 +91,7 @@ def run(python: Path, arguments: list[str]) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Install rfgrn into .venv.")
-    parser.add_argument("extras", nargs="*", help="extras of pyproject.toml, such as test, onnx or dask")
+    parser.add_argument("extras", nargs="*", help="extras of setup.cfg, such as test, onnx or dask")
     parser.add_argument(
         "--run", nargs=argparse.REMAINDER, help="a module to run afterwards, and its arguments"
     )
