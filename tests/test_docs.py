@@ -42,6 +42,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 @each_page
 def test_python_names_exist(page):
+    pytest.importorskip("resource", reason="some of the tools that are named do not import on Windows")
     assert [name for name in found(r"(?<![\w/.])(?:rfgrn|tools)(?:\.\w+)+", page) if not resolves(name)] == []
 
 

@@ -2,6 +2,8 @@ from importlib import import_module
 
 import pytest
 
+pytest.importorskip("resource", reason="the benchmarks do not run on Windows")
+
 from tools.speed import harness, table
 from tools.speed.__main__ import FEATURES
 
