@@ -8,30 +8,49 @@ from rfgrn.data.transforms import unit_power
 from rfgrn.data.wild import wild_dataset
 from rfgrn.nets.receiver.features import ExpertFeatures, binned
 
+BEFORE_RECOVERY = slice(1128)  # the columns that need neither the symbol timing nor the carrier
+IN_PHASE_HISTOGRAM = slice(1200, 1224)
+
 
 @pytest.fixture(scope="module")
 def frames():
     return unit_power(torch.tensor(wild_dataset(1).x[:]))
 
 
-def test_readings_ignore_the_carrier_phase(frames):
-    iq = torch.complex(*frames.unbind(1)) * torch.tensor(1.1j).exp()
-    change = (ExpertFeatures()(torch.stack([iq.real, iq.imag], dim=1)) - ExpertFeatures()(frames)).abs()
-    assert (change < 0.01).float().mean() > 0.99  # rounding may tip the choice between two equal peaks
+def turned(frames, radians):
+    iq = torch.complex(*frames.unbind(1)) * torch.tensor(1j * radians).exp()
+    return torch.stack([iq.real, iq.imag], dim=1)
 
 
-def test_readings_ignore_padding(frames):
+def assert_same_features(first, second):
+    """Rounding can tip the recovery between two equal peaks, so a few frames may differ after it."""
+    same = (first - second).abs() < 0.01
+    assert same[:, BEFORE_RECOVERY].all()
+    assert same.all(1).float().mean() > 2 / 3
+
+
+def test_features_ignore_the_carrier_phase(frames):
+    """Carrier recovery is ambiguous by a quarter turn, so one histogram may be of Q in place of I."""
+    features = ExpertFeatures()
+    found, expected = features(turned(frames, 1.1)), features(frames)
+    other = features(turned(frames, torch.pi / 2))[:, IN_PHASE_HISTOGRAM]
+    is_swapped = ((found - expected)[:, IN_PHASE_HISTOGRAM].abs() >= 0.01).any(1)
+    expected[is_swapped, IN_PHASE_HISTOGRAM] = other[is_swapped]
+    assert_same_features(found, expected)
+
+
+def test_features_ignore_padding(frames):
     short = unit_power(frames[:, :, :700])
     padded = unit_power(torch.nn.functional.pad(short, (0, 3396)))
-    assert ((ExpertFeatures()(short) - ExpertFeatures()(padded)).abs() < 0.01).float().mean() > 0.99
+    assert_same_features(ExpertFeatures()(short), ExpertFeatures()(padded))
 
 
-def test_readings_and_their_gradients_are_finite_on_degenerate_frames(frames):
+def test_features_and_their_gradients_are_finite_on_degenerate_frames(frames):
     x = frames[:6].clone()
     x[0], x[1], x[2, :, 1:], x[3, :, 5:], x[4, 1] = 0, 1, 0, 0, 0
-    readings = ExpertFeatures()(unit_power(x.requires_grad_()))
-    readings.sum().backward()
-    assert readings.isfinite().all()
+    features = ExpertFeatures()(unit_power(x.requires_grad_()))
+    features.sum().backward()
+    assert features.isfinite().all()
     assert x.grad.isfinite().all()
 
 
@@ -42,7 +61,8 @@ def test_a_histogram_keeps_the_weight_and_the_mean():
     assert sums @ torch.linspace(0, 1, sums.shape[1]) == pytest.approx((values * weights).sum(1), rel=1e-4)
 
 
-def test_readings_stay_as_saved_models_learned_them():
+def test_features_stay_as_saved_models_learned_them():
     with np.load(Path(__file__).with_name("readings.npz")) as saved:
         frames, expected = (torch.tensor(saved[name]).float() for name in ("frames", "readings"))
-    assert ((ExpertFeatures()(unit_power(frames)) - expected).abs() < 0.01).float().mean() > 0.995
+    # They are stored in half precision.
+    torch.testing.assert_close(ExpertFeatures()(unit_power(frames)), expected, rtol=0, atol=5e-3)
