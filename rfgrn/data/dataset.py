@@ -14,6 +14,7 @@ from rfgrn.data.rows import Rows, RowSubset, chunks, select
 from rfgrn.errors import InputError
 
 SAMPLES_PER_SYMBOL = (1, 1000)  # fewest and most
+UNNAMED = "arrays"  # the name of a data set that comes from no file
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Dataset:
     classes: tuple[str, ...]
     snr_db: np.ndarray | None = None
     groups: np.ndarray | None = None
-    name: str = "arrays"
+    name: str = UNNAMED
     description: str = ""
     notes: tuple[str, ...] = ()
     given_test: np.ndarray | None = None

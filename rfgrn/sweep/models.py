@@ -55,6 +55,8 @@ class SweptModel:
         It takes the long frames of tuned signals.
     names_classes : bool
         Otherwise `classes` is only assumed.
+    data : str
+        The name of the data that it was trained on, if that is known.
     """
 
     network: AttackTarget
@@ -67,6 +69,7 @@ class SweptModel:
     caveats: tuple[str, ...] = ()
     tuned: bool = False
     names_classes: bool = True
+    data: str = ""
 
 
 def prepare_models(data: Dataset, models: Mapping[str, Entry]) -> dict[str, SweptModel]:
@@ -100,7 +103,7 @@ def _ours(name: str, model: Model, data: Dataset) -> SweptModel:
     notes = _refitting(name, data, classifier.shape, pads=classifier.pads) + _SCALE_NOTES[data.kind.name]
     return SweptModel(
         network(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES, about,
-        model.seen, model.sketches, notes, tuned=origin.tuned,
+        model.seen, model.sketches, notes, tuned=origin.tuned, data=origin.data,
     )  # fmt: skip
 
 

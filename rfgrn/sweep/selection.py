@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 import numpy as np
 
-from rfgrn.data.dataset import Dataset, digests
+from rfgrn.data.dataset import UNNAMED, Dataset, digests
 from rfgrn.data.noise import Weakened, own_snr_db
 from rfgrn.data.rows import select
-from rfgrn.data.sketches import resemble, sketches
+from rfgrn.data.sketches import originals, sketches
 from rfgrn.data.splits import overlaps
 from rfgrn.errors import InputError
 from rfgrn.sweep.models import Entry, SweptModel, prepare_models
@@ -54,7 +55,8 @@ def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> HeldOutSet
             "rename its classes, or train on it"
         )
     known, hashes = shared[data.y], digests(data)
-    seen = _seen(data, hashes, field)
+    copies, doubts = _training_copies(data, hashes, field)
+    seen = _with_relatives(data, copies)
     test = np.flatnonzero(known & ~seen)
     if not len(test):
         raise InputError(f"{data.name}: a model was trained on all of it; sweep other data, or hold some out")
@@ -65,14 +67,15 @@ def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> HeldOutSet
             f"{len(test):,} of {len(data):,} {noun}s are the test set. None of them is, overlaps or shares a "
             f"marked group with any {noun} that a model is known to have been trained or validated on."
         )
+    if doubts:
+        split = f"{len(test):,} of {len(data):,} {noun}s are the test set, which may hold training {noun}s."
     notes = [*{note: None for name, model in field.items() for note in _reconciliation(data, name, model)}]
-    return HeldOutSet(
-        np.flatnonzero(known), test, hashes, split, notes, _caveats(data, field, hashes, known, seen)
-    )
+    caveats = [*doubts, *_caveats(data, field, known, seen)]
+    return HeldOutSet(np.flatnonzero(known), test, hashes, split, notes, caveats)
 
 
 def _caveats(
-    data: Dataset, field: Mapping[str, SweptModel], hashes: np.ndarray, known: np.ndarray, seen: np.ndarray
+    data: Dataset, field: Mapping[str, SweptModel], known: np.ndarray, seen: np.ndarray
 ) -> list[str]:
     caveats, examples = [caveat for model in field.values() for caveat in model.caveats], data.kind.name
     if nameless := ", ".join(name for name, model in field.items() if not model.names_classes):
@@ -97,31 +100,57 @@ def _caveats(
             f"Only {tested_cells:,} of {all_cells:,} pairs of class and SNR have test {examples}, "
             "so the mix of classes differs from one SNR to the next."
         )
-    if unsure := ", ".join(name for name, model in field.items() if _could_miss_copies(model, hashes)):
-        caveats.append(
-            f"The file of {unsure} is an early one, and knows only exact copies of its training {examples}. "
-            "If these are rescaled or rounded copies, the figures are too high; train it again."
-        )
     return caveats
 
 
-def _could_miss_copies(model: SweptModel, hashes: np.ndarray) -> bool:
-    """Whether it has digests without sketches, and no digest shows that the data is as it was in training."""
-    if model.seen is None or model.sketches is None:
-        return False
-    return len(model.sketches) < len(model.seen) and not np.isin(hashes, model.seen).any()
-
-
-def _seen(data: Dataset, hashes: np.ndarray, field: Mapping[str, SweptModel]) -> np.ndarray:
-    """A model that keeps no record is taken to have seen what the data's authors mark for training."""
+def _training_copies(
+    data: Dataset, hashes: np.ndarray, field: Mapping[str, SweptModel]
+) -> tuple[np.ndarray, list[str]]:
+    """A mask of the rows that some model learned from, and a caveat for each model that may have more."""
     records = [model.seen for model in field.values() if model.seen is not None]
-    seen = np.isin(hashes, np.concatenate([hashes[:0], *records]))
-    sketched = [model.sketches for model in field.values() if model.sketches is not None]
-    if any(map(len, sketched)):
-        others = np.flatnonzero(~seen)
-        seen[others] = resemble(sketches(select(data.x, others)), np.concatenate(sketched))
-    if len(records) < len(field) and (marked := data.marked_test) is not None:
-        seen |= ~marked
+    exact = np.isin(hashes, np.concatenate([hashes[:0], *records]))
+    copies, doubts = exact.copy(), []
+    if any(model.sketches is not None and len(model.sketches) for model in field.values()):
+        sketched = sketches(select(data.x, np.flatnonzero(~exact)))
+    for name, model in field.items():
+        if model.seen is None or model.sketches is None:
+            if (marked := data.marked_test) is not None:  # it is taken to have seen the authors' training set
+                copies |= ~marked
+            continue
+        found = originals(sketched, model.sketches) if len(model.sketches) else np.full((~exact).sum(), -1)
+        copies[~exact] |= found >= 0
+        n_exact = np.isin(model.seen, hashes).sum()
+        if doubt := _doubt(data, name, model, n_exact, len(np.unique(found[found >= 0]))):
+            doubts.append(doubt)
+    return copies, doubts
+
+
+def _doubt(data: Dataset, name: str, model: SweptModel, n_exact: int, n_altered: int) -> str | None:
+    """Why `data` may hold more of a model's training examples than the exact and altered copies found."""
+    assert model.seen is not None and model.sketches is not None
+    examples, n_found = data.kind.name, n_exact + n_altered
+    if n_altered and n_found < (n_known := len(np.unique(model.sketches, axis=0))):
+        return (
+            f"The data holds altered copies of {n_found:,} of the {n_known:,} training {examples} of {name}. "
+            "If it holds the others too, changed beyond recognition, the figures are too high; "
+            "sweep the data as it was in training."
+        )
+    if not n_exact and len(model.sketches) < len(model.seen):
+        return (
+            f"The file of {name} is an early one, and knows only exact copies of its training {examples}. "
+            "If these are rescaled or rounded copies, the figures are too high; train it again."
+        )
+    if len(model.seen) and not n_found and UNNAMED != PurePath(data.name).stem == PurePath(model.data).stem:
+        return (
+            f"{name} was trained on data of the same name, yet none of its training {examples} was found. "
+            "If these are altered copies, the figures are too high; sweep the data as it was in training."
+        )
+    return None
+
+
+def _with_relatives(data: Dataset, seen: np.ndarray) -> np.ndarray:
+    """The mask `seen`, with the rows that overlap one of those or share its group."""
+    seen = seen.copy()
     if seen.any():
         pairs = overlaps(data.x)
         touching = pairs[:, seen[pairs].any(0)]

@@ -18,7 +18,13 @@ COPIES = {
     "complex, at another phase": lambda x: 0.3 * np.exp(1j) * iq(x),
     "Q first, on the last axis": lambda x: x[:, ::-1].transpose(0, 2, 1),
     "from 0 to 1": lambda x: (x - x.min()) / np.ptp(x),
+    "I and Q standardised apart": lambda x: (x - x.mean(2, keepdims=True)) / x.std(2, keepdims=True),
 }
+REAL = ["rml2016_10a_220.npz", "radioml_2018_slice.hdf5", "2018_parts"]
+
+
+def int8(x):
+    return as_examples(np.rint(127 / np.abs(x).max() * x).astype(np.int8))
 
 
 @pytest.fixture(scope="module")
@@ -32,12 +38,34 @@ def test_copies_are_recognised_and_no_other_frames(x, copy):
     assert np.array_equal(found, np.arange(len(x)) % 2 == 0)
 
 
-@pytest.mark.parametrize("name", ["rml2016_10a_220.npz", "radioml_2018_slice.hdf5", "2018_parts"])
-@pytest.mark.parametrize("copy", ["negated", "int16", "complex, at another phase"])
+@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize(
+    "copy", ["negated", "int16", "complex, at another phase", "I and Q standardised apart"]
+)
 def test_copies_of_real_frames_are_recognised(shared_data, name, copy):
     x = rfgrn.load_dataset(shared_data / "radioml" / name).x
     found = resemble(sketches(as_examples(COPIES[copy](x))), sketches(x[::2]))
     assert found[::2].mean() > 0.99 and not found[1::2].any()
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_an_int8_copy_of_real_frames_is_recognised_whole(shared_data, name):
+    x = rfgrn.load_dataset(shared_data / "radioml" / name).x
+    assert resemble(sketches(int8(x)), sketches(x)).all()
+    assert not resemble(sketches(int8(x)[1::2]), sketches(x[::2])).any()
+
+
+def test_shuffled_int8_copies_are_recognised_and_no_other_frames(x):
+    order = np.random.default_rng(0).permutation(len(x))
+    found = resemble(sketches(int8(x)[order]), sketches(x[::2]))
+    assert found[order % 2 == 0].mean() > 0.99 and not found[order % 2 == 1].any()
+
+
+def test_frames_that_rounding_erases_are_known_by_their_position(x):
+    x, training = x.copy(), np.arange(len(x)) % 30 < 24
+    x[60:120] /= 100
+    found = resemble(sketches(int8(x)), sketches(x[training]))
+    assert found[training].all() and not found[150:][~training[150:]].any()
 
 
 def test_images_are_recognised_in_any_type():
@@ -55,4 +83,4 @@ def test_frames_without_texture_resemble_nothing():
 
 def test_the_definition_never_changes():
     frame = (np.arange(64, dtype=np.float32) ** 3 % 97).reshape(1, 2, 32)
-    assert sketches(frame).tobytes().hex() == "d834e220ead05f15e9319ac8acb3dedf"
+    assert sketches(frame).tobytes().hex() == "426b286100741d6bedd097e8b539d854"

@@ -144,3 +144,17 @@ def test_a_model_without_sketches_keeps_its_exact_record_and_says_what_it_may_mi
     selection = select_test_frames(data, models)
     assert selection.test.tolist() == list(range(len(exam))) and not selection.caveats
     assert "rescaled" in select_test_frames(replace(data, x=2 * data.x), models).caveats[0]
+
+
+def test_a_test_set_is_not_called_clean_if_only_some_altered_copies_are_found(grn, lessons, exam):
+    data = Dataset(2 * np.concatenate([exam.x, lessons.x[::2]]), np.r_[exam.y, lessons.y[::2]], exam.classes)
+    selection = select_test_frames(data, {"grn": grn})
+    assert selection.test.tolist() == list(range(len(exam)))
+    assert "may hold training frames" in selection.split and "altered copies" in selection.caveats[0]
+
+
+def test_a_test_set_is_not_called_clean_if_it_has_the_training_datas_name(grn, exam):
+    model = replace(grn.model_, origin=replace(grn.model_.origin, data="set.pkl"))
+    selection = select_test_frames(replace(exam, name="set.npz"), {"grn": model})
+    assert "may hold training frames" in selection.split and "same name" in selection.caveats[0]
+    assert not select_test_frames(replace(exam, name="other.npz"), {"grn": model}).caveats
