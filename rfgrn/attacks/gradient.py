@@ -65,9 +65,9 @@ def fgsm(
             loss = task.goal.log_odds(task.scores(inputs), rows)
             return loss, loss
 
-        def rule(step: int, reading: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
+        def rule(step: int, probed: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
             tie_break = _TIE_BREAK * gaussian(task.x, task.generator)
-            return budget.full_step(L2.steepest(reading.gradient) + tie_break)
+            return budget.full_step(L2.steepest(probed.gradient) + tie_break)
 
         delta = climb(task.probe(objective), rule, task.x, budget, torch.zeros_like(task.x), 1)
         return task.result(unblinded_step(task, delta))
@@ -144,13 +144,13 @@ def blind_examples(model: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
     return blind
 
 
-def _out_of_reach(step: int, reading: ProbeResult, delta: Tensor, budget: Budget) -> Tensor:
+def _out_of_reach(step: int, probed: ProbeResult, delta: Tensor, budget: Budget) -> Tensor:
     """Whether a run has settled so far short of the boundary that its steps are better spent on a restart.
 
     The gap is the most that the linearised margin can still gain anywhere in the ball.
     """
-    gap = (reading.gradient * (budget.full_step(reading.gradient) - delta)).flatten(1).sum(1)
-    return (reading.loss + _OPTIMISM * gap < 0) & (step >= _LEAST_STEPS)
+    gap = (probed.gradient * (budget.full_step(probed.gradient) - delta)).flatten(1).sum(1)
+    return (probed.loss + _OPTIMISM * gap < 0) & (step >= _LEAST_STEPS)
 
 
 def _towards_runner_up(task: Task, rank: int) -> Objective:

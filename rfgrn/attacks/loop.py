@@ -3,6 +3,7 @@
 An attack is a choice of three things: a `Probe` that measures loss and gradient, a `Rule` that turns
 them into a step, and whether a `Best` keeps the best iterate and retires examples that are done.
 `rows` always holds the indices, in the attack's whole input, of the examples still at work.
+Every step is a share of the budget's radius, so the inputs' scale never matters.
 """
 
 import math
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from rfgrn.attacks.budget import Budget, per_example
 from rfgrn.attacks.model import batches
+from rfgrn.data.batches import join_batches
 from rfgrn.errors import InputError
 
 
@@ -27,10 +29,8 @@ class ProbeResult(NamedTuple):
 
 Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # inputs, rows -> loss, merit
 Probe = Callable[[Tensor, Tensor], ProbeResult]  # inputs, rows
-Rule = Callable[
-    [int, ProbeResult, Tensor, Budget], Tensor
-]  # step number, reading, rows, their budget -> step
-GiveUp = Callable[[int, ProbeResult, Tensor, Budget], Tensor]  # step number, reading, delta, budget -> mask
+Rule = Callable[[int, ProbeResult, Tensor, Budget], Tensor]  # step number, result, rows, budget -> step
+_GiveUp = Callable[[int, ProbeResult, Tensor, Budget], Tensor]  # step number, result, delta, budget -> mask
 
 
 class Best:
@@ -61,7 +61,7 @@ def climb(
     start: Tensor,
     steps: int,
     best: Best | None = None,
-    give_up: GiveUp | None = None,
+    give_up: _GiveUp | None = None,
 ) -> Tensor:
     """Take `steps` projected steps from the perturbation `start`, and return the last perturbation.
 
@@ -76,17 +76,17 @@ def climb(
     for step in range(steps):
         if not len(rows):
             break
-        reading = probe(x + delta, rows)
-        reading = reading._replace(gradient=reading.gradient.nan_to_num(0.0, 0.0, 0.0))
+        probed = probe(x + delta, rows)
+        probed = probed._replace(gradient=probed.gradient.nan_to_num(0.0, 0.0, 0.0))
         if best is not None:
-            going = best.record(rows, delta, reading.merit)
+            going = best.record(rows, delta, probed.merit)
             if give_up is not None:
-                going &= ~give_up(step, reading, delta, budget)
+                going &= ~give_up(step, probed, delta, budget)
             rows, x, budget, delta = rows[going], x[going], budget[going], delta[going]
-            reading = ProbeResult(*(values[going] for values in reading))
+            probed = ProbeResult(*(values[going] for values in probed))
             if not len(rows):
                 break
-        delta = budget.project(x, delta + rule(step, reading, rows, budget))
+        delta = budget.project(x, delta + rule(step, probed, rows, budget))
     return delta
 
 
@@ -113,27 +113,22 @@ def backprop(objective: Objective, blind: Tensor) -> Probe:
     """The white-box probe: `differentiate`, batch by batch. It marks in `blind` the rows that it fails on."""
 
     def probe(inputs: Tensor, rows: Tensor) -> ProbeResult:
-        readings = [differentiate(objective, inputs[part], rows[part]) for part in batches(inputs)]
-        reading = ProbeResult(*map(torch.cat, zip(*readings, strict=True)))
-        blind[rows] |= is_blind(reading.gradient)
-        return reading
+        parts = (differentiate(objective, inputs[part], rows[part]) for part in batches(inputs))
+        probed = join_batches(parts, len(inputs))
+        blind[rows] |= is_blind(probed.gradient)
+        return probed
 
     return probe
 
 
-# Step rules. Every step is a share of the budget's radius, so the inputs' scale never matters.
-
-
 def fixed_step(size: float) -> Rule:
     """Steepest ascent by `size` radii."""
-    return lambda step, reading, rows, budget: size * budget.full_step(reading.gradient)
+    return lambda step, probed, rows, budget: size * budget.full_step(probed.gradient)
 
 
 def falling_step(size: float, steps: int) -> Rule:
     """Steepest ascent by a step that falls from `size` radii to zero: for losses too noisy to adapt to."""
-    return lambda step, reading, rows, budget: (
-        size * _cosine(step, steps) * budget.full_step(reading.gradient)
-    )
+    return lambda step, probed, rows, budget: size * _cosine(step, steps) * budget.full_step(probed.gradient)
 
 
 class AdaptiveStep:
@@ -151,12 +146,12 @@ class AdaptiveStep:
         self.share = x.new_ones(len(x))
         self.loss = x.new_full((len(x),), -math.inf)
 
-    def __call__(self, step: int, reading: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
-        rose = reading.loss > self.loss[rows]
+    def __call__(self, step: int, probed: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
+        rose = probed.loss > self.loss[rows]
         share = (self.share[rows] * torch.where(rose, self.GROWTH, self.CUT)).clamp(max=1)
-        self.loss[rows], self.share[rows] = reading.loss.to(share.dtype), share
+        self.loss[rows], self.share[rows] = probed.loss.to(share.dtype), share
         ceiling = 2 * _cosine(step, self.steps)
-        return budget.full_step(reading.gradient) * per_example(ceiling * share, reading.gradient)
+        return budget.full_step(probed.gradient) * per_example(ceiling * share, probed.gradient)
 
 
 def _cosine(step: int, steps: int) -> float:

@@ -87,8 +87,8 @@ def _minimise(task: Task, best: Best, start: Tensor, weight: Tensor, distance: T
         merit = torch.where(excess > 0, 1 / (size * distance[rows]), excess)
         return ProbeResult(loss, merit, gradient)
 
-    def rule(step: int, reading: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
-        return adaptive(step, reading, rows, replace(budget, radius=_FIRST_STEP * distance[rows]))
+    def rule(step: int, probed: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
+        return adaptive(step, probed, rows, replace(budget, radius=_FIRST_STEP * distance[rows]))
 
     climb(probe, rule, task.x, task.budget, start, steps + 1, best)
     return fooled

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from rfgrn.data.batches import join_batches
 from rfgrn.devices import examples_per_batch
 from rfgrn.errors import InputError, check_count
 
@@ -25,21 +26,27 @@ def batches(x: Tensor) -> list[slice]:
 @torch.no_grad()
 def outputs(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """``function(x)``, computed batch by batch."""
-    return torch.cat([function(x[part]) for part in batches(x)])
+    return join_batches((function(x[part]) for part in batches(x)), len(x))
+
+
+def guarded_input(x: Tensor) -> Tensor:
+    """A contiguous copy of `x` with two rows or more, for someone else's module.
+
+    Such a module may view or overwrite its input, and many squeeze away a batch of one.
+    """
+    return (x.expand(2, *x.shape[1:]) if len(x) == 1 else x).clone(memory_format=torch.contiguous_format)
 
 
 def call(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """``function(x)`` for someone else's code, which may view or overwrite its input, or squeeze a batch."""
-    if len(x) == 1:
-        return call(function, torch.cat([x, x]))[:1]
-    result = function(x.clone(memory_format=torch.contiguous_format))
+    """``function(x)`` for someone else's code, which must return one tensor with a row for each example."""
+    result = function(inputs := guarded_input(x))
     if not isinstance(result, Tensor):
         raise InputError(f"the model returns a {type(result).__name__}; wrap it to return one tensor")
-    if result.shape[:1] != (len(x),):
+    if result.shape[:1] != (len(inputs),):
         raise InputError(
-            f"the model returns shape {tuple(result.shape)} for {len(x)} examples; give a row for each"
+            f"the model returns shape {tuple(result.shape)} for {len(inputs)} examples; give a row for each"
         )
-    return result
+    return result[: len(x)]
 
 
 def class_scores(model: nn.Module, x: Tensor) -> Tensor:
@@ -81,9 +88,6 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         torch.backends.cudnn.enabled = uses_cudnn
         for module, training in modes.items():
             module.training = training
-
-
-# Attacking a module that works at one batch size only.
 
 
 class FixedBatch(nn.Module):

@@ -10,6 +10,7 @@ from rfgrn.attacks.budget import L2, Budget, filtered, gaussian, is_iq, per_exam
 from rfgrn.attacks.loop import AdaptiveStep, Best, ProbeResult, climb
 from rfgrn.attacks.model import batch_size, batches, outputs
 from rfgrn.attacks.task import Task, attacking
+from rfgrn.data.batches import join_batches
 from rfgrn.errors import check_count
 
 # The length of a finite difference, in full steps. Long ones see over the flats of a quantised model,
@@ -104,11 +105,11 @@ class _GradientTracker:
     def __call__(self, inputs: Tensor, rows: Tensor) -> ProbeResult:
         # An example's queries share a batch, so the batches stay full when few examples are left.
         group = max(1, batch_size(inputs) // self.queries)
-        readings = map(self._measure, inputs.split(group), rows.split(group), strict=True)
-        reading = ProbeResult(*map(torch.cat, zip(*readings, strict=True)))
-        self.estimate[rows] = L2.steepest(reading.gradient)
+        parts = map(self._measure, inputs.split(group), rows.split(group), strict=True)
+        probed = join_batches(parts, len(inputs))
+        self.estimate[rows] = L2.steepest(probed.gradient)
         self.reach *= self.shrink
-        return reading
+        return probed
 
     def _measure(self, inputs: Tensor, rows: Tensor) -> ProbeResult:
         """Queries are on axis 0 and examples on axis 1. The first query does not move."""

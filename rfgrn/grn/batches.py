@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rfgrn.data.batches import Result, join_batches, map_fields
 from rfgrn.data.rows import Rows, chunks
 from rfgrn.data.transforms import unit_power
 from rfgrn.devices import examples_per_batch
@@ -17,15 +18,10 @@ def as_tensor(frames: np.ndarray, device: torch.device) -> Tensor:
 
 
 @torch.no_grad()
-def map_frames(function: Callable[[Tensor], Tensor], x: Rows, device: torch.device) -> Tensor:
+def map_frames[T: Result](function: Callable[[Tensor], T], x: Rows, device: torch.device) -> T:
     """``function(x)``, a row for each example, on the CPU. `x` may be on disk, and must not be empty."""
-    step = examples_per_batch(x.shape[1:], device)
-    for index, batch in enumerate(chunks(x, step)):
-        values = function(as_tensor(batch, device)).cpu()
-        if not index:  # results kept one by one would pin the freed activations between them in the heap
-            result = values.new_empty(x.shape[0], *values.shape[1:])
-        result[index * step : (index + 1) * step] = values
-    return result
+    batches = chunks(x, examples_per_batch(x.shape[1:], device))
+    return join_batches((map_fields(Tensor.cpu, function(as_tensor(b, device))) for b in batches), x.shape[0])
 
 
 def unit_power_bounds(x: Rows, device: torch.device) -> tuple[float, float]:

@@ -1,74 +1,84 @@
-"""The whole decision as one torch module: raw frames or images to log posteriors."""
+"""The whole decision as one torch module: raw frames or images to log posteriors.
+
+A window is *prepared* once all the work that needs no weights is done. For a staged network that gives its
+expert features and its profile; for any other, the window stays as it is.
+"""
 
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rfgrn.data.batches import Result, map_fields
 from rfgrn.data.kinds import Kind, kind_of
 from rfgrn.data.transforms import profile, unit_power, unit_range
 from rfgrn.errors import InputError
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.head import JointDensities, joint_vectors
-from rfgrn.grn.inputs import INPUTS, Inputs
+from rfgrn.grn.inputs import INPUTS, Inputs, mean_over_windows
 from rfgrn.grn.recipe import Recipe
 from rfgrn.nets import NETWORKS
 from rfgrn.nets.staged import Staged
 
 _PROFILE_SIZE = 56
-_EXCERPT = 1024  # samples; a profile of a whole window would take half as long as all the measurements
+_EXCERPT = 1024  # samples; a profile of a whole window would take half as long as the expert features
 
 _NEVER = -1e6  # the log prior of a class that is ruled out; -inf would spoil gradients
 _LOGIT_OFFSET = 3.0  # keeps rectified logits from starting at zero, where they never learn
 
 
-# From windows to *readings*, which need no weights, and from readings to features and profiles.
+class WindowScores(NamedTuple):
+    """A GRN's uncalibrated scores, with a row for each window or for each mean over windows."""
+
+    class_log_likelihood: Tensor  # (n, n_trained_classes): the head's log p(features | class)
+    joint_log_likelihood: Tensor  # (n, n_classes): log p(features, profile | class)
+    log_density: Tensor  # (n,): log Σ_class p(features, profile | class)
 
 
 @dataclass(frozen=True)
-class PlainReader:
-    """For a network that learns from its first layer on: a window is its own reading."""
+class _PlainExtractor:
+    """The feature extractor of a network that learns from its first layer on."""
 
     network: nn.Module
     bounds: tuple[float, float] | None
     kind: str
 
     def read(self, windows: Tensor) -> Tensor:
-        """Windows of the trained shape to readings."""
+        """Windows of the trained shape, unchanged."""
         return windows
 
-    def features(self, readings: Tensor) -> Tensor:
-        """Readings to (n, n_features)."""
-        windows = INPUTS[self.kind].normalise(readings)
+    def features(self, prepared: Tensor) -> Tensor:
+        """Prepared windows to (n, n_features)."""
+        windows = INPUTS[self.kind].normalise(prepared)
         return self.network(windows if self.bounds is None else unit_range(windows, self.bounds))
 
-    def profile(self, readings: Tensor) -> Tensor:
-        """Readings to (n, n_values)."""
-        return INPUTS[self.kind].profile(readings)
+    def profile(self, prepared: Tensor) -> Tensor:
+        """Prepared windows to (n, n_values)."""
+        return INPUTS[self.kind].profile(prepared)
 
 
 @dataclass(frozen=True)
-class StagedReader:
-    """For a `Staged` network: a reading is the window's measurements, then its profile."""
+class _StagedExtractor:
+    """The feature extractor of a `Staged` network."""
 
     network: Staged
 
     def read(self, windows: Tensor) -> Tensor:
-        """(n, 2, length) to readings."""
+        """(n, 2, length) to the expert features, followed by the profile."""
         return torch.cat([self.network.fixed(unit_power(windows)), profile(_excerpt(windows))], dim=1)
 
-    def features(self, readings: Tensor) -> Tensor:
-        """Readings to (n, n_features)."""
-        return self.network.learned(readings[:, :-_PROFILE_SIZE])
+    def features(self, prepared: Tensor) -> Tensor:
+        """Prepared windows to (n, n_features)."""
+        return self.network.learned(prepared[:, :-_PROFILE_SIZE])
 
-    def profile(self, readings: Tensor) -> Tensor:
-        """Readings to (n, 56)."""
-        return readings[:, -_PROFILE_SIZE:]
+    def profile(self, prepared: Tensor) -> Tensor:
+        """Prepared windows to (n, 56)."""
+        return prepared[:, -_PROFILE_SIZE:]
 
 
 def own_lengths(frames: Tensor) -> Tensor:
@@ -95,12 +105,12 @@ class Classifier(nn.Module):
         The unit-power values that the network sees as 0 and 1, if it takes the paper's scaling.
     pads : bool
         Whether zeros fill up a short frame, as for a staged network or tuned data. Otherwise it is repeated.
-    reader : PlainReader or StagedReader
-        Windows to readings, and readings to features and profiles.
+    reader : _PlainExtractor or _StagedExtractor
+        The feature extractor: it prepares windows, and turns those into features and profiles.
     head : nn.Module
         Features to class log-likelihoods. A linear layer, until densities replace it.
     joint : JointDensities or None
-        For unknown and added classes. Added classes come last, and the head does not have them.
+        For the open-set test and added classes. Added classes come last, and the head does not have them.
     """
 
     log_prior: Tensor
@@ -111,25 +121,19 @@ class Classifier(nn.Module):
     ) -> None:  # fmt: skip
         super().__init__()
         self.shape, self.bounds, kind = shape, bounds, kind_of(shape).name
-        choices = {
-            "network": [name for name, network in NETWORKS.items() if network.takes == kind],
-            "augmentation": list(self.inputs.augmentations),
-        }
-        for field, names in choices.items():
-            if getattr(recipe, field) not in names:
-                raise InputError(
-                    f"{field} is {getattr(recipe, field)!r}; for {kind}, choose from {', '.join(names)}"
-                )
+        networks = [name for name, network in NETWORKS.items() if network.takes == kind]
+        if recipe.network not in networks:
+            raise InputError(f"network is {recipe.network!r}; for {kind}, choose from {', '.join(networks)}")
         network = NETWORKS[recipe.network]
         self.network = network.build(shape[self.inputs.network_axis])
         self.pads = tuned or isinstance(self.network, Staged)
-        self.reader: PlainReader | StagedReader = PlainReader(self.network, bounds, kind)
+        self.reader: _PlainExtractor | _StagedExtractor = _PlainExtractor(self.network, bounds, kind)
         if isinstance(self.network, Staged):
             if recipe.input_vector != "profile" or recipe.unit_range:
                 raise InputError(
                     f"network {recipe.network!r} takes no raw I and Q; vary the recipe 'capture'"
                 )
-            self.reader = StagedReader(self.network)
+            self.reader = _StagedExtractor(self.network)
         logits = nn.Linear(network.n_features, n_classes)
         nn.init.constant_(logits.bias, _LOGIT_OFFSET)
         self.head: nn.Module = nn.Sequential(logits, nn.ReLU() if recipe.rectified_logits else nn.Identity())
@@ -166,13 +170,13 @@ class Classifier(nn.Module):
         other._buffers = {"log_prior": self.log_prior.new_tensor(priors).log().clamp_min(_NEVER)}
         return other
 
-    def scores(self, readings: Tensor) -> Tensor:
+    def scores(self, prepared: Tensor) -> Tensor:
         """The head's log-likelihoods, before the temperature."""
-        return self.head(self.reader.features(readings))
+        return self.head(self.reader.features(prepared))
 
-    def logits(self, readings: Tensor) -> Tensor:
+    def logits(self, prepared: Tensor) -> Tensor:
         """What training works on: log posteriors, neither tempered nor normalised."""
-        return self.scores(readings) + self.log_prior
+        return self.scores(prepared) + self.log_prior
 
     def features(self, frames: Tensor) -> Tensor:
         """Examples of any size to (n, n_features)."""
@@ -185,39 +189,48 @@ class Classifier(nn.Module):
         return self.temperature(self.per_window(self.scores, frames))
 
     def log_density(self, frames: Tensor) -> Tensor:
-        """log Σ_class p(features, profile | class), and see `weigh`: how like its training each one is."""
-        return self.weigh(self.per_window(self.evidence, frames))[1]
+        """The open-set score of `calibrate`: the lower, the further from the training distribution."""
+        return self.calibrate(self.per_window(self.score_windows, frames))[1]
 
     def assess(self, frames: Tensor) -> tuple[Tensor, Tensor | None]:
         """`log_likelihood` and `log_density`, from one pass of the network. A softmax has no density."""
         if self.joint is None:
             return self.log_likelihood(frames), None
-        return self.weigh(self.per_window(self.evidence, frames))
+        return self.calibrate(self.per_window(self.score_windows, frames))
 
-    def evidence(self, readings: Tensor) -> Tensor:
-        """What is averaged over windows: `scores`, the joint log-likelihoods and, last, the log density."""
-        features = self.reader.features(readings)
-        joint = self.joint_densities()(features, self.reader.profile(readings))
-        return torch.cat([self.head(features), joint, joint.logsumexp(1, keepdim=True)], dim=1)
+    def score_windows(self, prepared: Tensor) -> WindowScores:
+        """The scores of prepared windows, in the form that is averaged."""
+        features = self.reader.features(prepared)
+        joint = self.joint_densities()(features, self.reader.profile(prepared))
+        return WindowScores(self.head(features), joint, joint.logsumexp(1))
 
-    def weigh(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
-        """`evidence` to calibrated log-likelihoods and the log density, with `Inputs.confidence_weight`."""
-        n_trained = self.temperature.n_classes
-        trained, joint = self.temperature(evidence[:, :n_trained]), evidence[:, n_trained:-1]
+    def evidence(self, prepared: Tensor) -> Tensor:
+        """`score_windows` as one tensor, whose last column is the log density."""
+        return torch.column_stack(self.score_windows(prepared))
+
+    def calibrate(self, scores: WindowScores) -> tuple[Tensor, Tensor]:
+        """Calibrated log-likelihoods, (n, n_classes), and the open-set score, (n,).
+
+        That score is the log density plus `Inputs.confidence_weight` times the top log probability.
+        """
+        trained, n_trained = self.temperature(scores.class_log_likelihood), self.temperature.n_classes
         # An added class gets its odds against the trained ones, whose odds among themselves stay.
+        joint = scores.joint_log_likelihood
         odds = joint[:, n_trained:] - joint[:, :n_trained].logsumexp(1, keepdim=True)
         log_likelihood = torch.cat([trained, odds + trained.logsumexp(1, keepdim=True)], dim=1)
         confidence = trained.log_softmax(1).amax(1)
-        return log_likelihood, evidence[:, -1] + self.inputs.confidence_weight * confidence
+        return log_likelihood, scores.log_density + self.inputs.confidence_weight * confidence
 
-    def answers(self, evidence: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """`evidence` to the most probable class and the log density."""
-        log_likelihood, log_density = self.weigh(evidence.to(self.log_prior.device))
+    def decide(self, scores: WindowScores) -> tuple[np.ndarray, np.ndarray]:
+        """The most probable class and the open-set score of each row."""
+        log_likelihood, log_density = self.calibrate(
+            map_fields(lambda x: x.to(self.log_prior.device), scores)
+        )
         return (log_likelihood + self.log_prior).argmax(1).cpu().numpy(), log_density.cpu().numpy().copy()
 
-    def joint_vectors(self, readings: Tensor, feature_scale: float) -> Tensor:
+    def joint_vectors(self, prepared: Tensor, feature_scale: float) -> Tensor:
         """What joint densities are fitted to."""
-        return joint_vectors(self.reader.features(readings), self.reader.profile(readings), feature_scale)
+        return joint_vectors(self.reader.features(prepared), self.reader.profile(prepared), feature_scale)
 
     def joint_densities(self) -> JointDensities:
         """`joint`, or an error that says why there is none."""
@@ -229,19 +242,12 @@ class Classifier(nn.Module):
         """Frames at any gain, or images, of any size to log posteriors of shape (n, n_classes)."""
         return (self.log_likelihood(frames) + self.log_prior).log_softmax(1)
 
-    def per_window(self, function: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
-        """The mean of `function` over the readings of each frame's `windows`, weighted by their power.
-
-        A sum would treat windows as independent evidence, but they share one channel and one mismatch.
-        """
+    def per_window[T: Result](self, function: Callable[[Tensor], T], frames: Tensor) -> T:
+        """The mean of `function` over each frame's prepared `windows`, weighted by their power."""
         if frames.shape[1:] == self.shape:
             return function(self.reader.read(frames))
         cut = self.windows(self.inputs.level(frames))
-        if cut.shape[1] == 1:
-            return function(self.reader.read(cut[:, 0]))
-        weights = F.normalize(cut.square().sum((2, 3)), p=1)
-        values = function(self.reader.read(cut.flatten(0, 1)))
-        return torch.einsum("nw,nw...->n...", weights, values.unflatten(0, cut.shape[:2]))
+        return mean_over_windows(lambda windows: function(self.reader.read(windows)), cut)
 
     def windows(self, frames: Tensor) -> Tensor:
         """Views of the trained shape: (n, count, *shape). A short frame fills one; an image is resized."""

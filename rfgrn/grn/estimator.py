@@ -27,9 +27,6 @@ from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.recipe import Recipe, choose_recipe
-from rfgrn.grn.training.fine_tuning import fine_tune, tuning_recipe
-from rfgrn.grn.training.fit import train
-from rfgrn.grn.training.incremental import with_classes
 from rfgrn.progress import Printer, silent
 from rfgrn.radio.names import UNKNOWN, canonical_name
 from rfgrn.workers import LOCAL, Workers
@@ -100,6 +97,8 @@ class GRN(ClassifierMixin, BaseEstimator):
         `groups` names each frame's recording, so that validation uses other recordings than training.
         Frames that hold NaN or infinity or are all zero are left out.
         """
+        from rfgrn.grn.training.fit import train  # inference needs neither the training nor the attacks
+
         data = _dataset(X, y, groups)
         return self._learn(train, choose_recipe(self.recipe, data.kind.name, epochs=self.epochs), data)
 
@@ -107,6 +106,8 @@ class GRN(ClassifierMixin, BaseEstimator):
         self, X: ArrayLike | Dataset, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
         """Like `fit`, but starting from the present network. The data's classes replace the model's."""
+        from rfgrn.grn.training.fine_tuning import fine_tune, tuning_recipe
+
         check_is_fitted(self)
         recipe = tuning_recipe(self.model_, epochs=self.epochs)
         return self._learn(partial(fine_tune, start=self.model_), recipe, _dataset(X, y, groups))
@@ -158,8 +159,10 @@ class GRN(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"a class is named {UNKNOWN!r}, as the verdict is; rename it, or use score_samples"
             )
-        evidence = map_frames(partial(classifier.per_window, classifier.evidence), frames, model.device)
-        best, log_density = classifier.answers(evidence)
+        scores = map_frames(
+            lambda x: classifier.per_window(classifier.score_windows, x), frames, model.device
+        )
+        best, log_density = classifier.decide(scores)
         assert model.open_set is not None
         unknown = log_density < model.open_set.thresholds(false_alarm, len(model.classes))[best]
         labels = np.array(
@@ -196,6 +199,8 @@ class GRN(ClassifierMixin, BaseEstimator):
 
     def add_classes(self, data: Dataset) -> Self:
         """Add each class of `data` that the model lacks, as from a folder of a few recordings."""
+        from rfgrn.grn.training.incremental import with_classes
+
         check_is_fitted(self)
         if not isinstance(self.priors, str | None):
             raise InputError("priors give a new class no weight; set them to None, add it, and set them anew")

@@ -7,7 +7,7 @@ from rfgrn.errors import InputError
 
 _CHOICES = {
     "optimiser": ("muon", "adam"),
-    "input_vector": ("profile", "iq", "pixels"),
+    "input_vector": ("profile", "iq", "amplitude-phase", "spectrum", "unit-range", "pixels"),
     "head": ("map", "softmax"),
     "density_method": ("variational", "gibbs"),
 }
@@ -15,7 +15,7 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to train a model. Vary a named one with `dataclasses.replace`."""
+    """The hyperparameters of a training. Vary a named recipe with `dataclasses.replace`."""
 
     name: str = "default"
 
@@ -40,7 +40,7 @@ class Recipe:
     bounded_loss: bool = True  # for images; False for plain cross-entropy
 
     # Soft labels (eq. 7)
-    input_vector: str = "profile"  # what the input densities model: "profile", or raw "iq" or "pixels"
+    input_vector: str = "profile"  # what the input densities model; or one of `VECTORS`, or "pixels"
     soft_label_share: float = 0.1  # 0 for hard labels
 
     # The densities and the head

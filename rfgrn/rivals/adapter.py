@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from rfgrn.attacks.model import guarded_input
 from rfgrn.data.images import CHANNELS
 from rfgrn.data.kinds import kind_of
-from rfgrn.grn.inputs import INPUTS
+from rfgrn.grn.inputs import INPUTS, mean_over_windows
 
 Shape = Sequence[int | None]  # of one example; None is an axis of any size
 
@@ -18,9 +18,6 @@ _SINGLE = "1"
 
 _LEAST_PROBABILITY = 1e-30  # its reciprocal, which is in the gradient, is still far from overflowing
 _LEAST_LOGIT = -1e30  # -inf would spoil the mean over windows
-
-
-# The ways in which other people's models lay out their input.
 
 
 class _Kind(NamedTuple):
@@ -78,11 +75,8 @@ def shape_text(shape: Shape) -> str:
     return f"(n, {', '.join(str(size or 'any') for size in shape)})"
 
 
-# Whether two runs of a classifier gave the same scores.
-
-
 def agree(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
-    """For scores of shape (n, n_classes) that were computed in `dtype`.
+    """Whether two runs gave the same scores, of shape (n, n_classes), when computing in `dtype`.
 
     Most examples have to agree, not all: rounding can tip a model's choice between two equal peaks.
     """
@@ -118,13 +112,8 @@ class Adapter(nn.Module):
         if x.shape[1:] == self.layout.shape:
             return self._logits(x).log_softmax(1)
         cut = self.windows(x)
-        if cut.shape[1] == 1:
-            return self._logits(cut[:, 0]).log_softmax(1)
-        weights = F.normalize(cut.double().square().flatten(2).sum(2), p=1, eps=1e-300).to(x.dtype)
-        heard = weights > 0  # a model that normalises would give NaN for a window of padding
-        shares = weights[heard][:, None] * self._logits(cut[heard]).log_softmax(1)
-        by_window = shares.new_zeros(*heard.shape, shares.shape[1]).index_put((heard,), shares)
-        return by_window.sum(1).log_softmax(1)
+        mean = mean_over_windows(lambda windows: self._logits(windows).log_softmax(1), cut)
+        return mean if cut.shape[1] == 1 else mean.log_softmax(1)
 
     def windows(self, x: Tensor) -> Tensor:
         """Views of the shape that the module takes, as our own models make them: (n, count, *shape)."""
@@ -132,14 +121,11 @@ class Adapter(nn.Module):
 
     def outputs(self, x: Tensor) -> list[Tensor]:
         """Each tensor that the module returns with a row of numbers for each example, as (n, width)."""
-        if len(x) == 1:  # many models squeeze away a batch of one
-            return [values[:1] for values in self.outputs(torch.cat([x, x]))]
-        # A copy, since a module may work in place.
-        inputs = self.layout.arrange(x).to(self.dtype, copy=True).contiguous()
+        inputs = guarded_input(self.layout.arrange(x)).to(self.dtype)
         return [
-            values.reshape(len(x), -1).float()
+            values.reshape(len(inputs), -1)[: len(x)].float()
             for values in _tensors(self.module(inputs))
-            if values.is_floating_point() and values.shape[:1] == (len(x),)
+            if values.is_floating_point() and values.shape[:1] == (len(inputs),)
         ]
 
     def _logits(self, x: Tensor) -> Tensor:

@@ -1,15 +1,17 @@
-"""Naming the transmissions that were found, and measuring their symbols."""
+"""Classifying the detected transmissions, and estimating their symbol rates."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
+from operator import itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rfgrn.data.batches import map_fields
 from rfgrn.data.transforms import unit_power
 from rfgrn.devices import one_torch_thread
 from rfgrn.grn.batches import map_frames
@@ -27,12 +29,12 @@ from rfgrn.radio.sync.timing import (
     strongest_clock,
 )
 from rfgrn.radio.tuning import FRAME_LENGTH, cut_frames, usual_step
-from rfgrn.score.pooling import EvidencePool, Prediction
+from rfgrn.score.pooling import Prediction, Predictor
 from rfgrn.threads import thread_map
 
 _USUAL_BANDWIDTH = 1.2  # in symbol rates
 _FSK_WIDENING = 1.7  # FSK of a low index is narrower than its symbol rate
-KEYED = {
+_RATE_ESTIMATORS = {
     "OQPSK": staggered_rate,
     "OOK": amplitude_rate,
     "ook-ask": linear_rate,
@@ -47,10 +49,60 @@ _NO_DOUBT = 0.97
 _BOXES_A_BATCH = 24
 
 
-# A box as tensors of tuned frames, in the form that a model or a symbol clock needs.
+@one_torch_thread()  # more would gain little on such small tensors
+def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Prediction]:
+    """A prediction and a symbol rate for each box."""
+    predictor, bursts = Predictor(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
+    predictions = _classify(samples, bursts, predictor, _QUICK_FRAMES)
+    predictions |= _classify(
+        samples, [box for box in boxes if box not in predictions], predictor, _CLOSE_FRAMES
+    )
+    return [predictions[box] for box in boxes]
 
 
-def frames_of(
+@one_torch_thread()
+@torch.no_grad()
+def constellation(samples: Samples, box: Box) -> np.ndarray:
+    """Up to 1,280 symbols from the middle of a linear modulation, after equalisation and carrier recovery."""
+    series = _padded_series(_frames_of(samples, box, 1))
+    return steadied(equalised(series, strongest_clock(linear_beats(series)).rate)).numpy()
+
+
+def _classify(
+    samples: Samples, boxes: Sequence[Box], predictor: Predictor, most: int
+) -> dict[Box, Prediction]:
+    """Predictions for the boxes that `most` frames settle, which is all of them at `_CLOSE_FRAMES`."""
+    batches = [boxes[first : first + _BOXES_A_BATCH] for first in range(0, len(boxes), _BOXES_A_BATCH)]
+    with thread_map(threaded=len(batches) > 1) as each:
+        return dict(chain.from_iterable(each(partial(_classify_batch, samples, predictor, most), batches)))
+
+
+@torch.inference_mode()
+def _classify_batch(
+    samples: Samples, predictor: Predictor, most: int, boxes: Sequence[Box]
+) -> list[tuple[Box, Prediction]]:
+    model, settled = predictor.model, []
+    usual = {box: _frames_of(samples, box, most) for box in boxes}
+    resampled = [_resampled_for_model(samples, box, frames, model) for box, frames in usual.items()]
+    windows = torch.cat([model.classifier.windows(frames)[:, 0] for frames in resampled]).numpy()
+    scores = map_frames(predictor.score, windows, model.device)
+    for box, frames, stop in zip(usual, resampled, accumulate(map(len, resampled)), strict=True):
+        own = map_fields(itemgetter(slice(stop - len(frames), stop)), scores)
+        prediction = predictor.predict(own, frames.square().sum((1, 2)) + 1e-12)
+        is_final = most == _CLOSE_FRAMES or _frames_in(box) <= most
+        if is_final or prediction.confidence >= _NO_DOUBT:
+            kind = prediction.label if prediction.label in _RATE_ESTIMATORS else prediction.family
+            rate = symbol_rate(samples, box, usual[box], kind) if kind in _RATE_ESTIMATORS else None
+            if is_final or rate or prediction.family not in _RATE_ESTIMATORS:
+                settled.append((box, replace(prediction, symbol_rate=rate)))
+    return settled
+
+
+def _frames_in(box: Box) -> float:
+    return (box.stop - box.start) / (usual_step(box) * FRAME_LENGTH)
+
+
+def _frames_of(
     samples: Samples, box: Box, most: int, length: int = FRAME_LENGTH, step: float | None = None
 ) -> Tensor:
     """`cut_frames` in shape (n, 2, at most `length`), at one gain that puts their peak at 1."""
@@ -59,75 +111,27 @@ def frames_of(
     return torch.from_numpy(frames / (np.abs(frames).max() or 1))
 
 
-def resampled_for_model(samples: Samples, box: Box, usual: Tensor, model: Model) -> Tensor:
+def _resampled_for_model(samples: Samples, box: Box, usual: Tensor, model: Model) -> Tensor:
     """As much of a box as its `usual` frames hold, tuned by bandwidth or to the model's samples a symbol."""
     length, samples_per_symbol = model.classifier.length, model.origin.samples_per_symbol
     most = -(-len(usual) * FRAME_LENGTH // length)
     if samples_per_symbol is None:
-        return usual if length == FRAME_LENGTH else frames_of(samples, box, most, length)
+        return usual if length == FRAME_LENGTH else _frames_of(samples, box, most, length)
     rate = symbol_rate(samples, box, usual, "psk") or symbol_rate(samples, box, usual, "fsk")
-    return frames_of(
+    return _frames_of(
         samples, box, most, length, 1 / (samples_per_symbol * (rate or box.bandwidth / _USUAL_BANDWIDTH))
     )
 
 
 def symbol_rate(samples: Samples, box: Box, usual: Tensor, kind: str) -> float | None:
-    """Symbols a sample of the capture, measured as suits a class or family in `KEYED`."""
+    """Symbols a sample of the capture, measured as suits a class or family in `_RATE_ESTIMATORS`."""
     if kind == "fsk":
         box = replace(box, bandwidth=_FSK_WIDENING * box.bandwidth)
-        usual = frames_of(samples, box, len(usual))
-    rate = KEYED[kind](padded_series(usual))
+        usual = _frames_of(samples, box, len(usual))
+    rate = _RATE_ESTIMATORS[kind](_padded_series(usual))
     return rate and rate / usual_step(box)
 
 
-def padded_series(frames: Tensor) -> Series:
-    """What the blind receiver takes."""
+def _padded_series(frames: Tensor) -> Series:
+    """Frames at unit power and full length, as timing recovery takes them."""
     return series_of(F.pad(unit_power(frames), (0, FRAME_LENGTH - frames.shape[2])))
-
-
-@one_torch_thread()  # more would gain little on such small tensors
-def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Prediction]:
-    """A verdict and a symbol rate for each box."""
-    pool, bursts = EvidencePool(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
-    namings = _look(samples, bursts, pool, _QUICK_FRAMES)
-    namings |= _look(samples, [box for box in boxes if box not in namings], pool, _CLOSE_FRAMES)
-    return [namings[box] for box in boxes]
-
-
-@one_torch_thread()
-@torch.no_grad()
-def constellation(samples: Samples, box: Box) -> np.ndarray:
-    """Up to 1,280 symbols from the middle of a linear modulation, equalised and held still."""
-    series = padded_series(frames_of(samples, box, 1))
-    return steadied(equalised(series, strongest_clock(linear_beats(series)).rate)).numpy()
-
-
-def _look(samples: Samples, boxes: Sequence[Box], pool: EvidencePool, most: int) -> dict[Box, Prediction]:
-    """The boxes that `most` frames settle, which is all of them at the closest look."""
-    batches = [boxes[first : first + _BOXES_A_BATCH] for first in range(0, len(boxes), _BOXES_A_BATCH)]
-    with thread_map(threaded=len(batches) > 1) as each:
-        return dict(chain.from_iterable(each(partial(_name_batch, samples, pool, most), batches)))
-
-
-@torch.inference_mode()
-def _name_batch(
-    samples: Samples, pool: EvidencePool, most: int, boxes: Sequence[Box]
-) -> list[tuple[Box, Prediction]]:
-    model, named = pool.model, []
-    usual = {box: frames_of(samples, box, most) for box in boxes}
-    judged = [resampled_for_model(samples, box, frames, model) for box, frames in usual.items()]
-    windows = torch.cat([model.classifier.windows(frames)[:, 0] for frames in judged]).numpy()
-    evidence = map_frames(pool.evidence, windows, model.device).split(list(map(len, judged)))
-    for box, frames, said in zip(usual, judged, evidence, strict=True):
-        naming = pool.verdict(said, frames.square().sum((1, 2)) + 1e-12)
-        is_final = most == _CLOSE_FRAMES or _frames_in(box) <= most
-        if is_final or naming.confidence >= _NO_DOUBT:
-            kind = naming.label if naming.label in KEYED else naming.family
-            rate = symbol_rate(samples, box, usual[box], kind) if kind in KEYED else None
-            if is_final or rate or naming.family not in KEYED:
-                named.append((box, replace(naming, symbol_rate=rate)))
-    return named
-
-
-def _frames_in(box: Box) -> float:
-    return (box.stop - box.start) / (usual_step(box) * FRAME_LENGTH)

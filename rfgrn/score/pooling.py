@@ -1,4 +1,4 @@
-"""From the frames of one transmission to one verdict."""
+"""Pooling the scores of a transmission's windows into one prediction."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,20 +6,23 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rfgrn.data.batches import map_fields
+from rfgrn.grn.classifier import WindowScores
+from rfgrn.grn.inputs import weighted_mean
 from rfgrn.grn.model import Model
 from rfgrn.radio.names import UNKNOWN, family
 
 FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
 _SURE_CLASS, _SURE_FAMILY = 0.6, 0.75
-_LEAST_SAID = 0.35  # if no family reaches this, the densities fit it all equally badly
+_LEAST_CONFIDENCE = 0.35  # if no family reaches this, the densities fit it all equally badly
 _GUESS_HOLDS = 0.5  # even odds on guessed samples a symbol; at another rate a model's answers mean nothing
-_PAUSE_SAY = 0.1
+_PAUSE_WEIGHT = 0.1
 _RUNNERS_UP = 3
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a transmission is.
+    """The class predicted for a transmission.
 
     Attributes
     ----------
@@ -40,47 +43,47 @@ class Prediction:
     symbol_rate: float | None = None
 
 
-class EvidencePool:
-    """Pools the evidence that one model finds in frames."""
+class Predictor:
+    """Scores windows with one model, and pools those of a transmission. A softmax's scores are one tensor."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self._least_density = model, None
+        self.model = model
         trained = model.classes[: model.classifier.temperature.n_classes]
         self._carriers = torch.tensor([family(str(name)) == "carrier" for name in trained])
         if open_set := model.open_set:
             false_alarm = max(FALSE_ALARM, 1 / (len(open_set.answer) + 1))
-            self._least_density = open_set.thresholds(false_alarm, len(model.classes))
+            self._thresholds = open_set.thresholds(false_alarm, len(model.classes))
 
-    def evidence(self, windows: Tensor) -> Tensor:
-        """What each window says, in a form that can be averaged."""
+    def score(self, windows: Tensor) -> WindowScores | Tensor:
+        """The uncalibrated scores of each window."""
         classifier = self.model.classifier
-        readings = classifier.reader.read(windows)
-        return classifier.scores(readings) if self._least_density is None else classifier.evidence(readings)
+        prepared = classifier.reader.read(windows)
+        return classifier.score_windows(prepared) if self.model.open_set else classifier.scores(prepared)
 
-    def verdict(self, evidence: Tensor, energy: Tensor) -> Prediction:
-        """One verdict from the windows of a transmission, each with a say that goes with its energy.
+    def predict(self, scores: WindowScores | Tensor, energy: Tensor) -> Prediction:
+        """One prediction from the mean of the windows' scores, weighted by their energy.
 
-        The evidence is averaged and not summed: the windows share one transmitter, one channel and
-        whatever sets both apart from the training. A window of bare carrier has little say, since every
-        modulation of a carrier looks so in its pauses.
+        A window of bare carrier has little weight, since any modulation of one looks so in its pauses.
         """
-        classifier, strange = self.model.classifier, False
-        posteriors = evidence[:, : classifier.temperature.n_classes].softmax(1)
-        say = energy * (1 - (1 - _PAUSE_SAY) * posteriors[:, self._carriers].sum(1))
-        evidence = (say / say.sum() @ evidence)[None].to(self.model.device)
-        if self._least_density is None:
-            scores = classifier.temperature(evidence)[0] + classifier.log_prior
+        model, classifier, is_unknown = self.model, self.model.classifier, False
+        posteriors = (scores if isinstance(scores, Tensor) else scores.class_log_likelihood).softmax(1)
+        weights = energy * (1 - (1 - _PAUSE_WEIGHT) * posteriors[:, self._carriers].sum(1))
+        mean = weighted_mean(
+            map_fields(lambda x: x[None].to(model.device), scores), weights[None].to(model.device)
+        )
+        if isinstance(mean, Tensor):
+            logits = classifier.temperature(mean)[0] + classifier.log_prior
         else:
-            log_likelihood, log_density = classifier.weigh(evidence)
-            scores = log_likelihood[0] + classifier.log_prior
-            strange = log_density.item() < self._least_density[int(scores.argmax())]
-        trust = _GUESS_HOLDS if self.model.origin.symbol_guessed else 1.0
-        posterior = dict(zip(map(str, self.model.classes), (trust * scores.softmax(0)).tolist(), strict=True))
-        return verdict(posterior, strange=strange)
+            log_likelihood, log_density = classifier.calibrate(mean)
+            logits = log_likelihood[0] + classifier.log_prior
+            is_unknown = log_density.item() < self._thresholds[int(logits.argmax())]
+        trust = _GUESS_HOLDS if model.origin.symbol_guessed else 1.0
+        posterior = dict(zip(map(str, model.classes), (trust * logits.softmax(0)).tolist(), strict=True))
+        return prediction_from(posterior, is_unknown=is_unknown)
 
 
-def verdict(posterior: dict[str, float], *, strange: bool = False) -> Prediction:
-    """The most that can be said: the class, or else its family."""
+def prediction_from(posterior: dict[str, float], *, is_unknown: bool = False) -> Prediction:
+    """The most that a posterior supports: the class, or else its family, or else "unknown"."""
     ranked = sorted(posterior.items(), key=lambda entry: -entry[1])
     families: defaultdict[str, float] = defaultdict(float)
     for name, probability in ranked:
@@ -90,7 +93,7 @@ def verdict(posterior: dict[str, float], *, strange: bool = False) -> Prediction
     label, confidence = ranked[0]
     kind, likeliest = family(label), max(families, key=families.__getitem__, default=UNKNOWN)
     share = families.get(likeliest, 0.0)
-    if strange or max(confidence, share) < _LEAST_SAID:
+    if is_unknown or max(confidence, share) < _LEAST_CONFIDENCE:
         label, kind, confidence = UNKNOWN, UNKNOWN, 0.0
     elif confidence < min(_SURE_CLASS, share) and (share >= _SURE_FAMILY or likeliest != kind):
         label, kind, confidence = likeliest, likeliest, share

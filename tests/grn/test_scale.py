@@ -25,13 +25,13 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 import rfgrn
-from rfgrn.grn import training
+from rfgrn.grn.training import loop
 from rfgrn.grn.recipe import RECIPES, Recipe
 
 rank, data = os.environ["RANK"], rfgrn.load_dataset("set.npz")
 recipe = replace(Recipe(), **{settings!r})
 model = rfgrn.GRN(recipe, checkpoint_dir=f"work{{rank}}", device="cpu")
-advance, steps = training._State.advance, []
+advance, steps = loop._State.advance, []
 
 def counted(state, rate):
     steps.append(state.step)
@@ -39,7 +39,7 @@ def counted(state, rate):
         raise KeyboardInterrupt
     advance(state, rate)
 
-training._State.advance = counted
+loop._State.advance = counted
 try:
     model.fit(data)
 except KeyboardInterrupt:

@@ -14,7 +14,7 @@ from rfgrn.cli import main
 from rfgrn.data.load import save_dataset
 from rfgrn.grn.symbol_length import samples_per_symbol
 from rfgrn.grn.training.examples import origin_of
-from rfgrn.score.pooling import EvidencePool
+from rfgrn.score.pooling import Predictor
 
 NOISE = rfgrn.Dataset(
     np.random.default_rng(0).standard_normal((40, 2, 128), np.float32), np.arange(40) % 2, ("BPSK", "QPSK")
@@ -82,8 +82,8 @@ def test_an_impossible_figure_is_refused(figure):
 
 def test_a_model_that_guessed_is_never_sure_until_it_is_told(grn, draw):
     def confidence(estimator):
-        pool, frames = EvidencePool(estimator.current_model()), torch.tensor(draw(2, ["BPSK"], 8, [14]).x)
-        return pool.verdict(pool.evidence(frames), torch.ones(8)).confidence
+        predictor, frames = Predictor(estimator.current_model()), torch.tensor(draw(2, ["BPSK"], 8, [14]).x)
+        return predictor.predict(predictor.score(frames), torch.ones(8)).confidence
 
     guessed = copy.copy(grn)
     guessed.model_ = replace(grn.model_, origin=origin_of(NOISE, 0))

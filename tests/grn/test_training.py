@@ -4,7 +4,11 @@ import pytest
 import torch
 
 from rfgrn.attacks import Budget, pgd
+from rfgrn.data.transforms import VECTORS
+from rfgrn.errors import InputError
+from rfgrn.grn.training import class_mixtures
 from rfgrn.grn.training.fit import train
+from rfgrn.workers import Workers
 
 
 def test_a_run_interrupted_in_every_stage_ends_as_an_unbroken_one(draw, tiny_recipe, tmp_path):
@@ -59,3 +63,25 @@ def test_adversarial_training_buys_robustness(grn, lessons, draw, tiny_recipe):
         return (module(pgd(module, x, y, Budget.psr(x, -15), restarts=0)).argmax(1) == y).float().mean()
 
     assert survivors(grn.as_torch()) > survivors(plain.classifier) + 0.05
+
+
+@pytest.mark.parametrize("name", VECTORS)
+def test_input_densities_are_fitted_to_the_recipes_vector(draw, tiny_recipe, monkeypatch, name):
+    data, fitted, mixture_task = (
+        draw(1, ["BPSK", "WBFM"], frames=8, length=32),
+        [],
+        class_mixtures.mixture_task,
+    )
+    monkeypatch.setattr(
+        class_mixtures, "mixture_task", lambda x, *rest: fitted.append(x) or mixture_task(x, *rest)
+    )
+    recipe = replace(tiny_recipe, input_vector=name, head="softmax", augment=False, min_steps=1)
+    train(data, recipe, workers=Workers(None, 1), device="cpu")
+    expected = VECTORS[name](torch.tensor(data.x))
+    assert len(fitted) == 2
+    assert (torch.cat(fitted)[:, None] - expected).abs().amax(2).amin(1).max() < 1e-3
+
+
+def test_a_vector_for_images_is_refused_for_frames(draw, tiny_recipe):
+    with pytest.raises(InputError, match="for frames, choose from profile, iq, amplitude-phase"):
+        train(draw(1, frames=8), replace(tiny_recipe, input_vector="pixels"))

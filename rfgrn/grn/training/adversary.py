@@ -21,7 +21,7 @@ _FIRST_STEP, _LAST_STEP = 1.5, 0.5
 _PIXEL_REACH = 1.75  # radii, over all steps: Madry's 7 steps of a quarter
 
 
-class FrameAdversary:
+class _FrameAdversary:
     """An iterated attack at the price of a one-step one.
 
     A network trained against one gradient step learns to mislead that step. So an attacked frame stays in
@@ -42,7 +42,7 @@ class FrameAdversary:
         self._advance(logits_of, self._recipe.attack_weight / len(frames))
 
     def _recruit(self, frames: Tensor, y: Tensor, logits: Tensor) -> None:
-        """Start on some frames of a clean batch: those that the network already names with confidence.
+        """Start on some frames of a clean batch: those that the network already classifies confidently.
 
         A frame that is mostly noise has no answer to defend, and this tells those without SNR labels.
         """
@@ -74,7 +74,7 @@ class FrameAdversary:
         self._pool = [values[staying] for values in (x, y, radius, delta, age)] if staying.any() else []
 
 
-class ImageAdversary:
+class _ImageAdversary:
     """A fresh L-infinity attack on each batch (Madry et al. 2018).
 
     Every image has an answer worth defending, so none is passed over, and the clean ones need no pass.
@@ -93,6 +93,12 @@ class ImageAdversary:
         )  # fmt: skip
         loss = F.cross_entropy(logits_of(attacked), labels, reduction="none")
         (_bounded(loss) if self._recipe.bounded_loss else loss).mean().backward()
+
+
+ADVERSARIES: dict[str, type[_FrameAdversary | _ImageAdversary]] = {
+    "frames": _FrameAdversary,
+    "images": _ImageAdversary,
+}
 
 
 def _bounded(cross_entropy: Tensor) -> Tensor:

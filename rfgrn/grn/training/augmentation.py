@@ -1,11 +1,18 @@
-"""Changes to a frame that keep its class."""
+"""Data augmentation: random changes to an example that keep its class."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.data.image_transforms import shifted, warped
 from rfgrn.data.rows import RowSubset, chunks
+from rfgrn.errors import InputError
+
+_Augmentation = Callable[[Tensor, torch.Generator], Tensor]
 
 _VALUES = 1 << 19  # samples that are looked at
 _SIGNIFICANCE = 6.0  # standard errors
@@ -21,6 +28,19 @@ def augment(frames: Tensor, generator: torch.Generator, *, backwards: float = 0.
     iq = torch.complex(*frames.unbind(1))
     iq = torch.where(coin < 1 - backwards, iq, iq.flip(1).conj()) * torch.exp(2j * torch.pi * turn)
     return torch.stack([iq.real, iq.imag], dim=1)
+
+
+_AUGMENTATIONS: dict[str, dict[str, _Augmentation]] = {
+    "frames": {"default": augment, "phase": partial(augment, backwards=0.0)},
+    "images": {"default": shifted, "warp": warped},
+}
+
+
+def choose_augmentation(name: str, kind: str) -> _Augmentation:
+    """The augmentation of that name for frames or for images."""
+    if name not in (named := _AUGMENTATIONS[kind]):
+        raise InputError(f"augmentation is {name!r}; for {kind}, choose from {', '.join(named)}")
+    return named[name]
 
 
 def has_mirrored_classes(data: Dataset) -> bool:

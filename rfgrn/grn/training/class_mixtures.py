@@ -23,7 +23,7 @@ def class_mixtures(
     to_vectors: Callable[[Tensor], Tensor],
     settings: Recipe,
 ) -> list[Mixture]:
-    """Densities of `to_vectors` of the readings, fitted with the density settings of `settings`."""
+    """Densities of `to_vectors` of the prepared examples, fitted with the density settings of `settings`."""
     if not run.recipe.augment_densities:
         run = replace(run, recipe=replace(run.recipe, augment=False))
     labels = {f"{stage} {label}": label for label in range(len(run.training.classes))}
@@ -31,7 +31,7 @@ def class_mixtures(
     def vectors(rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         frames, generator = select(run.training.x, rows), torch_rng(rng)
         return map_frames(
-            lambda x: to_vectors(run.read(classifier, run.varied(x, generator))), frames, run.device
+            lambda x: to_vectors(run.prepared(classifier, run.augmented(x, generator))), frames, run.device
         )
 
     def task(name: str) -> Callable[[], Mixture]:

@@ -1,33 +1,51 @@
 """What all stages of one training share."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rfgrn.checkpoint import Checkpoint, Tensors
+from rfgrn.data.batches import Result, join_batches
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Rows, RowSubset
+from rfgrn.devices import choose_device
+from rfgrn.errors import InputError
 from rfgrn.grn.batches import map_frames
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.inputs import INPUTS, Inputs
 from rfgrn.grn.recipe import Recipe
-from rfgrn.grn.training.distributed import ProcessGroup
-from rfgrn.progress import Progress
-from rfgrn.workers import Workers
+from rfgrn.grn.training.augmentation import choose_augmentation
+from rfgrn.grn.training.distributed import ProcessGroup, join_process_group
+from rfgrn.grn.training.examples import Split
+from rfgrn.progress import Progress, silent
+from rfgrn.workers import LOCAL, Workers
 
 _FEWEST_FRAMES, _MOST_FRAMES = 32, 256  # in a batch
 
 
 @dataclass(frozen=True)
-class TrainingContext:
-    """One training.
+class TrainingOptions:
+    """How a training is run, apart from its recipe. `train` describes them."""
 
-    If `measured`, `training` and `validation` hold each frame's readings in its place.
+    seed: int = 0
+    device: str | None = None
+    checkpoint_dir: str | os.PathLike[str] | None = None
+    progress: Progress = silent
+    workers: Workers = LOCAL
+
+
+@dataclass(frozen=True)
+class TrainingContext:
+    """The data, settings and resources of one training.
+
+    If `precomputed`, `training` and `validation` hold each frame's expert features in its place.
     """
 
     recipe: Recipe
@@ -39,7 +57,27 @@ class TrainingContext:
     progress: Progress
     workers: Workers
     process_group: ProcessGroup
-    measured: bool = False
+    precomputed: bool = False
+
+    @classmethod
+    def create(
+        cls,
+        split: Split,
+        recipe: Recipe,
+        options: TrainingOptions,
+        of_frames: Checkpoint,
+        start: Classifier | None,
+    ) -> Self:
+        """The context of a training from `start`'s network, if given. `of_frames` keeps work on this data."""
+        inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
+        seed, group = options.seed, join_process_group()
+        checkpoint = of_frames.narrowed((recipe, seed, group.size), split.data.y, split.held_out, *inherited)
+        if len(set(group.gathered(checkpoint.key))) > 1:
+            raise InputError(
+                "torchrun's ranks train one model together; give all the same data, recipe and seed"
+            )
+        device, progress = choose_device(options.device), options.progress if group.leads else silent
+        return cls(recipe, *split.views(), seed, device, checkpoint, progress, options.workers, group)
 
     @property
     def inputs(self) -> Inputs:
@@ -63,31 +101,32 @@ class TrainingContext:
     @property
     def _usual_batch_size(self) -> int:
         positions = math.prod(self.training.x.shape[2:])
-        size = math.inf if self.measured else self.inputs.batch_positions // positions
+        size = math.inf if self.precomputed else self.inputs.batch_positions // positions
         return min(int(np.clip(size, _FEWEST_FRAMES, _MOST_FRAMES)), len(self.training))
 
-    def varied(self, frames: Tensor, generator: torch.Generator) -> Tensor:
+    def augmented(self, frames: Tensor, generator: torch.Generator) -> Tensor:
         """The frames, augmented if the recipe says so."""
-        augment = self.inputs.augmentations[self.recipe.augmentation]
-        return augment(frames, generator) if self.recipe.augment and not self.measured else frames
+        if self.precomputed or not self.recipe.augment:
+            return frames
+        return choose_augmentation(self.recipe.augmentation, self.training.kind.name)(frames, generator)
 
-    def read(self, classifier: Classifier, x: Tensor) -> Tensor:
-        """The readings of some rows of `training` or `validation`."""
-        return x if self.measured else classifier.reader.read(x)
+    def prepared(self, classifier: Classifier, x: Tensor) -> Tensor:
+        """Some rows of `training` or `validation`, prepared for the network."""
+        return x if self.precomputed else classifier.reader.read(x)
 
-    def map(self, classifier: Classifier, function: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
-        """`function` of the readings of many rows, which the process group shares out."""
+    def map[T: Result](self, classifier: Classifier, function: Callable[[Tensor], T], x: Rows) -> T:
+        """`function` of many rows, once prepared, which the process group shares out."""
 
-        def mapped(rows: np.ndarray) -> Tensor:
+        def mapped(rows: np.ndarray) -> T:
             return map_frames(
-                lambda batch: function(self.read(classifier, batch)), RowSubset(x, rows), self.device
+                lambda batch: function(self.prepared(classifier, batch)), RowSubset(x, rows), self.device
             )
 
         parts = np.array_split(np.arange(x.shape[0]), min(self.process_group.size, x.shape[0]))
-        return torch.cat(self.process_group.shared(lambda mine: map(mapped, mine), parts))
+        return join_batches(self.process_group.shared(lambda mine: map(mapped, mine), parts), x.shape[0])
 
     def temperature(self, classifier: Classifier, log_likelihood: Callable[[Tensor], Tensor]) -> Temperature:
-        """The one that calibrates `log_likelihood` of readings on the validation set."""
+        """The one that calibrates `log_likelihood` of prepared windows on the validation set."""
         temperature = Temperature(len(classifier.log_prior))
         scores = self.map(classifier, log_likelihood, self.validation.x)
         temperature.fit(scores, classifier.log_prior.cpu(), torch.tensor(self.validation.y, dtype=torch.long))

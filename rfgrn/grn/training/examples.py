@@ -1,6 +1,7 @@
-"""Getting a data set ready to be learned."""
+"""The training set: checking it, and splitting it for validation."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,19 @@ from rfgrn.grn.symbol_length import samples_per_symbol
 _VALIDATION_SHARE = (0.05, 0.2)  # as near to `_VALIDATION_FRAMES` as these limits allow
 _VALIDATION_FRAMES = 4000
 _MOST_VALIDATION_FRAMES = 20_000
+
+
+class Split(NamedTuple):
+    """A `trainable` data set, with the rows to train on and those held out for validation."""
+
+    data: Dataset
+    rows: np.ndarray
+    held_out: np.ndarray
+
+    def views(self) -> tuple[Dataset, Dataset]:
+        """The training and validation sets, as views: the frames may fill most of the memory."""
+        view = replace(self.data, x=RowSubset(self.data.x, np.arange(len(self.data))))
+        return view.subset(self.rows), view.subset(self.held_out)
 
 
 def trainable(data: Dataset) -> Dataset:
@@ -42,12 +56,6 @@ def validation_split(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
     raise InputError(
         f"{data.name}: no class has two different examples to train and validate on; add examples"
     )
-
-
-def views(data: Dataset, rows: np.ndarray, held_out: np.ndarray) -> tuple[Dataset, Dataset]:
-    """The training and validation sets, as views: the frames may fill most of the memory."""
-    view = replace(data, x=RowSubset(data.x, np.arange(len(data))))
-    return view.subset(rows), view.subset(held_out)
 
 
 def origin_of(data: Dataset, seed: int) -> Origin:

@@ -1,4 +1,4 @@
-"""Teaching a trained model's network other classes."""
+"""Fine-tuning a trained model's network on other classes."""
 
 import os
 from dataclasses import dataclass, replace
@@ -14,12 +14,13 @@ from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe, choose_recipe
-from rfgrn.grn.training.examples import origin_of, trainable, validation_split
+from rfgrn.grn.training.context import TrainingOptions
+from rfgrn.grn.training.examples import Split, origin_of, trainable, validation_split
 from rfgrn.grn.training.fit import fit
 from rfgrn.progress import Progress, silent
 from rfgrn.workers import LOCAL, Workers
 
-# A faster rate fits no better, and squeezes out of the features what marks a stranger.
+# A faster rate fits no better, and drops from the features what marks an out-of-distribution signal.
 _RECIPE = Recipe("fine-tuned", learning_rate=1e-3, epochs=4, min_steps=60)
 _INHERITED = (
     "network",
@@ -33,7 +34,7 @@ _INHERITED = (
 _VARIANTS = 3000  # for all classes together
 _VARIANTS_A_CLASS = (100, 600)  # fewest and most
 _VALIDATION_SHARE = 0.3  # of the number for training
-_VALIDATION_BOLDNESS = 1.5
+_VALIDATION_STRENGTH = 1.5
 _SPOILED = 0.01  # the share of variants whose box has lost the signal
 
 
@@ -51,23 +52,19 @@ def fine_tune(
     """Like `rfgrn.grn.training.fit.train`, but from `start`'s network. Only the classes of `data` remain."""
     data = trainable(data)
     start.classifier.require(kind_of(data.x.shape[1:]), data.name)
-    lessons, rows, held_out = (
-        _variants(data, seed, progress) if data.tuned else (data, *validation_split(data, seed))
-    )
-    if lessons.x.shape[1:] != start.classifier.shape:
-        lessons = replace(lessons, x=_Windows(lessons.x, start.classifier))
-    model = fit(
-        lessons, rows, held_out, recipe, start=start.classifier, seed=seed, device=device,
-        checkpoint_dir=checkpoint_dir, progress=progress, workers=workers,
-    )  # fmt: skip
+    split = _variants(data, seed, progress) if data.tuned else Split(data, *validation_split(data, seed))
+    if split.data.x.shape[1:] != start.classifier.shape:
+        split = split._replace(data=replace(split.data, x=_Windows(split.data.x, start.classifier)))
+    options = TrainingOptions(seed, device, checkpoint_dir, progress, workers)
+    model = fit(split, recipe, options, start.classifier)
     if data.tuned and model.open_set:
         model.open_set = _unspoiled(model.open_set)
     model = replace(model, seen=start.seen, sketches=start.sketches, origin=origin_of(data, seed))
     return model.having_seen(data.x)
 
 
-def _variants(data: Dataset, seed: int, progress: Progress) -> tuple[Dataset, np.ndarray, np.ndarray]:
-    """Equally many variants of each class, the rows of them to train on, and those to validate on.
+def _variants(data: Dataset, seed: int, progress: Progress) -> Split:
+    """A training and a validation set of augmented recordings, with equally many of each class.
 
     A handful of recordings can spare none for validation. Its variants stray further instead, so that
     the next recording is not unknown for differing a little.
@@ -75,18 +72,18 @@ def _variants(data: Dataset, seed: int, progress: Progress) -> tuple[Dataset, np
     rng, n_classes = np.random.default_rng(seed), len(data.classes)
     count = int(np.clip(_VARIANTS // n_classes, *_VARIANTS_A_CLASS))
     parts: list[Dataset] = []
-    for size, boldness in [(count, 1.0), (int(_VALIDATION_SHARE * count), _VALIDATION_BOLDNESS)]:
+    for size, strength in [(count, 1.0), (int(_VALIDATION_SHARE * count), _VALIDATION_STRENGTH)]:
         for rows in evenly(data, size, rng).reshape(n_classes, size):
             progress("variants", len(parts), 2 * n_classes, "")
-            parts.append(varied(data, rows, rng, boldness=boldness))
+            parts.append(varied(data, rows, rng, boldness=strength))
     progress("variants", len(parts), len(parts), "")
     y = np.concatenate([part.y for part in parts])
-    lessons = Dataset(ConcatenatedRows([part.x for part in parts]), y, data.classes, tuned=True)
-    return lessons, np.arange(n_classes * count), np.arange(n_classes * count, len(y))
+    variants = Dataset(ConcatenatedRows([part.x for part in parts]), y, data.classes, tuned=True)
+    return Split(variants, np.arange(n_classes * count), np.arange(n_classes * count, len(y)))
 
 
 def _unspoiled(open_set: OpenSetTest) -> OpenSetTest:
-    """Without the least likely variants, which would set a threshold that lets strangers in."""
+    """Without the least likely variants, which would set a threshold that accepts unknown signals."""
     kept = open_set.log_density >= np.quantile(open_set.log_density, _SPOILED)
     return OpenSetTest(open_set.log_density[kept], open_set.answer[kept])
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,6 @@ from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.kinds import FRAMES
 from rfgrn.data.rows import Rows, RowSubset
 from rfgrn.data.sketches import sketches
-from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import map_frames, unit_power_bounds
 from rfgrn.grn.classifier import Classifier
@@ -23,75 +23,24 @@ from rfgrn.grn.head import JOINT_FIT, ClassDensities, JointDensities
 from rfgrn.grn.model import Model
 from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe
-from rfgrn.grn.training.augmentation import has_mirrored_classes
+from rfgrn.grn.training.augmentation import choose_augmentation, has_mirrored_classes
 from rfgrn.grn.training.class_mixtures import class_mixtures
-from rfgrn.grn.training.context import TrainingContext
-from rfgrn.grn.training.distributed import join_process_group
-from rfgrn.grn.training.examples import origin_of, trainable, validation_split, views
+from rfgrn.grn.training.context import TrainingContext, TrainingOptions
+from rfgrn.grn.training.examples import Split, origin_of, trainable, validation_split
 from rfgrn.grn.training.loop import train_network
 from rfgrn.grn.training.soft_labels import training_labels
 from rfgrn.nets.staged import Staged
 from rfgrn.progress import Progress, silent
 from rfgrn.workers import LOCAL, Workers
 
-_EXAMPLES = 2000
+_EXAMPLES = 2000  # from which a fine-tuned head gets its class means
 _FIRST_MARGIN = 4.0  # nats between typical classes: sure enough to start well, unsure enough to learn
 
-MOST_MEASURED = 300_000  # frames, whose readings take 2 GB; those of a larger set are taken batch by batch
+_MOST_CACHED = 300_000  # frames, whose expert features take 2 GB; a larger set is prepared batch by batch
 _BLOCK = 4096  # frames a checkpoint
-_STAGE = "measurements"
+_STAGE = "expert features"
 
 _TUNING_RATE = 0.4  # of the recipe's learning rate
-
-
-# Starting a training from another model's network.
-
-
-@torch.no_grad()
-def inherit(run: TrainingContext, classifier: Classifier, start: Classifier) -> None:
-    """Take `start`'s network, and point the linear head at the nearest class mean of its features.
-
-    A random head's first gradients would scramble the features.
-    """
-    classifier.network.load_state_dict(start.network.state_dict())
-    sample = run.training.subset(run.rng("inherit").permutation(len(run.training))[:_EXAMPLES])
-    features = run.map(classifier.eval(), classifier.reader.features, sample.x)
-    members = F.one_hot(torch.tensor(sample.y, dtype=torch.long), len(sample.classes)).float()
-    centre = features.mean(0)
-    means = F.normalize(members, p=1, dim=0).T @ (features - centre)
-    weight = _FIRST_MARGIN * means / means.square().sum(1).mean().clamp_min(1e-12)
-    linear = next(layer for layer in classifier.head.modules() if isinstance(layer, torch.nn.Linear))
-    linear.weight.copy_(weight)
-    linear.bias.sub_((weight * (centre + means / 2)).sum(1).to(run.device))
-
-
-# Taking a staged network's measurements once, so that training runs only its learned layers.
-
-
-def measure(run: TrainingContext, classifier: Classifier, x: Rows, checkpoint: Checkpoint) -> np.ndarray:
-    """The readings of all frames, of shape (n, n_values).
-
-    They are saved under what the first few come to and not under the recipe, so every training on these
-    frames shares them.
-    """
-    n = x.shape[0]
-
-    def read(start: int, count: int) -> Tensors:
-        frames = RowSubset(x, np.arange(start, min(start + count, n)))
-        return {"readings": map_frames(classifier.reader.read, frames, run.device)}
-
-    def blocks(starts: Sequence[int]) -> Iterator[Tensors]:
-        return (checkpoint.once(f"{_STAGE} {start}", partial(read, start, _BLOCK)) for start in starts)
-
-    first = read(0, 8)["readings"].numpy()
-    checkpoint, readings = checkpoint.narrowed(_STAGE, first), np.empty((n, first.shape[1]), np.float32)
-    for done in range(0, n, run.process_group.size * _BLOCK):
-        run.progress(_STAGE, done, n, "")
-        starts = range(done, n, _BLOCK)[: run.process_group.size]
-        for start, block in zip(starts, run.process_group.shared(blocks, starts), strict=True):
-            readings[start : start + _BLOCK] = block["readings"].numpy()
-    run.progress(_STAGE, n, n, "")
-    return readings
 
 
 def train(
@@ -111,38 +60,29 @@ def train(
     Under `torchrun`, every rank makes this call, and they train one model together.
     """
     data = trainable(data)
-    rows, held_out = validation_split(data, seed)
-    return fit(
-        data, rows, held_out, recipe, seed=seed, device=device, checkpoint_dir=checkpoint_dir,
-        progress=progress, workers=workers,
-    )  # fmt: skip
+    options = TrainingOptions(seed, device, checkpoint_dir, progress, workers)
+    return fit(Split(data, *validation_split(data, seed)), recipe, options)
 
 
-def fit(
-    data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, *, start: Classifier | None = None,
-    seed: int, device: str | None, checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
-    workers: Workers,
-) -> Model:  # fmt: skip
-    """Train on some rows of `trainable` data and validate on others, from `start`'s network if given."""
+def fit(split: Split, recipe: Recipe, options: TrainingOptions, start: Classifier | None = None) -> Model:
+    """Train on a split that is already made, from `start`'s network if given."""
+    data = split.data
     if recipe.augment and data.kind is FRAMES and has_mirrored_classes(data):
         recipe = replace(recipe, augmentation="phase")
     seen = digests(data)
-    of_frames = Checkpoint(checkpoint_dir, None, seen)
-    run = begin(
-        data, rows, held_out, recipe, start, seed=seed, device=device, of_frames=of_frames, progress=progress,
-        workers=workers,
-    )  # fmt: skip
+    of_frames = Checkpoint(options.checkpoint_dir, None, seen)
+    run = TrainingContext.create(split, recipe, options, of_frames, start)
 
     with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
         classifier = _untrained(run, start)
-        if isinstance(classifier.network, Staged) and not recipe.attack_weight and len(data) <= MOST_MEASURED:
-            readings = replace(data, x=measure(run, classifier, data.x, of_frames))
-            training, validation = views(readings, rows, held_out)
-            run = replace(run, training=training, validation=validation, measured=True)
+        if isinstance(classifier.network, Staged) and not recipe.attack_weight and len(data) <= _MOST_CACHED:
+            features = replace(data, x=_expert_features(run, classifier, data.x, of_frames))
+            training, validation = split._replace(data=features).views()
+            run = replace(run, training=training, validation=validation, precomputed=True)
         if start:
-            inherit(run, classifier, start)
+            _inherit(run, classifier, start)
         _algorithm_1(run, classifier)
-    origin = origin_of(data, seed)
+    origin = origin_of(data, options.seed)
     return finish(
         run, Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin, sketches(data.x))
     )
@@ -150,40 +90,25 @@ def fit(
 
 def begin(
     data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, start: Classifier | None, *,
-    seed: int, device: str | None, of_frames: Checkpoint, progress: Progress, workers: Workers = LOCAL,
+    of_frames: Checkpoint, **options: Any,
 ) -> TrainingContext:  # fmt: skip
-    """The state that the stages share. `of_frames` is a checkpoint for any work on these examples."""
-    inherited = [values.cpu().numpy() for values in start.network.state_dict().values()] if start else []
-    process_group = join_process_group()
-    checkpoint = of_frames.narrowed((recipe, seed, process_group.size), data.y, held_out, *inherited)
-    if len(set(process_group.gathered(checkpoint.key))) > 1:
-        raise InputError("torchrun's ranks train one model together; give all the same data, recipe and seed")
-    progress = progress if process_group.leads else silent
-    training, validation = views(data, rows, held_out)
-    return TrainingContext(
-        recipe,
-        training,
-        validation,
-        seed,
-        choose_device(device),
-        checkpoint,
-        progress,
-        workers,
-        process_group,
+    """A context in which to run single stages, given the fields of `TrainingOptions`."""
+    return TrainingContext.create(
+        Split(data, rows, held_out), recipe, TrainingOptions(**options), of_frames, start
     )
 
 
 def finish(run: TrainingContext, model: Model) -> Model:
-    """Give a trained model its temperature and, with a MAP head, what it needs to tell unknown examples."""
+    """Give a trained model its temperature and, with a MAP head, its joint densities and open-set test."""
     recipe, classifier = run.recipe, model.classifier.requires_grad_(False)
     if recipe.calibrate:
         classifier.temperature = run.temperature(
-            classifier, lambda readings: classifier.temperature(classifier.scores(readings))
+            classifier, lambda prepared: classifier.temperature(classifier.scores(prepared))
         )
     if recipe.head == "map":
         classifier.joint = _joint_densities(run, classifier)
-        answers, log_density = classifier.answers(run.map(classifier, classifier.evidence, run.validation.x))
-        model.open_set = OpenSetTest(log_density, answers)
+        best, log_density = classifier.decide(run.map(classifier, classifier.score_windows, run.validation.x))
+        model.open_set = OpenSetTest(log_density, best)
     return model
 
 
@@ -222,8 +147,58 @@ def _untrained(run: TrainingContext, start: Classifier | None) -> Classifier:
         bounds = start.bounds if start else unit_power_bounds(data.x, run.device)
     torch.manual_seed(int(run.rng("weights").integers(2**63)))
     classifier = Classifier(run.recipe, len(data.classes), data.x.shape[1:], bounds, tuned=data.tuned)
+    kind, vector, vectors = data.kind.name, run.recipe.input_vector, ["profile", *run.inputs.vectors]
+    if vector not in vectors:
+        raise InputError(f"input_vector is {vector!r}; for {kind}, choose from {', '.join(vectors)}")
+    choose_augmentation(run.recipe.augmentation, kind)  # refuses a wrong name before any work
     classifier.log_prior.copy_(torch.tensor(np.log(np.bincount(data.y) / len(data))))
     return classifier.to(run.device)
+
+
+def _expert_features(
+    run: TrainingContext, classifier: Classifier, x: Rows, checkpoint: Checkpoint
+) -> np.ndarray:
+    """All frames as a staged network prepares them, of shape (n, n_values), so that no epoch repeats that.
+
+    They are saved under what the first few come to and not under the recipe, so every training on these
+    frames shares them.
+    """
+    n = x.shape[0]
+
+    def extract(start: int, count: int) -> Tensors:
+        frames = RowSubset(x, np.arange(start, min(start + count, n)))
+        return {"features": map_frames(classifier.reader.read, frames, run.device)}
+
+    def blocks(starts: Sequence[int]) -> Iterator[Tensors]:
+        return (checkpoint.once(f"{_STAGE} {start}", partial(extract, start, _BLOCK)) for start in starts)
+
+    first = extract(0, 8)["features"].numpy()
+    checkpoint, features = checkpoint.narrowed(_STAGE, first), np.empty((n, first.shape[1]), np.float32)
+    for done in range(0, n, run.process_group.size * _BLOCK):
+        run.progress(_STAGE, done, n, "")
+        starts = range(done, n, _BLOCK)[: run.process_group.size]
+        for start, block in zip(starts, run.process_group.shared(blocks, starts), strict=True):
+            features[start : start + _BLOCK] = block["features"].numpy()
+    run.progress(_STAGE, n, n, "")
+    return features
+
+
+@torch.no_grad()
+def _inherit(run: TrainingContext, classifier: Classifier, start: Classifier) -> None:
+    """Take `start`'s network, and point the linear head at the nearest class mean of its features.
+
+    A random head's first gradients would scramble the features.
+    """
+    classifier.network.load_state_dict(start.network.state_dict())
+    sample = run.training.subset(run.rng("inherit").permutation(len(run.training))[:_EXAMPLES])
+    features = run.map(classifier.eval(), classifier.reader.features, sample.x)
+    members = F.one_hot(torch.tensor(sample.y, dtype=torch.long), len(sample.classes)).float()
+    centre = features.mean(0)
+    means = F.normalize(members, p=1, dim=0).T @ (features - centre)
+    weight = _FIRST_MARGIN * means / means.square().sum(1).mean().clamp_min(1e-12)
+    linear = next(layer for layer in classifier.head.modules() if isinstance(layer, torch.nn.Linear))
+    linear.weight.copy_(weight)
+    linear.bias.sub_((weight * (centre + means / 2)).sum(1).to(run.device))
 
 
 def _joint_densities(run: TrainingContext, classifier: Classifier) -> JointDensities:

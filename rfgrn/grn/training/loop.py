@@ -14,7 +14,7 @@ from rfgrn.data.rows import read_ahead
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.classifier import Classifier
-from rfgrn.grn.training.adversary import Logits
+from rfgrn.grn.training.adversary import ADVERSARIES, Logits
 from rfgrn.grn.training.context import TrainingContext, torch_rng
 from rfgrn.grn.training.optimiser import Optimiser
 from rfgrn.nets import NETWORKS
@@ -60,8 +60,8 @@ def train_network(
             x = as_tensor(examples, run.device)
             classifier.zero_grad()
             backward(
-                lambda x: classifier.logits(run.read(classifier, x)),
-                run.varied(x, generator),
+                lambda x: classifier.logits(run.prepared(classifier, x)),
+                run.augmented(x, generator),
                 labels(rows, x),
             )
             run.process_group.average(
@@ -87,7 +87,7 @@ def train_network(
 def _backward(run: TrainingContext, generator: torch.Generator) -> Callable[[Logits, Tensor, Tensor], None]:
     """What turns a batch into its gradient."""
     if run.recipe.attack_weight:
-        return run.inputs.adversary(run.recipe, generator).backward
+        return ADVERSARIES[run.training.kind.name](run.recipe, generator).backward
     at_once = NETWORKS[run.recipe.network].cpu_batch if run.device.type == "cpu" else None
 
     def plain(logits_of: Logits, frames: Tensor, labels: Tensor) -> None:

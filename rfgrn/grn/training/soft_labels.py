@@ -16,11 +16,8 @@ from rfgrn.mixture.density import Mixture
 _LEAD = 2.0
 
 
-# Soft labels from input densities: the paper's eq. 7.
-
-
 def soft_labels(log_posterior: Tensor, y: Tensor, *, share: float) -> Tensor:
-    """Label vectors that sum to 1 and in which the true class has at least twice any other's weight.
+    """The paper's eq. 7: labels that sum to 1, in which the true class has twice any other's weight or more.
 
     The paper asks of its β only that it normalise and put the true class first. Ours mixes the
     posterior with the hard label and then, where that is not enough, raises the true class.
@@ -48,7 +45,7 @@ def training_labels(run: TrainingContext, classifier: Classifier) -> Labels:
     log_posterior = _input_posterior(run, classifier)
     if run.steps * run.batch_size < len(y):  # a table would cost more than it saves
         return lambda rows, x: soft_labels(
-            log_posterior(run.read(classifier, x)), y[rows].to(run.device), share=share
+            log_posterior(run.prepared(classifier, x)), y[rows].to(run.device), share=share
         )
     if not (table := run.saved("soft labels")):
         run.save("soft labels", table := {"all": run.map(classifier, log_posterior, run.training.x)})
@@ -61,16 +58,16 @@ def input_densities(run: TrainingContext, classifier: Classifier) -> list[Mixtur
 
 
 def _input_posterior(run: TrainingContext, classifier: Classifier) -> Callable[[Tensor], Tensor]:
-    """From readings to the log posterior of the input densities, up to a constant."""
+    """From prepared windows to the log posterior of the input densities, up to a constant."""
     to_vectors = _input_vectors(run, classifier)
     densities = ClassDensities(input_densities(run, classifier)).to(run.device)
 
-    def log_likelihood(readings: Tensor) -> Tensor:
-        return densities(to_vectors(readings))
+    def log_likelihood(prepared: Tensor) -> Tensor:
+        return densities(to_vectors(prepared))
 
     temper = run.temperature(classifier, log_likelihood) if run.recipe.calibrate else torch.nn.Identity()
-    return lambda readings: temper(log_likelihood(readings)) + classifier.log_prior
+    return lambda prepared: temper(log_likelihood(prepared)) + classifier.log_prior
 
 
 def _input_vectors(run: TrainingContext, classifier: Classifier) -> Callable[[Tensor], Tensor]:
-    return classifier.reader.profile if run.recipe.input_vector == "profile" else run.inputs.raw_vector
+    return ({"profile": classifier.reader.profile} | dict(run.inputs.vectors))[run.recipe.input_vector]
