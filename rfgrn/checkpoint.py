@@ -1,33 +1,39 @@
-"""Finished work on disk, so that an interrupted training resumes."""
+"""Finished work on disk, so that an interrupted job resumes.
+
+Importing this loads neither NumPy nor torch, since the command line and scoring start without them.
+"""
 
 import copy
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Self
-
-import numpy as np
-import safetensors.torch
-from safetensors import SafetensorError
-from torch import Tensor
+from typing import TYPE_CHECKING, Self
 
 from rfgrn import __version__
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 
-Tensors = dict[str, Tensor]
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+type Tensors = dict[str, Tensor]
+
+_SUFFIX = ".checkpoint"
 
 
-class Checkpoint:
-    """Named sets of tensors in a folder, or nowhere if the folder is None.
+class ResultStore[R](ABC):
+    """Named results, each in a file of a folder, or nowhere if the folder is None.
 
-    File names carry a hash of all that decides the training, so a run never resumes from another's work.
+    File names carry a hash of `settings` and `arrays`, which are all that decides the work, so a run never
+    resumes from another's. A subclass says how a result is written.
     """
 
     def __init__(self, folder: str | os.PathLike[str] | None, settings: object, *arrays: np.ndarray) -> None:
-        self._folder = None if folder is None else Path(folder).expanduser()
+        self.folder = None if folder is None else Path(folder).expanduser()
         self.key = fingerprint(settings, *arrays)
 
     def narrowed(self, settings: object, *arrays: np.ndarray) -> Self:
@@ -36,39 +42,60 @@ class Checkpoint:
         other.key = fingerprint((self.key, settings), *arrays)
         return other
 
-    def load(self, name: str) -> Tensors | None:
+    def load(self, name: str) -> R | None:
         """What was saved under `name`, if anything."""
         path = self._path(name)
-        if path is None or not path.exists():
-            return None
-        try:
-            return safetensors.torch.load(path.read_bytes())
-        except SafetensorError as error:
-            raise InputError(f"{path}: is a damaged checkpoint; delete it and run again") from error
+        return self._read(path) if path and os.path.exists(path) else None
 
-    def save(self, name: str, tensors: Tensors) -> None:
+    def save(self, name: str, result: R) -> None:
         """Replace what is under `name`."""
         if path := self._path(name):
             with atomic_write(path) as file:
-                file.write(serialised(tensors))
+                file.write(self._encoded(result))
 
-    def once(self, name: str, compute: Callable[[], Tensors]) -> Tensors:
+    def once(self, name: str, compute: Callable[[], R]) -> R:
         """The result of `compute`, from disk if an earlier run got that far."""
-        tensors = self.load(name)
-        if tensors is None:
-            self.save(name, tensors := compute())
-        return tensors
+        result = self.load(name)
+        if result is None:
+            self.save(name, result := compute())
+        return result
+
+    @abstractmethod
+    def _read(self, path: Path) -> R | None: ...
+
+    @abstractmethod
+    def _encoded(self, result: R) -> bytes: ...
 
     def _path(self, name: str) -> Path | None:
-        return None if self._folder is None else self._folder / f"{self.key}-{name}.checkpoint"
+        return self.folder and self.folder / f"{self.key}-{name}{_SUFFIX}"
+
+
+class Checkpoint(ResultStore[Tensors]):
+    """A store of named sets of tensors, for training, sweeps and the paper's experiments."""
+
+    def _read(self, path: Path) -> Tensors:
+        import safetensors.torch
+
+        try:
+            return safetensors.torch.load(path.read_bytes())
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path}: is a damaged checkpoint; delete it and run again") from error
+
+    def _encoded(self, result: Tensors) -> bytes:
+        return serialised(result)
 
 
 def fingerprint(settings: object, *arrays: np.ndarray) -> str:
     """A short hash of these and the release."""
-    digest = sha256(repr((__version__, settings)).encode())
+    digest = sha256(ascii((__version__, settings)).encode())
     for array in arrays:
         digest.update(array.tobytes())
     return digest.hexdigest()[:16]
+
+
+def has_checkpoints(folder: Path) -> bool:
+    """Whether `folder` holds work to resume."""
+    return any(folder.glob(f"*{_SUFFIX}"))
 
 
 def discard_checkpoints(folder: Path) -> None:
@@ -78,13 +105,15 @@ def discard_checkpoints(folder: Path) -> None:
     """
     folder = folder.expanduser()
     with suppress(OSError):
-        for path in folder.glob("*.checkpoint"):
+        for path in folder.glob(f"*{_SUFFIX}"):
             path.unlink(missing_ok=True)
         folder.rmdir()
 
 
 def serialised(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
     """The bytes of a safetensors file."""
+    import safetensors.torch
+
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     return safetensors.torch.save(copies, metadata)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rfgrn.checkpoint import discard_checkpoints, has_checkpoints
 from rfgrn.cli import options
 from rfgrn.cli.folder_lock import InUse, locked
 from rfgrn.errors import InputError
@@ -47,7 +48,7 @@ def report_folder(out: Path | None) -> Iterator[Path]:
         try:
             yield out
         finally:
-            if not any(out.glob("*.resume/*.checkpoint")):
+            if not any(map(has_checkpoints, out.glob("*.resume"))):
                 (out / _CLAIM).unlink(missing_ok=True)
 
 
@@ -182,7 +183,6 @@ def sweep(
     seed = Settings(**given).seed
     out = click.get_current_context().with_resource(report_folder(out))
 
-    from rfgrn.checkpoint import discard_checkpoints
     from rfgrn.progress import Printer
     from rfgrn.report.sweep import verdict, write_report
     from rfgrn.sweep.models import prepare_models

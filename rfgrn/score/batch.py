@@ -1,9 +1,9 @@
 """Scoring any number of captures, here or on a cluster, without doing one twice."""
 
-import hashlib
 import json
 import logging
 import os
+import shutil
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
 
-from rfgrn import __version__
+from rfgrn.checkpoint import ResultStore, fingerprint
 from rfgrn.data.captures.sample_format import parse_format
 from rfgrn.errors import InputError
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
@@ -23,70 +23,12 @@ from rfgrn.score.results import Failure, Outcome, Result, Scored, failure, from_
 from rfgrn.score.task import MOST_DRAWN, Draw, Task, glance
 from rfgrn.workers import LOCAL, Workers
 
-_ABANDONED_S = 30 * 24 * 3600
-
 PathLike = str | os.PathLike[str]
-_LOG = logging.getLogger(__name__)
 
+_LOG = logging.getLogger(__name__)
+_ABANDONED_S = 30 * 24 * 3600
 # Roughly, on one core. They only decide how many processes are worth starting.
 _SECONDS_A_CAPTURE, _SECONDS_A_DRAWING, _BYTES_A_SECOND = 0.05, 0.05, 8e7
-
-
-# The finished part of a batch, kept on disk so that a stopped run can resume.
-
-
-class Journal:
-    """A `Store`: a private file, to which each finished capture adds a line of JSON.
-
-    A line that a kill or a full disk cut short is passed over. Without a folder, nothing is kept.
-    """
-
-    def __init__(self, folder: Path | None, run: str, tell: Callable[[str], object]) -> None:
-        self._path = folder and folder / f"rfgrn-score-{run}.jsonl"
-        self._tell, self._writable = tell, True
-        self._kept = _read(self._path) if self._path else {}
-
-    def load(self, key: str, /) -> list[Outcome] | None:
-        """What an earlier run saved."""
-        return self._kept.get(key)
-
-    def save(self, key: str, outcomes: list[Outcome], /) -> None:
-        """Keep a capture's outcomes, unless any is a failure, whose cause may pass."""
-        if not (self._path and self._writable and all(isinstance(one, Scored) for one in outcomes)):
-            return
-        line = json.dumps([key, [asdict(one) for one in outcomes]])
-        try:
-            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with open(self._path, "a", encoding="ascii", opener=_privately) as file:
-                file.write(f"\n{line}")
-        except OSError as error:
-            self._writable = False
-            self._tell(
-                f"{self._path.parent}: cannot be written ({error.strerror}), so this run cannot resume"
-            )
-
-    def discard(self) -> None:
-        """Delete it, and those of runs that nobody has resumed for a month."""
-        if self._path:
-            with suppress(OSError):
-                self._path.unlink(missing_ok=True)
-                for other in self._path.parent.glob("rfgrn-score-*.jsonl"):
-                    if time.time() - other.stat().st_mtime > _ABANDONED_S:
-                        other.unlink()
-
-
-def _read(path: Path) -> dict[str, list[Outcome]]:
-    kept: dict[str, list[Outcome]] = {}
-    with suppress(OSError), path.open("rb") as file:
-        for line in file:
-            with suppress(ValueError, TypeError, LookupError):
-                key, outcomes = json.loads(line)
-                kept[key] = [Scored(from_fields(one["result"]), one["drawing"]) for one in outcomes]
-    return kept
-
-
-def _privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def score_recordings(
@@ -177,17 +119,10 @@ class Archive:
             self._model = replace(model, device="cpu")  # a context for each process could fill a GPU
         self._on_signals = on_signals if len(self._entries) == 1 and workers.scheduler is None else None
         self._drawn = set(captures[:MOST_DRAWN] if draw else ())
-        self._settings = (
-            __version__,
-            model.digest,
-            model.device,
-            sorted(opening.items()),
-            annotating,
-            false_alarms,
-        )
+        self._settings = (model.digest, model.device, sorted(opening.items()), annotating, false_alarms)
         self._keys = {capture: self._key(capture) for capture in captures}
-        run = _digest(self._settings, bool(draw), list(map(absolute, paths)))
-        self._journal = Journal(checkpoint_dir if len(captures) > 1 else None, run, tell)
+        run = fingerprint((self._settings, bool(draw), list(map(absolute, paths))))
+        self._store = _OutcomeStore(checkpoint_dir if len(captures) > 1 else None, run, tell)
         self._running = self._outcomes()
 
     def __enter__(self) -> Iterator[Outcome]:
@@ -196,16 +131,16 @@ class Archive:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._running.close()
         if error_type is None:
-            self._journal.discard()
+            self._store.discard()
 
     def _outcomes(self) -> Generator[Outcome]:
         keys, captures = list(self._keys.values()), {key: capture for capture, key in self._keys.items()}
-        if done := sum(self._journal.load(key) is not None for key in keys):
+        if done := sum(self._store.load(key) is not None for key in keys):
             self._tell(f"resuming: {done:,} of {len(keys):,} captures are already scored")
         seconds = fmean([self._seconds(capture) for capture in self._keys] or [0])
         on_gpu = str(self._model.device).lower().startswith("cuda")
         arrivals = self._workers.run(
-            keys, lambda key: self._task(captures[key]), self._journal, seconds=0 if on_gpu else seconds
+            keys, lambda key: self._task(captures[key]), self._store, seconds=0 if on_gpu else seconds
         )
         with closing(cast(Generator, arrivals)):
             for entry in self._entries:
@@ -222,7 +157,7 @@ class Archive:
         return Task(capture, self._model, draw, seen, self._false_alarms, self._on_signals)
 
     def _annotate(self, capture: Capture, outcomes: list[Outcome]) -> Iterator[Failure]:
-        """That changes the capture's key, so its outcomes are saved again under the new one."""
+        """Write the annotations. That changes the capture's key, so its outcomes are saved again."""
         results = {one.result.file: one.result for one in outcomes if isinstance(one, Scored)}
         is_current = self._key(capture) == self._keys[capture]
         try:
@@ -237,17 +172,54 @@ class Archive:
                 yield failure(recording.name, error)
             else:
                 if is_current:
-                    self._journal.save(self._key(capture), outcomes)
+                    self._store.save(self._key(capture), outcomes)
                 self._tell(f"annotated {Path(capture.name).with_name(written.name)}")
 
     def _key(self, capture: Capture) -> str:
-        """Of all that decides its outcomes."""
-        return _digest(self._settings, capture.name, capture in self._drawn, capture.stamps())
+        """A hash of all that decides a capture's outcomes."""
+        return fingerprint((self._settings, capture.name, capture in self._drawn, capture.stamps()))
 
     def _seconds(self, capture: Capture) -> float:
         drawing = _SECONDS_A_DRAWING * (capture in self._drawn)
         return _SECONDS_A_CAPTURE + drawing + capture.n_bytes() / _BYTES_A_SECOND
 
 
-def _digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
+class _OutcomeStore(ResultStore[list[Outcome]]):
+    """The finished captures of one batch, as JSON in a private folder within `parent`.
+
+    Scoring a capture again costs little, so no fault of the disk stops the batch.
+    """
+
+    def __init__(self, parent: Path | None, run: str, tell: Callable[[str], object]) -> None:
+        super().__init__(parent and parent / f"rfgrn-score-{run}", None)
+        self._tell, self._writable = tell, True
+
+    def save(self, name: str, result: list[Outcome]) -> None:
+        """Keep a capture's outcomes, unless any is a failure, whose cause may pass."""
+        if self.folder and self._writable and all(isinstance(one, Scored) for one in result):
+            try:
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
+                super().save(name, result)
+            except OSError as error:
+                self._writable = False
+                self._tell(
+                    f"{self.folder.parent}: cannot be written ({error.strerror}), so this run cannot resume"
+                )
+
+    def discard(self) -> None:
+        """Delete the folder, and those of batches that nobody has resumed for a month."""
+        if self.folder:
+            with suppress(OSError):
+                for folder in self.folder.parent.glob("rfgrn-score-*/"):
+                    if folder == self.folder or time.time() - folder.stat().st_mtime > _ABANDONED_S:
+                        shutil.rmtree(folder)
+
+    def _read(self, path: Path) -> list[Outcome] | None:
+        with suppress(OSError, ValueError, TypeError, LookupError):
+            return [
+                Scored(from_fields(one["result"]), one["drawing"]) for one in json.loads(path.read_bytes())
+            ]
+        return None
+
+    def _encoded(self, result: list[Outcome]) -> bytes:
+        return json.dumps([asdict(one) for one in result]).encode()

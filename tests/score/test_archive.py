@@ -159,12 +159,10 @@ def test_after_kill_9_the_same_command_gives_the_same_output(score, scored, cach
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         process.kill()
-    (journal,) = cache.iterdir()
-    assert os.name != "posix" or stat.S_IMODE(journal.stat().st_mode) == 0o600
-    with journal.open("a") as file:
-        file.write('\n["cut short", [{"resu')
+    (folder,) = cache.iterdir()
+    assert os.name != "posix" or stat.S_IMODE(folder.stat().st_mode) == 0o700
     _, resumed, err = score("in", "--json")
-    assert "resuming" in err and NAMES[0] not in scored and not journal.exists()
+    assert "resuming" in err and NAMES[0] not in scored and not folder.exists()
     assert resumed == score("in", "--json")[1]
 
 
@@ -230,6 +228,13 @@ def test_the_key_covers_every_file_that_is_read(score, make, bundles, name, monk
         assert all(capture.open() for capture in found)
     listing = {Path("pairs/both.sigmf-collection").absolute()}  # which every run reads anew
     assert len(read) > 1 and read - listing <= {path for capture in found for path in capture.files()}
+
+
+def test_a_damaged_result_is_scored_again(score, scored, interrupted, cache):
+    interrupted(NAMES[1], *NAMES[:3])
+    for path in cache.glob("*/*"):
+        path.write_bytes(path.read_bytes()[:20])
+    assert score(*NAMES[:3])[0] == 0 and scored == NAMES[:3]
 
 
 def test_a_run_works_where_nothing_can_be_kept(score, cache):
