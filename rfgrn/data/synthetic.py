@@ -89,6 +89,12 @@ def generate_dataset(
     -------
     Dataset
         With ``x`` of shape (n_classes * n_snrs * frames_per_cell, 2, length).
+
+    Examples
+    --------
+    >>> data = generate_dataset(["bpsk", "16QAM"], frames_per_cell=5, snr_db=[0, 10])
+    >>> data.classes, data.x.shape
+    (('BPSK', 'QAM16'), (20, 2, 128))
     """
     style = classes if isinstance(classes, str) else "2016"
     if style not in PRESETS:

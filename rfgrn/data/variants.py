@@ -1,4 +1,4 @@
-"""More frames from a few bursts: each as another reception of it might have been found and tuned."""
+"""Augmentation of tuned frames: each as another reception of it might have been found and tuned."""
 
 from dataclasses import replace
 
@@ -17,8 +17,8 @@ from rfgrn.data.noise import (
 )
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection import measure_box
+from rfgrn.radio.synthesis.impairments import digitise, propagate
 from rfgrn.radio.tuning import OVERSAMPLING, cut_frames
-from rfgrn.radio.wild.reception import digitised, propagated
 
 _SNR_DB = (0.0, 32.0)  # drawn evenly; a draw over the frame's own SNR adds no noise
 _BANDWIDTH_SPREAD = 0.15  # standard deviations: of the log
@@ -61,10 +61,10 @@ def _variant(
     beyond = white_noise(len(iq), rng)
     beyond = noise**0.5 * (beyond - passed(beyond))
     added = added_noise(signal, noise, rng.uniform(*_SNR_DB)) ** 0.5 * white_noise(len(iq), rng)
-    echoed = propagated(rng, iq, 1 / OVERSAMPLING)
+    echoed = propagate(rng, iq, 1 / OVERSAMPLING)
     echoed = echoed * (np.linalg.norm(iq) / np.linalg.norm(echoed))
     received = ((echoed + beyond + added) * np.exp(2j * np.pi * rng.random())).astype(np.complex64)
-    received = digitised(rng, received, 1 / OVERSAMPLING)
+    received = digitise(rng, received, 1 / OVERSAMPLING)
 
     share = 1.0 if rng.random() < _WHOLE else rng.uniform(_SHORTEST, 1)
     count = min(max(round(share * len(iq)), _FEWEST_SAMPLES), len(iq))

@@ -1,13 +1,13 @@
-"""The generated set that the shipped model learns from."""
+"""The domain-randomised set that the shipped model learns from."""
 
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import ConcatenatedRows
 from rfgrn.progress import Progress, silent
+from rfgrn.radio.synthesis.impairments import receive
 from rfgrn.radio.tuning import FRAME_LENGTH
 from rfgrn.radio.wild.emitters import EMITTERS, SHARES, draw_emitter
-from rfgrn.radio.wild.reception import receive
 from rfgrn.threads import one_blas_thread
 
 

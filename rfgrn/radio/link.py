@@ -1,14 +1,16 @@
 """The whole path from a random message to received frames."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from rfgrn.radio.channel import add_noise, delay_filters, multipath, rician_gains, shift_carrier
 from rfgrn.radio.dsp import to_unit_power
 from rfgrn.radio.modulators import Modulator
 from rfgrn.radio.pulses import HALF_SPAN, Pulse
+from rfgrn.radio.synthesis.impairments import add_noise, multipath, rician_gains, shift_carrier
+
+# Extra samples fade in before a frame and out after it, so that a fractional delay does not ring at its ends.
+_FADE = np.sin(np.pi / 8 * np.arange(1, 4, dtype=np.float32)) ** 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,14 @@ class Link:
         Root-mean-square gain of each path.
     k_factor : float
         Rician K of each path.
+
+    Examples
+    --------
+    >>> from rfgrn.radio import MODULATIONS, Link, root_raised_cosine
+    >>> link = Link(pulse=root_raised_cosine(0.25), samples_per_symbol=5.3, max_carrier_offset=0.01)
+    >>> rng = np.random.default_rng(0)
+    >>> link.receive(rng, MODULATIONS["QPSK"], snr_db=np.array([0, 10]), length=256).shape
+    (2, 256)
     """
 
     pulse: Pulse
@@ -61,18 +71,16 @@ class Link:
             Signal plus noise, each frame at unit power.
         """
         n_frames = len(snr_db)
-        n_paths, n_taps = self._path_filters.shape
-        times = self._sample_times(rng, n_frames, length + n_taps - 1)
+        lead = len(_FADE) + int(np.ceil(max(self.path_delays)))
+        times = self._sample_times(rng, n_frames, lead + length + len(_FADE))
         message = modulator.message(rng, (n_frames, int(times[:, -1].max()) + HALF_SPAN + 1))
         frames = modulator.waveform(message, times, self.pulse)
-        gains = rician_gains(rng, (n_frames, n_paths), k_factor=self.k_factor)
-        frames = multipath(frames, gains, self._path_filters)
+        frames[:, : len(_FADE)] *= _FADE
+        frames[:, -len(_FADE) :] *= _FADE[::-1]
+        gains = rician_gains(rng, (n_frames, len(self.path_delays)), k_factor=self.k_factor)
+        frames = multipath(frames, gains * self.path_amplitudes, self.path_delays)[:, lead : lead + length]
         frames = shift_carrier(frames, self.max_carrier_offset * rng.uniform(-1, 1, n_frames))
-        return to_unit_power(add_noise(rng, frames, snr_db))
-
-    @cached_property
-    def _path_filters(self) -> np.ndarray:
-        return np.array(self.path_amplitudes, np.float32)[:, None] * delay_filters(self.path_delays)
+        return to_unit_power(add_noise(rng, to_unit_power(frames), snr_db))
 
     def _sample_times(self, rng: np.random.Generator, n_frames: int, length: int) -> np.ndarray:
         """When the receiver samples, in the transmitter's symbol periods: (n_frames, length)."""

@@ -4,10 +4,12 @@ Times are in symbol periods, and symbol k peaks at time k.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial import chebyshev, polynomial
+from scipy import fft
 from scipy.special import ndtr
 
 HALF_SPAN = 8  # symbols on each side of an instant that contribute to it
@@ -75,16 +77,49 @@ def raised_cosine(roll_off: float) -> Pulse:
     return _cosine_roll_off(roll_off, exponent=2)
 
 
-def triangle() -> Pulse:
-    """Straight lines from symbol to symbol: the phase path of unfiltered FSK."""
-    return Pulse(lambda t: np.maximum(1 - np.abs(t), 0))
-
-
-def gaussian_triangle(bandwidth_time: float) -> Pulse:
-    """`triangle` through a Gaussian filter of the given BT product: the phase path of GFSK."""
+def gaussian(bandwidth_time: float) -> Pulse:
+    """A rectangle of one symbol through a Gaussian filter of the given BT product, as in GFSK."""
     sigma = np.sqrt(np.log(2)) / (2 * np.pi * bandwidth_time)
+    return Pulse(lambda t: ndtr((t + 0.5) / sigma) - ndtr((t - 0.5) / sigma))
 
-    def smooth_ramp(t: np.ndarray) -> np.ndarray:
-        return t * ndtr(t / sigma) + sigma * np.exp(-0.5 * (t / sigma) ** 2) / np.sqrt(2 * np.pi)
 
-    return Pulse(lambda t: smooth_ramp(t + 1) - 2 * smooth_ramp(t) + smooth_ramp(t - 1))
+@dataclass(frozen=True)
+class Rectangular:
+    """A pulse that holds each symbol for one period, at times rounded by a Gaussian filter.
+
+    A sample is the mean over its own period, so edges may fall between samples. The filter is 3 dB down at
+    `bandwidth_time` symbol rates, and wraps round the ends of a frame.
+    """
+
+    bandwidth_time: float | None = None
+
+    def train(self, symbols: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """As `Pulse.train`, for evenly spaced `times`."""
+        step = times[:, 1:2] - times[:, :1]
+        first_symbols = symbols.shape[1] * np.arange(len(symbols))[:, None]
+        edges = np.hstack([times, times[:, -1:] + step]) + (first_symbols + (1 - step) / 2)
+        levels = (_areas(symbols.ravel(), edges) / step).astype(symbols.dtype)
+        return smoothed(levels, step.mean() * self.bandwidth_time) if self.bandwidth_time else levels
+
+
+def held(levels: np.ndarray, n: int, rate: float) -> np.ndarray:
+    """`n` samples of real `levels`, each held for 1 / `rate` samples, with edges between the samples."""
+    return (_areas(levels, 0.4 + rate * np.arange(n + 1)) / rate).astype(np.float32)
+
+
+def _areas(levels: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The integrals between neighbouring `edges` of the steps that are levels[k] from k to k + 1."""
+    total = np.concatenate([[0], np.cumsum(levels, dtype=np.result_type(levels, float))])
+    return np.diff(np.interp(edges, np.arange(len(total)), total))
+
+
+def smoothed(values: np.ndarray, cutoff: float, *, causal: bool = False) -> np.ndarray:
+    """`values` through a Gaussian or a one-pole filter that is 3 dB down at `cutoff` cycles a sample."""
+    if np.iscomplexobj(values):
+        return smoothed(values.real, cutoff, causal=causal) + 1j * smoothed(
+            values.imag, cutoff, causal=causal
+        )
+    n = values.shape[-1]
+    ratio = fft.rfftfreq(n).astype(np.float32) / np.float32(cutoff)
+    response = 1 / (1 + 1j * ratio) if causal else np.exp(-0.3466 * np.minimum(ratio**2, 100))
+    return fft.irfft(fft.rfft(values) * response, n)

@@ -3,11 +3,11 @@ import pytest
 from scipy.signal import hilbert, periodogram, resample_poly
 
 from rfgrn.radio.modulators import MODULATIONS
-from rfgrn.radio.pulses import triangle
-from rfgrn.radio.speech import AUDIO_RATE_HZ, speech
+from rfgrn.radio.pulses import raised_cosine
+from rfgrn.radio.synthesis.audio import VOWEL_RATE_HZ, vowels
 
 SPS = 8
-RATE_HZ = SPS * AUDIO_RATE_HZ
+RATE_HZ = SPS * VOWEL_RATE_HZ
 SAMPLES = np.arange(50 * SPS, 950 * SPS)
 
 
@@ -16,7 +16,7 @@ def transmit(name):
     message = MODULATIONS[name].message(np.random.default_rng(0), (8, 1000))
     audio = resample_poly(message.real, SPS, 1, axis=1, window=("kaiser", 10))[:, SAMPLES]
     times = np.tile(SAMPLES / SPS, (8, 1))
-    return audio, MODULATIONS[name].waveform(message, times, triangle())
+    return audio, MODULATIONS[name].waveform(message, times, raised_cosine(0.35))
 
 
 def error_db(measured, expected):
@@ -61,7 +61,7 @@ def test_only_double_sideband_has_a_lower_sideband(name, share):
 
 
 def test_speech_is_analytic_in_band_and_within_full_scale():
-    audio = speech(np.random.default_rng(0), (200, 2000))
+    audio = vowels(np.random.default_rng(0), (200, 2000))
     assert np.abs(audio).max() <= 1
-    assert power_share(audio, AUDIO_RATE_HZ, 250, 3450).min() > 0.9999
+    assert power_share(audio, VOWEL_RATE_HZ, 250, 3450).min() > 0.9999
     assert error_db(hilbert(audio.real).imag[:, 500:-500], audio.imag[:, 500:-500]) < -30

@@ -6,9 +6,10 @@ from scipy.integrate import quad
 from scipy.ndimage import gaussian_filter1d
 from scipy.stats import norm
 
-from rfgrn.radio.channel import add_noise
+from rfgrn.radio.dsp import to_unit_power
 from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.pulses import root_raised_cosine
+from rfgrn.radio.synthesis.impairments import add_noise
 
 SPS = 8
 ROLL_OFF = 0.35
@@ -24,7 +25,7 @@ def transmit(name, es_n0_db, timing=0.0):
     message = MODULATIONS[name].message(rng, (1, N_SYMBOLS + 2 * FIRST))
     times = FIRST + timing + np.arange(N_SYMBOLS * SPS)[None] / SPS
     clean = MODULATIONS[name].waveform(message, times, root_raised_cosine(ROLL_OFF))
-    noisy = add_noise(rng, clean, np.array([es_n0_db - 10 * np.log10(SPS)]))
+    noisy = add_noise(rng, to_unit_power(clean), np.array([es_n0_db - 10 * np.log10(SPS)]))
     return message[0, FIRST:-FIRST], noisy[0], message[0]
 
 
@@ -109,10 +110,10 @@ def test_symbol_error_rate_lies_just_under_the_union_bound(name, es_n0_db):
 
 
 def test_cpfsk_is_msk_and_errs_like_bpsk():
-    _, samples, bits = transmit("CPFSK", 2)
+    bits, samples, _ = transmit("CPFSK", 2, timing=0.5)  # each symbol ends on a sample
     half_sine = np.cos(np.pi / 2 * np.arange(-SPS, SPS + 1) / SPS)
     soft = np.convolve(samples, half_sine, mode="same")[::SPS]
-    phase_states = np.exp(0.5j * np.pi * np.cumsum(bits, dtype=float))[FIRST:-FIRST]
+    phase_states = np.exp(0.5j * np.pi * (np.cumsum(bits, dtype=float) - bits[0] * (1 - 1 / SPS)))
     assert np.mean((soft / phase_states).real[SETTLED] < 0) == near(Q(np.sqrt(2 * 10**0.2)))
 
 
@@ -120,7 +121,7 @@ def test_cpfsk_is_msk_and_errs_like_bpsk():
     ("name", "bandwidth_time", "rad_per_sample"), [("GFSK", 0.35, 0.1), ("GMSK", 0.3, np.pi / 2 / SPS)]
 )
 def test_gaussian_fsk_frequency_is_the_filtered_bits(name, bandwidth_time, rad_per_sample):
-    bits, samples, _ = transmit(name, 100)
+    bits, samples, _ = transmit(name, 100, timing=0.5)
     sigma = SPS * np.sqrt(np.log(2)) / (2 * np.pi * bandwidth_time)
     expected = gaussian_filter1d(np.repeat(bits[1:], SPS), sigma)[:4000]
     measured = np.angle(samples[1:] / samples[:-1])[:4000] / rad_per_sample

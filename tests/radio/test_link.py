@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rfgrn.radio.channel import add_noise, delay_filters, multipath, rician_gains
 from rfgrn.radio.dsp import complex_normal, to_unit_power
 from rfgrn.radio.link import Link
 from rfgrn.radio.modulators import MODULATIONS, Linear
 from rfgrn.radio.pulses import root_raised_cosine
+from rfgrn.radio.synthesis.impairments import add_noise, multipath, rician_gains
 
 PULSE = root_raised_cosine(0.35)
 ECHOES = {"path_delays": (0, 0.9, 1.7), "path_amplitudes": (1, 0.8, 0.3)}
@@ -91,14 +91,17 @@ def test_path_gains_are_rician_with_the_set_k(k_factor):
 
 
 def test_multipath_has_the_frequency_response_of_its_delays():
-    frequency = np.linspace(-0.25, 0.25, 21)[:, None]
+    frequency = np.arange(-25, 26)[:, None] / 100
     tones = np.exp(2j * np.pi * frequency * np.arange(100)).astype(np.complex64)
-    gains = np.complex64([[1, 0.8j, -0.3]]).repeat(21, axis=0)
-    filters = delay_filters(ECHOES["path_delays"])
-    direct = multipath(tones, gains * np.float32([1, 0, 0]), filters)
+    gains = np.array([1, 0.8j, -0.3])
     expected = (gains * np.exp(-2j * np.pi * frequency * ECHOES["path_delays"])).sum(1, keepdims=True)
-    np.testing.assert_allclose(multipath(tones, gains, filters), expected * direct, atol=0.01)
-    np.testing.assert_allclose(np.abs(direct), 1, atol=1e-5)
+    np.testing.assert_allclose(multipath(tones, gains, ECHOES["path_delays"]), expected * tones, atol=1e-5)
+
+
+@pytest.mark.parametrize("samples_per_symbol", [4, 8, 21.7])
+def test_echoes_leave_a_tone_steady_to_the_ends_of_its_frame(samples_per_symbol):
+    frames = receive(SymbolClock(CARRIER.points), samples_per_symbol=samples_per_symbol, **ECHOES)
+    assert np.median(np.abs(np.abs(frames) - 1).max(axis=1)) < 0.01
 
 
 def test_echoes_bend_bpsk_off_its_line():

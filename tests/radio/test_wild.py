@@ -3,10 +3,11 @@ import pytest
 from scipy import signal
 
 from rfgrn.data.wild import wild_dataset
+from rfgrn.radio import pulses
 from rfgrn.radio.names import canonical_name, family
-from rfgrn.radio.wild import codes
+from rfgrn.radio.synthesis import line_codes
+from rfgrn.radio.synthesis.impairments import receive
 from rfgrn.radio.wild.emitters import EMITTERS
-from rfgrn.radio.wild.reception import receive
 
 
 def emitted(name, count=15):
@@ -43,13 +44,21 @@ def test_angle_modulations_have_a_constant_envelope(name):
 
 def test_held_levels_keep_their_area_and_their_values():
     levels = np.random.default_rng(0).integers(0, 4, 200)
-    held = codes.held(levels, 1000, 0.1)
+    held = pulses.held(levels, 1000, 0.1)
     assert held[1::10] == pytest.approx(levels[:100])
     assert held.sum() / 10 == pytest.approx(levels[:100].sum() + 0.4 * (levels[100] - levels[0]))
 
 
+def test_rectangular_pulses_hold_each_frames_own_symbols():
+    symbols = np.random.default_rng(0).standard_normal((3, 40), np.float32).view(np.complex64)
+    times = np.tile(np.arange(100) / 10, (3, 1))
+    levels = pulses.Rectangular().train(symbols, times)
+    assert levels[:, ::10] == pytest.approx(symbols[:, :10])
+    assert levels[:, 5::10] == pytest.approx((symbols[:, :10] + symbols[:, 1:11]) / 2, abs=1e-6)
+
+
 def test_manchester_changes_in_every_bit():
-    chips = codes.manchester(np.random.default_rng(0), 1000)
+    chips = line_codes.manchester(np.random.default_rng(0), 1000)
     assert (chips[::2] != chips[1::2]).all()
 
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from rfgrn.radio.channel import add_noise, delay_filters, multipath, rician_gains
 from rfgrn.radio.dsp import to_unit_power
+from rfgrn.radio.synthesis.impairments import add_noise, multipath, rician_gains
 
 SAMPLES_PER_SYMBOL = 8
 LENGTH = 1024  # frames are cut from signals this long
+MARGIN = 8  # samples at each end, where the echoes wrap round
 
 
 def ofdm(rng):
@@ -38,10 +39,8 @@ SIGNALS = {"OFDM": ofdm, "chirp": chirp, "OOK": ook, "4FSK": four_fsk}
 
 def unknown_frames(name, snr_db, length, rng):
     """One complex frame for each SNR, through RadioML 2016's multipath."""
-    paths = np.array([[1], [0.8], [0.3]], np.float32) * delay_filters((0, 0.9, 1.7))
-    span = length + paths.shape[1] - 1
-    frames = np.array(
-        [np.roll(SIGNALS[name](rng), rng.integers(LENGTH - span))[-span:] for _ in snr_db], np.complex64
-    )
-    frames = multipath(frames, rician_gains(rng, (len(frames), len(paths)), k_factor=4), paths)
-    return to_unit_power(add_noise(rng, frames, snr_db))
+    signals = np.array([SIGNALS[name](rng) for _ in snr_db], np.complex64)
+    gains = np.array([1, 0.8, 0.3]) * rician_gains(rng, (len(signals), 3), k_factor=4)
+    starts = rng.integers(MARGIN, LENGTH - MARGIN - length, (len(signals), 1))
+    frames = np.take_along_axis(multipath(signals, gains, (0, 0.9, 1.7)), starts + np.arange(length), axis=1)
+    return to_unit_power(add_noise(rng, to_unit_power(frames), snr_db))

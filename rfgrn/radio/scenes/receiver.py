@@ -9,8 +9,8 @@ from scipy import fft, ndimage
 from rfgrn.radio.box import STRONGEST_SPUR, Box, wrap
 from rfgrn.radio.dsp import complex_normal, phasor
 from rfgrn.radio.scenes.scene import Scene, Source
+from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
 from rfgrn.radio.tuning import oscillator
-from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, wander
 
 _HARMONICS = (-3, 5)  # where clipping I and Q puts copies of a signal, in multiples of its offset
 

@@ -11,7 +11,7 @@ from rfgrn.radio.box import STRONGEST_SPUR, wrap
 from rfgrn.radio.scenes.receiver import Receiver
 from rfgrn.radio.scenes.scene import Scene
 from rfgrn.radio.scenes.transmitter import KINDS_FEWEST_CYCLES, Air, Transmitter, draw_kind
-from rfgrn.radio.wild.draws import log_uniform, one_of
+from rfgrn.radio.synthesis.draws import log_uniform, one_of
 
 _SHARES = {"single": 5, "packets": 3.5, "hopper": 0.6, "raster": 1.3}
 _NARROWEST = 1e-6

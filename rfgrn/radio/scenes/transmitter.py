@@ -11,13 +11,13 @@ from scipy import fft, ndimage
 from rfgrn.radio.box import Box, wrap
 from rfgrn.radio.dsp import bridged, complex_normal, phasor, runs
 from rfgrn.radio.names import UNKNOWN, family
-from rfgrn.radio.scenes import emitters
+from rfgrn.radio.pulses import held
 from rfgrn.radio.scenes.scene import Source
-from rfgrn.radio.wild import codes, keyed, spread
-from rfgrn.radio.wild.draws import log_uniform, one_of
-from rfgrn.radio.wild.emitters import EMITTERS, Emitter
-from rfgrn.radio.wild.reception import propagated, transmitted, unit_power
-from rfgrn.radio.wild.strangers import odd_points
+from rfgrn.radio.synthesis import analog, digital, wideband
+from rfgrn.radio.synthesis.draws import log_uniform, one_of
+from rfgrn.radio.synthesis.impairments import Emitter, propagate, transmit, unit_power
+from rfgrn.radio.synthesis.out_of_distribution import odd_points
+from rfgrn.radio.wild.emitters import EMITTERS
 
 # How often each kind is on the air. Those that give packets of their own length are apart from their class.
 KINDS = {
@@ -32,15 +32,15 @@ _LABELS = {
 }  # fmt: skip
 _OWN_PACKETS = ("Wi-Fi", "Mode S")
 _EMITTERS: dict[str, Emitter] = EMITTERS | {
-    "OFDM": spread.subcarrier_grid,
-    "Wi-Fi": spread.wifi,
-    "pulse": keyed.radar,
-    "fsk": keyed.many_tones,
+    "OFDM": wideband.subcarrier_grid,
+    "Wi-Fi": wideband.wifi,
+    "pulse": wideband.radar,
+    "fsk": digital.many_tones,
     UNKNOWN: odd_points,
-    "tone AM": emitters.tone_am,
-    "tone FM": emitters.tone_fm,
-    "far tones": emitters.far_tones,
-    "chirped radar": emitters.chirped_radar,
+    "tone AM": analog.tone_am,
+    "tone FM": analog.tone_fm,
+    "far tones": digital.far_tones,
+    "chirped radar": wideband.chirped_radar,
 }
 _PAUSING = ("OOK", "AM-SSB", "OFDM", "chirp", "pulse", "chirped radar")
 # Duration times bandwidth. In less, a lone syllable or pulse would count as a whole transmission.
@@ -99,9 +99,9 @@ class Transmitter:
         oversampling = min(log_uniform(rng, 2.5, 400), 1.3 / bandwidth, _LONGEST / 2 / cycles)
         band = 1 / max(oversampling, 2.5)
         if kind == "Mode S":
-            chips = np.concatenate([np.pad(keyed.mode_s(rng), (0, 16)) for _ in range(8)])
+            chips = np.concatenate([np.pad(wideband.mode_s(rng), (0, 16)) for _ in range(8)])
             rate = band / log_uniform(rng, 1, 1.7)
-            return cls(kind, codes.held(chips, int((len(chips) - 1) / rate), rate) + 0j, band, 0.0, band)
+            return cls(kind, held(chips, int((len(chips) - 1) / rate), rate) + 0j, band, 0.0, band)
         if kind == "OOK":  # its emitter fills the band with key clicks, which are no part of its width here
             band, cycles = 1 / log_uniform(rng, 2.5, 10), max(8 * cycles, 3000)
         n = fft.next_fast_len(int(np.clip(cycles / band, 512, _LONGEST)), real=True)
@@ -121,9 +121,9 @@ class Transmitter:
             while True:
                 iq = waveform[slice(*packets[rng.integers(len(packets))])]
                 yield [Burst(iq / np.float32(_on_power(iq) ** 0.5 if self.kind == "Mode S" else iq.std()))]
-        waveform = transmitted(rng, waveform, self.band)
+        waveform = transmit(rng, waveform, self.band)
         if rng.random() < 0.6:
-            waveform = propagated(rng, waveform, self.band)
+            waveform = propagate(rng, waveform, self.band)
         lead = rng.random() < 0.12
         ramp = log_uniform(rng, 0.3, 8) / self.band * (rng.random() < 0.5)
         on = self._on() if self.kind in _PAUSING else None

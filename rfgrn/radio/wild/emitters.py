@@ -1,42 +1,45 @@
-"""The classes of the shipped model. A new one is one row."""
-
-from collections.abc import Callable
+"""The emitter of each class of the shipped model. A new class is one row."""
 
 import numpy as np
 
-from rfgrn.radio.constellations import apsk, ask, cross_qam, pam, psk, square_qam
+from rfgrn.radio.modulators import MODULATIONS, Linear, Rotating
 from rfgrn.radio.names import family
-from rfgrn.radio.wild import analog, keyed, spread
-from rfgrn.radio.wild.linear import LinearEmitter
-from rfgrn.radio.wild.strangers import stranger
+from rfgrn.radio.synthesis import analog, digital, out_of_distribution, wideband
+from rfgrn.radio.synthesis.constellations import apsk, square_qam
+from rfgrn.radio.synthesis.digital import LinearEmitter
+from rfgrn.radio.synthesis.impairments import Emitter
 
-Emitter = Callable[[np.random.Generator, int, float], np.ndarray]
+_LINEAR = {name: row for name, row in MODULATIONS.items() if isinstance(row, Linear)}
+
+
+def _named(*names: str) -> tuple[Linear, ...]:
+    return tuple(_LINEAR[name] for name in names)
 
 
 EMITTERS: dict[str, Emitter] = {
-    "OOK": keyed.ook,
-    "PAM4": LinearEmitter((pam(4), pam(4), pam(4), ask(4)), square=0.2),
-    "BPSK": LinearEmitter((psk(2),), square=0.45),
-    "QPSK": LinearEmitter((square_qam(4),), square=0.27),
-    "OQPSK": LinearEmitter((square_qam(4),), square=0.2, variant="staggered"),
-    "pi/4-DQPSK": LinearEmitter((square_qam(4),), square=0.2, variant="turning"),
-    "8PSK": LinearEmitter((psk(8),), square=0.15),
-    "QAM16": LinearEmitter((square_qam(16),), square=0.05),
-    "QAM64": LinearEmitter((square_qam(64),), square=0.02),
-    "QAM256": LinearEmitter((square_qam(256),), square=0.02),
+    "OOK": digital.ook,
+    "PAM4": LinearEmitter(_named("PAM4", "PAM4", "PAM4", "4ASK"), square=0.2),
+    "BPSK": LinearEmitter(_named("BPSK"), square=0.45),
+    "QPSK": LinearEmitter((Linear(square_qam(4)),), square=0.27),
+    "OQPSK": LinearEmitter(_named("OQPSK"), square=0.2),
+    "pi/4-DQPSK": LinearEmitter((Rotating(square_qam(4)),), square=0.2),
+    "8PSK": LinearEmitter(_named("8PSK"), square=0.15),
+    "QAM16": LinearEmitter(_named("QAM16"), square=0.05),
+    "QAM64": LinearEmitter(_named("QAM64"), square=0.02),
+    "QAM256": LinearEmitter(_named("QAM256"), square=0.02),
     # The ring ratios of DVB-S2's code rates
-    "APSK16": LinearEmitter(tuple(apsk((4, 12), (1, ratio)) for ratio in (2.57, 2.75, 3.15))),
-    "APSK32": LinearEmitter(tuple(apsk((4, 12, 16), radii) for radii in ((1, 2.84, 5.27), (1, 2.54, 4.33)))),
-    "CPFSK": keyed.cpfsk,
-    "GFSK": keyed.gfsk,
-    "4FSK": keyed.fsk4,
+    "APSK16": LinearEmitter(tuple(Linear(apsk((4, 12), (1, ratio))) for ratio in (2.57, 2.75, 3.15))),
+    "APSK32": LinearEmitter((*_named("APSK32"), Linear(apsk((4, 12, 16), (1, 2.54, 4.33))))),
+    "CPFSK": digital.cpfsk,
+    "GFSK": digital.gfsk,
+    "4FSK": digital.fsk4,
     "AM-DSB": analog.double_sideband,
     "AM-SSB": analog.single_sideband,
     "NBFM": analog.narrow_fm,
     "WBFM": analog.wide_fm,
-    "OFDM": spread.ofdm,
-    "chirp": spread.chirp,
-    "pulse": keyed.pulse,
+    "OFDM": wideband.ofdm,
+    "chirp": wideband.chirp,
+    "pulse": wideband.pulse,
     "carrier": analog.carrier,
 }
 
@@ -47,18 +50,19 @@ SHARES = {
 }  # fmt: skip
 
 
-# Members of a family that have no class. They are dealt to all its classes, so only the family is sure.
-RELATIVES: dict[str, Emitter] = {
-    "fsk": keyed.many_tones,
-    "psk": LinearEmitter((psk(16), psk(32)), square=0.1),
-    "qam": LinearEmitter((cross_qam(32), cross_qam(128), apsk((4, 12, 20, 28), (1, 2.4, 4.3, 7)))),
+# Members of a family that have no class. Their frames get any label of the family, so the model learns
+# only that.
+UNLISTED: dict[str, Emitter] = {
+    "fsk": digital.many_tones,
+    "psk": LinearEmitter(_named("16PSK", "32PSK"), square=0.1),
+    "qam": LinearEmitter(_named("QAM32", "QAM128", "APSK64")),
 }
-_RELATIVES_SHARE = 0.04
-_STRANGERS_SHARE = 0.04  # dealt to every class, so that nothing about them is sure
+_UNLISTED_SHARE = 0.04
+_OUT_OF_DISTRIBUTION_SHARE = 0.04  # of every class, so that the model learns no confidence in them
 
 
 def draw_emitter(rng: np.random.Generator, name: str) -> Emitter:
     """What one training frame of a class comes from: its own emitter, but for a few."""
-    if rng.random() < _STRANGERS_SHARE:
-        return stranger
-    return RELATIVES.get(family(name), EMITTERS[name]) if rng.random() < _RELATIVES_SHARE else EMITTERS[name]
+    if rng.random() < _OUT_OF_DISTRIBUTION_SHARE:
+        return out_of_distribution.unknown
+    return UNLISTED.get(family(name), EMITTERS[name]) if rng.random() < _UNLISTED_SHARE else EMITTERS[name]

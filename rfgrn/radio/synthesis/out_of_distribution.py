@@ -4,12 +4,17 @@ import numpy as np
 from numpy.random import Generator
 
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.wild import analog, codes, keyed, spread
-from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, smoothed, wander
-from rfgrn.radio.wild.linear import LinearEmitter
+from rfgrn.radio.modulators import Linear, frequency_modulate
+from rfgrn.radio.pulses import (
+    held,
+    smoothed,
+)
+from rfgrn.radio.synthesis import analog, digital, wideband
+from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
+from rfgrn.radio.synthesis.impairments import shift_carrier
 
 
-def stranger(rng: Generator, n: int, band: float) -> np.ndarray:
+def unknown(rng: Generator, n: int, band: float) -> np.ndarray:
     """An invented modulation, two signals in one box, or plain interference."""
     kinds = {odd_points: 3, _swept: 1, _hopping: 1, _collision: 1.5, _comb: 1, _hash: 3}
     return one_of(rng, kinds)(rng, n, band)
@@ -20,28 +25,26 @@ def odd_points(rng: Generator, n: int, band: float) -> np.ndarray:
     seeds = rng.standard_normal((rng.choice([1, 2, 4, 8]), 2)).view(complex)[:, 0]
     arms = rng.choice([3, 5, 6, 7]) if len(seeds) < 4 else rng.integers(1, 4)
     points = np.outer(seeds, np.exp(2j * np.pi * np.arange(arms) / arms)).ravel()
-    return LinearEmitter(((points - points.mean()).astype(np.complex64),))(rng, n, band)
+    return digital.LinearEmitter((Linear((points - points.mean()).astype(np.complex64)),))(rng, n, band)
 
 
 def _swept(rng: Generator, n: int, band: float) -> np.ndarray:
     share = rng.uniform(0.2, 0.6)
-    return odd_points(rng, n, share * band) * spread.chirp(rng, n, (1 - share) * band)
+    return odd_points(rng, n, share * band) * wideband.chirp(rng, n, (1 - share) * band)
 
 
 def _hopping(rng: Generator, n: int, band: float) -> np.ndarray:
     hops = rng.integers(6, 40)
-    cycles = codes.held(rng.uniform(-0.45, 0.45, hops + 1) * band, n, hops / n)
-    return odd_points(rng, n, band * rng.uniform(0.05, 0.25)) * phasor(2 * np.pi * np.cumsum(cycles))
+    cycles = held(rng.uniform(-0.45, 0.45, hops + 1) * band, n, hops / n)
+    return odd_points(rng, n, band * rng.uniform(0.05, 0.25)) * frequency_modulate(cycles)
 
 
 def _collision(rng: Generator, n: int, band: float) -> np.ndarray:
-    emitters = (keyed.gfsk, keyed.ook, spread.chirp, analog.narrow_fm, odd_points)
+    emitters = (digital.gfsk, digital.ook, wideband.chirp, analog.narrow_fm, odd_points)
     total = np.zeros(n, np.complex64)
     for index in rng.choice(len(emitters), 2, replace=False):
         width = band * rng.uniform(0.3, 1)
-        iq = emitters[index](rng, n, width) * phasor(
-            np.pi * (band - width) * rng.uniform(-1, 1) * np.arange(n)
-        )
+        iq = shift_carrier(emitters[index](rng, n, width), (band - width) / 2 * rng.uniform(-1, 1))
         total += iq * (decibels(rng, -3, 0) / (np.linalg.norm(iq) + 1e-9))
     return total
 

@@ -1,14 +1,21 @@
-"""From an emitter to a tuned frame: transmitter, path, receiver, and a box that is never exact."""
+"""What happens to a waveform on its way through a transmitter, a channel and a receiver.
+
+The first functions take their settings as arguments, and work on one frame or on a batch. The rest draw
+settings at random for a signal of `band` cycles a sample, and `receive` is the whole chain of them.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from rfgrn.radio.channel import rician_gains
-from rfgrn.radio.dsp import complex_normal, phasor
+from rfgrn.radio.dsp import complex_normal, phasor, to_unit_power
+from rfgrn.radio.pulses import smoothed
+from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
 from rfgrn.radio.tuning import OVERSAMPLING, PASSBAND, passband
-from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, smoothed, wander
-from rfgrn.radio.wild.emitters import Emitter
+
+type Emitter = Callable[[Generator, int, float], np.ndarray]
 
 _FINENESS = 2  # the air is simulated this much faster than the frame, for sharp edges and clipping
 _MARGIN = 32  # frame samples on each side, where the filters wrap round
@@ -16,8 +23,53 @@ _SHORTEST = 128
 _SNRS_DB = {(-7, 1): 0.4, (1, 10): 1.5, (8, 28): 6, (25, 45): 1.8, (45, 65): 0.7}  # ranges, and how often
 
 
+def rician_gains(rng: Generator, shape: tuple[int, int], *, k_factor: float) -> np.ndarray:
+    """Independent complex gains of unit mean power and uniform phase.
+
+    `k_factor` is the power of the steady ray over that of the scattered ones; 0 is Rayleigh fading.
+    """
+    steady = phasor(rng.uniform(0, 2 * np.pi, shape))
+    return (k_factor**0.5 * steady + complex_normal(rng, shape)) / (k_factor + 1) ** 0.5
+
+
+def multipath(iq: np.ndarray, gains: np.ndarray, delays: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Σ_p gains[p] x(t − delays[p]), for delays in samples. It wraps round the ends of a frame.
+
+    `iq` has the shape (..., length), and `gains` (..., n_paths).
+    """
+    size = fft.next_fast_len(length := iq.shape[-1])
+    spectra = fft.fft(iq, size)
+    spectra *= gains.astype(np.complex64) @ phasor(-2 * np.pi * np.outer(delays, fft.fftfreq(size)))
+    return fft.ifft(spectra, overwrite_x=True)[..., :length]
+
+
+def shift_carrier(iq: np.ndarray, cycles_per_sample: float | np.ndarray) -> np.ndarray:
+    """`iq`, (..., length), with each frame moved up in frequency by its own offset."""
+    step_rad = np.asarray(2 * np.pi * cycles_per_sample, np.float32)
+    return iq * phasor(step_rad[..., None] * np.arange(iq.shape[-1], dtype=np.float32))
+
+
+def add_noise(rng: Generator, iq: np.ndarray, snr_db: float | np.ndarray) -> np.ndarray:
+    """`iq`, (..., length), plus white Gaussian noise that is each frame's `snr_db` below unit power."""
+    noise = complex_normal(rng, (1, iq.size)).reshape(iq.shape)
+    return iq + np.asarray(10 ** (-snr_db / 20), np.float32)[..., None] * noise
+
+
+def unit_power(iq: np.ndarray) -> np.ndarray:
+    """One frame as complex64, with a mean |x|² of 1."""
+    return to_unit_power(iq.astype(np.complex64, copy=False)[None])[0]
+
+
 def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, float]:
-    """A unit-power frame of at most `length` samples, and the SNR in its signal's band in dB."""
+    """One signal of `emitter`, tuned from a box that is never exact.
+
+    Returns
+    -------
+    frame : ndarray of at most `length` samples, complex64
+        At unit power.
+    snr_db : float
+        In the signal's band.
+    """
     if rng.random() < 0.4:
         length = int(_SHORTEST * (length / _SHORTEST) ** rng.random() ** 0.6)
     n = _FINENESS * fft.next_fast_len(length + 2 * _MARGIN, real=True)
@@ -25,17 +77,17 @@ def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, 
     band = box / (rng.lognormal(0, 0.15) if rng.random() < 0.7 else log_uniform(rng, 0.7, 3))
     snr_db = rng.uniform(*one_of(rng, _SNRS_DB))
 
-    iq = transmitted(rng, unit_power(emitter(rng, n, band)), band)
-    iq = _gated(rng, unit_power(propagated(rng, iq, band)), band)
+    iq = transmit(rng, unit_power(emitter(rng, n, band)), band)
+    iq = _gate(rng, unit_power(propagate(rng, iq, band)), band)
     power = iq.real**2 + iq.imag**2
     while_on = max(power @ power / (2 * power.sum() + 1e-9), 1)  # more than the mean only for rare pulses
-    iq += complex_normal(rng, (1, n))[0] * np.float32((while_on * 10 ** (-snr_db / 10) / band) ** 0.5)
-    iq = digitised(rng, _interfered(rng, iq, band), band)
-    frame = _tuned(rng, iq, box, band)[_MARGIN : _MARGIN + length]
+    iq = add_noise(rng, iq, snr_db + 10 * np.log10(band / while_on))
+    iq = digitise(rng, _interfere(rng, iq, band), band)
+    frame = _tune(rng, iq, box, band)[_MARGIN : _MARGIN + length]
     return unit_power(frame.conj() if rng.random() < 0.5 else frame), snr_db
 
 
-def transmitted(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def transmit(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """A saturating amplifier, phase noise and drift."""
     n = len(iq)
     if rng.random() < 0.15:
@@ -49,7 +101,7 @@ def transmitted(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     return iq
 
 
-def propagated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def propagate(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """Echoes, and fading."""
     n = len(iq)
     if rng.random() < 0.6:
@@ -57,15 +109,14 @@ def propagated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
         strengths = (
             np.array([1, 0.8, 0.3]) if delays.max() * band < 0.6 else decibels(rng, -20, -3) ** np.arange(3)
         )
-        gains = (strengths * rician_gains(rng, (1, 3), k_factor=4)[0]).astype(np.complex64)
-        iq = fft.ifft(fft.fft(iq) * (gains @ phasor(-2 * np.pi * np.outer(delays, fft.fftfreq(n)))))
+        iq = multipath(iq, strengths * rician_gains(rng, (1, 3), k_factor=4)[0], delays)
     if rng.random() < 0.15:
         turns = log_uniform(rng, 0.2, 6)
         iq = iq * (1 + decibels(rng, -26, -7) * (wander(rng, n, turns) + 1j * wander(rng, n, turns)))
     return iq
 
 
-def _gated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def _gate(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """A carrier before the data, a box that is too long, and slots with silence between them."""
     n = len(iq)
     if rng.random() < 0.06:
@@ -83,25 +134,23 @@ def _gated(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     return iq if on.all() else iq * smoothed(on, band * log_uniform(rng, 0.03, 1))
 
 
-def _interfered(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def _interfere(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """A spur or the receiver's DC, a neighbour's edge, and static."""
     n = len(iq)
-    time = np.arange(n, dtype=np.float32)
     if rng.random() < 0.2:
-        iq += decibels(rng, -40, -10) * phasor(
-            2 * np.pi * band * rng.uniform(-0.8, 0.8) * rng.integers(2) * time
-        )
+        spur = np.full(n, decibels(rng, -40, -10), np.float32)
+        iq += shift_carrier(spur, band * rng.uniform(-0.8, 0.8) * rng.integers(2))
     if rng.random() < 0.08:
         turns = n * band * log_uniform(rng, 0.01, 0.3)
         neighbour = wander(rng, n, turns) + 1j * wander(rng, n, turns)
-        iq += decibels(rng, -30, -8) * neighbour * phasor(2 * np.pi * band * rng.uniform(0.6, 1) * time)
+        iq += shift_carrier(decibels(rng, -30, -8) * neighbour, band * rng.uniform(0.6, 1))
     if rng.random() < 0.06:
         places = rng.integers(n, size=rng.integers(1, 20))
         iq[places] += complex_normal(rng, (1, len(places)))[0] * (decibels(rng, -15, 3) / band)
     return iq
 
 
-def digitised(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+def digitise(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """IQ imbalance, clipping and few bits, all of which act where the signal lay before it was tuned."""
     if rng.random() > 0.25:
         return iq
@@ -119,21 +168,15 @@ def digitised(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     return iq * place.conj()
 
 
-def _tuned(rng: Generator, iq: np.ndarray, box: float, band: float) -> np.ndarray:
+def _tune(rng: Generator, iq: np.ndarray, box: float, band: float) -> np.ndarray:
     """Off centre, through the tuner's filter or none, and at times through a narrower one before it."""
     n = len(iq)
     offset = band * (rng.normal(0, 0.03) if rng.random() < 0.75 else rng.uniform(-0.2, 0.2))
     offset += rng.uniform(-0.4, 0.4) * max(box - band, 0) * rng.integers(2)
-    spectrum = fft.fft(iq * phasor(2 * np.pi * offset * np.arange(n) + rng.uniform(0, 7)))
+    spectrum = fft.fft(shift_carrier(iq, offset) * np.complex64(np.exp(1j * rng.uniform(0, 7))))
     kept = n // _FINENESS
     spectrum = np.concatenate([spectrum[: (kept + 1) // 2], spectrum[n - kept // 2 :]])
     if rng.random() < 0.92:
         width = PASSBAND * box if rng.random() < 0.85 else rng.uniform(0.95, 1.6) * min(band, box)
         spectrum *= passband(kept, width * _FINENESS)
     return fft.ifft(spectrum, overwrite_x=True)
-
-
-def unit_power(iq: np.ndarray) -> np.ndarray:
-    """`iq` as complex64 with a mean |x|² of 1."""
-    iq = iq.astype(np.complex64, copy=False)
-    return iq * np.float32((np.vdot(iq, iq).real / len(iq) + 1e-20) ** -0.5)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.random import Generator
-from scipy import fft
 
 _FEWEST_SYMBOLS = 28
 
@@ -37,10 +36,3 @@ def wander(rng: Generator, n: int, turns: float) -> np.ndarray:
     return np.interp(rng.random() + np.arange(n) * (turns / n), np.arange(len(knots)), knots).astype(
         np.float32
     )
-
-
-def smoothed(values: np.ndarray, cutoff: float, *, causal: bool = False) -> np.ndarray:
-    """Real `values` through a Gaussian or a one-pole filter that is 3 dB down at `cutoff` cycles a sample."""
-    ratio = fft.rfftfreq(len(values)).astype(np.float32) / np.float32(cutoff)
-    response = 1 / (1 + 1j * ratio) if causal else np.exp(-0.3466 * np.minimum(ratio**2, 100))
-    return fft.irfft(fft.rfft(values) * response, len(values))

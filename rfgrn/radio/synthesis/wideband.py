@@ -1,12 +1,18 @@
-"""Emitters that fill their band evenly: OFDM and chirps."""
+"""Emitters that fill their band evenly: OFDM, chirps, radar and transponders."""
 
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from rfgrn.radio.constellations import psk, square_qam
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.wild.draws import decibels, log_uniform, one_of
+from rfgrn.radio.modulators import frequency_modulate
+from rfgrn.radio.pulses import (
+    held,
+    smoothed,
+)
+from rfgrn.radio.synthesis import line_codes
+from rfgrn.radio.synthesis.constellations import psk, square_qam
+from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
 
 _RESOURCE_BLOCK = 12  # subcarriers
 _SLOT = 7  # symbols
@@ -16,6 +22,8 @@ _SHORT_TRAINING = np.array(["-0+".index(sign) - 1 for sign in "+-+--+0--++++"])
 _LONG_TRAINING = np.array(
     ["-0+".index(sign) - 1 for sign in "++--++-+-++++++--++-+-++++0+--++-+-+-----++--+-+-++++"]
 )
+_BARKER = np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1])
+_ADS_B_PREAMBLE = np.array([1, 0, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0], bool)
 
 
 def ofdm(rng: Generator, n: int, band: float) -> np.ndarray:
@@ -107,4 +115,52 @@ def chirp(rng: Generator, n: int, band: float) -> np.ndarray:
         place = np.where(number % 2, 1 - place, place)
     elif style == "pulsed":
         amplitude *= number % rng.integers(2, 8) == 0
-    return amplitude * phasor(2 * np.pi * band * np.cumsum(place - 0.5))
+    return amplitude * frequency_modulate(band * (place - 0.5))
+
+
+def chirped_radar(rng: Generator, n: int, band: float) -> np.ndarray:
+    """Rare pulses, each of which sweeps the band."""
+    period = n / log_uniform(rng, 8, 40)
+    width, age = max(period * log_uniform(rng, 0.02, 0.2), 8 / band), np.arange(n) % period
+    return (age < width) * phasor(rng.choice([-1, 1]) * np.pi * band / width * (age - width / 2) ** 2)
+
+
+def pulse(rng: Generator, n: int, band: float) -> np.ndarray:
+    """Radar, and transponders: pulses about as short as the band allows, or rare ones."""
+    return _transponders(rng, n, band) if rng.random() < 0.5 else radar(rng, n, band)
+
+
+def radar(rng: Generator, n: int, band: float) -> np.ndarray:
+    """Plain, Barker-coded or paired pulses, at a steady or a staggered rate."""
+    inside = one_of(rng, {"plain": 8, "barker": 1, "pair": 1.5})
+    width = (13 * rng.uniform(1, 2) if inside == "barker" else log_uniform(rng, 1, 14)) / band
+    period = width / log_uniform(rng, 0.004, 0.09)
+    gaps = period * (1 + rng.choice([0, 0, 0.1, 0.9]) * rng.uniform(-1, 1, int(n / period) + 1))
+    starts = rng.uniform(0, min(period, n / 8)) + np.cumsum(gaps) - gaps[0]
+    number = np.searchsorted(starts, np.arange(n), side="right") - 1
+    age = (np.arange(n) - starts[number]) / width
+    shape = ((age >= 0) & (age < 1) | (inside == "pair") & (abs(age - 3.9) < 0.5)).astype(np.float32)
+    if inside == "barker":
+        shape *= _BARKER[(13 * age).astype(int) % 13]
+    gains = phasor(rng.uniform(0, 2 * np.pi, len(starts)) * rng.integers(2))
+    gains *= np.exp(rng.choice([0, 0.5]) * wander(rng, len(starts), log_uniform(rng, 1, 30)))
+    return smoothed(shape, band * log_uniform(rng, 0.25, 2)) * gains[number]
+
+
+def mode_s(rng: Generator) -> np.ndarray:
+    """The chips of one transponder's message."""
+    return np.concatenate([_ADS_B_PREAMBLE, line_codes.manchester(rng, int(rng.choice([112, 224])))])
+
+
+def _transponders(rng: Generator, n: int, band: float) -> np.ndarray:
+    """Pulse-position messages of 56 or 112 bits, each from another aircraft."""
+    messages: list[np.ndarray] = []
+    rate, gains, offsets = band / log_uniform(rng, 0.7, 3), [], []
+    silence = log_uniform(rng, 8, 1500)
+    while sum(len(message) for message in messages) < n * rate + 2:
+        messages.append(np.concatenate([mode_s(rng), np.zeros(int(rng.exponential(silence)), bool)]))
+        gains.append(decibels(rng, -14, 0))
+        offsets.append(rng.normal(0, 0.04) * rate)
+    lengths = [len(message) for message in messages]
+    on = held(np.concatenate(messages) * np.repeat(gains, lengths), n, rate)
+    return on * frequency_modulate(held(np.repeat(offsets, lengths), n, rate))

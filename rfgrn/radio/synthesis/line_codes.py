@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from rfgrn.radio.wild.draws import log_uniform, one_of
+from rfgrn.radio.synthesis.draws import log_uniform, one_of
 
 
 def bits(rng: Generator, count: int) -> np.ndarray:
@@ -59,13 +59,6 @@ def with_pauses(rng: Generator, chips: np.ndarray) -> np.ndarray:
     message = int(log_uniform(rng, 50, 400))
     place = (np.arange(len(chips)) + rng.integers(message)) % int(message * rng.uniform(1.05, 1.7))
     return np.where(place < message, chips, place >= place.max() - rng.integers(16) * rng.integers(2) + 1)
-
-
-def held(levels: np.ndarray, n: int, rate: float) -> np.ndarray:
-    """`n` samples of real `levels`, each held for 1 / `rate` samples, with edges between the samples."""
-    area = np.concatenate([[0], np.cumsum(levels, dtype=float)])
-    edges = np.interp(0.4 + rate * np.arange(n + 1), np.arange(len(area)), area)
-    return (np.diff(edges) / rate).astype(np.float32)
 
 
 def _runs(on: np.ndarray, off: np.ndarray) -> np.ndarray:

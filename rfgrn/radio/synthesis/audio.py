@@ -1,16 +1,53 @@
-"""What analog transmitters carry: speech, music, tones and video."""
+"""What analog transmitters carry: speech, music, tones and video.
+
+Speech follows the source-filter model (Fant, 1960): a pitch's harmonics pass three resonances, the formants.
+"""
 
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from rfgrn.radio.speech import FORMANTS_HZ
-from rfgrn.radio.wild import codes
-from rfgrn.radio.wild.draws import decibels, log_uniform, one_of, wander
+from rfgrn.radio.dsp import phasor
+from rfgrn.radio.pulses import held
+from rfgrn.radio.synthesis import line_codes
+from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
 
-_RATE_HZ = 24_000.0
-_FORMANT_HALF_WIDTHS_HZ = np.array([[45], [60], [90]], np.float32)
+VOWEL_RATE_HZ = 25_000.0
+_RATE_HZ = 24_000.0  # of speech, music and tones, before `programme` resamples them
+_FORMANTS_HZ = ((300.0, 900.0, 2300.0), (850.0, 2300.0, 3100.0))  # lowest and highest of each
 _MARGIN = 1.05  # the end of a piece wraps round, and is left unused
+
+
+def _formants(rng: Generator, hz: np.ndarray, half_widths_hz: tuple[float, float, float]) -> np.ndarray:
+    """The responses at `hz`, (..., n), of three resonators with random centres for each row: (..., 3, n)."""
+    centres_hz = rng.uniform(*_FORMANTS_HZ, (*hz.shape[:-1], 3)).astype(np.float32)
+    detuning = (hz[..., None, :] - centres_hz[..., None]) / np.array(half_widths_hz, np.float32)[:, None]
+    return 1 / (1 + 1j * detuning)
+
+
+def vowels(rng: Generator, shape: tuple[int, int]) -> np.ndarray:
+    """One held vowel a frame, between 300 and 3400 Hz and 0 to 12 dB below full scale.
+
+    Parameters
+    ----------
+    rng : Generator
+    shape : (n_frames, n_samples)
+        Samples are at `VOWEL_RATE_HZ`.
+
+    Returns
+    -------
+    ndarray of that shape, complex64
+        The analytic signal, whose real part is the sound. Its magnitude never passes 1.
+    """
+    n_frames, n_samples = shape
+    hz = (rng.uniform(100, 260, (n_frames, 1)) * np.arange(1, 35)).astype(np.float32)
+    amplitude = np.array([1, 0.5, 0.25]) @ _formants(rng, hz, (80, 80, 80)).real
+    amplitude *= (hz >= 300) & (hz <= 3400)
+    amplitude *= 10 ** (rng.uniform(-12, 0, (n_frames, 1)) / 20) / amplitude.sum(1, keepdims=True)
+
+    start = amplitude.astype(np.float32) * phasor(rng.uniform(0, 2 * np.pi, amplitude.shape))
+    harmonics = phasor(2 * np.pi / VOWEL_RATE_HZ * hz[..., None] * np.arange(n_samples, dtype=np.float32))
+    return (start[:, None] @ harmonics)[:, 0]
 
 
 def speech(rng: Generator, n: int) -> np.ndarray:
@@ -25,10 +62,11 @@ def speech(rng: Generator, n: int) -> np.ndarray:
         if rng.random() < 0.8:
             cycles = np.cumsum(pitch_hz / _RATE_HZ * np.exp(lilt * wander(rng, size, 1.5)))
             source = np.diff(np.floor(cycles), prepend=0) + breath * rng.standard_normal(size)
-            centres = rng.uniform(*FORMANTS_HZ).astype(np.float32)[:, None]
+            formants = _formants(rng, hz, (45, 60, 90))
             strengths = np.array([1, decibels(rng, -14, 0), decibels(rng, -22, -6)], np.float32)
-            response = strengths @ (1 / (1 + 1j * (hz - centres) / _FORMANT_HALF_WIDTHS_HZ))
-            response = (response + 0.3 / (1 + 1j * hz / 200)) / (1 + 1j * hz / (3 * brightness_hz))
+            response = (strengths @ formants + 0.3 / (1 + 1j * hz / 200)) / (
+                1 + 1j * hz / (3 * brightness_hz)
+            )
             loudness = decibels(rng, -9, 3)
         else:
             source = rng.standard_normal(size)
@@ -67,7 +105,7 @@ def tones(rng: Generator, n: int) -> np.ndarray:
     hz = np.full(n, low_hz / 6 if style == "buzz" else low_hz)
     if style == "modem":
         rate = log_uniform(rng, 100, low_hz) / _RATE_HZ
-        hz *= 1 + rng.uniform(-0.5, 0.9) * codes.held(codes.bits(rng, int(n * rate) + 2), n, rate)
+        hz *= 1 + rng.uniform(-0.5, 0.9) * held(line_codes.bits(rng, int(n * rate) + 2), n, rate)
     radians = 2 * np.pi / _RATE_HZ * np.cumsum(hz) + rng.uniform(0, 7)
     sound = np.sin(radians)
     if style == "two":
