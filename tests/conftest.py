@@ -18,13 +18,26 @@ def pytest_configure(config):
         os.environ["OMP_NUM_THREADS"] = "1"
 
 
+class DataFolder:
+    """`folder / name` is a path. It skips the test if that set is missing, but not if one of its files is."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def __truediv__(self, name):
+        if not (self.root / (part := Path(name).parts[0])).is_dir():
+            pytest.skip(f"RFGRN_DATA has no folder {part}")
+        return self.root / name
+
+
 @pytest.fixture(scope="session")
-def shared_data():
-    """Public data kept beside the checkout; tests that need it skip without it."""
-    path = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not path.is_dir():
-        pytest.skip("no public data beside the checkout")
-    return path
+def shared_data(pytestconfig):
+    """The public data in the folder that RFGRN_DATA names; tests that need it skip without it."""
+    if not (name := os.environ.get("RFGRN_DATA")):
+        pytest.skip("RFGRN_DATA is not set")
+    if not (root := pytestconfig.invocation_params.dir / name).is_dir():
+        pytest.fail(f"RFGRN_DATA is {name}, which is not a folder")
+    return DataFolder(root)
 
 
 @pytest.fixture(scope="session")
