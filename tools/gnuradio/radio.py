@@ -1,7 +1,8 @@
 """The eleven RadioML 2016 modulations from GNU Radio's own modulators and channel model.
 
 A signal source that shares no code with rfgrn. It needs Debian's gnuradio,
-espeak-ng and sox, and runs under the system's python3.
+espeak-ng and sox, and runs under the system's python3. The functions import GNU Radio
+themselves, so that the commands give their help under any Python.
 """
 
 import subprocess
@@ -10,7 +11,6 @@ from functools import cache
 import numpy as np
 from scipy import signal
 
-from gnuradio import analog, blocks, channels, digital, filter, gr
 
 RATE_HZ = 200e3
 AUDIO_HZ = 50e3
@@ -37,6 +37,8 @@ CONSTELLATIONS = {
 
 
 def _run(source, *chain):
+    from gnuradio import blocks, gr
+
     graph, sink = gr.top_block(), blocks.vector_sink_c()
     graph.connect(source, *chain, sink)
     graph.run()
@@ -57,6 +59,8 @@ def _speech():
 
 def modulate(name, n, rng, sps=8, rolloff=0.35):
     """n unit-power baseband samples of one class."""
+    from gnuradio import analog, blocks, digital, filter
+
     symbols = n // sps + 200
     if name in CONSTELLATIONS:
         taps = filter.firdes.root_raised_cosine(sps, sps, 1.0, rolloff, 11 * sps)
@@ -84,6 +88,8 @@ def modulate(name, n, rng, sps=8, rolloff=0.35):
 
 def fade(iq, rng):
     """RadioML 2016's published clock drift, carrier drift and Rician multipath, without noise."""
+    from gnuradio import blocks, channels
+
     model = channels.dynamic_channel_model(
         RATE_HZ, 0.01, 50, 0.01, 500, 8, 1, True, 4, [0.0, 0.9, 1.7], [1, 0.8, 0.3], 8, 0.0,
         int(rng.integers(1, 2**30)),
