@@ -1,4 +1,4 @@
-"""What an attacker may add to each example."""
+"""What an attacker may add to each example. Examples are on axis 0, and frequency bins in FFT order."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,9 +17,6 @@ _OVER_FLOOR = 4.0  # smoothed noise passes this multiple of its lower quartile i
 _UNDER_PEAK = 0.01  # an occupied band ends 20 dB below its peak
 
 _SLACK = 1e-5  # relative rounding error of a projection
-
-
-# The geometry of the L2 and L-infinity balls. Examples are on axis 0 throughout.
 
 
 def per_example(values: Tensor, like: Tensor) -> Tensor:
@@ -65,60 +62,7 @@ class Linf:
         return torch.minimum(torch.maximum(delta, -limit), limit)
 
 
-NORMS: dict[str, type[L2] | type[Linf]] = {"l2": L2, "linf": Linf}
-
-
-# IQ frames in the frequency domain. Bins are in FFT order.
-
-
-def is_iq(x: Tensor) -> bool:
-    """Whether `x` has the shape of IQ frames, (n, 2, length)."""
-    return x.ndim == 3 and x.shape[1] == 2
-
-
-def require_iq(x: Tensor, purpose: str) -> None:
-    """Refuse inputs that are not IQ frames."""
-    if not is_iq(x):
-        raise InputError(f"x has shape {tuple(x.shape)}; {purpose} needs IQ frames of shape (n, 2, length)")
-
-
-def to_complex(iq: Tensor) -> Tensor:
-    """(n, 2, length) real to (n, length) complex."""
-    return torch.complex(iq[:, 0], iq[:, 1])
-
-
-def to_iq(samples: Tensor) -> Tensor:
-    """(n, length) complex to (n, 2, length) real."""
-    return torch.stack([samples.real, samples.imag], dim=1)
-
-
-def filtered(iq: Tensor, response: Tensor) -> Tensor:
-    """Frames (n, 2, length) through a cyclic filter with the frequency response (n, length)."""
-    return to_iq(torch.fft.ifft(torch.fft.fft(to_complex(iq)) * response))
-
-
-def power_spectrum(iq: Tensor) -> Tensor:
-    """Each frame's smoothed periodogram, of shape (n, length), scaled to a peak of one."""
-    length = iq.shape[-1]
-    window = torch.hann_window(length + 1, dtype=torch.float64, device=iq.device)[1:]
-    power = torch.fft.fft(to_complex(iq.double()) * window).abs().square()
-    reach = int(length * _SMOOTHING / 2)
-    wrapped = torch.nn.functional.pad(power[:, None], (reach, reach), mode="circular")
-    smooth = torch.nn.functional.avg_pool1d(wrapped, 2 * reach + 1, stride=1)[:, 0]
-    return (smooth / smooth.amax(1, keepdim=True)).nan_to_num(1.0).to(iq.dtype)
-
-
-def occupied_band(iq: Tensor) -> Tensor:
-    """The bins where each frame's signal stands above its noise, as a mask of shape (n, length).
-
-    Where those bins hold under half of the power, the signal is too weak or too wide to delimit, and
-    every bin is allowed: a guess that is too narrow would flatter the model.
-    """
-    power = power_spectrum(iq)
-    floor = power.kthvalue(1 + iq.shape[-1] // 4, dim=1, keepdim=True).values
-    band = power > (_OVER_FLOOR * floor).clamp(min=_UNDER_PEAK)
-    unclear = (power * band).sum(1, keepdim=True) < power.sum(1, keepdim=True) / 2
-    return band | unclear
+_NORMS: dict[str, type[L2] | type[Linf]] = {"l2": L2, "linf": Linf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +78,11 @@ class Budget:
         The range of every perturbed value, such as (0, 1) for pixels.
     band : bool Tensor of shape (n, length), optional
         The frequency bins, in FFT order, that each frame's perturbation may use.
+
+    Examples
+    --------
+    >>> Budget.psr(torch.ones(1, 2, 50), -20).radius
+    tensor([1.], dtype=torch.float64)
     """
 
     norm: str
@@ -142,8 +91,8 @@ class Budget:
     band: Tensor | None = None
 
     def __post_init__(self) -> None:
-        if self.norm not in NORMS:
-            raise InputError(f"norm is {self.norm!r}; use one of {', '.join(NORMS)}")
+        if self.norm not in _NORMS:
+            raise InputError(f"norm is {self.norm!r}; use one of {', '.join(_NORMS)}")
         if self.bounds is not None and not self.bounds[0] < self.bounds[1]:
             raise InputError(f"bounds are {self.bounds}; give (low, high) with low below high")
         if self.band is not None and (self.norm != "l2" or self.bounds is not None):
@@ -213,7 +162,7 @@ class Budget:
     @property
     def ball(self) -> type[L2] | type[Linf]:
         """The norm's geometry."""
-        return NORMS[self.norm]
+        return _NORMS[self.norm]
 
     def check(self, x: Tensor) -> None:
         """Refuse examples that this budget was not made for."""
@@ -266,11 +215,73 @@ class Budget:
 
 
 def psr_db(x: Tensor, perturbed: Tensor) -> Tensor:
-    """The power of ``perturbed - x`` over that of `x` in dB, of shape (n,); -inf where nothing changed."""
+    """The perturbation-to-signal ratio, 20 log10(|perturbed - x| / |x|).
+
+    Returns
+    -------
+    Tensor of shape (n,)
+        In dB; -inf where nothing changed.
+
+    Examples
+    --------
+    >>> x = torch.ones(1, 2, 32)
+    >>> psr_db(x, 1.1 * x).round().tolist()
+    [-20.0]
+    """
     if x.shape != perturbed.shape:
         raise InputError(f"perturbed has shape {tuple(perturbed.shape)}; give that of x, {tuple(x.shape)}")
     change = L2.size(perturbed - x)
     return 20 * torch.log10(torch.where(change == 0, 0, change / L2.size(x)))
+
+
+def is_iq(x: Tensor) -> bool:
+    """Whether `x` has the shape of IQ frames, (n, 2, length)."""
+    return x.ndim == 3 and x.shape[1] == 2
+
+
+def require_iq(x: Tensor, purpose: str) -> None:
+    """Refuse inputs that are not IQ frames."""
+    if not is_iq(x):
+        raise InputError(f"x has shape {tuple(x.shape)}; {purpose} needs IQ frames of shape (n, 2, length)")
+
+
+def to_complex(iq: Tensor) -> Tensor:
+    """(n, 2, length) real to (n, length) complex."""
+    return torch.complex(iq[:, 0], iq[:, 1])
+
+
+def to_iq(samples: Tensor) -> Tensor:
+    """(n, length) complex to (n, 2, length) real."""
+    return torch.stack([samples.real, samples.imag], dim=1)
+
+
+def filtered(iq: Tensor, response: Tensor) -> Tensor:
+    """Frames (n, 2, length) through a cyclic filter with the frequency response (n, length)."""
+    return to_iq(torch.fft.ifft(torch.fft.fft(to_complex(iq)) * response))
+
+
+def power_spectrum(iq: Tensor) -> Tensor:
+    """Each frame's smoothed periodogram, of shape (n, length), scaled to a peak of one."""
+    length = iq.shape[-1]
+    window = torch.hann_window(length + 1, dtype=torch.float64, device=iq.device)[1:]
+    power = torch.fft.fft(to_complex(iq.double()) * window).abs().square()
+    reach = int(length * _SMOOTHING / 2)
+    wrapped = torch.nn.functional.pad(power[:, None], (reach, reach), mode="circular")
+    smooth = torch.nn.functional.avg_pool1d(wrapped, 2 * reach + 1, stride=1)[:, 0]
+    return (smooth / smooth.amax(1, keepdim=True)).nan_to_num(1.0).to(iq.dtype)
+
+
+def occupied_band(iq: Tensor) -> Tensor:
+    """The bins where each frame's signal stands above its noise, as a mask of shape (n, length).
+
+    Where those bins hold under half of the power, the signal is too weak or too wide to delimit, and
+    every bin is allowed: a guess that is too narrow would flatter the model.
+    """
+    power = power_spectrum(iq)
+    floor = power.kthvalue(1 + iq.shape[-1] // 4, dim=1, keepdim=True).values
+    band = power > (_OVER_FLOOR * floor).clamp(min=_UNDER_PEAK)
+    unclear = (power * band).sum(1, keepdim=True) < power.sum(1, keepdim=True) / 2
+    return band | unclear
 
 
 def gaussian(like: Tensor, generator: torch.Generator) -> Tensor:

@@ -38,7 +38,19 @@ def noise(
 ) -> Tensor:
     """Random noise that uses the whole budget: the control for every other attack.
 
-    The noise depends on neither the model nor the labels. Arguments and result are as in `pgd`.
+    The noise depends on neither the model nor the labels. Arguments are as in `pgd`.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The perturbed inputs.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> round((noise(model, x, y, Budget.eps(x, 0.5, norm="l2")) - x).norm().item(), 3)
+    0.5
     """
     with attacking(model, x, y, budget, target, seed) as task:
         return task.result(budget.draw(task.x, task.generator))
@@ -53,11 +65,24 @@ def fgsm(
     target: ArrayLike | None = None,
     seed: int = 0,
 ) -> Tensor:
-    """One full step up the cross-entropy: the gradient's sign for L-infinity, its direction for L2.
+    """The fast gradient method (Goodfellow et al. 2015): one full step up the cross-entropy.
 
-    Every example takes the step, fooled already or not. A gradient that is zero or not finite is estimated
-    from the scores. Where they show nothing either the step is random, so that its power is always the
-    budget's. Arguments and result are as in `pgd`.
+    The step follows the gradient's sign for L-infinity, and its direction for L2. Every example takes it,
+    fooled already or not. A gradient that is zero or not finite is estimated from the scores. Where they
+    show nothing either the step is random, so that its power is always the budget's.
+    Arguments are as in `pgd`.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The perturbed inputs.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> model(fgsm(model, x, y, Budget.eps(x, 0.2)))
+    tensor([[0.8000, 1.0000]])
     """
     with attacking(model, x, y, budget, target, seed) as task:
 
@@ -85,7 +110,7 @@ def pgd(
     target: ArrayLike | None = None,
     seed: int = 0,
 ) -> Tensor:
-    """Projected gradient ascent on the margin, with an adaptive step.
+    """Projected gradient ascent (Madry et al. 2018) on the margin, with an adaptive step.
 
     Parameters
     ----------
@@ -111,6 +136,13 @@ def pgd(
     -------
     Tensor shaped like `x`
         The iterate of highest margin. Examples that meet the goal already come back unchanged.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> model(pgd(model, x, y, Budget.psr(x, -10))).argmax(1)
+    tensor([1])
     """
     check_count(1, steps=steps)
     check_count(0, restarts=restarts)
@@ -198,6 +230,12 @@ def perturb(
     -------
     Tensor shaped like `x`
         The last iterate.
+
+    Examples
+    --------
+    >>> x = torch.zeros(1, 3)
+    >>> perturb(torch.sum, x, Budget.eps(x, 0.5))
+    tensor([[0.5000, 0.5000, 0.5000]])
     """
 
     def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

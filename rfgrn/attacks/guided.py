@@ -41,6 +41,19 @@ def feature_match(
         Raw inputs to the features that the head reads: a part or method of `model`.
     guides : Tensor of shape (n_guides, ...), optional
         Examples to imitate; they need no labels. By default, `x` itself.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The perturbed inputs.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> attacked = feature_match(model, x, y, Budget.psr(x, -10), features=model, guides=x.flip(1))
+    >>> model(attacked).argmax(1)
+    tensor([1])
     """
     check_count(1, steps=steps)
     check_count(0, restarts=restarts)

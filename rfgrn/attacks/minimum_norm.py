@@ -1,4 +1,4 @@
-"""Carlini and Wagner's search for the smallest perturbation that fools the model."""
+"""Carlini and Wagner's (2017) search for the smallest perturbation that fools the model."""
 
 import math
 from dataclasses import replace
@@ -42,6 +42,14 @@ def carlini_wagner(
     -------
     Tensor shaped like `x`
         The smallest perturbation that met the goal or, where none did, the one that came closest.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> attacked = carlini_wagner(model, x, y, Budget.psr(x, -10))
+    >>> round((attacked - x).norm().item(), 2)  # the boundary is 0.2 / √2 away
+    0.14
     """
     check_count(1, steps=steps, searches=searches)
     require_l2(budget, "carlini_wagner")

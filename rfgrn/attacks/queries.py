@@ -34,7 +34,19 @@ def score_based(
 ) -> Tensor:
     """PGD on a gradient that is tracked by finite differences, with `queries` forward passes a step.
 
-    The model need not be differentiable. Other arguments and the result are as in `pgd`.
+    The model need not be differentiable. Other arguments are as in `pgd`.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The perturbed inputs.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> model(score_based(model, x, y, Budget.eps(x, 0.2))).argmax(1)
+    tensor([1])
     """
     check_count(1, steps=steps)
     check_count(3, queries=queries)

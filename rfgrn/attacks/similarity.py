@@ -24,6 +24,12 @@ def ssim(x: Tensor, perturbed: Tensor) -> Tensor:
     Returns
     -------
     Tensor of shape (n,)
+
+    Examples
+    --------
+    >>> x = torch.rand(2, 3, 16, 16)
+    >>> ssim(x, x).round(decimals=6).tolist()
+    [1.0, 1.0]
     """
     check_inputs(x)
     check_inputs(perturbed, "perturbed")

@@ -27,7 +27,7 @@ _SELECTION_DRAWS = 64
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
-    """The smoothed classifier's verdicts, each of which is wrong with a probability of at most `alpha`.
+    """The smoothed classifier's predictions, each of which is wrong with a probability of at most `alpha`.
 
     Attributes
     ----------
@@ -74,6 +74,17 @@ def certify(
     alpha : float
         The chance that a frame's certificate is wrong.
     seed : int
+
+    Returns
+    -------
+    Certificate
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> certify(model, x, noise_db=-30).holds(y, psr_db=-30)
+    array([ True])
     """
     check_inputs(x)
     check_count(1, n_samples=n_samples)

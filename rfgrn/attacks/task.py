@@ -17,9 +17,6 @@ from rfgrn.errors import InputError, check_count
 _CLEARANCE = 1e-3  # in score units: a decision won by less could flip back with another batch's rounding
 
 
-# What counts as fooling the model, and the losses that lead there.
-
-
 @dataclass(frozen=True, eq=False)
 class Goal:
     """Lose each example's label its lead or, if `targeted`, win it the lead, by at least `confidence`.

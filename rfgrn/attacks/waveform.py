@@ -36,6 +36,13 @@ def fit_universal(
     -------
     Tensor of shape (2, length)
         Of unit norm. Apply it to other frames with `universal`.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> fit_universal(model, x, y, Budget.psr(x, -10), steps=5).shape
+    torch.Size([2, 1])
     """
     check_count(1, steps=steps)
     require_l2(budget, "a universal perturbation")
@@ -83,6 +90,19 @@ def universal(
 
     `waveform`, of shape (2, length), comes from `fit_universal` on other frames. The result depends on
     neither the model nor the labels. Other arguments are as in `pgd`.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The perturbed inputs.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> attacked = universal(model, x, y, Budget.psr(x, -20), waveform=torch.ones(2, 1))
+    >>> round(((attacked - x).norm() / x.norm()).item(), 3)
+    0.1
     """
     require_l2(budget, "a universal perturbation")
     with attacking(model, x, y, budget, target, seed) as task:

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 _FRAME = (1, 2)
 _POWER_FLOOR = 1e-12  # of the mean power: keeps roots, logarithms and their gradients finite at zero
 
-
 _BINS = 32
 _SMOOTHING = 4  # samples
 _LEVELS = 8
@@ -64,6 +63,7 @@ def spectrum_db(frames: Tensor) -> Tensor:
     return 10 * torch.fft.fftshift(power + _POWER_FLOOR, dim=1).log10()
 
 
+# What a recipe's `input_vector` may name, beside the profile.
 VECTORS: dict[str, Callable[[Tensor], Tensor]] = {
     "iq": stacked_iq,
     "amplitude-phase": amplitude_phase,
@@ -72,26 +72,12 @@ VECTORS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def _unit_peak(frames: Tensor) -> Tensor:
-    """Bring frames near 1, where squares neither overflow nor vanish.
-
-    Every caller's result is independent of gain, so its gradient is exact without the peak's own.
-    """
-    return frames / _nonzero(frames.detach().abs().amax(_FRAME, keepdim=True))
-
-
-def _nonzero(divisor: Tensor) -> Tensor:
-    return divisor.masked_fill(divisor == 0, 1)
-
-
-# A short vector that describes a frame whatever its gain, carrier phase, timing, symbols and length.
-
-
 def profile(frames: Tensor) -> Tensor:
-    """The log spectrum, then the distributions of amplitude and of phase change: shape (n, 56).
+    """Summary features: the log spectrum, then the distributions of amplitude and phase change, (n, 56).
 
-    Raw frames of one class differ in all that this leaves out, so densities of raw frames say little
-    about the class. The distributions are weighted to vary about as much as the spectrum does.
+    They ignore gain, carrier phase, timing, symbols and length. Raw frames of one class differ in all of
+    those, so their densities say little about the class. The distributions are weighted to vary about as
+    much as the spectrum does.
     """
     iq = unit_power(frames)
     window = torch.hann_window(_BINS, periodic=False, dtype=iq.dtype, device=iq.device)
@@ -104,3 +90,15 @@ def profile(frames: Tensor) -> Tensor:
     values = torch.stack([6 * later.abs(), 4 * turn.real, 4 * turn.imag], dim=1)
     levels = F.adaptive_avg_pool1d(values.sort().values, _LEVELS)
     return torch.cat([(spectrum + _SPECTRUM_FLOOR).log(), levels.flatten(1)], dim=1)
+
+
+def _unit_peak(frames: Tensor) -> Tensor:
+    """Bring frames near 1, where squares neither overflow nor vanish.
+
+    Every caller's result is independent of gain, so its gradient is exact without the peak's own.
+    """
+    return frames / _nonzero(frames.detach().abs().amax(_FRAME, keepdim=True))
+
+
+def _nonzero(divisor: Tensor) -> Tensor:
+    return divisor.masked_fill(divisor == 0, 1)

@@ -38,6 +38,17 @@ def export_onnx(model: GRN | str | os.PathLike[str], out: str | os.PathLike[str]
     ------
     InputError
         If the `onnx` extra is missing, `out` is the model's own file, or ONNX Runtime gives other answers.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from rfgrn import GRN
+    >>> data = generate_dataset(["BPSK", "WBFM"], frames_per_cell=20, snr_db=[18], length=32)
+    >>> model = GRN("quick", epochs=1).fit(data)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export_onnx(model, f"{folder}/model.onnx")
+    ...     os.listdir(folder)
+    ['model.onnx']
     """
     require("onnx", "exporting")
     out = Path(out).expanduser()

@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rfgrn.export.graph import Graph, Value
 from rfgrn.export.operators import OPERATORS
 from rfgrn.export.rewrites import COMPLEX, REWRITES, is_complex
 
 
-class StandIn(Tensor):
+class _StandIn(Tensor):
     """A shape and a type. Use it in inference mode, where torch leaves its larger operations whole."""
 
     @classmethod
@@ -26,7 +25,7 @@ class StandIn(Tensor):
             return args[0]
         if name in _PARTS:
             return _PARTS[name](*args)
-        if name in COMPLEX and (name not in OPERATORS or any(map(is_complex, tree_leaves(args)))):
+        if name in COMPLEX and (name not in OPERATORS or any(map(is_complex, _leaves(args)))):
             return COMPLEX[name](*args, **kwargs)
         if name in REWRITES:
             return REWRITES[name](*args, **kwargs)
@@ -38,7 +37,7 @@ class StandIn(Tensor):
         return result
 
 
-class Real(StandIn):
+class Real(_StandIn):
     """A value in a graph, with the shape and type of `like`."""
 
     graph: Graph
@@ -50,12 +49,12 @@ class Real(StandIn):
         return tensor
 
 
-class Complex(StandIn):
+class _Complex(_StandIn):
     """Two real tensors of one shape."""
 
     parts: tuple[Tensor, Tensor]
 
-    def __new__(cls, real: Tensor, imag: Tensor) -> Complex:
+    def __new__(cls, real: Tensor, imag: Tensor) -> _Complex:
         tensor: Any = Tensor._make_wrapper_subclass(cls, real.shape, dtype=real.dtype.to_complex())
         tensor.parts = real, imag
         return tensor
@@ -63,16 +62,27 @@ class Complex(StandIn):
 
 def _emitted(name: str, op: Any, args: Any, kwargs: Any) -> Any:
     """Add an operation to the graph. Running it on ones tells the shape and type of its result."""
-    graph = next(leaf.graph for leaf in tree_leaves(args) if isinstance(leaf, Real))
-    result = op(*tree_map_only(Real, lambda x: torch.ones(x.shape, dtype=x.dtype), args), **kwargs)
+    graph = next(leaf.graph for leaf in _leaves(args) if isinstance(leaf, Real))
+    result = op(*_as_ones(args), **kwargs)
     values = OPERATORS[name](graph, result, *args, **kwargs)
     if isinstance(values, Value):
         return Real(graph, values, result)
     return tuple(Real(graph, value, like) for value, like in zip(values, result, strict=True))
 
 
+def _leaves(args: Any) -> list[Any]:
+    """An operation's arguments, with their lists flattened."""
+    return [leaf for arg in args for leaf in _leaves(arg)] if isinstance(args, list | tuple) else [args]
+
+
+def _as_ones(args: Any) -> Any:
+    if isinstance(args, list | tuple):
+        return [_as_ones(arg) for arg in args]
+    return torch.ones(args.shape, dtype=args.dtype) if isinstance(args, Real) else args
+
+
 _PARTS: dict[str, Any] = {
-    "complex": Complex,
-    "real": lambda z: z.parts[0] if isinstance(z, Complex) else z,
+    "complex": _Complex,
+    "real": lambda z: z.parts[0] if isinstance(z, _Complex) else z,
     "imag": lambda z: z.parts[1],
 }

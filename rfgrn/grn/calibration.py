@@ -1,4 +1,4 @@
-"""Making probabilities mean what they say."""
+"""Temperature scaling of the posteriors, and the class priors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -56,9 +56,6 @@ def _scaled(log_likelihood: Tensor, weights: Tensor) -> Tensor:
     entropy = -(p * log_p).sum(1)
     log_scale = weights[0] + weights[1] * entropy + weights[2] * (p * p).sum(1) + p @ weights[3:]
     return log_p * log_scale.exp()[:, None]
-
-
-# Class priors: as users give them, and as unlabelled data suggests them.
 
 
 def prior_vector(priors: Priors, classes: list[Any]) -> np.ndarray:

@@ -33,7 +33,7 @@ from rfgrn.workers import LOCAL, Workers
 
 
 class GRN(ClassifierMixin, BaseEstimator):
-    """A geometrically robust network.
+    """A geometrically robust network: a classifier with a density of each class in place of a softmax.
 
     Frames are real (n, 2, length) or (n, length, 2), or complex (n, length), at any gain. A fitted
     model takes any length. Images are (n, height, width), or have 1 or 3 channels first or last, with
@@ -64,6 +64,14 @@ class GRN(ClassifierMixin, BaseEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
     model_ : rfgrn.grn.model.Model
+
+    Examples
+    --------
+    >>> from rfgrn import generate_dataset
+    >>> data = generate_dataset(["BPSK", "WBFM"], frames_per_cell=20, snr_db=[18], length=32)
+    >>> model = GRN("quick", epochs=1).fit(data)
+    >>> model.classes_.tolist(), model.predict_proba(data.x[:3]).shape
+    (['BPSK', 'WBFM'], (3, 2))
     """
 
     def __init__(
@@ -145,8 +153,8 @@ class GRN(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike, *, false_alarm: float | None = None) -> np.ndarray:
         """The most probable label of each frame.
 
-        With `false_alarm`, frames unlike the training frames are "unknown", and so is that share of
-        frames that are like them.
+        With `false_alarm`, this is open-set recognition: out-of-distribution frames are "unknown", and
+        so is that share of frames from the training distribution.
         """
         classifier, model, frames = self._classifier(), self.model_, self._examples(X)
         if false_alarm is None:
@@ -157,7 +165,7 @@ class GRN(ClassifierMixin, BaseEstimator):
             )
         if UNKNOWN in model.classes:
             raise InputError(
-                f"a class is named {UNKNOWN!r}, as the verdict is; rename it, or use score_samples"
+                f"a class is named {UNKNOWN!r}, as rejected frames are; rename it, or use score_samples"
             )
         scores = map_frames(
             lambda x: classifier.per_window(classifier.score_windows, x), frames, model.device
@@ -259,7 +267,20 @@ class GRN(ClassifierMixin, BaseEstimator):
 
 
 def load_model(path: str | os.PathLike[str] | None = None, *, device: str | None = None) -> GRN:
-    """Read the shipped model, or one that `GRN.save` or ``rfgrn train`` wrote. No code in the file runs."""
+    """Read the shipped model, or one that `GRN.save` or ``rfgrn train`` wrote. No code in the file runs.
+
+    Returns
+    -------
+    GRN
+        A fitted estimator, on `device`: by default a GPU if there is one.
+
+    Examples
+    --------
+    >>> tone = np.exp(0.1j * np.arange(4096))
+    >>> model = load_model()
+    >>> model.predict_proba([tone]).shape == (1, len(model.classes_))
+    True
+    """
     model = read_model(path, device)
     estimator = GRN(model.recipe, device=device, random_state=model.origin.seed)
     estimator.model_ = model

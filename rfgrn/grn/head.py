@@ -1,4 +1,4 @@
-"""Features to class log-likelihoods, by densities."""
+"""The MAP head: class-conditional densities of the features, as torch modules."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -55,14 +55,12 @@ def _joined(mixtures: Sequence[Mixture]) -> Mixture:
     )
 
 
-# Class densities over features and profile together, for what the network was never trained on.
-#
-# The features keep what tells the known classes apart, and the profile what they ignore, such as
-# bandwidth. The head cannot serve here: its noise floor blurs the very detail that marks a stranger.
-
-
 class JointDensities(nn.Module):
-    """log p(features, profile | class)."""
+    """log p(features, profile | class), for the open-set test and for added classes.
+
+    The features keep what tells the known classes apart, and the profile what they ignore, such as
+    bandwidth. The head cannot serve here: its noise floor blurs what marks an out-of-distribution signal.
+    """
 
     def __init__(self, feature_scale: float, mixtures: Sequence[Mixture]) -> None:
         super().__init__()
@@ -74,5 +72,5 @@ class JointDensities(nn.Module):
 
 
 def joint_vectors(features: Tensor, profiles: Tensor, feature_scale: float) -> Tensor:
-    """What the densities model."""
+    """The scaled features followed by the profile."""
     return torch.cat([feature_scale * features, profiles], dim=1)

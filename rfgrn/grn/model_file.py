@@ -28,7 +28,7 @@ from rfgrn.grn.model import MAX_CLASSES, USUAL_SAMPLES_PER_SYMBOL, Model, Origin
 from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.shipped import model_path
-from rfgrn.grn.symbol_length import PUBLISHED, is_same_clock
+from rfgrn.grn.symbol_length import PUBLISHED, is_same_rate
 from rfgrn.mixture.density import Mixture
 
 FORMAT = 1
@@ -41,85 +41,6 @@ _DESCRIPTION = {
     "feature_scale": float | None,
 }
 _MAY_BE_INFINITE = ("classifier.log_prior", "validation.log_density")
-
-
-# What a model file must satisfy before anything is built from it. Each check raises ValueError.
-
-
-def expect(condition: object, fault: str) -> None:
-    """Raise ValueError with `fault` unless `condition` holds."""
-    if not condition:
-        raise ValueError(fault)
-
-
-def from_fields[T](record: type[T], fields: Mapping[str, Any]) -> T:
-    """A dataclass from JSON, whose values must be of its fields' types. Missing fields take their default."""
-    types = get_type_hints(record)
-    for name, value in fields.items():
-        if name not in types:
-            raise InputError(f"has a setting {name!r:.40} of a later release; upgrade rfgrn to read it")
-        expect(conforms(value, types[name]), f"{name} is {value!r:.40}")
-    return record(**{k: tuple(v) if get_origin(types[k]) is tuple else v for k, v in fields.items()})
-
-
-def conforms(value: object, annotation: Any) -> bool:
-    """Whether a value of JSON is of a type. Any number will do for another, as it does in Python."""
-    origin, parts = get_origin(annotation), get_args(annotation)
-    if origin is UnionType:
-        return any(conforms(value, part) for part in parts)
-    if origin is tuple:
-        return (
-            isinstance(value, list)
-            and len(value) == len(parts)
-            and all(map(conforms, value, parts, strict=True))
-        )
-    if origin is list:
-        return isinstance(value, list) and all(conforms(item, parts[0]) for item in value)
-    if origin is dict:
-        return isinstance(value, dict) and all(conforms(item, parts[1]) for item in value.values())
-    if annotation in (str, NoneType):
-        return isinstance(value, annotation)
-    return isinstance(value, int | float) and not math.isnan(value)
-
-
-def check_mixtures(mixtures: Sequence[Mixture], stored_bytes: int) -> None:
-    """Their arrays must fit together, and not grow far when all are padded to the largest."""
-    for mixture in mixtures:
-        expect(mixture.loadings.ndim == 3, "a density's loadings lack an axis")
-        count, n_dims, rank = mixture.loadings.shape
-        shapes = mixture.weights.shape, mixture.means.shape, mixture.noise_variances.shape
-        fits = count and n_dims and rank <= n_dims and shapes == ((count,), (count, n_dims), (count,))
-        expect(fits, "a density's arrays differ in shape")
-        is_positive = mixture.weights.min() >= 0 < mixture.weights.max() and mixture.noise_variances.min() > 0
-        expect(is_positive, "a density has a negative weight or variance")
-    counts, n_dims, ranks = zip(*(mixture.loadings.shape for mixture in mixtures), strict=True)
-    check_expansion(8 * max(sum(counts) * max(n_dims) * max(ranks), len(counts) * max(counts)), stored_bytes)
-
-
-def check_open_set_test(open_set: OpenSetTest, n_classes: int) -> None:
-    """One density and one class for each validation frame."""
-    log_density, answer = open_set
-    fits = answer.ndim == 1 and answer.shape == log_density.shape and len(answer)
-    expect(fits and np.isin(answer, range(n_classes)).all(), "its validation frames do not fit its classes")
-
-
-class NoLargerThan(TorchFunctionMode):
-    """Stops the building of a layer of more than `n_values` weights, before it takes any memory.
-
-    The meta device would tell a network's size too, but costs over a second of imports.
-    """
-
-    def __init__(self, n_values: int) -> None:
-        super().__init__()
-        self._n_values = n_values
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        if func is torch.empty:
-            size = torch.empty(*args, device="meta").numel()
-            expect(size <= self._n_values, "it describes a larger network than it holds")
-        return func(*args, **(kwargs or {}))
 
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -193,29 +114,29 @@ def _parsed(text: str) -> Any:
 
 
 def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int) -> Model:
-    recipe, origin = from_fields(Recipe, description["recipe"]), from_fields(Origin, description["origin"])
+    recipe, origin = _from_fields(Recipe, description["recipe"]), _from_fields(Origin, description["origin"])
     tensors = {"sketches": torch.empty(0, 2, dtype=torch.int64)} | tensors
     _check(description, origin, tensors)
     if "symbol_guessed" not in description["origin"]:
-        origin = _with_doubts(origin, description["length"])
+        origin = _with_guess_flag(origin, description["length"])
     classes, bounds = description["classes"], description["bounds"]
     shape = (*description["leading_axes"], description["length"])
     kind_of(shape).check_shape(shape, "its description")
 
     def mixtures(name: str, count: int) -> list[Mixture]:
         found = [from_tensors(within(f"{name}.{label}", tensors)) for label in range(count)]
-        check_mixtures(found, stored_bytes)
+        _check_mixtures(found, stored_bytes)
         return found
 
     n_trained, n_values = len(classes) - len(origin.added), sum(map(torch.numel, tensors.values()))
     # Building draws weights, which must not move the caller's seed.
-    with torch.random.fork_rng(devices=[]), NoLargerThan(n_values):
+    with torch.random.fork_rng(devices=[]), _NoLargerThan(n_values):
         classifier = Classifier(recipe, n_trained, shape, bounds and tuple(bounds), tuned=origin.tuned)
     classifier.log_prior = torch.zeros(len(classes))
     open_set = None
     if recipe.head == "map":
         open_set = OpenSetTest(**{k: v.numpy() for k, v in within("validation", tensors).items()})
-        check_open_set_test(open_set, len(classes))
+        _check_open_set_test(open_set, len(classes))
         classifier.head = ClassDensities(mixtures("feature_densities", n_trained))
         classifier.joint = JointDensities(
             float(description["feature_scale"]), mixtures("joint_densities", len(classes))
@@ -225,36 +146,113 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
     log_likelihood, log_density = classifier.assess(torch.ones(1, *shape))
     log_posterior = (log_likelihood + classifier.log_prior).log_softmax(1)
     is_nan = log_posterior.isnan().any() or (log_density is not None and log_density.isnan())
-    expect(not is_nan, "it computes no probabilities")
+    _expect(not is_nan, "it computes no probabilities")
     seen, sketches = (tensors[name].numpy().view(np.uint64) for name in ("seen", "sketches"))
     return Model(classes, recipe, classifier, open_set, seen, origin, sketches)
 
 
-def _with_doubts(origin: Origin, length: int) -> Origin:
+def _with_guess_flag(origin: Origin, length: int) -> Origin:
     """Early files hold the strongest line of any class, which is trusted only if it is the expected one."""
     if origin.samples_per_symbol is None:
         return origin
     published = PUBLISHED.get((origin.description, length))
-    if is_same_clock(origin.samples_per_symbol, published or USUAL_SAMPLES_PER_SYMBOL, length):
+    if is_same_rate(origin.samples_per_symbol, published or USUAL_SAMPLES_PER_SYMBOL, length):
         return origin
     return replace(origin, samples_per_symbol=published or origin.samples_per_symbol, symbol_guessed=True)
 
 
 def _check(description: dict[str, Any], origin: Origin, tensors: Tensors) -> None:
+    """Raise ValueError unless a model can safely be built from this description and these tensors."""
     for name, annotation in _DESCRIPTION.items():
-        expect(conforms(description.get(name), annotation), f"{name} is {description.get(name)!r:.40}")
+        _expect(_conforms(description.get(name), annotation), f"{name} is {description.get(name)!r:.40}")
     classes, bounds = description["classes"], description["bounds"]
     if len(classes) > MAX_CLASSES:
         raise InputError(f"has over {MAX_CLASSES:,} classes, which is the limit; train it on fewer")
-    expect(len(origin.added) < len(set(classes)) == len(classes), "its classes are missing or repeated")
-    expect(bounds is None or -np.inf < bounds[0] < bounds[1] < np.inf, f"bounds is {bounds}")
-    expect(origin.snr_db is None or len(origin.snr_db) == 2, "snr_db is not a range")
+    _expect(len(origin.added) < len(set(classes)) == len(classes), "its classes are missing or repeated")
+    _expect(bounds is None or -np.inf < bounds[0] < bounds[1] < np.inf, f"bounds is {bounds}")
+    _expect(origin.snr_db is None or len(origin.snr_db) == 2, "snr_db is not a range")
     low, high = SAMPLES_PER_SYMBOL
     symbol = origin.samples_per_symbol
-    expect(symbol is None or low <= symbol <= high, f"samples_per_symbol is {symbol}")
-    expect(tensors["seen"].dtype == torch.int64 and tensors["seen"].ndim == 1, "its digests are not a list")
+    _expect(symbol is None or low <= symbol <= high, f"samples_per_symbol is {symbol}")
+    _expect(tensors["seen"].dtype == torch.int64 and tensors["seen"].ndim == 1, "its digests are not a list")
     sketches = tensors["sketches"]
-    expect(sketches.dtype == torch.int64 and sketches.shape[1:] == (2,), "its sketches are not pairs")
+    _expect(sketches.dtype == torch.int64 and sketches.shape[1:] == (2,), "its sketches are not pairs")
     for name, values in tensors.items():
         is_bad = values.isnan() if name in _MAY_BE_INFINITE else ~values.isfinite()
-        expect(not values.is_complex() and not is_bad.any(), f"{name:.60} holds NaN or infinity")
+        _expect(not values.is_complex() and not is_bad.any(), f"{name:.60} holds NaN or infinity")
+
+
+def _expect(condition: object, fault: str) -> None:
+    """Raise ValueError with `fault` unless `condition` holds."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def _from_fields[T](record: type[T], fields: Mapping[str, Any]) -> T:
+    """A dataclass from JSON, whose values must be of its fields' types. Missing fields take their default."""
+    types = get_type_hints(record)
+    for name, value in fields.items():
+        if name not in types:
+            raise InputError(f"has a setting {name!r:.40} of a later release; upgrade rfgrn to read it")
+        _expect(_conforms(value, types[name]), f"{name} is {value!r:.40}")
+    return record(**{k: tuple(v) if get_origin(types[k]) is tuple else v for k, v in fields.items()})
+
+
+def _conforms(value: object, annotation: Any) -> bool:
+    """Whether a value of JSON is of a type. Any number will do for another, as it does in Python."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is UnionType:
+        return any(_conforms(value, part) for part in parts)
+    if origin is tuple:
+        return (
+            isinstance(value, list)
+            and len(value) == len(parts)
+            and all(map(_conforms, value, parts, strict=True))
+        )
+    if origin is list:
+        return isinstance(value, list) and all(_conforms(item, parts[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_conforms(item, parts[1]) for item in value.values())
+    if annotation in (str, NoneType):
+        return isinstance(value, annotation)
+    return isinstance(value, int | float) and not math.isnan(value)
+
+
+def _check_mixtures(mixtures: Sequence[Mixture], stored_bytes: int) -> None:
+    """Their arrays must fit together, and not grow far when all are padded to the largest."""
+    for mixture in mixtures:
+        _expect(mixture.loadings.ndim == 3, "a density's loadings lack an axis")
+        count, n_dims, rank = mixture.loadings.shape
+        shapes = mixture.weights.shape, mixture.means.shape, mixture.noise_variances.shape
+        fits = count and n_dims and rank <= n_dims and shapes == ((count,), (count, n_dims), (count,))
+        _expect(fits, "a density's arrays differ in shape")
+        is_positive = mixture.weights.min() >= 0 < mixture.weights.max() and mixture.noise_variances.min() > 0
+        _expect(is_positive, "a density has a negative weight or variance")
+    counts, n_dims, ranks = zip(*(mixture.loadings.shape for mixture in mixtures), strict=True)
+    check_expansion(8 * max(sum(counts) * max(n_dims) * max(ranks), len(counts) * max(counts)), stored_bytes)
+
+
+def _check_open_set_test(open_set: OpenSetTest, n_classes: int) -> None:
+    """One density and one class for each validation frame."""
+    log_density, answer = open_set
+    fits = answer.ndim == 1 and answer.shape == log_density.shape and len(answer)
+    _expect(fits and np.isin(answer, range(n_classes)).all(), "its validation frames do not fit its classes")
+
+
+class _NoLargerThan(TorchFunctionMode):
+    """Stops the building of a layer of more than `n_values` weights, before it takes any memory.
+
+    The meta device would tell a network's size too, but costs over a second of imports.
+    """
+
+    def __init__(self, n_values: int) -> None:
+        super().__init__()
+        self._n_values = n_values
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.empty:
+            size = torch.empty(*args, device="meta").numel()
+            _expect(size <= self._n_values, "it describes a larger network than it holds")
+        return func(*args, **(kwargs or {}))

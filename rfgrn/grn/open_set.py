@@ -1,4 +1,4 @@
-"""The `unknown` verdict: a split conformal test of a frame's density against the validation frames'."""
+"""Open-set recognition: a split conformal test of a frame's density against the validation frames'."""
 
 from typing import NamedTuple
 
@@ -14,10 +14,10 @@ class OpenSetTest(NamedTuple):
     answer: np.ndarray
 
     def thresholds(self, false_alarm: float, n_classes: int) -> np.ndarray:
-        """For each answer, the log density under which a share `false_alarm` of known frames fall.
+        """For each predicted class, the log density under which a share `false_alarm` of known frames fall.
 
         One threshold for all would spend its false alarms on the most varied class. It serves only for
-        answers with too few validation frames to set their own.
+        classes with too few validation frames to set their own.
         """
         n = len(self.answer)
         if not 1 / (n + 1) <= false_alarm < 1:

@@ -1,4 +1,8 @@
-"""The samples a symbol of a data set, which is what its model expects of a signal."""
+"""The samples a symbol of a data set, which is what its model expects of a signal.
+
+`rfgrn.radio.sync.timing` needs thousands of samples of one transmission. A data set has many short frames
+of different ones, so its line is found by a test of phase coherence instead.
+"""
 
 from statistics import NormalDist
 
@@ -14,31 +18,31 @@ PUBLISHED = {  # by layout and frame length
     (radioml2018.LAYOUT, 1024): 8.0,
     (hisarmod.LAYOUT, 1024): 2.0,
 }
-_LINEAR = ("psk", "qam", "ook-ask")  # the families whose lines are sure to come from a symbol clock
+_LINEAR = ("psk", "qam", "ook-ask")  # the families whose lines are sure to come from the symbols
 _ANALOG = ("am", "fm", "carrier")
 _VALUES = 1 << 18  # samples that are looked at
 _LONGEST = 4096  # of a frame
 _MOST_SAMPLES_PER_SYMBOL = 40  # slower lines are audio or fading
 _INTERPOLATION = 8  # frequencies to a bin of the whole frame
 _LOBE = 4 * _INTERPOLATION  # from a line to the end of the main lobe of half a frame's Hann window
-_FALSE_ALARM = 1e-4  # the chance of a clock in a data set that has none
+_FALSE_ALARM = 1e-4  # the chance of a line in a data set that has none
 
 
 def samples_per_symbol(data: Dataset) -> float | None:
     """What `data` states, or else what its frames show, or else its layout's published figure, or None.
 
-    Other sets borrow the public layouts, so a published figure gives way to a clock that is clearly another.
+    Other sets borrow the public layouts, so a published figure gives way to a rate that is clearly another.
     """
     if data.samples_per_symbol is not None:
         return data.samples_per_symbol
     length = data.x.shape[2]
     published, rate = PUBLISHED.get((data.description, length)), _symbol_rate(data)
-    if rate is None or (published and is_same_clock(1 / rate, published, length)):
+    if rate is None or (published and is_same_rate(1 / rate, published, length)):
         return published
     return round(1 / rate, 2)
 
 
-def is_same_clock(first: float, second: float, length: int) -> bool:
+def is_same_rate(first: float, second: float, length: int) -> bool:
     """Whether two figures of samples a symbol differ by less than one symbol in a frame."""
     return abs(1 / first - 1 / second) < 1 / min(length, _LONGEST)
 
@@ -46,7 +50,7 @@ def is_same_clock(first: float, second: float, length: int) -> bool:
 def _symbol_rate(data: Dataset) -> float | None:
     """The frequency of the line that the classes' envelopes share, if they have one.
 
-    Analog classes have lines too, from tones and ripple. So only linear modulations are heard or, where the
+    Analog classes have lines too, from tones and ripple. So only linear modulations are used or, where the
     names show none, all that may be digital but the one with the clearest line at each frequency.
     """
     families = {label: family(str(data.classes[label])) for label in np.unique(data.y).tolist()}
@@ -91,8 +95,8 @@ def _strongest(data: Dataset, label: int, most: int) -> np.ndarray:
 def _coherence(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How well each frequency of the envelope keeps its phase from one half of a frame to the other.
 
-    The envelopes are those of the frame and of its slopes, which stress the edges of the band where a clock
-    shows.
+    The envelopes are those of the frame and of its slopes, which stress the edges of the band where the
+    symbol rate shows.
 
     Returns
     -------

@@ -132,9 +132,6 @@ class Mixture:
         return replace(self, noise_variances=self.noise_variances + variance)
 
 
-# The geometry of a fitted mixture: coordinates in its subspaces and projections onto them.
-
-
 def latent_coordinates(mixture: Mixture, x: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """E[w | x, t] = (LᵀL + I/α)⁻¹ Lᵀ (x − μ), (n, K), for rows x and their components t."""
     rank = mixture.loadings.shape[2]

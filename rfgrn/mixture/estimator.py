@@ -29,9 +29,10 @@ _MAX_VALUE = 1e150  # squares must not overflow
 
 
 class BNPMFA(DensityMixin, BaseEstimator):
-    """A mixture of factor analyzers that learns how many components it needs and the rank of each.
+    """A Bayesian nonparametric mixture of factor analyzers, which learns its components and their ranks.
 
-    The model is that of Chen et al. (2010), fitted to the data centred and divided by one scale.
+    The density is p(x) = Σ_t w_t N(x; μ_t, A_t A_tᵀ + σ_t² I), with the priors of Chen et al. (2010). It is
+    fitted to the data centred and divided by one scale.
 
     Parameters
     ----------

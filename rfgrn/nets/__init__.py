@@ -12,6 +12,8 @@ from rfgrn.nets.phasor import N_FEATURES, PhasorNet
 from rfgrn.nets.receiver.network import N_FEATURES as RECEIVER_FEATURES
 from rfgrn.nets.receiver.network import receiver_net
 
+__all__ = ["NETWORKS", "Network"]
+
 
 class Network(NamedTuple):
     """How to build a network for frames of a given length, or images with a given number of channels."""

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 N_FEATURES = 64
 
 
-class Residual(nn.Module):
+class _Residual(nn.Module):
     """One convolution, added to its input."""
 
     def __init__(self, width: int) -> None:
@@ -27,5 +27,5 @@ def compact_net(channels: int, *, width: int, depth: int) -> nn.Module:
     layers: list[nn.Module] = [nn.Conv2d(channels, width, 4, stride=2, padding=1), nn.SiLU()]
     for wider in (2 * width, 4 * width):
         layers += [nn.Conv2d(wider // 2, wider, 3, stride=2, padding=1), nn.SiLU()]
-        layers += [Residual(wider) for _ in range(depth)]
+        layers += [_Residual(wider) for _ in range(depth)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(16 * width, N_FEATURES))

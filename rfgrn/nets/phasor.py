@@ -27,7 +27,7 @@ _SOFTENING = 0.02  # power under which a phasor shrinks, so that its gradient st
 _EPSILON = 1e-3
 
 
-class FilterBank(nn.Module):
+class _FilterBank(nn.Module):
     """Complex FIR filters, decimated."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class PhasorNet(nn.Module):
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
         n_gates = _GATES * (1 + _SQUARINGS) * _COHERENT_FILTERS
-        self.bank = FilterBank()
+        self.bank = _FilterBank()
         self.body = nn.Sequential(
             nn.Conv2d(2 * (len(_WIDTHS) + len(_RIPPLES) * _COHERENT_FILTERS), width, 1),
             nn.ReLU(inplace=True),

@@ -4,9 +4,9 @@ from torch import Tensor, nn
 
 
 class Staged(nn.Module):
-    """Fixed measurements of a frame, then learned layers.
+    """Fixed expert features of a frame, then learned layers.
 
-    The measurements ignore what augmentation changes, so a training without attacks takes them once.
+    The features ignore what augmentation changes, so a training without attacks computes them once.
     They also ignore trailing zeros, so a short frame is padded rather than repeated.
     """
 

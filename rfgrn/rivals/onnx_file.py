@@ -1,4 +1,7 @@
-"""Trying a graph on random examples: first on ONNX Runtime, and then its translation against that."""
+"""Reading someone else's ONNX classifier, and checking its translation to torch.
+
+ONNX Runtime is the reference for the translation, on random examples, and the stand-in where there is none.
+"""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +29,7 @@ from rfgrn.rivals.program import STANDARD_DOMAINS, Program, needed_nodes
 MOST_TRIAL_SECONDS = 60
 MOST_TRIAL_BYTES = 4 * 2**30
 
-MOST_VALUES = 2**24  # in the smallest batch that the graph takes
+_MOST_VALUES = 2**24  # in the smallest batch that the graph takes
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _CLASS_KEYS = ("classes", "class_names", "labels", "id2label", "names")
 _MOST_CHARACTERS = 2**21  # of class names
@@ -38,151 +41,6 @@ MOST_NODES = 100_000
 _FREE_SIZES = (128, 224, 1024, 32, 2)  # tried in turn for the free axes of an example
 _FREE_BATCH = 3
 _GAINS = (1, 0.01, 0.3, 0.1, 1, 0.01, 0.3, 0.1)  # one for each example: RadioML 2016's frames are near 0.01
-
-
-# A graph on ONNX Runtime: the reference for its translation, and the stand-in where there is none.
-
-
-class Runner(nn.Module):
-    """The outputs of a serialised model for one batch, without gradients."""
-
-    def __init__(self, contents: bytes) -> None:
-        super().__init__()
-        self.contents = contents
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        """`x` has the graph's own type. The outputs go to its device."""
-        return [torch.from_numpy(out).to(x.device) for out in _run(self._session, x.numpy(force=True), None)]
-
-    @cached_property
-    def _session(self) -> InferenceSession:
-        return _open(self.contents, SessionOptions())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_session"}
-
-
-class LimitedRunner:
-    """For a graph's first run, since a file of a few bytes can loop for ever or ask for all the memory."""
-
-    def __init__(self, contents: bytes) -> None:
-        _register_limited_memory()
-        options = SessionOptions()
-        options.add_session_config_entry("session.use_env_allocators", "1")
-        # The optimiser computes constants outside both limits.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._session = _open(contents, options)
-
-    def output_shapes(self, x: np.ndarray) -> dict[str, tuple[int, ...]]:
-        """The shape of every output for the batch `x`. Past a limit, raises TimeoutError or MemoryError."""
-        options = RunOptions()
-        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-        timer = Timer(MOST_TRIAL_SECONDS, setattr, (options, "terminate", True))
-        timer.start()
-        try:
-            outputs = _run(self._session, x, options)
-        except Exception as error:  # ONNX Runtime's errors share no other base
-            if options.terminate:
-                raise TimeoutError from error
-            if "Available memory" in str(error):
-                raise MemoryError from error
-            raise
-        finally:
-            timer.cancel()
-        return {spec.name: out.shape for spec, out in zip(self._session.get_outputs(), outputs, strict=True)}
-
-
-@cache
-def _register_limited_memory() -> None:
-    """Only sessions that ask for this allocator get it."""
-    arena = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
-    onnxruntime.create_and_register_allocator(
-        onnxruntime.OrtMemoryInfo("Cpu", arena, 0, onnxruntime.OrtMemType.DEFAULT),
-        onnxruntime.OrtArenaCfg({"max_mem": MOST_TRIAL_BYTES}),
-    )
-
-
-def _open(contents: bytes, options: SessionOptions) -> InferenceSession:
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.log_severity_level = 4  # its errors reach us as exceptions
-    options.add_session_config_entry("session.load_model_format", "ONNX")
-    return InferenceSession(contents, options, ["CPUExecutionProvider"], enable_fallback=False)
-
-
-def _run(session: InferenceSession, x: np.ndarray, options: RunOptions | None) -> list[np.ndarray]:
-    return session.run(None, {session.get_inputs()[0].name: x}, options)
-
-
-# Which of a graph's tensors are a classifier's input and its scores, and what the classes are.
-
-
-def graph_input(graph: GraphProto) -> tuple[np.dtype, tuple[int | None, ...]]:
-    """The type and the shape, batch first, of the one input. A free axis is None."""
-    weights = {stored.name for stored in graph.initializer}
-    inputs = [value.type.tensor_type for value in graph.input if value.name not in weights]
-    if len(inputs) != 1:
-        raise InputError(f"takes {len(inputs)} inputs; export it with one, the batch of examples")
-    if inputs[0].elem_type not in _FLOATS:
-        raise InputError("does not take floating-point numbers; export it with a float32 input")
-    shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in inputs[0].shape.dim)
-    if len(shape) < 2:
-        raise InputError("does not state its input's shape; export it with the axes (batch, ...)")
-    if prod(filter(None, shape)) > MOST_VALUES:
-        raise InputError(f"takes over {MOST_VALUES:,} values at once; export it with a free batch size")
-    return helper.tensor_dtype_to_np_dtype(inputs[0].elem_type), shape
-
-
-def keep_possible_scores(graph: GraphProto) -> None:
-    """Drop the outputs that are not floats, and give a final softmax as its logarithm.
-
-    A confident softmax rounds to 0 and 1, and its gradient to zero, which would pass for robustness.
-    """
-    outputs = [value for value in graph.output if value.type.tensor_type.elem_type in _FLOATS]
-    if not outputs:
-        raise InputError("gives no class scores; export it with its logits or probabilities as an output")
-    for output in outputs:
-        last = [node for node in needed_nodes(graph, [output.name]) if node.op_type != "Identity"][-1:]
-        if last and last[0].op_type == "Softmax":
-            output.name = f"log {output.name}"
-            graph.node.append(helper.make_node("LogSoftmax", last[0].input, [output.name]))
-            graph.node[-1].attribute.extend(last[0].attribute)
-    graph.ClearField("output")
-    graph.output.extend(outputs)
-
-
-def choose_scores(graph: GraphProto, shapes: dict[str, tuple[int, ...]], batch: int, n_classes: int) -> str:
-    """The output that holds class scores, from the shapes for a `batch`. `n_classes` is 0 if unknown."""
-    widths = {name: _width(shape, batch) for name, shape in shapes.items()}
-    names = [name for name, width in widths.items() if width > 1]
-    if not names:
-        raise InputError("is not a classifier: no output has the shape (batch, classes); export one that has")
-    names = [name for name in names if widths[name] == n_classes] or names
-    for pattern in _SCORE_NAMES:
-        names = [name for name in names if re.search(pattern, name, re.IGNORECASE)] or names
-    # Features come before the scores that are computed from them.
-    earlier = {name for node in needed_nodes(graph, names) for name in node.input}
-    names = [name for name in names if name not in earlier]
-    if len(names) != 1:
-        raise InputError(
-            f"any of the outputs {names[:4]} could be the class scores; name the right one 'logits'"
-        )
-    return names[0]
-
-
-def _width(shape: tuple[int, ...], batch: int) -> int:
-    """The scores per example, or 0 for a shape that is not a row for each. Axes of size one do not count."""
-    *rows, width = [size for size in shape if size != 1] or [0]
-    return width if rows == [batch] * (batch > 1) else 0
-
-
-def stated_classes(model: ModelProto) -> list[str] | None:
-    """The class names in the metadata, if it has any."""
-    metadata = {str(entry.key).lower(): str(entry.value) for entry in model.metadata_props}
-    texts = (metadata.get(key, "") for key in _CLASS_KEYS)
-    return next(filter(None, (listed(text) for text in texts if len(text) <= _MOST_CHARACTERS)), None)
-
-
-# Reading an ONNX file that someone else made.
 
 
 def read_onnx(path: Path) -> ModelProto:
@@ -269,21 +127,21 @@ def checked_module(model: ModelProto) -> OnnxModule:
         return _in_torch(model, reference, examples, expected)
     except NotImplementedError as error:
         reference.without_gradients = _one_line(error)
-    except Exception as error:  # whatever torch makes of a strange graph, ONNX Runtime has run it
+    except Exception as error:  # whatever torch makes of an unusual graph, ONNX Runtime has run it
         reference.without_gradients = f"its translation fails ({_one_line(error)})"
     return reference
 
 
 def _on_runtime(model: ModelProto) -> tuple[OnnxModule, Tensor]:
     """The graph on ONNX Runtime, and examples that it takes. Leaves the scores as `model`'s only output."""
-    graph, classes = model.graph, stated_classes(model)
-    dtype, shape = graph_input(graph)
-    keep_possible_scores(graph)
+    graph, classes = model.graph, _stated_classes(model)
+    dtype, shape = _graph_input(graph)
+    _keep_possible_scores(graph)
     for node in graph.node:
         if node.op_type == "Dropout":  # torch's exporter leaves it on unless the module was told otherwise
             del node.input[2:]
     batch, shapes = _first_run(model, dtype, shape)
-    name = choose_scores(graph, shapes, len(batch), len(classes or ()))
+    name = _choose_scores(graph, shapes, len(batch), len(classes or ()))
     width = prod(shapes[name]) // len(batch)
     if classes and len(classes) != width:
         raise InputError(f"names {len(classes)} classes but gives {width} scores; correct its metadata")
@@ -292,7 +150,7 @@ def _on_runtime(model: ModelProto) -> tuple[OnnxModule, Tensor]:
     graph.output.append(scores)
 
     batch_size = shape[0] or (1 if len(batch) == 1 else None)
-    runner, torch_dtype = Runner(model.SerializeToString()), torch.from_numpy(batch).dtype
+    runner, torch_dtype = _Runner(model.SerializeToString()), torch.from_numpy(batch).dtype
     module = OnnxModule(runner, torch_dtype, batch_size, shape[1:], classes, "it is not translated")
     return module, torch.from_numpy(_examples((len(_GAINS), *batch.shape[1:]), np.dtype("float32")))
 
@@ -306,8 +164,8 @@ def _first_run(
         for count in (_FREE_BATCH, 1)
         for free in _FREE_SIZES
     )
-    runner, failures = LimitedRunner(model.SerializeToString()), []
-    for trial in (trial for trial in trials if prod(trial) <= MOST_VALUES):
+    runner, failures = _LimitedRunner(model.SerializeToString()), []
+    for trial in (trial for trial in trials if prod(trial) <= _MOST_VALUES):
         batch = _examples(trial, dtype)
         try:
             return batch, runner.output_shapes(batch)
@@ -353,3 +211,139 @@ def _one_line(error: Exception) -> str:
     """The end of a library's message, where the cause is, without characters that a terminal would obey."""
     words = re.sub(r"[^!-~]+", " ", str(error)[-1000:]).strip()
     return words if len(words) < 160 else f"... {words[-160:].split(maxsplit=1)[-1]}"
+
+
+class _Runner(nn.Module):
+    """The outputs of a serialised model for one batch, without gradients."""
+
+    def __init__(self, contents: bytes) -> None:
+        super().__init__()
+        self.contents = contents
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        """`x` has the graph's own type. The outputs go to its device."""
+        return [torch.from_numpy(out).to(x.device) for out in _run(self._session, x.numpy(force=True), None)]
+
+    @cached_property
+    def _session(self) -> InferenceSession:
+        return _open(self.contents, SessionOptions())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_session"}
+
+
+class _LimitedRunner:
+    """For a graph's first run, since a file of a few bytes can loop for ever or ask for all the memory."""
+
+    def __init__(self, contents: bytes) -> None:
+        _register_limited_memory()
+        options = SessionOptions()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        # The optimiser computes constants outside both limits.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._session = _open(contents, options)
+
+    def output_shapes(self, x: np.ndarray) -> dict[str, tuple[int, ...]]:
+        """The shape of every output for the batch `x`. Past a limit, raises TimeoutError or MemoryError."""
+        options = RunOptions()
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        timer = Timer(MOST_TRIAL_SECONDS, setattr, (options, "terminate", True))
+        timer.start()
+        try:
+            outputs = _run(self._session, x, options)
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            if options.terminate:
+                raise TimeoutError from error
+            if "Available memory" in str(error):
+                raise MemoryError from error
+            raise
+        finally:
+            timer.cancel()
+        return {spec.name: out.shape for spec, out in zip(self._session.get_outputs(), outputs, strict=True)}
+
+
+@cache
+def _register_limited_memory() -> None:
+    """Only sessions that ask for this allocator get it."""
+    arena = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    onnxruntime.create_and_register_allocator(
+        onnxruntime.OrtMemoryInfo("Cpu", arena, 0, onnxruntime.OrtMemType.DEFAULT),
+        onnxruntime.OrtArenaCfg({"max_mem": MOST_TRIAL_BYTES}),
+    )
+
+
+def _open(contents: bytes, options: SessionOptions) -> InferenceSession:
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.log_severity_level = 4  # its errors reach us as exceptions
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    return InferenceSession(contents, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def _run(session: InferenceSession, x: np.ndarray, options: RunOptions | None) -> list[np.ndarray]:
+    return session.run(None, {session.get_inputs()[0].name: x}, options)
+
+
+def _graph_input(graph: GraphProto) -> tuple[np.dtype, tuple[int | None, ...]]:
+    """The type and the shape, batch first, of the one input. A free axis is None."""
+    weights = {stored.name for stored in graph.initializer}
+    inputs = [value.type.tensor_type for value in graph.input if value.name not in weights]
+    if len(inputs) != 1:
+        raise InputError(f"takes {len(inputs)} inputs; export it with one, the batch of examples")
+    if inputs[0].elem_type not in _FLOATS:
+        raise InputError("does not take floating-point numbers; export it with a float32 input")
+    shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in inputs[0].shape.dim)
+    if len(shape) < 2:
+        raise InputError("does not state its input's shape; export it with the axes (batch, ...)")
+    if prod(filter(None, shape)) > _MOST_VALUES:
+        raise InputError(f"takes over {_MOST_VALUES:,} values at once; export it with a free batch size")
+    return helper.tensor_dtype_to_np_dtype(inputs[0].elem_type), shape
+
+
+def _keep_possible_scores(graph: GraphProto) -> None:
+    """Drop the outputs that are not floats, and give a final softmax as its logarithm.
+
+    A confident softmax rounds to 0 and 1, and its gradient to zero, which would pass for robustness.
+    """
+    outputs = [value for value in graph.output if value.type.tensor_type.elem_type in _FLOATS]
+    if not outputs:
+        raise InputError("gives no class scores; export it with its logits or probabilities as an output")
+    for output in outputs:
+        last = [node for node in needed_nodes(graph, [output.name]) if node.op_type != "Identity"][-1:]
+        if last and last[0].op_type == "Softmax":
+            output.name = f"log {output.name}"
+            graph.node.append(helper.make_node("LogSoftmax", last[0].input, [output.name]))
+            graph.node[-1].attribute.extend(last[0].attribute)
+    graph.ClearField("output")
+    graph.output.extend(outputs)
+
+
+def _choose_scores(graph: GraphProto, shapes: dict[str, tuple[int, ...]], batch: int, n_classes: int) -> str:
+    """The output that holds class scores, from the shapes for a `batch`. `n_classes` is 0 if unknown."""
+    widths = {name: _width(shape, batch) for name, shape in shapes.items()}
+    names = [name for name, width in widths.items() if width > 1]
+    if not names:
+        raise InputError("is not a classifier: no output has the shape (batch, classes); export one that has")
+    names = [name for name in names if widths[name] == n_classes] or names
+    for pattern in _SCORE_NAMES:
+        names = [name for name in names if re.search(pattern, name, re.IGNORECASE)] or names
+    # Features come before the scores that are computed from them.
+    earlier = {name for node in needed_nodes(graph, names) for name in node.input}
+    names = [name for name in names if name not in earlier]
+    if len(names) != 1:
+        raise InputError(
+            f"any of the outputs {names[:4]} could be the class scores; name the right one 'logits'"
+        )
+    return names[0]
+
+
+def _width(shape: tuple[int, ...], batch: int) -> int:
+    """The scores per example, or 0 for a shape that is not a row for each. Axes of size one do not count."""
+    *rows, width = [size for size in shape if size != 1] or [0]
+    return width if rows == [batch] * (batch > 1) else 0
+
+
+def _stated_classes(model: ModelProto) -> list[str] | None:
+    """The class names in the metadata, if it has any."""
+    metadata = {str(entry.key).lower(): str(entry.value) for entry in model.metadata_props}
+    texts = (metadata.get(key, "") for key in _CLASS_KEYS)
+    return next(filter(None, (listed(text) for text in texts if len(text) <= _MOST_CHARACTERS)), None)

@@ -57,12 +57,12 @@ def probe(
     if not found:
         raise InputError(f"gives NaN for some of these {kind.name}; check the scale that it expects")
     merits = [
-        np.mean([answers == truth, best_order(y, answers, n_classes)[answers] == y]) for _, answers in found
+        np.mean([answers == truth, _best_order(y, answers, n_classes)[answers] == y]) for _, answers in found
     ]
     return next(p for p, merit in zip(found, merits, strict=True) if merit >= max(merits) - _CLEARLY_BETTER)
 
 
-def best_order(y: np.ndarray, answers: np.ndarray, n_outputs: int) -> np.ndarray:
+def _best_order(y: np.ndarray, answers: np.ndarray, n_outputs: int) -> np.ndarray:
     """The class for each output, all different, that makes the most `answers` right."""
     counts = np.zeros((n_outputs, max(n_outputs, y.max() + 1)))
     np.add.at(counts, (answers, y), 1)
@@ -75,10 +75,10 @@ def better_order(truth: np.ndarray, answers: np.ndarray, n_outputs: int) -> np.n
     Some order always fits better by luck, so one that is fitted to half of the examples must win a sign
     test on the other half.
     """
-    fitted = best_order(truth[::2], answers[::2], n_outputs)
+    fitted = _best_order(truth[::2], answers[::2], n_outputs)
     gains = (fitted[answers] == truth)[1::2].astype(int) - (answers == truth)[1::2]
     is_clear = gains.sum() > _SIGMAS * np.count_nonzero(gains) ** 0.5
-    return best_order(truth, answers, n_outputs) if is_clear else None
+    return _best_order(truth, answers, n_outputs) if is_clear else None
 
 
 @torch.no_grad()

@@ -25,7 +25,7 @@ _NEEDS_CODE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".h5", ".hdf5", ".keras"
 
 
 class Rival:
-    """A torch module or an ONNX file, with what a sweep cannot find out by itself.
+    """An external model for a sweep: a torch module or an ONNX file, with what cannot be read from it.
 
     Parameters
     ----------
@@ -47,6 +47,12 @@ class Rival:
         The digests and the sketches of `trained_on`.
     without_gradients : str or None
         Why it can only be run forward, if its file shows that.
+
+    Examples
+    --------
+    >>> network = nn.Sequential(nn.Flatten(), nn.Linear(2 * 128, 2))
+    >>> Rival(network, ["BPSK", "QPSK"], input_shape=(2, 128)).source
+    'A torch module, Sequential'
     """
 
     def __init__(
@@ -84,10 +90,26 @@ class Rival:
 def load_onnx(path: str | os.PathLike[str]) -> OnnxModule:
     """Load a classifier, with gradients if torch can be made to give what ONNX Runtime does.
 
+    Returns
+    -------
+    OnnxModule
+        A torch module from a batch, in the graph's own layout, to class scores.
+
     Raises
     ------
     InputError
         If the `onnx` extra is missing, or the file is damaged, too large or not a classifier.
+
+    Examples
+    --------
+    >>> import onnx.parser, tempfile, torch
+    >>> text = '''<ir_version: 10, opset_import: ["": 20]>
+    ... g (float[n, 2, 3] x) => (float[n, 6] logits) { logits = Flatten(x) }'''
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     onnx.save(onnx.parser.parse_model(text), f"{folder}/model.onnx")
+    ...     module = load_onnx(f"{folder}/model.onnx")
+    >>> module(torch.ones(5, 2, 3)).shape
+    torch.Size([5, 6])
     """
     require("onnx", "an ONNX model")
     from rfgrn.rivals.onnx_file import checked_module, read_onnx

@@ -18,15 +18,15 @@ from rfgrn.grn.batches import map_frames
 from rfgrn.grn.model import Model
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
-from rfgrn.radio.sync.series import Series, series_of
-from rfgrn.radio.sync.symbols import equalised, steadied
+from rfgrn.radio.sync.baseband import Baseband, to_baseband
+from rfgrn.radio.sync.symbols import constellation_points, equalise
 from rfgrn.radio.sync.timing import (
     amplitude_rate,
     frequency_rate,
-    linear_beats,
     linear_rate,
+    linear_timing_signals,
+    recover_timing,
     staggered_rate,
-    strongest_clock,
 )
 from rfgrn.radio.tuning import FRAME_LENGTH, cut_frames, usual_step
 from rfgrn.score.pooling import Prediction, Predictor
@@ -64,8 +64,9 @@ def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[P
 @torch.no_grad()
 def constellation(samples: Samples, box: Box) -> np.ndarray:
     """Up to 1,280 symbols from the middle of a linear modulation, after equalisation and carrier recovery."""
-    series = _padded_series(_frames_of(samples, box, 1))
-    return steadied(equalised(series, strongest_clock(linear_beats(series)).rate)).numpy()
+    baseband = _padded_baseband(_frames_of(samples, box, 1))
+    timing = recover_timing(linear_timing_signals(baseband))
+    return constellation_points(equalise(baseband, timing.rate)).numpy()
 
 
 def _classify(
@@ -128,10 +129,10 @@ def symbol_rate(samples: Samples, box: Box, usual: Tensor, kind: str) -> float |
     if kind == "fsk":
         box = replace(box, bandwidth=_FSK_WIDENING * box.bandwidth)
         usual = _frames_of(samples, box, len(usual))
-    rate = _RATE_ESTIMATORS[kind](_padded_series(usual))
+    rate = _RATE_ESTIMATORS[kind](_padded_baseband(usual))
     return rate and rate / usual_step(box)
 
 
-def _padded_series(frames: Tensor) -> Series:
+def _padded_baseband(frames: Tensor) -> Baseband:
     """Frames at unit power and full length, as timing recovery takes them."""
-    return series_of(F.pad(unit_power(frames), (0, FRAME_LENGTH - frames.shape[2])))
+    return to_baseband(F.pad(unit_power(frames), (0, FRAME_LENGTH - frames.shape[2])))

@@ -8,9 +8,9 @@ from rfgrn.radio.link import Link
 from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.pulses import root_raised_cosine
 from rfgrn.radio.sync import timing
-from rfgrn.radio.sync.series import series_of
-from rfgrn.radio.sync.symbols import equalised, grid_fit, locked, snapped
-from rfgrn.radio.sync.timing import linear_beats, strongest_clock
+from rfgrn.radio.sync.baseband import to_baseband
+from rfgrn.radio.sync.symbols import equalise, grid_fit, recover_carrier, refit_to_grids
+from rfgrn.radio.sync.timing import linear_timing_signals, recover_timing
 from rfgrn.radio.tuning import passband
 
 
@@ -22,11 +22,11 @@ def received(name, snr_db, samples_per_symbol=3.7, **channel):
         **channel,
     )
     iq = link.receive(np.random.default_rng(0), MODULATIONS[name], snr_db=np.full(6, snr_db), length=4096)
-    return series_of(torch.tensor(as_frames(iq)))
+    return to_baseband(torch.tensor(as_frames(iq)))
 
 
-def symbols_of(series):
-    return locked(equalised(series, strongest_clock(linear_beats(series)).rate))
+def symbols_of(baseband):
+    return recover_carrier(equalise(baseband, recover_timing(linear_timing_signals(baseband)).rate))
 
 
 def test_qpsk_symbols_come_within_a_decibel_of_the_matched_filter_bound():
@@ -40,7 +40,9 @@ def test_qpsk_symbols_come_within_a_decibel_of_the_matched_filter_bound():
 @pytest.mark.parametrize(("name", "side", "other"), [("QAM64", 8, 16), ("QAM256", 16, 8)])
 def test_dense_qam_is_put_on_its_own_grid_through_echoes(name, side, other):
     symbols = symbols_of(received(name, 30, path_delays=(0, 0.4, 0.8), path_amplitudes=(1, 0.8, 0.3)))
-    own, wrong = grid_fit(snapped(symbols, (side, other)), symbols.weights, (side, other)).median(0).values
+    own, wrong = (
+        grid_fit(refit_to_grids(symbols, (side, other)), symbols.weights, (side, other)).median(0).values
+    )
     assert own > 0.6
     assert wrong < 0.2
 
@@ -67,7 +69,7 @@ def test_noise_has_no_symbol_rate(n_frames, length):
     for _ in range(15):
         iq = np.fft.ifft(complex_normal(rng, (n_frames, 4096)) * passband(4096, 0.53), norm="ortho")
         iq[:, length:] = 0
-        series = series_of(torch.tensor(as_frames(iq)))
+        baseband = to_baseband(torch.tensor(as_frames(iq)))
         measures = ("linear_rate", "frequency_rate", "amplitude_rate", "staggered_rate")
-        found += [getattr(timing, measure)(series) for measure in measures]
+        found += [getattr(timing, measure)(baseband) for measure in measures]
     assert sum(rate is not None for rate in found) <= 1

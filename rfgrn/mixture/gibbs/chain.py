@@ -56,7 +56,7 @@ def project(state: State, dtype: np.dtype) -> tuple[Projection, list[np.ndarray]
 
 
 @kernel
-def draw_labels(
+def _draw_labels(
     products: np.ndarray, norms: np.ndarray, uniforms: np.ndarray, projection: Projection, out: Assignment
 ) -> None:
     """Fill `out` for a block of n points, from products = basis @ xᵀ, (T + Σk, n), and norms = |x|².
@@ -193,7 +193,7 @@ class Chain:
             block = slice(first, first + _BLOCK_POINTS)
             products = projection.basis @ self._x[block].T
             view = Assignment(*(array[block] for array in out))
-            draw_labels(products, self._norms[block], uniforms[block], projection, view)
+            _draw_labels(products, self._norms[block], uniforms[block], projection, view)
 
         list(self._map(assign_block, range(0, n, _BLOCK_POINTS)))
         self.assignment = out

@@ -94,7 +94,7 @@ class Predictive:
         )
 
 
-def state_from(
+def _state_from(
     clusters: list[Cluster], max_components: int, max_rank: int, hyper: Hyper, rng: np.random.Generator
 ) -> State:
     """A state that begins with the clusters, and has spare components and factors drawn from the prior.
@@ -161,7 +161,7 @@ def fit_gibbs(
                 clusters, moved = regroup(fit_cluster, labels, max_components, rng, map_tasks)
                 if sweep and not moved:
                     regroupings.clear()
-                state = state_from(clusters, max_components, max_rank, hyper, rng)
+                state = _state_from(clusters, max_components, max_rank, hyper, rng)
                 chain, predictive = Chain(x, state, hyper, rng, map_tasks), Predictive(state.directions.shape)
             members = chain.sweep()
             labels, log_likelihoods[sweep] = chain.assignment.labels, chain.log_likelihood

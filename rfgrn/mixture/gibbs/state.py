@@ -59,9 +59,6 @@ class Statistics(NamedTuple):
     wx: np.ndarray  # (c, N) Σwxᵀ
 
 
-# Numba kernels that also work from a read-only install.
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` to run without the GIL, and keep the result on disk if there is a place for it."""
     try:

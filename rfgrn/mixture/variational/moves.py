@@ -62,7 +62,7 @@ def _fit_sides(sums: np.ndarray, n_rest: int) -> tuple[np.ndarray, np.ndarray]:
     return (masses * log_scale)[:, 0], np.hstack([constant, slopes, -0.5 / variances, -0.5 * n_rest / rest])
 
 
-def best_cut(points: Points, weights: np.ndarray, parent: Posterior, model: Model) -> np.ndarray:
+def _best_cut(points: Points, weights: np.ndarray, parent: Posterior, model: Model) -> np.ndarray:
     """A mask over the parent's points, true on the less typical side."""
     scatter = parent.scatter
     axes = scatter.axes[:, : parent.rank + 1]
@@ -95,7 +95,7 @@ def best_cut(points: Points, weights: np.ndarray, parent: Posterior, model: Mode
 # Candidate births and merges, each of which changes a few components only.
 
 
-class Move(NamedTuple):
+class _Move(NamedTuple):
     """Components that could replace others with the same points between them."""
 
     old: dict[int, Component]  # by position in the state
@@ -103,12 +103,12 @@ class Move(NamedTuple):
     gain: float  # in the objective, with Σ m log m standing in for the sticks
 
     @classmethod
-    def of(cls, old: dict[int, Component], new: list[Component]) -> Move:
+    def of(cls, old: dict[int, Component], new: list[Component]) -> _Move:
         after, before = (sum(c.score + c.mass * np.log(c.mass) for c in side) for side in (new, old.values()))
         return cls(old, new, after - before)
 
 
-def _best_first(moves: Iterable[Move]) -> list[Move]:
+def _best_first(moves: Iterable[_Move]) -> list[_Move]:
     return sorted(moves, key=lambda move: -move.gain)
 
 
@@ -128,11 +128,11 @@ def _union(a: Component, b: Component) -> Draft:
     return Draft(Members(rows, weights), (a if a.mass > b.mass else b).posterior, a.past + b.past)
 
 
-def propose_merges(points: Points, state: State, model: Model) -> list[Move]:
+def _propose_merges(points: Points, state: State, model: Model) -> list[_Move]:
     """Each component pooled with its partner, best first."""
     pairs = [{t: state.components[t] for t in pair} for pair in _partners(points, state)]
     unions = fit_components(points, [_union(*pair.values()) for pair in pairs], model)
-    return _best_first(Move.of(pair, [union]) for pair, union in zip(pairs, unions, strict=True))
+    return _best_first(_Move.of(pair, [union]) for pair, union in zip(pairs, unions, strict=True))
 
 
 def _children(parent: Component, shares: list[Members], guides: list[Component]) -> list[Draft]:
@@ -146,7 +146,7 @@ def _children(parent: Component, shares: list[Members], guides: list[Component])
 
 def _conceive(points: Points, parent: Component, model: Model) -> list[Draft]:
     rows, weights = parent.members
-    cut = best_cut(points.subset(rows), weights, parent.posterior, model)
+    cut = _best_cut(points.subset(rows), weights, parent.posterior, model)
     shares = [Members(np.flatnonzero(side), np.ones(side.sum())) for side in (~cut, cut)]
     return _children(parent, shares, [parent, parent])
 
@@ -160,12 +160,14 @@ def _is_viable(child: Draft) -> bool:
     return bool(child.past) or child.members.weights.sum() >= MIN_SPREAD_MASS
 
 
-def propose_births(points: Points, parents: dict[int, Component], hurdle: float, model: Model) -> list[Move]:
+def _propose_births(
+    points: Points, parents: dict[int, Component], hurdle: float, model: Model
+) -> list[_Move]:
     """Two children for each parent, fitted until they gain `hurdle` or evidently will not; best first.
 
     All births advance together, because an estimate costs about the same for one component as for many.
     """
-    births: dict[int, Move] = {}
+    births: dict[int, _Move] = {}
     drafts = {
         t: _conceive(points, parent, model)
         for t, parent in parents.items()
@@ -176,7 +178,7 @@ def propose_births(points: Points, parents: dict[int, Component], hurdle: float,
         children = fit_components(points, [draft for t in running for draft in drafts[t]], model)
         drafts = {}
         for i, t in enumerate(running):
-            birth = Move.of({t: parents[t]}, children[2 * i : 2 * i + 2])
+            birth = _Move.of({t: parents[t]}, children[2 * i : 2 * i + 2])
             if t in births:
                 hope = steps_left * (birth.gain - births[t].gain)
             else:
@@ -209,10 +211,10 @@ class _Lineup:
             self.originals[t] = parents[t]._replace(settled_mass=parents[t].mass)
         return self.state()
 
-    def allows(self, move: Move) -> bool:
+    def allows(self, move: _Move) -> bool:
         return move.old.keys() <= self.originals.keys()
 
-    def attempt(self, move: Move) -> None:
+    def attempt(self, move: _Move) -> None:
         """Make the move if it raises the objective, sticks included."""
         if move.gain > -_STICK_NATS and self.allows(move):
             originals = {t: c for t, c in self.originals.items() if t not in move.old}
@@ -230,7 +232,7 @@ def _unsettled(components: dict[int, Component]) -> dict[int, Component]:
 def merge(points: Points, state: State, model: Model) -> State:
     """Pool the rivals that do better as one."""
     lineup = _Lineup(state, model)
-    for move in propose_merges(points, state, model):
+    for move in _propose_merges(points, state, model):
         lineup.attempt(move)
     return lineup.state()
 
@@ -239,7 +241,7 @@ def _divide(points: Points, state: State, model: Model) -> State:
     """Make the best births that there is room for."""
     lineup = _Lineup(state, model)
     parents = _unsettled(lineup.originals)
-    for birth in propose_births(points, parents, 0.0, model):
+    for birth in _propose_births(points, parents, 0.0, model):
         if lineup.is_full:
             return lineup.state()
         lineup.attempt(birth)
@@ -248,16 +250,16 @@ def _divide(points: Points, state: State, model: Model) -> State:
 
 def _exchange(points: Points, state: State, model: Model) -> State:
     """Make room for births with merges, even losing ones if the birth gains more."""
-    lineup, merges = _Lineup(state, model), propose_merges(points, state, model)
+    lineup, merges = _Lineup(state, model), _propose_merges(points, state, model)
     for move in merges:
         lineup.attempt(move)
     parents = _unsettled(lineup.originals)
-    for birth in propose_births(points, parents, -merges[0].gain if lineup.is_full else 0.0, model):
+    for birth in _propose_births(points, parents, -merges[0].gain if lineup.is_full else 0.0, model):
         spare = [m for m in merges if lineup.allows(m) and m.old.keys().isdisjoint(birth.old)]
         if not lineup.is_full:
             lineup.attempt(birth)
         elif spare:
-            lineup.attempt(Move.of(spare[0].old | birth.old, spare[0].new + birth.new))
+            lineup.attempt(_Move.of(spare[0].old | birth.old, spare[0].new + birth.new))
     return lineup.settled(parents)
 
 

@@ -21,7 +21,7 @@ class Sticks(NamedTuple):
     evidence: float  # E log p(t, v, η) − E log q(v, η)
 
 
-def break_sticks(masses: np.ndarray, prior: Prior, max_components: int) -> Sticks:
+def _break_sticks(masses: np.ndarray, prior: Prior, max_components: int) -> Sticks:
     """The weights' posterior, with the heaviest component first on the stick.
 
     Unused components keep their prior, which costs nothing; the last possible one has v = 1.
@@ -107,7 +107,7 @@ class State(NamedTuple):
 
     @classmethod
     def of(cls, components: list[Component], model: Model) -> State:
-        sticks = break_sticks(np.array([c.mass for c in components]), model.prior, model.max_components)
+        sticks = _break_sticks(np.array([c.mass for c in components]), model.prior, model.max_components)
         return cls(components, sticks, sticks.evidence + sum(c.score for c in components))
 
     @property

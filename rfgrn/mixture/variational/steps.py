@@ -1,4 +1,4 @@
-"""Sharing the points out among components."""
+"""The E step, which shares the points out among components, and the M step, which fits those to them."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -78,9 +78,6 @@ def shortlist(scores: np.ndarray, components: list[Component]) -> list[np.ndarra
     last_listed = np.partition(scores, -_SHORTLIST, axis=0)[-_SHORTLIST]
     least = np.minimum(last_listed, scores.max(0) - 2 * _LOG_CUTOFF)
     return [np.flatnonzero(row >= least) for row in scores]
-
-
-# Fitting components to their members.
 
 
 def _span(draft: Draft, n_dims: int) -> int:

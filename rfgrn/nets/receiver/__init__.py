@@ -1,1 +1,1 @@
-"""The network for captures: a blind receiver measures each frame, and a small CNN reads its instruments."""
+"""The network for captures: expert features from a blind receiver, followed by a small CNN."""

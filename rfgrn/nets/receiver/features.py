@@ -1,4 +1,8 @@
-"""What is measured of a frame. None of it depends on gain or carrier phase, and little on the offset."""
+"""The expert features of a frame: spectra, histograms, and statistics of its recovered symbols.
+
+None depends on gain, and few on the carrier offset. The carrier phase decides only whether one histogram
+is of I or of Q. Saved models rely on every value, so these never change.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -8,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rfgrn.radio.sync.series import (
+from rfgrn.radio.sync.baseband import (
     TINY,
-    Series,
+    Baseband,
     angle,
     block_means,
     delayed,
@@ -18,19 +22,25 @@ from rfgrn.radio.sync.series import (
     interpolated,
     mean,
     power_of,
-    series_of,
-    spread,
+    rms,
+    to_baseband,
     without_mean,
 )
-from rfgrn.radio.sync.symbols import N_SYMBOLS, Symbols, equalised, grid_fit, locked, snapped
-from rfgrn.radio.sync.timing import Clock, frequency_beats, linear_beats, real_spectrum, strongest_clock
+from rfgrn.radio.sync.symbols import N_SYMBOLS, Symbols, equalise, grid_fit, recover_carrier, refit_to_grids
+from rfgrn.radio.sync.timing import (
+    SymbolTiming,
+    fsk_timing_signals,
+    linear_timing_signals,
+    real_spectrum,
+    recover_timing,
+)
 from rfgrn.radio.tuning import FRAME_LENGTH
 
 N_LEVELS = 24
 # Half an octave each, once there is room: DFT bins or lags up to half a frame.
-BAND_EDGES = (1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724, 1024, 1448, 2048)
-N_BANDS = len(BAND_EDGES) - 1
-_BAND_WIDTHS = np.diff(BAND_EDGES).tolist()
+_BAND_EDGES = (1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724, 1024, 1448, 2048)
+N_BANDS = len(_BAND_EDGES) - 1
+_BAND_WIDTHS = np.diff(_BAND_EDGES).tolist()
 _BAND_MEANS = np.diag(1 / np.array(_BAND_WIDTHS, np.float32)).repeat(_BAND_WIDTHS, axis=0)
 
 _SPECTRUM_BINS = 64
@@ -38,12 +48,24 @@ _LINE_BINS = 4  # pooled, so that a line between two bins is not missed
 _SCALES = (2, 2, 2, 4, 4)  # each smooths the one before: 2 to 128 samples
 
 
-# The three shapes that measurements come in.
+class ExpertFeatures(nn.Module):
+    """Unit-power frames of shape (n, 2, FRAME_LENGTH) to features of shape (n, 1549)."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        baseband, features = to_baseband(F.pad(frames, (0, FRAME_LENGTH - frames.shape[2]))), _FeatureGroups()
+        features.numbers += [_decades(baseband.valid.mean(1, keepdim=True)), baseband.centroid.abs()]
+        _harmonics(baseband, features)
+        _distributions(baseband, features)
+        radians, trust = frequency(baseband.turn)
+        linear, fsk = _cyclic_features(baseband, radians * trust, features)
+        _constellation(equalise(baseband, linear.rate), features)
+        _eye_diagram((radians * trust).cumsum(1), trust, fsk, features)
+        return features.flat()
 
 
 @dataclass
-class FeatureGroups:
-    """Measurements of a batch, collected by shape.
+class _FeatureGroups:
+    """The features of a batch, collected by shape.
 
     Attributes
     ----------
@@ -87,48 +109,35 @@ def binned(
     return sums.scatter_add(-1, below, weights - upper) + sums.scatter_add(-1, below, upper).roll(1, -1)
 
 
-def by_band(curves: Tensor) -> tuple[Tensor, Tensor]:
+def _by_band(curves: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the maximum of each band along the last axis."""
-    inside = curves[..., BAND_EDGES[0] : BAND_EDGES[-1]]
+    inside = curves[..., _BAND_EDGES[0] : _BAND_EDGES[-1]]
     means = inside @ torch.as_tensor(_BAND_MEANS, dtype=curves.dtype, device=curves.device)
     return means, torch.stack([band.amax(-1) for band in inside.split(_BAND_WIDTHS, -1)], -1)
 
 
-def decades(ratio: Tensor, floor: float = 1e-5) -> Tensor:
+def _decades(ratio: Tensor, floor: float = 1e-5) -> Tensor:
     """A logarithm that levels off at `floor`."""
     return (ratio + floor).log() / math.log(10)
 
 
-class ExpertFeatures(nn.Module):
-    """Unit-power frames of shape (n, 2, FRAME_LENGTH) to flat `FeatureGroups`."""
-
-    def forward(self, frames: Tensor) -> Tensor:
-        series, readings = series_of(F.pad(frames, (0, FRAME_LENGTH - frames.shape[2]))), FeatureGroups()
-        readings.numbers += [decades(series.valid.mean(1, keepdim=True)), series.centroid.abs()]
-        _harmonics(series, readings)
-        _distributions(series, readings)
-        radians, trust = frequency(series.turn)
-        linear, keyed = _rhythms(series, radians * trust, readings)
-        _constellation(equalised(series, linear.rate), readings)
-        _eye((radians * trust).cumsum(1), trust, keyed, readings)
-        return readings.flat()
-
-
-def _harmonics(series: Series, readings: FeatureGroups) -> None:
+def _harmonics(baseband: Baseband, features: _FeatureGroups) -> None:
     """The spectrum, and the lines and coherence of the phase times 1, 2, 4 and 8."""
-    unit = series.iq * (series.power + 0.05).rsqrt()
+    unit = baseband.iq * (baseband.power + 0.05).rsqrt()
     twice = unit * unit
     fourfold = twice * twice
-    raised = torch.stack([series.iq, twice * series.power.clamp_max(1), fourfold, fourfold * fourfold], dim=1)
+    raised = torch.stack(
+        [baseband.iq, twice * baseband.power.clamp_max(1), fourfold, fourfold * fourfold], dim=1
+    )
     spectra = power_of(torch.fft.fft(raised))
     spectra = spectra / (spectra.sum(2, keepdim=True) + TINY)
 
     coherence = power_of(torch.fft.rfft(spectra))
-    readings.bands += [decades(curve, 1e-4) for curve in by_band(coherence)]
+    features.bands += [_decades(curve, 1e-4) for curve in _by_band(coherence)]
 
     centred = torch.fft.fftshift(spectra, dim=2)
     shape = centred[:, 0, FRAME_LENGTH // 4 : -FRAME_LENGTH // 4].unflatten(1, (_SPECTRUM_BINS, -1))
-    readings.numbers += [decades(shape.sum(2), 1e-5), decades(shape.amax(2) / (shape.sum(2) + 1e-5), 1e-2)]
+    features.numbers += [_decades(shape.sum(2), 1e-5), _decades(shape.amax(2) / (shape.sum(2) + 1e-5), 1e-2)]
 
     lines = block_means(centred, _LINE_BINS) * _LINE_BINS
     places, remaining = torch.linspace(-0.5, 0.5, lines.shape[2], device=lines.device), lines
@@ -137,80 +146,82 @@ def _harmonics(series: Series, readings: FeatureGroups) -> None:
         height, best = remaining.max(2, keepdim=True)
         found.append(place := places[best])
         remaining = remaining * ((places - place).abs() > 0.01)
-        readings.numbers += [decades(height), place.abs()]
-    readings.numbers += [(found[0] - found[1]).abs(), (found[0] + found[1]).abs()]
+        features.numbers += [_decades(height), place.abs()]
+    features.numbers += [(found[0] - found[1]).abs(), (found[0] + found[1]).abs()]
     for size in (1, 4, 16):
-        readings.numbers.append(decades(size**2 * block_means(lines, size).square().sum(2)))
+        features.numbers.append(_decades(size**2 * block_means(lines, size).square().sum(2)))
 
 
-def _distributions(series: Series, readings: FeatureGroups) -> None:
+def _distributions(baseband: Baseband, features: _FeatureGroups) -> None:
     """Histograms of amplitude, frequency and their changes, smoothed over longer and longer times."""
-    iq, valid, power, turn = series.iq, series.valid, series.power, series.turn
+    iq, valid, power, turn = baseband.iq, baseband.valid, baseband.power, baseband.turn
     for size in _SCALES:
         iq, valid, power, turn = (block_means(values, size) for values in (iq, valid, power, turn))
         whole = valid.floor()
         amplitude, (radians, trust) = (power + TINY).sqrt(), frequency(turn)
-        deviation = spread(radians, trust)
+        deviation = rms(radians, trust)
         change, steady = radians - delayed(radians), trust * delayed(trust)
         unrest = mean(change.abs(), steady) + TINY
         rise, risen = amplitude - delayed(amplitude), F.pad(whole[:, 1:], (1, 0))
         swing = mean(rise.abs(), risen) + TINY
-        ripple = spread(amplitude - mean(amplitude, trust), trust)
+        ripple = rms(amplitude - mean(amplitude, trust), trust)
 
-        readings.add_histograms(
+        features.add_histograms(
             (amplitude, whole, 0, 1.6),
             (radians / deviation, trust, -2.9, 2.9),
             (F.softsign(change / unrest), steady, -0.9, 0.9),
             (F.softsign(rise / swing), risen, -0.9, 0.9),
         )
-        readings.numbers.append(decades(torch.cat([deviation, unrest, swing, ripple], dim=1), 1e-3))
+        features.numbers.append(_decades(torch.cat([deviation, unrest, swing, ripple], dim=1), 1e-3))
         if iq.shape[1] in (FRAME_LENGTH // 4, FRAME_LENGTH // 32):
-            readings.add_histograms(
-                (decades(power, 1e-4), whole, -4, 0.6), ((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
+            features.add_histograms(
+                (_decades(power, 1e-4), whole, -4, 0.6), ((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
             )
         if iq.shape[1] == FRAME_LENGTH // 4:
-            _against_carrier(iq, whole, readings)
-            readings.add_histogram(radians, trust, -1.3, 1.3)
+            _against_carrier(iq, whole, features)
+            features.add_histogram(radians, trust, -1.3, 1.3)
 
 
-def _against_carrier(iq: Tensor, valid: Tensor, readings: FeatureGroups) -> None:
+def _against_carrier(iq: Tensor, valid: Tensor, features: _FeatureGroups) -> None:
     """AM moves along its carrier, and weak FM across it."""
     for size in (8, 64):
         carrier = block_means(iq, size)
         carrier = (carrier * (power_of(carrier) + TINY).rsqrt()).repeat_interleave(size, dim=1)
         relative = iq * carrier.conj()
         along = relative.real - mean(relative.real, valid)
-        readings.numbers += [decades(spread(part, valid), 1e-3) for part in (along, relative.imag)]
-    readings.add_histogram(angle(relative).abs(), power_of(iq), 0, torch.pi)
+        features.numbers += [_decades(rms(part, valid), 1e-3) for part in (along, relative.imag)]
+    features.add_histogram(angle(relative).abs(), power_of(iq), 0, torch.pi)
 
 
-def _rhythms(series: Series, turning: Tensor, readings: FeatureGroups) -> tuple[Clock, Clock]:
-    """The spectra and correlations of envelope and frequency, and the two clocks in them."""
-    envelope = without_mean((series.power + TINY).sqrt(), series.valid)
-    linear, keyed = linear_beats(series), frequency_beats(series)
-    spectra = real_spectrum(torch.cat([torch.stack([envelope, turning], dim=1), linear, keyed], dim=1))
+def _cyclic_features(
+    baseband: Baseband, turning: Tensor, features: _FeatureGroups
+) -> tuple[SymbolTiming, SymbolTiming]:
+    """The spectra and correlations of envelope and frequency, and the two timings found in them."""
+    envelope = without_mean((baseband.power + TINY).sqrt(), baseband.valid)
+    linear, fsk = linear_timing_signals(baseband), fsk_timing_signals(baseband)
+    spectra = real_spectrum(torch.cat([torch.stack([envelope, turning], dim=1), linear, fsk], dim=1))
     totals = spectra.sum(2, keepdim=True) + TINY
 
-    level, peak = by_band(spectra / totals)
-    readings.bands += [decades(level, 1e-7).flip(2), decades(peak / (level + 1e-7), 0.1).flip(2)]
+    level, peak = _by_band(spectra / totals)
+    features.bands += [_decades(level, 1e-7).flip(2), _decades(peak / (level + 1e-7), 0.1).flip(2)]
     correlation = torch.fft.rfft(spectra[:, :2] / totals[:, :2], FRAME_LENGTH).real
-    readings.bands += by_band(correlation)
-    readings.numbers.append(decades(totals[:, :, 0] / (FRAME_LENGTH * series.valid.sum(1, keepdim=True))))
+    features.bands += _by_band(correlation)
+    features.numbers.append(_decades(totals[:, :, 0] / (FRAME_LENGTH * baseband.valid.sum(1, keepdim=True))))
 
-    clocks = strongest_clock(linear, spectra[:, 2:4]), strongest_clock(keyed, spectra[:, 4:])
-    for clock in clocks:
-        readings.numbers += [decades(clock.rate), decades(clock.prominence, 1)]
-    readings.numbers.append(decades((clocks[0].rate - clocks[1].rate).abs(), 1e-3))
-    return clocks
+    timings = recover_timing(linear, spectra[:, 2:4]), recover_timing(fsk, spectra[:, 4:])
+    for timing in timings:
+        features.numbers += [_decades(timing.rate), _decades(timing.prominence, 1)]
+    features.numbers.append(_decades((timings[0].rate - timings[1].rate).abs(), 1e-3))
+    return timings
 
 
-def _constellation(symbols: Symbols, readings: FeatureGroups) -> None:
+def _constellation(symbols: Symbols, features: _FeatureGroups) -> None:
     """The rings, the rotational symmetries and the grid of the equalised symbols."""
     values, weights = symbols.values, symbols.weights
     power = power_of(values)
     radius = (power + TINY).sqrt()
-    readings.add_histogram(radius, weights, 0, 1.9, rows=2)
-    readings.numbers += [decades(weights.sum(1, keepdim=True), 1), decades(spread(power - 1, weights), 1e-2)]
+    features.add_histogram(radius, weights, 0, 1.9, rows=2)
+    features.numbers += [_decades(weights.sum(1, keepdim=True), 1), _decades(rms(power - 1, weights), 1e-2)]
 
     once = values * radius.reciprocal()  # complex division is slow
     twice = once * once
@@ -223,21 +234,23 @@ def _constellation(symbols: Symbols, readings: FeatureGroups) -> None:
     line = power_of(torch.fft.fft(harmonics, 2048)).amax(2)
     step = (harmonics * delayed(harmonics).conj()).sum(2) / noise
     drifting = power_of(block_means(harmonics, 32) * 32).sum(2) / noise
-    readings.numbers += [decades(line, 1e-4), decades(line / noise, 1), decades(drifting, 0.1)]
-    readings.numbers += [step.real, (power_of(step) + TINY).sqrt()]
+    features.numbers += [_decades(line, 1e-4), _decades(line / noise, 1), _decades(drifting, 0.1)]
+    features.numbers += [step.real, (power_of(step) + TINY).sqrt()]
 
-    still = locked(symbols)
+    still = recover_carrier(symbols)
     corner = (still.values * radius.reciprocal()).square().square().real
-    readings.levels.append(binned(radius, corner * weights, 0, 1.9) / (binned(radius, weights, 0, 1.9) + 4))
-    readings.add_histogram(still.values.real.abs(), weights, 0, 1.5)
-    readings.numbers.append(grid_fit(still.values[:, None], weights, (2, 4, 8)))
-    readings.numbers.append(grid_fit(snapped(still, (8, 16)), weights, (8, 16)))
+    features.levels.append(binned(radius, corner * weights, 0, 1.9) / (binned(radius, weights, 0, 1.9) + 4))
+    features.add_histogram(still.values.real.abs(), weights, 0, 1.5)
+    features.numbers.append(grid_fit(still.values[:, None], weights, (2, 4, 8)))
+    features.numbers.append(grid_fit(refit_to_grids(still, (8, 16)), weights, (8, 16)))
 
 
-def _eye(phase: Tensor, trust: Tensor, clock: Clock, readings: FeatureGroups) -> None:
+def _eye_diagram(phase: Tensor, trust: Tensor, timing: SymbolTiming, features: _FeatureGroups) -> None:
     """The frequency in the middle of each symbol, over all of it, and at its edge: FSK's levels."""
     quarters = torch.arange(4 * N_SYMBOLS + 2, device=phase.device) / 4
-    times = (quarters - angle(clock.line) / (2 * torch.pi)) / clock.rate - 2  # the beats lag by two samples
+    times = (
+        quarters - angle(timing.line) / (2 * torch.pi)
+    ) / timing.rate - 2  # the timing signals lag by two
     phases = interpolated(phase, times)
     edge, early, late, next_edge, next_early = (
         phases[:, start : start + 4 * N_SYMBOLS : 4] for start in (0, 1, 3, 4, 5)
@@ -245,9 +258,9 @@ def _eye(phase: Tensor, trust: Tensor, clock: Clock, readings: FeatureGroups) ->
     middle = times[:, 2::4]
     weights = (interpolated(trust, middle) * (middle < FRAME_LENGTH - 1))[:, None]
     turns = torch.stack([late - early, next_edge - edge, next_early - late], dim=1)
-    deviations, whole = spread(turns, weights), turns[:, 1:2]
-    readings.add_histogram(turns / deviations, weights, -2.2, 2.2)
-    readings.numbers += [
-        torch.cat([decades(deviations, 1e-2), mean(turns.abs(), weights) / deviations], dim=2),
+    deviations, whole = rms(turns, weights), turns[:, 1:2]
+    features.add_histogram(turns / deviations, weights, -2.2, 2.2)
+    features.numbers += [
+        torch.cat([_decades(deviations, 1e-2), mean(turns.abs(), weights) / deviations], dim=2),
         mean(whole * delayed(whole), weights) / deviations[:, 1:2].square(),
     ]

@@ -16,10 +16,10 @@ _JITTER = 0.4  # standard deviations, at most; keeps the layers from learning si
 
 def receiver_net() -> Staged:
     """Unit-power frames of up to 4,096 samples to `N_FEATURES` features."""
-    return Staged(ExpertFeatures(), FeatureEncoder())
+    return Staged(ExpertFeatures(), _FeatureEncoder())
 
 
-class Standardise(nn.Module):
+class _Standardise(nn.Module):
     """Zero mean and unit variance, as of the first training batch. Fine-tuning leaves it alone."""
 
     centre: Tensor
@@ -37,8 +37,8 @@ class Standardise(nn.Module):
         return (values - self.centre) * self.scale
 
 
-class FeatureEncoder(nn.Module):
-    """Flat `FeatureGroups` to features.
+class _FeatureEncoder(nn.Module):
+    """Expert features to learned ones.
 
     A wrong bandwidth estimate shifts the curves along their axis, which convolutions take in their stride.
     """
@@ -46,7 +46,7 @@ class FeatureEncoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.sizes = (_CURVES * N_BANDS, _HISTOGRAMS * N_LEVELS, _NUMBERS)
-        self.standardise = Standardise(sum(self.sizes))
+        self.standardise = _Standardise(sum(self.sizes))
         self.bands, self.levels = _convolutions(_CURVES), _convolutions(_HISTOGRAMS)
         self.numbers = nn.Sequential(nn.Linear(_NUMBERS, _WIDTH), nn.GELU())
         self.merge = nn.Linear(2 * 6 * _CHANNELS + _WIDTH, _WIDTH)
@@ -56,11 +56,11 @@ class FeatureEncoder(nn.Module):
         self.features = nn.Sequential(nn.GELU(), nn.Linear(_WIDTH, N_FEATURES))
         self.dropout = nn.Dropout(_DROPOUT)
 
-    def forward(self, readings: Tensor) -> Tensor:
-        readings = self.standardise(readings)
+    def forward(self, expert: Tensor) -> Tensor:
+        expert = self.standardise(expert)
         if self.training:
-            readings = readings + _JITTER * (2 * torch.rand_like(readings) - 1)
-        bands, levels, numbers = readings.split(self.sizes, dim=1)
+            expert = expert + _JITTER * (2 * torch.rand_like(expert) - 1)
+        bands, levels, numbers = expert.split(self.sizes, dim=1)
         parts = [
             self.bands(bands.unflatten(1, (_CURVES, -1))),
             self.levels(levels.unflatten(1, (_HISTOGRAMS, -1))),

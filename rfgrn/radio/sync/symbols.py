@@ -1,4 +1,4 @@
-"""The symbols of a linear modulation: matched filter, timing, blind equaliser and carrier."""
+"""The symbols of a linear modulation: matched filter, blind equaliser and carrier recovery."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rfgrn.radio.sync.series import TINY, Series, angle, block_means, interpolated, mean, phasor, power_of
-from rfgrn.radio.sync.timing import line_at, refined
+from rfgrn.radio.sync.baseband import TINY, Baseband, angle, block_means, interpolated, mean, phasor, power_of
+from rfgrn.radio.sync.timing import line_at, refine_line
 
 N_SYMBOLS = 1280
 _ROLL_OFF = 0.35  # the equaliser makes up for any other
@@ -46,9 +46,12 @@ class Symbols(NamedTuple):
         return correlation @ self.inverse @ self.taps
 
 
-def equalised(series: Series, rate: Tensor) -> Symbols:
-    """Symbols at `rate`, of shape (n, 1), in symbols a sample. They still turn with the carrier."""
-    halves, weights = _half_symbols(series, rate)
+def equalise(baseband: Baseband, rate: Tensor) -> Symbols:
+    """Symbols from a constant-modulus equaliser (Godard 1980). They still turn with the carrier.
+
+    `rate`, of shape (n, 1), is in symbols a sample.
+    """
+    halves, weights = _half_symbols(baseband, rate)
     taps = halves.unfold(1, _TAPS, 2).mT.contiguous()
     covariance = (taps * weights[:, None]) @ taps.mH / (weights.sum(1)[:, None, None] + TINY)
     inverse = torch.linalg.inv(covariance + _RIDGE * torch.eye(_TAPS, device=rate.device))
@@ -64,24 +67,27 @@ def equalised(series: Series, rate: Tensor) -> Symbols:
     return symbols._replace(values=values)
 
 
-def locked(symbols: Symbols, order: int = 4) -> Symbols:
-    """`symbols` held still by the line in their `order`-th power, which then points along -1."""
+def recover_carrier(symbols: Symbols, order: int = 4) -> Symbols:
+    """M-th power carrier recovery: the line in the `order`-th power is moved to 0 Hz and a phase of π.
+
+    The phase stays ambiguous by 2π / `order`.
+    """
     raised = _raised(symbols.values, order) * symbols.weights
-    cycles, line = refined(raised, power_of(torch.fft.fft(raised)).argmax(1, keepdim=True))
+    cycles, line = refine_line(raised, power_of(torch.fft.fft(raised)).argmax(1, keepdim=True))
     time = torch.arange(N_SYMBOLS, device=line.device)
     undo = phasor((2 * torch.pi * cycles * time + angle(-line)) / -order)
     return symbols._replace(values=symbols.values * undo, taps=symbols.taps * undo[:, None])
 
 
-def steadied(symbols: Symbols) -> Tensor:
-    """The first frame's symbols for a plot: `locked` by the lowest power of them that has a clear line."""
+def constellation_points(symbols: Symbols) -> Tensor:
+    """The first frame's symbols, after carrier recovery by the lowest power that has a clear line."""
     on = symbols.weights[0] > 0
     for order, clear in _CLEAR_LINES.items():
-        values = locked(symbols, order).values[0, on]
+        values = recover_carrier(symbols, order).values[0, on]
         raised = _raised(values, order)
         if raised.mean().abs() > clear * raised.abs().mean():
             return values
-    return locked(symbols).values[0, on]
+    return recover_carrier(symbols).values[0, on]
 
 
 def grid_fit(values: Tensor, weights: Tensor, sides: Sequence[int]) -> Tensor:
@@ -92,8 +98,8 @@ def grid_fit(values: Tensor, weights: Tensor, sides: Sequence[int]) -> Tensor:
     return _fit(torch.view_as_real(values * _grid_rates(sides, weights)), weights)
 
 
-def snapped(symbols: Symbols, sides: Sequence[int]) -> Tensor:
-    """The values of `locked` symbols, after the equaliser, gain and phase are refitted to each QAM grid."""
+def refit_to_grids(symbols: Symbols, sides: Sequence[int]) -> Tensor:
+    """After carrier recovery, a decision-directed refit of equaliser, gain and phase to each QAM grid."""
     values, weights, rates = symbols.values[:, None], symbols.weights, _grid_rates(sides, symbols.weights)
 
     def errors(values: Tensor) -> Tensor:
@@ -108,20 +114,21 @@ def snapped(symbols: Symbols, sides: Sequence[int]) -> Tensor:
     return values
 
 
-def _half_symbols(series: Series, rate: Tensor) -> tuple[Tensor, Tensor]:
+def _half_symbols(baseband: Baseband, rate: Tensor) -> tuple[Tensor, Tensor]:
     """The matched filter's output twice a symbol, and each symbol's weight."""
-    length, device = series.iq.shape[1], rate.device
+    length, device = baseband.iq.shape[1], rate.device
     into_edge = ((torch.fft.fftfreq(length, device=device).abs() / rate - 0.5) / _ROLL_OFF + 0.5).clamp(0, 1)
-    low, high = (torch.fft.fft(series.iq) * (torch.pi / 2 * into_edge).cos()).chunk(2, 1)
-    doubled = torch.fft.ifft(torch.cat([low, torch.zeros_like(series.iq), high], dim=1))  # for interpolation
+    low, high = (torch.fft.fft(baseband.iq) * (torch.pi / 2 * into_edge).cos()).chunk(2, 1)
+    padded = torch.cat([low, torch.zeros_like(baseband.iq), high], dim=1)
+    doubled = torch.fft.ifft(padded)  # twice the rate, for interpolation
 
     power = power_of(doubled[:, ::2])
-    first = -angle(line_at((power - mean(power, series.valid)) * series.valid, rate)) / (2 * torch.pi)
+    first = -angle(line_at((power - mean(power, baseband.valid)) * baseband.valid, rate)) / (2 * torch.pi)
     steps = torch.arange(2 * N_SYMBOLS + _TAPS - 2, device=device) + 1  # an odd tap is the middle one
     times = (first + steps / 2) / rate
     halves = interpolated(doubled, 2 * times)
 
-    inside = times[:, _TAPS - 1 :: 2] < series.valid.sum(1, keepdim=True)
+    inside = times[:, _TAPS - 1 :: 2] < baseband.valid.sum(1, keepdim=True)
     power = power_of(halves[:, _TAPS // 2 :: 2][:, :N_SYMBOLS])
     levels = block_means(power * inside, _ON_SYMBOLS)
     on = (levels > 0.3 * mean(levels, levels)).repeat_interleave(_ON_SYMBOLS, dim=1)

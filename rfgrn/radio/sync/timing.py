@@ -1,4 +1,8 @@
-"""Symbol clocks: for each kind of keying, the series that beat at the symbol rate."""
+"""Timing recovery and symbol-rate estimation by spectral lines.
+
+A *timing signal* is a nonlinear function of a frame that has a line at the symbol rate. The line's phase
+gives the timing (Oerder and Meyr 1988). Each kind of keying has its own timing signals.
+"""
 
 from typing import NamedTuple
 
@@ -8,9 +12,9 @@ from scipy.ndimage import maximum_filter1d
 from torch import Tensor
 from torch.nn import functional as F
 
-from rfgrn.radio.sync.series import (
+from rfgrn.radio.sync.baseband import (
     TINY,
-    Series,
+    Baseband,
     block_means,
     delayed,
     frequency,
@@ -24,13 +28,10 @@ _FLOOR = 1e-3  # of the mean level, so that an empty stop band has no lines
 _BLOCKS = 16
 _STEPS_PER_BIN = 32
 
-SLOWEST, FASTEST = 1 / 128, 0.48  # symbols a sample
+_SLOWEST, _FASTEST = 1 / 128, 0.48  # symbols a sample
 
 _MOST_HARMONICS = 24
 _HARMONIC_SHARE = 0.15  # of a harmonic's power, which each one below it must have
-
-
-# Spectral lines, which is how clocks and carriers show themselves.
 
 
 def real_spectrum(series: Tensor) -> Tensor:
@@ -38,14 +39,14 @@ def real_spectrum(series: Tensor) -> Tensor:
     return power_of(torch.fft.rfft(series)[..., :-1])
 
 
-def prominence(spectrum: Tensor) -> Tensor:
+def _prominence(spectrum: Tensor) -> Tensor:
     """Each bin of a `real_spectrum` over the level around it. Without a line it is about exponential."""
     levels = block_means(spectrum, _NEIGHBOURS)
     around = F.interpolate(levels.flatten(0, -2)[:, None], scale_factor=_NEIGHBOURS, mode="linear")
     return spectrum / (around.reshape(spectrum.shape) + _FLOOR * levels.mean(-1, keepdim=True) + TINY)
 
 
-def refined(series: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
+def refine_line(series: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
     """A line's frequency in cycles a sample and its complex sum, given the nearest of the series' DFT bins.
 
     Parameters
@@ -71,75 +72,73 @@ def _tone(cycles: Tensor, length: int) -> Tensor:
     return phasor(2 * torch.pi * cycles * torch.arange(length, device=cycles.device))
 
 
-class Clock(NamedTuple):
-    """The strongest beat of each frame. Fields have shape (n, 1)."""
+class SymbolTiming(NamedTuple):
+    """Each frame's symbol rate and timing phase. Fields have shape (n, 1)."""
 
     rate: Tensor  # cycles a sample
     line: Tensor  # complex; its phase is that of the transitions between symbols
     prominence: Tensor
 
 
-def linear_beats(series: Series) -> Tensor:
+def linear_timing_signals(baseband: Baseband) -> Tensor:
     """For PSK, QAM and PAM, of shape (n, 2, length): the speed of the signal's point, and its power."""
-    speed = power_of(series.iq - delayed(series.iq))
-    return without_mean(torch.stack([speed, series.power], dim=1), series.valid[:, None])
+    speed = power_of(baseband.iq - delayed(baseband.iq))
+    return without_mean(torch.stack([speed, baseband.power], dim=1), baseband.valid[:, None])
 
 
-def frequency_beats(series: Series) -> Tensor:
+def fsk_timing_signals(baseband: Baseband) -> Tensor:
     """For FSK, of shape (n, 2, length): how fast the frequency changes, and how far out it is."""
-    radians, trust = frequency(series.turn + delayed(series.turn))
+    radians, trust = frequency(baseband.turn + delayed(baseband.turn))
     change = (radians - delayed(radians, 2)).abs()
-    beats = torch.stack([change, delayed(radians).abs()], dim=1)
-    return without_mean(beats, (trust * delayed(trust, 2))[:, None])
+    signals = torch.stack([change, delayed(radians).abs()], dim=1)
+    return without_mean(signals, (trust * delayed(trust, 2))[:, None])
 
 
-def strongest_clock(beats: Tensor, spectra: Tensor | None = None) -> Clock:
-    """The clock in `linear_beats` or `frequency_beats`, whose `real_spectrum` may be at hand."""
-    lines = prominence(real_spectrum(beats) if spectra is None else spectra).sum(1)
-    first, last = (round(rate * beats.shape[2]) for rate in (SLOWEST, FASTEST))
+def recover_timing(signals: Tensor, spectra: Tensor | None = None) -> SymbolTiming:
+    """The strongest line in each frame's timing signals, whose `real_spectrum` may be at hand."""
+    lines = _prominence(real_spectrum(signals) if spectra is None else spectra).sum(1)
+    first, last = (round(rate * signals.shape[2]) for rate in (_SLOWEST, _FASTEST))
     height, best = lines[:, first:last].max(1, keepdim=True)
-    return Clock(*refined(beats[:, 0], first + best), height)
+    return SymbolTiming(*refine_line(signals[:, 0], first + best), height)
 
 
-# One symbol rate from all the frames of a transmission, where its clock stands clear of the noise.
-
-
-def linear_rate(series: Series) -> float | None:
+def linear_rate(baseband: Baseband) -> float | None:
     """Symbols a sample of PSK, QAM or PAM."""
-    return _rate(linear_beats(series))
+    return _rate(linear_timing_signals(baseband))
 
 
-def frequency_rate(series: Series) -> float | None:
+def frequency_rate(baseband: Baseband) -> float | None:
     """Symbols a sample of FSK."""
-    return _rate(frequency_beats(series), fastest=1 / 3)  # above that lie the aliases of its harmonics
+    return _rate(fsk_timing_signals(baseband), fastest=1 / 3)  # above that lie the aliases of its harmonics
 
 
-def amplitude_rate(series: Series) -> float | None:
+def amplitude_rate(baseband: Baseband) -> float | None:
     """Symbols a sample of on-off keying: its bits or its chips, whichever its edges mark more clearly."""
-    amplitude = (series.power + TINY).sqrt()
-    return _rate(without_mean((amplitude - delayed(amplitude)).square(), series.valid)[:, None])
+    amplitude = (baseband.power + TINY).sqrt()
+    return _rate(without_mean((amplitude - delayed(amplitude)).square(), baseband.valid)[:, None])
 
 
-def staggered_rate(series: Series) -> float | None:
+def staggered_rate(baseband: Baseband) -> float | None:
     """Symbols a sample of OQPSK, whose square has a line that far to each side of its middle."""
-    length = series.iq.shape[1]
-    lines = prominence(power_of(torch.fft.fft(series.iq.square())))
-    side = slice(round(SLOWEST * length), length // 2)
+    length = baseband.iq.shape[1]
+    lines = _prominence(power_of(torch.fft.fft(baseband.iq.square())))
+    side = slice(round(_SLOWEST * length), length // 2)
     (above, up), (below, down) = lines[:, side].max(1), lines.flip(1)[:, side].max(1)
     clear = above.minimum(below) > _threshold(1)
     return (up + down + 2 * side.start + 1)[clear].median().item() / (2 * length) if clear.any() else None
 
 
-def _rate(beats: Tensor, fastest: float = FASTEST) -> float | None:
-    n, _, length = beats.shape
-    spectra = real_spectrum(beats)
-    heights = prominence(spectra).mean(0)
-    heights[:, : round(SLOWEST * length)] = heights[:, round(fastest * length) :] = 0
+def _rate(signals: Tensor, fastest: float = _FASTEST) -> float | None:
+    """One symbol rate from all the frames of a transmission, if a line stands clear of the noise."""
+    n, _, length = signals.shape
+    spectra = real_spectrum(signals)
+    heights = _prominence(spectra).mean(0)
+    heights[:, : round(_SLOWEST * length)] = heights[:, round(fastest * length) :] = 0
     best, peak = divmod(int(heights.argmax()), heights.shape[1])
     if heights[best, peak] < _threshold(n):
         return None
     peak = _fundamental((spectra[:, best].sum(0) * (heights[best] > _threshold(n) / 2)).numpy(), peak)
-    cycles, lines = refined(beats[:, best], torch.full((n, 1), peak))
+    cycles, lines = refine_line(signals[:, best], torch.full((n, 1), peak))
     return cycles[power_of(lines).argmax()].item()
 
 

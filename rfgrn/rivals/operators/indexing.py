@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rfgrn.rivals.operators.values import Ints, Table, ints
+from rfgrn.rivals.operators.values import Ints, Table, ints, is_mapped
 
 
 def _constant(**one_attribute: Any) -> Tensor:
@@ -22,7 +22,7 @@ def _filled(shape: Tensor, value: Tensor | None = None) -> Tensor:
 
 def _gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     axis %= x.ndim
-    if indices.ndim == 0 and not torch._C._functorch.is_batchedtensor(indices):
+    if indices.ndim == 0 and not is_mapped(indices):
         return x.select(axis, int(indices))
     chosen = x.index_select(axis, indices.reshape(-1) % x.shape[axis])
     return chosen.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))

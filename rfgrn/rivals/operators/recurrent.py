@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rfgrn.rivals.operators.values import Table
+from rfgrn.rivals.operators.values import Table, is_mapped
 
 # (sequence, states of shape (1, batch, hidden), weights) to (outputs, *last states)
-Kernel = Callable[[Tensor, list[Tensor], list[Tensor]], tuple[Tensor, ...]]
+_Kernel = Callable[[Tensor, list[Tensor], list[Tensor]], tuple[Tensor, ...]]
 
 
 @dataclass(frozen=True)
 class _Cell:
-    kernel: Kernel
+    kernel: _Kernel
     gates: list[int]  # ONNX's gates in torch's order
     activations: list[str]
     n_states: int = 1
@@ -64,7 +64,7 @@ def _one_direction(
 ) -> Any:
     weights = [part.unflatten(0, (len(cell.gates), -1))[cell.gates].flatten(0, 1) for part in weights]
     x = x.flip(0) if backwards else x
-    if torch._C._are_functorch_transforms_active():
+    if any(map(is_mapped, (x, *states))):
         outputs, *states = _OverBatches.apply(lambda x, states: cell.kernel(x, states, weights), x, *states)
     else:
         outputs, *states = cell.kernel(x, states, weights)

@@ -17,6 +17,11 @@ def ints(values: Ints | None) -> list[int]:
     return values.reshape(-1).tolist() if isinstance(values, Tensor) else list(values or ())
 
 
+def is_mapped(values: Tensor) -> bool:
+    """Whether `torch.vmap` has wrapped this tensor."""
+    return torch.func.debug_unwrap(values) is not values
+
+
 def as_tensor(stored: TensorProto) -> Tensor:
     """A stored tensor, in the type that we compute in."""
     return torch.from_numpy(numpy_helper.to_array(stored).astype(_widened(stored.data_type)))

@@ -1,4 +1,4 @@
-"""What a tuned frame does in time: its envelope and its frequency."""
+"""A tuned frame as complex baseband, with its envelope and instantaneous frequency."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -11,7 +11,7 @@ TINY = 1e-9  # keeps roots, angles and their gradients finite at zero
 _GATE_POWER = 0.1  # of the level while on: under this, a sample's phase is mostly noise
 
 
-class Series(NamedTuple):
+class Baseband(NamedTuple):
     """Frames of shape (n, length), with zeros after their end.
 
     Attributes
@@ -33,8 +33,8 @@ class Series(NamedTuple):
     centroid: Tensor
 
 
-def series_of(frames: Tensor) -> Series:
-    """The series of unit-power frames of shape (n, 2, length)."""
+def to_baseband(frames: Tensor) -> Baseband:
+    """Centre and level unit-power frames of shape (n, 2, length)."""
     time = torch.arange(frames.shape[2], device=frames.device)
     iq, power = torch.complex(*frames.unbind(1)), frames.square().sum(1)
     valid = (time <= ((power > 0) * time).amax(1, keepdim=True)).to(frames.dtype)
@@ -42,11 +42,11 @@ def series_of(frames: Tensor) -> Series:
     turn = iq * delayed(iq).conj()
     centroid = angle(turn.sum(1, keepdim=True))
     iq = iq * phasor(-centroid * time) * level.rsqrt()
-    return Series(iq, valid, power / level, turn * (phasor(-centroid) / level), centroid)
+    return Baseband(iq, valid, power / level, turn * (phasor(-centroid) / level), centroid)
 
 
 def frequency(turn: Tensor) -> tuple[Tensor, Tensor]:
-    """Radians a sample about their mean, and how far each value can be trusted, from 0 to 1."""
+    """The instantaneous frequency about its mean, in radians a sample, and its reliability from 0 to 1."""
     strength = power_of(turn)
     trust, radians = strength / (strength + _GATE_POWER**2), angle(turn)
     return radians - mean(radians, trust), trust
@@ -57,7 +57,7 @@ def mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum(-1, keepdim=True) / (weights.sum(-1, keepdim=True) + TINY)
 
 
-def spread(values: Tensor, weights: Tensor) -> Tensor:
+def rms(values: Tensor, weights: Tensor) -> Tensor:
     """The weighted root mean square along the last axis, which is kept."""
     return (mean(values.square(), weights) + TINY).sqrt()
 
