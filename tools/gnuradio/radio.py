@@ -11,7 +11,6 @@ from functools import cache
 import numpy as np
 from scipy import signal
 
-
 RATE_HZ = 200e3
 AUDIO_HZ = 50e3
 CLASSES = ["8PSK", "AM-DSB", "AM-SSB", "BPSK", "CPFSK", "GFSK", "PAM4", "QAM16", "QAM64", "QPSK", "WBFM"]
