@@ -2,6 +2,7 @@
 
 Its ``labels.csv`` has the columns file, format and sample_rate_hz, and either family (one or more, "noise"
 or "not-iq") or label. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
+Files of the family "mixed" have no one answer, and are left out.
 """
 
 import csv
@@ -19,11 +20,12 @@ CONFIDENT = 0.9
 
 def signals_of(folder, row, model):
     """The strongest first; None if the file is refused."""
+    kind = row["format"].removesuffix("-gz")
     try:
         result = rfgrn.score_capture(
             folder / row["file"],
             model=model,
-            format=row["format"] if find_format(row["format"]) else None,
+            format=kind if find_format(kind) else None,
             rate_hz=float(row["sample_rate_hz"] or 0) or None,
         )
     except rfgrn.InputError:
@@ -43,7 +45,7 @@ def main(folder, model_path):
     model = rfgrn.load_model(model_path)
     families, classes, rates, strongest_wrong, any_wrong, strays, calibration = ([] for _ in range(7))
     with (folder / "labels.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
+        rows = [row for row in csv.DictReader(file) if row.get("family") != "mixed"]
     for row in rows:
         truth, signals = row.get("family") or family(row["label"]), signals_of(folder, row, model)
         top = signals[0] if signals else None
@@ -53,7 +55,7 @@ def main(folder, model_path):
         wrong = [found.family not in allowed and found.confidence > CONFIDENT for found in signals or ()]
         strongest_wrong += wrong[:1]
         any_wrong += wrong
-        if "label" in row:
+        if "family" not in row:
             classes.append(bool(top) and top.label == row["label"])
             if top and top.confidence:
                 calibration.append((top.confidence, top.label in (row["label"], truth)))
@@ -61,7 +63,8 @@ def main(folder, model_path):
             rates.append(bool(top) and abs((top.symbol_rate or 0) / float(row["symbol_rate"]) - 1) < 0.01)
         if not families[-1]:
             print(
-                f"  {row['file']}: {row.get('label', truth)} is", top and f"{top.label} {top.confidence:.2f}"
+                f"  {row['file']}: {row.get('label') or truth} is",
+                top and f"{top.label} {top.confidence:.2f}",
             )
 
     report("Strongest signal's family right, or noise empty, or audio refused", families)
