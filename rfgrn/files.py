@@ -1,29 +1,43 @@
-"""Atomic writes: a kill or a full disk leaves the old file whole."""
+"""Atomic writes, positioned reads, and the identity of a file."""
 
+import errno
+import hashlib
 import io
 import os
 import secrets
 import shutil
-import stat
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-_DESCRIPTORS = Path("/proc/self/fd")
-_STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), _DESCRIPTORS)  # /dev/stdout may lead to a regular file
+_FINGERPRINT_BYTES = 2**16
 
 
-def atomic_write(path: str | os.PathLike[str]) -> AbstractContextManager[BinaryIO]:
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a binary file, readable and seekable, that replaces `path` only once it is complete and on disk.
 
-    The old file's permissions are kept, and a link is followed. A pipe or a device is not replaced, but is
-    sent the finished contents. An `OSError` of the writing names `path`.
+    The old file's permissions are kept, and a link is followed. An `OSError` of the writing names `path`.
     """
     path = Path(path).expanduser()
-    is_stream = path.exists() and (not path.is_file() or path.parent in _STREAM_FOLDERS)
-    return _sent(path) if is_stream else _replacing(path)
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+    with _blaming(path):
+        if (replaces := path.exists()) and not path.is_file():
+            raise OSError(errno.EINVAL, "Not a regular file")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = _Draft(partial, path, 0o600 if replaces else 0o666)
+    try:
+        with io.BufferedRandom(draft) as file:
+            yield file
+            _sync(file, path)
+        with suppress(OSError):  # there is no old file, or the disk has no modes
+            shutil.copymode(target, partial)
+        with _blaming(path):
+            partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -67,53 +81,38 @@ def growing_file(path: Path, head: bytes) -> Iterator[Callable[[bytes], None]]:
         yield add
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
-    with _blaming(path):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        old = target.stat() if target.exists() else None
-        mode = 0o600 if old else 0o666
-        nameless = _open_nameless(target.parent, mode)
-        raw = _Draft(path, partial if nameless is None else nameless, mode)
-    try:
-        with io.BufferedRandom(raw) as file:
-            yield file
-            _sync(file, path)
-            if nameless is not None:
-                with _blaming(path):  # only with a `dir_fd`, unused here, does Python follow the link
-                    os.link(_DESCRIPTORS / str(nameless), partial, src_dir_fd=nameless)
-        with _blaming(path):
-            if old:
-                _inherit(partial, old)
-            partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+def read_into(file: io.RawIOBase, offset: int, buffer: memoryview) -> None:
+    """Fill `buffer` with the bytes at `offset`. Raises EOFError if the file ends first."""
+    file.seek(offset)
+    while buffer:  # one read gives at most 2 GiB
+        if not (count := file.readinto(buffer)):
+            raise EOFError
+        buffer = buffer[count:]
 
 
-@contextmanager
-def _sent(path: Path) -> Iterator[BinaryIO]:
-    with tempfile.TemporaryFile() as file:
-        yield file
-        file.seek(0)
-        with _blaming(path), path.open("ab") as stream:
-            shutil.copyfileobj(file, stream)
+def file_fingerprint(path: Path) -> str:
+    """A hash of a file's size and its first 64 KiB, which a copy keeps and a new recording does not."""
+    with path.open("rb") as file:
+        return hashlib.sha256(b"%d " % path.stat().st_size + file.read(_FINGERPRINT_BYTES)).hexdigest()[:16]
 
 
-def _open_nameless(folder: Path, mode: int) -> int | None:
-    """A descriptor for a file that vanishes with the process. Only Linux has those, and not on NFS."""
-    if hasattr(os, "O_TMPFILE") and _DESCRIPTORS.is_dir():
-        with suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
-    return None
+def stamp(status: os.stat_result) -> tuple[int, int]:
+    """A file's size and time of writing. Unlike a fingerprint, they show a write anywhere in it."""
+    return status.st_size, status.st_mtime_ns
+
+
+def absolute_path(path: str | os.PathLike[str]) -> Path:
+    """The same file, named without the working folder. Links are resolved only up to the last `..`."""
+    parts = Path(path).absolute().parts
+    end = max((place + 1 for place, part in enumerate(parts) if part == ".."), default=0)
+    return Path(os.path.realpath(Path(*parts[:end])), *parts[end:]) if end else Path(*parts)
 
 
 class _Draft(io.FileIO):
     """The new contents of `path`. Only here can a failed write be told from the caller's other errors."""
 
-    def __init__(self, path: Path, file: int | Path, mode: int) -> None:
-        super().__init__(file, "x+", opener=lambda name, flags: os.open(name, flags, mode))
+    def __init__(self, partial: Path, path: Path, mode: int) -> None:
+        super().__init__(partial, "x+", opener=lambda name, flags: os.open(name, flags, mode))
         self._path = path
 
     def write(self, data: Any, /) -> int:
@@ -125,16 +124,6 @@ def _sync(file: BinaryIO, path: Path) -> None:
     with _blaming(path):
         file.flush()
         os.fsync(file.fileno())
-
-
-def _inherit(new: Path, old: os.stat_result) -> None:
-    """Give `new` the old file's owner, group and permissions, as far as the user and the disk allow."""
-    if hasattr(os, "chown"):
-        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-            with suppress(OSError):
-                os.chown(new, owner, group)
-    with suppress(OSError):  # it then stays private
-        new.chmod(stat.S_IMODE(old.st_mode))
 
 
 @contextmanager

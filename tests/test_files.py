@@ -6,16 +6,14 @@ import sys
 
 import pytest
 
-from rfgrn.files import atomic_write
+from rfgrn.files import absolute_path, atomic_write
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's files")
 
 
-@pytest.fixture(params=["nameless", "named"])
-def path(request, tmp_path, monkeypatch):
-    """An old file, on a system with nameless files and on one without."""
-    if request.param == "named":
-        monkeypatch.setattr("rfgrn.files._open_nameless", lambda folder, mode: None)
+@pytest.fixture
+def path(tmp_path):
+    """An old file."""
     (tmp_path / "result").write_bytes(b"old")
     return tmp_path / "result"
 
@@ -39,7 +37,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path):
 
 
 @linux
-def test_a_kill_leaves_the_old_file_and_nothing_else(tmp_path):
+def test_a_kill_leaves_the_old_file(tmp_path):
     (tmp_path / "result").write_bytes(b"old")
     code = (
         "from rfgrn.files import *\nwith atomic_write('result') as f: f.write(bytes(10**6)); print(); input()"
@@ -48,7 +46,7 @@ def test_a_kill_leaves_the_old_file_and_nothing_else(tmp_path):
     with subprocess.Popen([sys.executable, "-uc", code], cwd=tmp_path, **pipes) as child:
         child.stdout.readline()
         child.kill()
-    assert child.returncode == -signal.SIGKILL and everything(tmp_path) == {"result": b"old"}
+    assert child.returncode == -signal.SIGKILL and (tmp_path / "result").read_bytes() == b"old"
 
 
 @linux
@@ -73,13 +71,19 @@ def test_a_link_stays_a_link(path):
 
 
 @linux
-def test_a_pipe_or_a_redirected_stream_is_written_to_and_not_replaced(path):
-    with path.open("ab") as redirected:
-        write(f"/dev/fd/{redirected.fileno()}")
+def test_a_pipe_is_refused_and_not_replaced(path):
     os.mkfifo(pipe := path.with_name("pipe"))
-    with open(pipe, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as reader:
+    with pytest.raises(OSError, match="Not a regular file"):
         write(pipe)
-        assert (reader.read(), path.read_bytes()) == (b"new", b"oldnew") and pipe.is_fifo()
+    assert pipe.is_fifo()
+
+
+@linux
+def test_an_absolute_path_goes_up_from_where_a_link_leads(tmp_path):
+    (tmp_path / "a" / "b").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("a/b")
+    assert absolute_path(tmp_path / "link/../x") == tmp_path / "a" / "x"
+    assert absolute_path(tmp_path / "link/x") == tmp_path / "link" / "x"
 
 
 def test_an_error_names_the_users_file_unless_it_is_not_the_writes(path):

@@ -1,6 +1,5 @@
 """What a worker does with one capture."""
 
-import hashlib
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rfgrn.data.captures.recording import Recording
 from rfgrn.errors import InputError
+from rfgrn.files import file_fingerprint
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
 from rfgrn.score.batch_inputs import Capture
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 Draw = Callable[[Recording, Result], str]
 
 MOST_DRAWN = 100  # captures in a batch
-_GLANCE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -84,9 +83,9 @@ class Task:
 
 
 def glance(capture: Capture) -> str:
-    """A digest of the size and the start of each of its files, which a copy on another machine shares."""
-    digest = hashlib.sha256()
+    """The fingerprints of its files, which a copy on another machine shares."""
+    found = []
     for path in capture.files():
-        with suppress(OSError), path.open("rb") as file:
-            digest.update(b"%d " % path.stat().st_size + file.read(_GLANCE_BYTES))
-    return digest.hexdigest()
+        with suppress(OSError):
+            found.append(file_fingerprint(path))
+    return " ".join(found)

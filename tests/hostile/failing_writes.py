@@ -91,4 +91,6 @@ if __name__ == "__main__":
             )
             child.start()
             child.join()
+            for draft in folder.rglob(".*.partial") if fault == "kill" else ():
+                draft.unlink()
             print(json.dumps([name, fault, [child.exitcode, contents(folder) == old]]), flush=True)

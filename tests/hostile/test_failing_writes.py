@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a kill leaves a hidden file")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on file size")
 OUTPUTS = {
     "model": "model/m", "checkpoint": "-a.checkpoint", "npz": "a.npz", "hdf5": "a.h5", "onnx": "a.onnx",
     "annotations": "a.sigmf-meta", "csv": "a.csv", "page": "a.html", "report": "figures/b",
@@ -24,7 +24,7 @@ def outcomes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", OUTPUTS)
-def test_a_kill_in_the_middle_of_a_write_leaves_the_old_files_and_nothing_else(outcomes, name):
+def test_a_kill_in_the_middle_of_a_write_leaves_the_old_files(outcomes, name):
     assert outcomes[name, "kill"] == [-signal.SIGXFSZ, True]
 
 

@@ -13,14 +13,14 @@ from tools.fuzzing.writers import write_folder
 ROOT = Path(__file__).parents[2]
 # These take seconds at their true limits, so here the limits are lowered.
 SLOW = {
-    "annotations": "captures.sigmf_meta.MAX_ANNOTATIONS",
+    "annotations": "captures.sigmf.meta.MAX_ANNOTATIONS",
     "segments": "captures.stretches.MAX_SEGMENTS",
-    "collection": "captures.sigmf_collection.MAX_MEMBERS",
+    "collection": "captures.sigmf.collection.MAX_MEMBERS",
     "tar members": "reading.packed.MAX_MEMBERS",
-    "MAT variables": "captures.mat_variable.MAX_VARIABLES",
-    "R&S tags": "captures.headers.MAX_TAGS",
-    "WAV chunks": "captures.wav.MAX_CHUNKS",
-    "GNU Radio headers": "captures.gnuradio.MAX_HEADERS",
+    "MAT variables": "captures.formats.variable.MAX_VARIABLES",
+    "R&S tags": "captures.formats.headers.MAX_TAGS",
+    "WAV chunks": "captures.formats.wav.MAX_CHUNKS",
+    "GNU Radio headers": "captures.formats.gnuradio.MAX_HEADERS",
 }
 LEFT_TO_THE_TOOL = {"JSON bytes", "MAT expansion", "zstd expansion", "pickle items", "image expansion"}
 

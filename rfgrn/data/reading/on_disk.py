@@ -10,6 +10,7 @@ from rfgrn.data.dataset import as_frames
 from rfgrn.data.reading import checks
 from rfgrn.data.rows import Lazy, row_numbers
 from rfgrn.errors import InputError
+from rfgrn.files import read_into, stamp
 
 
 class FileFrames(Lazy):
@@ -22,7 +23,7 @@ class FileFrames(Lazy):
     def __init__(self, path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> None:
         self.shape = (shape[0], *as_frames(np.empty((0, *shape[1:]), dtype)).shape[1:])
         self._path, self._offset, self._stored = path.resolve(), offset, np.dtype((dtype, shape[1:]))
-        self._version = _version(self._path.stat())
+        self._stamp = stamp(self._path.stat())
 
     def __getitem__(self, rows: np.ndarray | slice, /) -> np.ndarray:
         rows = row_numbers(rows, self.shape[0])
@@ -30,13 +31,11 @@ class FileFrames(Lazy):
         raw, size = stored.reshape(-1).view(np.uint8).data, self._stored.itemsize
         with checks.naming(self._path), self._path.open("rb", buffering=0) as file:
             for row, start, stop in runs(rows):
-                file.seek(self._offset + row * size)
-                done, end = start * size, stop * size
-                while done < end:  # one read gives at most 2 GiB
-                    if not (count := file.readinto(raw[done:end])):
-                        raise InputError("was cut short while in use; download or write it again")
-                    done += count
-            if _version(os.fstat(file.fileno())) != self._version:
+                try:
+                    read_into(file, self._offset + row * size, raw[start * size : stop * size])
+                except EOFError as error:
+                    raise InputError("was cut short while in use; download or write it again") from error
+            if stamp(os.fstat(file.fileno())) != self._stamp:
                 raise InputError("was changed while in use; run this again")
         return as_frames(stored)
 
@@ -45,7 +44,3 @@ def runs(rows: np.ndarray) -> Iterator[tuple[int, int, int]]:
     """The first row of each run of consecutive rows, and the run's start and stop in `rows`."""
     starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
     return zip(rows[starts].tolist(), starts.tolist(), [*starts[1:].tolist(), len(rows)], strict=False)
-
-
-def _version(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
