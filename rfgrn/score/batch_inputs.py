@@ -16,6 +16,7 @@ from rfgrn.data.captures.sidecar import with_ending
 from rfgrn.data.captures.sigmf import collection, pair
 from rfgrn.data.reading.packed import is_plain_tar
 from rfgrn.errors import InputError
+from rfgrn.files import absolute_path, stamp
 from rfgrn.score.results import Failure, failure
 
 
@@ -63,7 +64,7 @@ class Capture:
         found.update(digital_rf.channel_files(path), digital_rf.metadata_files(path))
         with suppress(Exception):  # opening it will say what is wrong
             if path.suffix.lower() != pair.META:
-                found.update(filter(None, [pair.metadata_path(path)]))
+                found.update(filter(None, [pair.metadata_path(path), pair.metadata_of_compressed(path)]))
             else:
                 data_path = pair.data_path(path, pair.read_metadata(path))
                 if data_path.suffix.lower() != pair.META:
@@ -79,7 +80,7 @@ class Capture:
         for path in self.files():
             with suppress(OSError):
                 status = path.stat()
-                stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+                stamps.append((str(path), *stamp(status), status.st_ctime_ns))
         return stamps
 
     def n_bytes(self) -> int:
@@ -138,4 +139,4 @@ def _is_divisible(path: Path) -> bool:
 
 def absolute(path: str | Path) -> str:
     """The path as it means the same in any working folder."""
-    return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 (no error for an unknown user)
+    return str(absolute_path(os.path.expanduser(path)))  # noqa: PTH111 (no error for an unknown user)

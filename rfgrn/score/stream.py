@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rfgrn.data.captures.quantities import format_hz
-from rfgrn.data.captures.stored import StoredSamples
+from rfgrn.data.captures.stored import StoredSamples, pulse_level
 from rfgrn.data.streams.feed import Piece, Tags
 from rfgrn.data.streams.open import Stream, open_stream
 from rfgrn.errors import InputError
@@ -116,7 +116,7 @@ class _Scanner:
         self._window, self._end = b"", 0  # as it arrived: decoded, it would be up to four times the size
         self._search, self._set_aside = Search(false_alarms), SetAside(stream.sample_rate_hz)
         self._first_notes: dict[str, str] = {}
-        self._health = Health()
+        self._health, self._pulse_level = Health(), 0.0
         self._faults: dict[str, str] = {}
         self._notes: tuple[str, ...] = ()
         self._unscanned, self.failure = 0, ""
@@ -150,7 +150,9 @@ class _Scanner:
         self._window = b"".join([self._window, *piece.blocks])
         self._end = piece.first + sum(map(len, piece.blocks)) // self._sample_bytes
         rows = sample_format.unpack(np.frombuffer(self._window, np.uint8)).reshape(-1, 2)
-        samples, first = StoredSamples(rows, sample_format), self._end - len(rows)
+        samples = StoredSamples(rows, sample_format, pulse_level=self._pulse_level)
+        self._pulse_level = max(self._pulse_level, pulse_level([samples]))
+        samples, first = replace(samples, pulse_level=self._pulse_level), self._end - len(rows)
         if is_first or first == 0:  # again as more arrives: the first piece may be too short to tell
             self._notes = stream.check_format(self._window)
         open_from = max(self._search.open_from, first)

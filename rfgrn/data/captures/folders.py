@@ -80,11 +80,12 @@ def is_named_as_capture(path: Path) -> bool:
 
 
 def resolve_base_name(path: Path) -> Path:
-    """A SigMF recording may be named without its suffix, and a Digital RF channel by its folder."""
+    """The file to open for a SigMF base name, metadata of compressed samples, or a Digital RF folder."""
     if os.path.lexists(path):
-        return with_ending(path / digital_rf.PROPERTIES, "") or path
+        return with_ending(path / digital_rf.PROPERTIES, "") or pair.compressed_data(path) or path
     suffixes = (pair.META, *archive.SUFFIXES, *collection.SUFFIXES)
-    return next(filter(None, (with_ending(path, suffix) for suffix in suffixes)), path)
+    found = next(filter(None, (with_ending(path, suffix) for suffix in suffixes)), None)
+    return resolve_base_name(found) if found else path
 
 
 def capture_files(folder: str | os.PathLike[str]) -> list[Path]:
@@ -156,7 +157,7 @@ def stored_bytes(path: Path) -> int:
 def _redundant(path: Path) -> Path | None:
     """The file, this or another, that need not be listed because of this one."""
     suffix = path.suffix.lower()
-    if suffix in collection.SUFFIXES or suffix == gnuradio.DETACHED:
+    if suffix in collection.SUFFIXES or suffix == gnuradio.DETACHED or pair.compressed_data(path):
         return path
     if suffix == pair.META:
         if paired := with_ending(path.with_suffix(""), pair.DATA):

@@ -9,7 +9,6 @@ from pathlib import Path, PureWindowsPath
 from rfgrn.data.captures.metadata import CENTRE_KEYS, MIN_RATE_HZ, RATE_KEYS, plain_key
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
-from rfgrn.data.reading.checks import naming
 from rfgrn.data.reading.text import parse_json, xml_fields
 from rfgrn.errors import InputError
 
@@ -22,9 +21,6 @@ _SIGNAL_HOUND_TYPES = {"complex short": "cs16", "complex float": "cf32"}
 _TUNER_KEYS = r"capturecenterfrequencyhz"  # dsd-neo may tune away from the channel that it names
 
 
-# Finding the files that belong with another.
-
-
 def with_ending(base: Path, suffix: str) -> Path | None:
     """The file whose name is `base` and then `suffix`, in lower or upper case, if there is one."""
     paths = (Path(f"{base}{ending}") for ending in (suffix, suffix.upper()))
@@ -33,10 +29,13 @@ def with_ending(base: Path, suffix: str) -> Path | None:
 
 @dataclass(frozen=True)
 class Sidecar:
+    """What a side file says. One that `is_malformed` says nothing."""
+
     name: str
     sample_format: SampleFormat | None = None
     rate_hz: float | None = None
     centre_hz: float | None = None
+    is_malformed: bool = False
 
 
 def read_sidecar(data_path: Path) -> Sidecar | None:
@@ -45,16 +44,20 @@ def read_sidecar(data_path: Path) -> Sidecar | None:
     paths = [with_ending(data_path, ".json"), with_ending(stem, ".json"), with_ending(stem, ".xml")]
     if data_path.suffix.lower() in (".c8", ".c16"):
         paths.append(with_ending(stem, ".txt"))
+    malformed = None
     for path in paths:
         if path and path != data_path:
-            fields = _fields(path)
-            if fields and PureWindowsPath(str(fields.get("datafile", data_path.name))).name == data_path.name:
+            if (fields := _fields(path)) is None:
+                malformed = Sidecar(path.name, is_malformed=True)
+            elif (
+                fields and PureWindowsPath(str(fields.get("datafile", data_path.name))).name == data_path.name
+            ):
                 return _sidecar(path.name, fields)
-    return None
+    return malformed
 
 
-def _fields(path: Path) -> dict[str, object]:
-    """By name, in lower case and without separators."""
+def _fields(path: Path) -> dict[str, object] | None:
+    """The settings by name, in lower case and without separators, or None if they cannot be parsed."""
     with path.open("rb") as file:
         text = file.read(MAX_SIDECAR_BYTES + 1)
     if path.suffix.lower() == ".txt":
@@ -65,11 +68,15 @@ def _fields(path: Path) -> dict[str, object]:
     # Decoders, and `rfgrn score --json`, leave their results under such names too.
     elif b'"signals"' in text or not re.search(rb'(?i)samp\w{0,9}[-_ ]?(rate|format)|"fs"', text):
         return {}
+    elif len(text) > MAX_SIDECAR_BYTES:
+        raise InputError(
+            f"{path.name} beside it: is over the limit of {MAX_SIDECAR_BYTES >> 20} MiB; shorten or move it"
+        )
     else:
-        with naming(f"{path.name} beside it"):
-            if len(text) > MAX_SIDECAR_BYTES:
-                raise InputError(f"is over the limit of {MAX_SIDECAR_BYTES >> 20} MiB; shorten it or move it")
+        try:
             fields = xml_fields(text) if path.suffix.lower() == ".xml" else parse_json(text)
+        except ValueError, SyntaxError, LookupError:  # the last is for an unknown encoding
+            return None
     items = fields.items() if isinstance(fields, dict) else ()
     return {plain_key(key): value for key, value in items if "." not in key}
 

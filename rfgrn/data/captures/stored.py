@@ -5,84 +5,42 @@ state, and resident memory is that of the slices in use, which a memory map's wo
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from rfgrn.data.captures.outliers import (
+    CONTEXT,
+    FRAME,
+    RANGE,
+    UNKNOWN_LEVEL,
+    amplitudes,
+    clean_level,
+    recurring_level,
+    wild_samples,
+)
+from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.errors import InputError
+from rfgrn.files import absolute_path, read_into
+from rfgrn.radio.dsp import spread
 
-FRAME = 256  # samples that are judged against the same neighbours
-_REACH = 16  # frames on each side that are those neighbours
-CONTEXT = (_REACH + 1) * FRAME  # samples on each side that the verdict on a frame depends on
-
-RANGE = 2.0**16  # of a 16-bit converter
-UNKNOWN_LEVEL = 2.0**24  # 24-bit codes stored as floats reach this
-
-# A spike is 24 dB above all but `_FEW` samples within reach. In Gaussian noise the largest is about 1 dB
-# above those. A wider pulse, or a train of pulses, has more samples than that and is kept.
-_SPIKE, _FEW = 16, 4
-_SMEAR = 16  # samples; damaged bytes come in runs, and not all of them make huge numbers
-
-
-# Floats that are damage and not signal. One of them inside a transmission would outweigh all of it.
-#
-# A sample's amplitude here is the larger of |I| and |Q|. It is wild if it is not finite, if it lies further
-# above the recording's level than a converter reaches, or if it is a lone spike.
-
-
-def wild_samples(samples: np.ndarray, level: float) -> np.ndarray:
-    """The indices of the wild ones among complex64 `samples`, whose frames start at the first.
-
-    `level` is the amplitude that the recording's strongest transmission reaches.
-    """
-    parts, ceiling = samples.view(np.float32), RANGE * max(level, 1.0)
-    starts = np.arange(0, len(parts), 2 * FRAME)
-    peaks = np.maximum(np.maximum.reduceat(parts, starts), -np.minimum.reduceat(parts, starts))
-    beyond = np.zeros(0, int)
-    if not (peaks <= ceiling).all():
-        amplitudes = _amplitudes(samples)
-        is_beyond = ~(amplitudes <= ceiling)
-        near = np.convolve(is_beyond, np.ones(2 * _SMEAR + 1, bool))[_SMEAR:-_SMEAR]
-        beyond = np.flatnonzero(is_beyond | (near & (amplitudes > _SPIKE * level)))
-        amplitudes[beyond] = 0
-        samples, peaks = amplitudes.astype(np.complex64), np.maximum.reduceat(amplitudes, starts // 2)
-    return np.concatenate([beyond, *(_spikes(samples, frame) for frame in _suspects(peaks))])
-
-
-def _suspects(peaks: np.ndarray) -> list[int]:
-    """The frames whose peak would be a spike if each frame had only its peak. No other can hold one."""
-    if not len(peaks) or peaks.max() <= _SPIKE * peaks.min():
-        return []
-    around = sliding_window_view(np.pad(peaks, _REACH), 2 * _REACH + 1)
-    rivals = np.count_nonzero(_SPIKE * around >= peaks[:, None], axis=1)
-    return np.flatnonzero(rivals <= _FEW).tolist()
-
-
-def _spikes(samples: np.ndarray, frame: int) -> np.ndarray:
-    """The indices of those in one frame. In exact silence nothing says what is too large."""
-    start = frame * FRAME
-    around = _amplitudes(samples[max(start - _REACH * FRAME, 0) : start + (_REACH + 1) * FRAME])
-    usual = np.partition(around, -_FEW - 1)[-_FEW - 1] if len(around) > _FEW else 0
-    return start + np.flatnonzero(
-        (_amplitudes(samples[start : start + FRAME]) > _SPIKE * usual) & (usual > 0)
-    )
-
-
-def _amplitudes(samples: np.ndarray) -> np.ndarray:
-    return np.maximum(abs(samples.real), abs(samples.imag))
+_SAFE_EXPONENT = 20  # within 2 ** this of 1, fourth powers fit float32
+_WHOLE = 2**24  # a longer recording is looked at in pieces
+_PIECES, _PIECE, _BLOCK = 16, 2**15, 2**17
+_GLITCHES = 256  # so many samples in one octave, if they are under 1% of all, do not set the level
+_EXPONENTS = np.arange(-1073, 1025)  # of float64, as frexp gives them
 
 
 class Source:
     """A file that holds samples."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
+        self.path = absolute_path(path)
 
 
 class ByteRuns:
@@ -119,16 +77,20 @@ class ByteRuns:
                 for position, stop in spans:
                     while position < stop:
                         index = bisect_right(self._starts, position) - 1
-                        file.seek(self.runs[index][0] + position - self._starts[index])
-                        count = file.readinto(rest[: min(stop, self._starts[index + 1]) - position])
-                        if not count:
-                            raise OSError(0, "it ends before its samples do")
+                        count = min(stop, self._starts[index + 1]) - position
+                        read_into(file, self.runs[index][0] + position - self._starts[index], rest[:count])
                         rest, position = rest[count:], position + count
-        except OSError as error:
+        except (OSError, EOFError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it ends before its samples do"
             raise InputError(
-                f"{self.source.path}: cannot be read ({error.strerror}); check that it is whole and in place"
+                f"{self.source.path}: cannot be read ({cause}); check that it is whole and in place"
             ) from error
         return raw
+
+
+def whole_file(path: Path) -> ByteRuns:
+    """All the bytes of a file."""
+    return ByteRuns(Source(path), [(0, path.stat().st_size)])
 
 
 class SampleTable(Protocol):
@@ -178,8 +140,8 @@ class StoredSamples:
 
     Attributes
     ----------
-    level : float
-        As `wild_samples` takes it.
+    level, pulse_level : float
+        As `wild_samples` takes them.
     unpacked : object
         What owns the temporary file that the rows lie in, if they need that kept.
     """
@@ -188,6 +150,7 @@ class StoredSamples:
     sample_format: SampleFormat
     doublings: int = 0
     level: float = UNKNOWN_LEVEL
+    pulse_level: float = 0.0
     unpacked: object = None
 
     def __len__(self) -> int:
@@ -196,25 +159,102 @@ class StoredSamples:
     def __getitem__(self, span: slice, /) -> np.ndarray:
         return self.repaired(span)[0]
 
-    def repaired(self, span: slice) -> tuple[np.ndarray, int]:
-        """The samples of a slice, and how many of them were wild. No sample depends on the slice's ends."""
+    def repaired(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The samples of a slice, and the indices of the wild ones. No sample depends on the slice's ends."""
         start, stop, step = span.indices(len(self))
         if step != 1:
             raise ValueError(f"samples are read in slices without a step, not {span}")
         if self.sample_format.dtype.kind != "f" or stop <= start:
-            return self._decoded(start, max(start, stop)), 0
+            return self.decoded(start, max(start, stop)), np.zeros(0, int)
         first = max(start - start % FRAME - CONTEXT, 0)
-        around = self._decoded(first, min(stop + -stop % FRAME + CONTEXT, len(self)))
-        samples, places = around[start - first : stop - first], wild_samples(around, self.level) + first
+        around = self.decoded(first, min(stop + -stop % FRAME + CONTEXT, len(self)))
+        samples = around[start - first : stop - first]
+        places = wild_samples(around, self.level, self.pulse_level) + first
         places = places[(start <= places) & (places < stop)]
         if len(places):
             samples = samples.copy()  # it may be the caller's own array
             samples[places - start] = 0
-        return samples, len(places)
+        return samples, places - start
 
-    def _decoded(self, start: int, stop: int) -> np.ndarray:
+    def decoded(self, start: int, stop: int) -> np.ndarray:
+        """The samples as they are stored, wild or not."""
         return self.sample_format.to_complex(self.rows[start:stop], self.doublings)
 
 
-def whole_file(path: Path) -> ByteRuns:
-    return ByteRuns(Source(path), [(0, path.stat().st_size)])
+def levelled(recording: Recording) -> Recording:
+    """The recording, scaled by a power of two if its level is extreme, with notes on what was changed.
+
+    A power of two changes no digit of a sample, so results are those of the same signal at a usual gain.
+    """
+    parts = [cast(StoredSamples, segment.samples) for segment in recording.segments]
+    if parts[0].sample_format.dtype.kind != "f" and parts[0].sample_format.width <= 2:
+        return recording
+    total, exponent, notes = sum(map(len, parts)), 0, recording.notes
+    level, n_wild, seen = _survey(parts, whole=total <= _WHOLE)
+    if 2.0**-_SAFE_EXPONENT < level < RANGE:
+        parts = [replace(part, level=level) for part in parts]
+    else:  # pieces may have missed every burst, and the peak may be damage
+        top = _top_exponent(parts)
+        exponent = top if abs(top) >= _SAFE_EXPONENT else 0
+        parts = [replace(part, doublings=-exponent, level=2.0 ** (top - exponent)) for part in parts]
+        _, n_wild, seen = _survey(parts, whole=total <= _WHOLE)
+    if n_wild and (pulses := pulse_level(parts, whole=total <= _WHOLE)):
+        parts = [replace(part, level=max(part.level, pulses), pulse_level=pulses) for part in parts]
+        _, n_wild, seen = _survey(parts, whole=total <= _WHOLE)
+    if n_wild == total:
+        raise InputError("holds only NaN or infinity; check the program that wrote it")
+    if n_wild:
+        among = f"{seen:,} samples" if seen == total else f"the {seen:,} samples looked at"
+        notes += (f"{n_wild:,} of {among} are NaN, infinite or wild; all such are read as 0",)
+    if exponent:
+        notes += (
+            f"its values reach about 1e{round(exponent * np.log10(2))}, so they are scaled by 2^{-exponent}",
+        )
+    segments = tuple(
+        replace(segment, samples=part) for segment, part in zip(recording.segments, parts, strict=True)
+    )
+    return replace(recording, segments=segments, notes=notes)
+
+
+def pulse_level(parts: Sequence[StoredSamples], *, whole: bool = True) -> float:
+    """The amplitude under which spikes recur, and so are pulses, or 0. Unless `whole`, pieces are read."""
+    level, peaks = 0.0, list[float]()
+    for part, span in _blocks([part for part in parts if part.sample_format.dtype.kind == "f"], whole=whole):
+        samples, wild = part.repaired(span)
+        if len(wild := np.sort(wild)):
+            level = max(level, clean_level(samples, wild))
+            firsts = np.flatnonzero(np.diff(wild, prepend=-2 * FRAME) > FRAME)
+            sizes = amplitudes(part.decoded(span.start, span.stop)[wild])
+            with np.errstate(invalid="ignore"):
+                peaks += np.maximum.reduceat(sizes, firsts).tolist()
+    return recurring_level(np.array(peaks), level)
+
+
+def _survey(parts: Sequence[StoredSamples], *, whole: bool) -> tuple[float, int, int]:
+    """The `clean_level`, the number of wild samples, and the number looked at."""
+    peak, n_wild, seen = 0.0, 0, 0
+    for part, span in _blocks(parts, whole=whole):
+        samples, wild = part.repaired(span)
+        peak = max(peak, clean_level(samples, wild))
+        n_wild, seen = n_wild + len(wild), seen + len(samples)
+    return peak, n_wild, seen
+
+
+def _top_exponent(parts: Sequence[StoredSamples]) -> int:
+    """That of the highest octave which many samples lie in, or 0. Damaged bytes spread over all octaves."""
+    counts = np.zeros(len(_EXPONENTS), int)
+    for part, span in _blocks(parts, whole=True):
+        with np.errstate(invalid="ignore"):
+            larger = np.maximum(*abs(part.sample_format.scaled(part.rows[span])).T)
+        exponents = np.frexp(larger[(larger > 0) & (larger < np.inf)])[1]
+        counts += np.bincount(exponents - _EXPONENTS[0], minlength=len(counts))
+    common = _EXPONENTS[counts > min(_GLITCHES, counts.sum() // 100)]
+    return int(common[-1]) if len(common) else 0
+
+
+def _blocks(parts: Sequence[StoredSamples], *, whole: bool) -> Iterator[tuple[StoredSamples, slice]]:
+    chosen = parts if whole or not parts else parts[:: -(-len(parts) // _PIECES)]
+    for part in chosen:
+        for span in [slice(0, len(part))] if whole else spread(len(part), _PIECES // len(chosen), _PIECE):
+            for start in range(span.start, span.stop, _BLOCK):
+                yield part, slice(start, min(start + _BLOCK, span.stop))

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.errors import InputError
+from rfgrn.files import absolute_path
 from rfgrn.radio.names import canonical_name
 
 MAX_FRAMES = 50_000_000
@@ -46,7 +47,7 @@ def _is_the_programs(error: Exception) -> bool:
 
 def _unnamed(message: str, name: str) -> str:
     """Without the same file's name, which the part that read it may have put first."""
-    return message.removeprefix(f"{Path(name).absolute()}: ").removeprefix(f"{Path(name).name}: ")
+    return message.removeprefix(f"{absolute_path(name)}: ").removeprefix(f"{Path(name).name}: ")
 
 
 def _explained(error: Exception) -> str:

@@ -21,9 +21,15 @@ def is_hdf5(path: Path) -> bool:
 
 
 def opened(file: Path | BinaryIO, mode: str = "r", rdcc_nbytes: int | None = None) -> h5py.File:
-    """`rdcc_nbytes` is the size of the cache of chunks."""
+    """An open HDF5 file. Reading ignores other programs' locks. `rdcc_nbytes` sizes the cache of chunks."""
     import h5py
 
+    if mode == "r" and isinstance(file, Path):
+        try:
+            return h5py.File(file, mode, rdcc_nbytes=rdcc_nbytes, locking=False)
+        except OSError as error:
+            if "locking" not in str(error):  # HDF5 wants the same setting as this process's other handles
+                raise
     return h5py.File(file, mode, rdcc_nbytes=rdcc_nbytes)
 
 

@@ -4,7 +4,9 @@ import bz2
 import gc
 import gzip
 import lzma
+import os
 import struct
+import sys
 import tempfile
 from compression import zstd
 from pathlib import Path
@@ -261,3 +263,78 @@ def test_a_digital_rf_channel_is_one_recording_without_its_filler():
     assert [part.centre_hz for part in recording.segments] == [1e9, 2e9] * 3 + [3e9, 4e9]
     assert (recording.sample_rate_hz, recording.dropped_samples) == (1e6, 150)
     assert np.array_equal(np.concatenate([part.samples[:] for part in recording.segments[1::2]]), -IQ)
+
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
+
+
+@pytest.mark.parametrize("fault", ["cut", pytest.param("pipe", marks=posix)])
+def test_one_bad_file_does_not_lose_a_digital_rf_channel(fault, samples_of):
+    whole = writers.digital_rf_bytes(PAIRS[:, None], [[0, 0]])
+    write_folder("ch0", {"drf_properties.h5": writers.hdf5_bytes({}), "d/rf@1.000.h5": whole})
+    if fault == "pipe":
+        os.mkfifo("ch0/d/rf@2.000.h5")
+    else:
+        Path("ch0/d/rf@2.000.h5").write_bytes(whole[:3000])
+        assert "rf@2.000.h5" in open_recordings("ch0")[0].notes[0]
+    assert np.array_equal(samples_of("ch0"), IQ)
+
+
+@posix
+def test_an_hdf5_file_is_read_while_it_is_locked_or_open(samples_of):
+    import fcntl
+
+    Path("a.h5").write_bytes(writers.hdf5_bytes({"iq": IQ}))
+    with Path("a.h5").open("r+b") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert np.array_equal(samples_of("a.h5"), IQ)
+    with h5py.File("a.h5"):
+        assert np.array_equal(samples_of("a.h5"), IQ)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [{"iq": PAIRS, "cal": IQ[:64]}, {"I": IQ.real, "Q": IQ.imag, "cal": IQ[:64]}, {"X": IQ}, {"X/iq": IQ}],
+    ids=lambda arrays: " ".join(arrays),
+)
+def test_the_samples_of_an_hdf5_file_are_found_under_any_name(arrays, samples_of):
+    Path("a.h5").write_bytes(writers.hdf5_bytes(arrays))
+    assert np.array_equal(samples_of("a.h5"), IQ)
+
+
+def test_a_setting_reaches_only_the_arrays_that_it_stands_over():
+    arrays = {"a": IQ, "b": IQ, "c/iq": IQ, "c/radio/fs": 3e6, "radio/fc": 1e9}
+    Path("a.h5").write_bytes(writers.hdf5_bytes(arrays))
+    with h5py.File("a.h5", "r+") as file:
+        file["a"].attrs.update(fs=1e6, fc=433e6)
+    tunings = [(one.sample_rate_hz, one.segments[0].centre_hz) for one in open_recordings("a.h5")]
+    assert tunings == [(1e6, 433e6), (None, 1e9), (3e6, 1e9)]
+
+
+def test_an_iq_tar_is_known_by_its_contents(samples_of):
+    Path("a.iq (1).tar").write_bytes(tar_bytes({"a.int16": SHORTS, "a.xml": iq_tar_xml()}))
+    assert is_capture("a.iq (1).tar") and np.array_equal(samples_of("a.iq (1).tar"), IQ)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.xml", "<a><SampleRate>1e6 & </a>"), ("a.json", '{"fs": 1e6,')]
+)
+def test_a_malformed_side_file_is_passed_over_with_a_note(name, text):
+    write_folder(".", {"a.cs16": SHORTS, name: text.encode()})
+    (recording,) = open_recordings("a.cs16")
+    assert recording.sample_rate_hz is None and f"{name} beside it is malformed" in recording.notes[0]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"samplerate=2000000\n",
+        b"fs=2.4M\r\n",
+        b'\x0d\0\0\0{"rate": 2e6}',
+        b"2000000,433920000,cs16,2024-01-01\n",
+    ],
+)
+def test_a_plain_header_is_not_read_as_samples(header, refusal, samples_of):
+    Path("a.cs16").write_bytes(header + SHORTS)
+    assert "--skip-bytes" in refusal("a.cs16")
+    assert np.array_equal(samples_of("a.cs16", skip_bytes=len(header)), IQ)

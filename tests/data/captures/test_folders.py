@@ -1,11 +1,12 @@
 import os
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from rfgrn.data.captures.open import capture_files, is_capture
+from rfgrn.data.captures.open import capture_files, is_capture, open_recordings
 from rfgrn.errors import InputError
 from rfgrn.score.batch_inputs import list_captures
 from tools.fuzzing.writers import write_folder
@@ -20,8 +21,9 @@ def test_a_folder_lists_each_recording_once_and_nothing_else(iq, write_sigmf):
         Path(name).write_text("Some words\n")
     Path("set.dat").write_bytes(pickle.dumps({"x": np.zeros(3)}))
     Path("broken.wav").touch()
-    Path("sub/loop").symlink_to("..")
-    os.mkfifo("pipe")
+    if sys.platform != "win32":
+        Path("sub/loop").symlink_to("..")
+        os.mkfifo("pipe")
     write_sigmf("pair", iq.tobytes())
     write_sigmf("own", iq.tobytes(), dataset="own.iq")
     write_sigmf("far", iq.tobytes(), dataset="other.iq")
@@ -50,3 +52,14 @@ def test_every_other_file_of_a_folder_is_tried_or_named(iq):
         "d.ogg",
     ]
     assert told == [".: not captures, so passed over: e.zip, notes.md, photo.gif; name one to learn why"]
+
+
+def test_a_capture_above_the_working_folder_is_read_without_that_folder(iq, tmp_path, monkeypatch):
+    iq.tofile("a.cf32")
+    Path("head").mkdir()
+    monkeypatch.chdir("head")
+    (capture,) = list_captures("../a.cf32", {}, print)
+    (opened,) = open_recordings("../a.cf32")
+    monkeypatch.chdir(tmp_path)
+    Path("head").rmdir()
+    assert all(np.array_equal(one.segments[0].samples[:], iq) for one in (opened, *capture.open()))

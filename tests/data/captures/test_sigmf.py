@@ -1,4 +1,5 @@
 import gc
+import gzip
 import json
 import tarfile
 import tempfile
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import sigmf
 
-from rfgrn.data.captures.open import open_recordings
+from rfgrn.data.captures.open import capture_files, open_recordings
 from rfgrn.data.captures.recording import Annotation
 
 TYPES = {"i8": "i1", "u8": "u1"} | {
@@ -187,6 +188,7 @@ def test_each_of_sdrangels_rates_is_a_recording(iq, write_sigmf):
         ([{"description": "door bell"}, {"label": "FM", "description": "radio"}], ["door bell", "FM"]),
         ([{"comment": "16 QAM"}, {"comment": "surely not BPSK"}, {"comment": "look here"}], ["16 QAM"]),
         ([{"comment": "uplink\nACK = 1"}, {"comment": "uplink\nACK = 0"}], ["uplink", "uplink"]),
+        ([{"comment": name} for name in ("wifi", "wifi", "lte")], ["wifi", "wifi", "lte"]),
         ([{"label": "FM"}, {"comment": "check this"}, {"comment": "check this"}], ["FM"]),
         ([{"comment": "Recorded from the roof, in the rain"}] * 2, []),
     ],
@@ -195,3 +197,12 @@ def test_labels_are_found_under_other_keys_and_remarks_are_none(marks, labels, i
     marks = [{"sample_start": 100 * place, "sample_count": 50} | mark for place, mark in enumerate(marks)]
     (recording,) = open_recordings(write_sigmf("a", iq.tobytes(), [{"sample_start": 0}], marks))
     assert [mark.label for mark in recording.segments[0].annotations] == labels
+
+
+def test_compressed_samples_keep_their_metadata(iq, write_sigmf, samples_of):
+    write_sigmf("a", iq.tobytes(), sample_rate=1e6)
+    Path("a.sigmf-data").unlink()
+    Path("a.sigmf-data.gz").write_bytes(gzip.compress(iq.tobytes()))
+    assert capture_files(".") == [Path("a.sigmf-data.gz")]
+    for name in ("a", "a.sigmf-meta", "a.sigmf-data.gz"):
+        assert np.array_equal(samples_of(name), iq) and open_recordings(name)[0].sample_rate_hz == 1e6

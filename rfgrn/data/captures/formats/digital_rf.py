@@ -22,6 +22,7 @@ from rfgrn.data.captures.stretches import check_segments
 from rfgrn.data.reading import hdf5
 from rfgrn.data.reading.checks import naming
 from rfgrn.errors import InputError
+from rfgrn.files import absolute_path
 
 if TYPE_CHECKING:
     import h5py
@@ -54,25 +55,33 @@ def channel_files(path: Path) -> list[Path]:
     """The files of samples that `path` stands for, in order. Unfinished ones are named tmp.rf@."""
     if path.name != PROPERTIES:
         return []
-    return sorted(path.parent.glob("*/rf@*.h5"), key=lambda file: (len(file.name), file.name))
+    files = filter(Path.is_file, path.parent.glob("*/rf@*.h5"))  # opening a pipe would block
+    return sorted(files, key=lambda file: (len(file.name), file.name))
 
 
 def metadata_files(path: Path) -> list[Path]:
     """Those of the channel that `path` stands for."""
-    return sorted(path.parent.glob("metadata/**/*.h5")) if path.name == PROPERTIES else []
+    return (
+        sorted(filter(Path.is_file, path.parent.glob("metadata/**/*.h5"))) if path.name == PROPERTIES else []
+    )
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     files = channel_files(path) if path.name == PROPERTIES else [path]
     if not files:
         raise InputError("is a Digital RF channel without samples; copy its folders of rf@ files too")
+    whole = list(filter(_opens, files)) or files  # if none opens, the first will say why
+    damaged = sorted({file.name for file in files} - {file.name for file in whole})
+    notes = (f"its files that are cut short or damaged are left out: {', '.join(damaged):.200}",) * bool(
+        damaged
+    )
     pieces, layouts = list[_Piece](), set()
-    for file_path in files:
+    for file_path in whole:
         with naming(file_path.name), hdf5.opened(file_path) as file:
             data = _samples(file)
             rate_hz = int(data.attrs["sample_rate_numerator"]) / int(data.attrs["sample_rate_denominator"])
             layouts.add((rate_hz, data.dtype, data.shape[1]))
-            pieces += _pieces(file_path.absolute(), data, hdf5.stored_array(file, "rf_data_index"))
+            pieces += _pieces(absolute_path(file_path), data, hdf5.stored_array(file, "rf_data_index"))
     if len(layouts) > 1:
         raise InputError("changes its sample rate or type part way; record each rate to its own channel")
     ((rate_hz, dtype, channels),) = layouts
@@ -91,7 +100,16 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
         first += run[-1].end - run[0].first
     lost = sum(max(later[0].first - earlier[-1].end, 0) for earlier, later in pairwise(runs))
     description = f"Digital RF, {sample_format.name}"
-    return [Recording(str(path), tuple(segments), stated_hz(rate_hz), description, path, lost)]
+    return [Recording(str(path), tuple(segments), stated_hz(rate_hz), description, path, lost, notes)]
+
+
+def _opens(path: Path) -> bool:
+    """False for a file that HDF5 finds damaged, as a recorder that was killed leaves its last one."""
+    try:
+        hdf5.opened(path).close()
+    except OSError as error:
+        return error.errno is not None  # the system's refusal is reported when the file is read
+    return True
 
 
 def _samples(file: h5py.File) -> h5py.Dataset:

@@ -16,8 +16,11 @@ def recognises(path: Path, head: bytes) -> bool:
     """RadioML 2018's layout, with its stack of frames X, is a data set."""
     if not head.startswith(MAGIC):
         return False
+    import h5py
+
     with hdf5.opened(path) as file:
-        return "X" not in file or hdf5.stored_array(file, "X").ndim < 3
+        is_stored = isinstance(file.get("X", getlink=True), h5py.HardLink)
+        return not is_stored or getattr(file["X"], "ndim", 0) < 3
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:

@@ -3,10 +3,12 @@
 import math
 import re
 import struct
+import tarfile
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ from rfgrn.data.captures.sidecar import with_ending
 from rfgrn.data.captures.stored import ByteRuns, SampleTable, StoredSamples, whole_file
 from rfgrn.data.captures.stretches import Stretch, check_headers, join_stretches
 from rfgrn.data.captures.unpack import Unpacker, decompressed
+from rfgrn.data.reading.packed import is_plain_tar, tar_members
 from rfgrn.data.reading.text import MAX_XML_BYTES, xml_fields
 from rfgrn.errors import InputError
 
@@ -29,6 +32,7 @@ DETACHED = ".det"  # the samples of a BLUE header that stands alone
 MAX_TAGS = 100_000
 
 _MAX_TEXT_BYTES = 2**20  # of the keywords that are searched
+_IQ_TAR_MEMBERS = 8  # it has three, and macOS adds a hidden one to each
 
 
 @dataclass(frozen=True)
@@ -246,6 +250,20 @@ def _wv(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layout]
     return layouts
 
 
+def _is_iq_tar(path: Path, head: bytes) -> bool:
+    """Whether it is named as one, or is a plain tar with R&S's XML among its first members."""
+    if path.name.lower().endswith("iq.tar"):
+        return unpack.is_archive(head)
+    if not is_plain_tar(head):
+        return False
+    with suppress(InputError, tarfile.TarError), closing(tar_members(path)) as members:
+        return any(
+            member.name.lower().endswith(".xml") and b"<RS_IQ_TAR_FileFormat" in file.read(_MAX_TEXT_BYTES)
+            for member, file in islice(members, _IQ_TAR_MEMBERS)
+        )
+    return False
+
+
 def _iq_tar(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layout]:
     members = {name.rpartition("/")[2]: data for name, data in unpack.members(path).items()}
     names = [name for name in members if name.lower().endswith(".xml") and not name.startswith("._")]
@@ -305,11 +323,7 @@ _KINDS = (
     _Kind("MATLAB baseband", lambda _, head: head.startswith(b"BasebandVer"), _baseband),
     _Kind("R&S waveform", lambda _, head: head.startswith(b"{TYPE:"), _wv),
     _Kind("Tektronix TIQ", lambda _, head: _TIQ_START.search(head), _tiq),
-    _Kind(
-        "R&S iq-tar",
-        lambda path, head: path.name.lower().endswith("iq.tar") and unpack.is_archive(head),
-        _iq_tar,
-    ),
+    _Kind("R&S iq-tar", _is_iq_tar, _iq_tar),
     _Kind(
         "SDRangel", lambda path, head: path.suffix.lower() == ".sdriq" or _has_sdriq_checksum(head), _sdriq
     ),

@@ -1,4 +1,8 @@
-"""MATLAB files: which variable holds the samples, and which the rate."""
+"""MATLAB files: which variable holds the samples, and which the rate.
+
+`scipy.io.loadmat` holds whole variables in memory and can crash on a damaged file. So for versions 5 to 7 the
+elements, each a type, a size and contents, are walked here. Compressed ones are unpacked to disk.
+"""
 
 import math
 import zlib
@@ -36,12 +40,122 @@ _MAX_SMALL_BYTES = 2**20  # of an array's flags, shape or names
 SUFFIXES = (".mat",)
 
 _MIN_SAMPLES = 16  # shorter vectors are settings, such as a channel's taps
+_DWARFED = 10  # beside real I and Q this many times longer, a complex vector is a setting too
 
 
-# The variables of a MAT file of version 5 to 7.
-#
-# `scipy.io.loadmat` holds whole variables in memory and can crash on a damaged file, so the elements, each a
-# type, a size and contents, are walked here. Compressed ones are unpacked to disk.
+def recognises(path: Path, head: bytes) -> bool:
+    return head.startswith(b"MATLAB") and head[126:128] in (b"IM", b"MI")
+
+
+def read(path: Path, given: SampleFormat | None) -> list[Recording]:
+    with path.open("rb") as file:
+        version = file.read(128)[124:]
+    if version == b"\x00\x02IM":
+        from rfgrn.data.captures.formats import mat73  # h5py is slow to import
+
+        variables = mat73.variables(path)
+    else:
+        variables = _version5_variables(path)
+    return recordings(path, variables, "MAT")
+
+
+def recordings(
+    path: Path, variables: list[Variable], title: str, attributes: Sequence[tuple[str, object]] = ()
+) -> list[Recording]:
+    """One for each variable that holds samples. Scalars, and HDF5's `attributes`, may give the tuning."""
+    scalars = [
+        (variable.name, variable.columns[0][0:1].item())
+        for variable in variables
+        if math.prod(variable.shape) == 1 and is_tuning_key(variable.name)
+    ]
+    arrays = [variable for variable in variables if math.prod(variable.shape) >= _MIN_SAMPLES]
+    found, settings = _signals(arrays), [*scalars, *attributes]
+    real = {one.name for one in arrays if not one.is_complex}
+    passed = [one.name for one in arrays if one.name not in found and _holds_samples(one)]
+    left_out = (f"its other arrays are not read: {', '.join(passed):.200}",) * bool(passed)
+    scopes = _tunings_by_scope(settings, {*passed, *(scope for name in found for scope in _scopes(name))})
+    opened = []
+    for name, samples in found.items():
+        stated = [tuning for scope in _scopes(name) for tuning in scopes.get(scope, ())]
+        rate_hz, rate_notes = next(((rate, said[:1]) for rate, _, said in stated if rate), (None, ()))
+        centre_hz, centre_notes = next(((hz, said[-1:]) for _, hz, said in stated if hz), (None, ()))
+        notes = rate_notes + centre_notes + left_out
+        segments, description = as_segments(samples, centre_hz), f"{title}, variable {name!r}"
+        opened.append(
+            Recording(f"{path}:{name}", segments, rate_hz, description, path, 0, notes, name not in real)
+        )
+    return opened
+
+
+def _scopes(name: str) -> list[str]:
+    """A dotted name, then the structs or groups around it, and last the whole file, as ""."""
+    fields = name.split(".")
+    return [".".join(fields[:depth]) for depth in range(len(fields), -1, -1)]
+
+
+def _tunings_by_scope(
+    settings: Sequence[tuple[str, object]], scopes: set[str]
+) -> dict[str, list[tuple[float | None, float | None, tuple[str, ...]]]]:
+    """What the settings directly in each scope state, and then all that lie in no scope further in.
+
+    So one array's attributes, or those of its group, never reach an array outside it.
+    """
+    direct, within = defaultdict(list), defaultdict(list)
+    for name, value in settings:
+        around = _scopes(name)[1:]
+        direct[around[0]].append((name, value))
+        within[next(scope for scope in around if scope in scopes)].append((name, value))
+    return {
+        scope: [stated_tuning(direct[scope], "variable"), stated_tuning(found, "variable")]
+        for scope, found in within.items()
+    }
+
+
+def _holds_samples(variable: Variable) -> bool:
+    return (
+        holds_iq(variable.shape, variable.is_complex)
+        or count_channels(variable.shape, variable.is_complex) > 1
+    )
+
+
+def _largest_named(variables: list[Variable], names: Sequence[str]) -> Variable | None:
+    found = [variable for variable in variables if plain_key(variable.name) in names]
+    return max(found, key=lambda variable: math.prod(variable.shape), default=None)
+
+
+def _signals(arrays: list[Variable]) -> dict[str, list[StoredSamples]]:
+    """The complex arrays, and any real I and Q that are longer than all of those."""
+    if not arrays:
+        raise InputError("has no array of samples outside cells; save the samples as a complex vector")
+    found = _complex_signals([variable for variable in arrays if variable.is_complex])
+    real = _real_signals([variable for variable in arrays if not variable.is_complex])
+    longest = max((len(channels[0]) for channels in found.values()), default=0)
+    real = {name: channels for name, channels in real.items() if len(channels[0]) > longest}
+    if any(len(channels[0]) > _DWARFED * longest for channels in real.values()):
+        return real
+    largest = max(arrays, key=lambda variable: math.prod(variable.shape))  # to say why it is not IQ
+    return found | real or {largest.name: largest.samples()}
+
+
+def _complex_signals(arrays: list[Variable]) -> dict[str, list[StoredSamples]]:
+    """The vectors, and the matrices of channels that are larger than them."""
+    vectors = [variable for variable in arrays if holds_iq(variable.shape, True)]
+    longest = max((math.prod(vector.shape) for vector in vectors), default=0)
+    matrices = [
+        variable
+        for variable in arrays
+        if count_channels(variable.shape, True) > 1 and math.prod(variable.shape) > longest
+    ]
+    return {variable.name: variable.samples() for variable in vectors + matrices}
+
+
+def _real_signals(arrays: list[Variable]) -> dict[str, list[StoredSamples]]:
+    """The vectors named I and Q, or else the arrays of pairs."""
+    i, q = (_largest_named(arrays, names) for names in (I_NAMES, Q_NAMES))
+    if i and q and holds_iq(i.shape, True) and (i.shape, i.dtype) == (q.shape, q.dtype):
+        rows = PlanarRows(i.columns[0], q.columns[0])
+        return {f"{i.name}, {q.name}": [StoredSamples(rows, SampleFormat.of(i.dtype))]}
+    return {variable.name: variable.samples() for variable in arrays if holds_iq(variable.shape, False)}
 
 
 @dataclass(frozen=True)
@@ -72,7 +186,7 @@ class _Element:
             position = end
 
 
-def version5_variables(path: Path) -> list[Variable]:
+def _version5_variables(path: Path) -> list[Variable]:
     """The numeric arrays, with those in structs."""
     data, unpacker = whole_file(path), Unpacker(path)
     order = "<" if data.read(126, 128).tobytes() == b"IM" else ">"
@@ -139,85 +253,3 @@ def _column(element: _Element, length: int) -> SampleTable:
 
 def _text(name: bytes) -> str:
     return name.partition(b"\0")[0].decode("ascii", errors="replace")
-
-
-def recognises(path: Path, head: bytes) -> bool:
-    return head.startswith(b"MATLAB") and head[126:128] in (b"IM", b"MI")
-
-
-def read(path: Path, given: SampleFormat | None) -> list[Recording]:
-    with path.open("rb") as file:
-        version = file.read(128)[124:]
-    if version == b"\x00\x02IM":
-        from rfgrn.data.captures.formats import mat73  # h5py is slow to import
-
-        variables = mat73.variables(path)
-    else:
-        variables = version5_variables(path)
-    return recordings(path, variables, "MAT")
-
-
-def recordings(
-    path: Path, variables: list[Variable], title: str, attributes: Sequence[tuple[str, object]] = ()
-) -> list[Recording]:
-    """One for each variable that holds samples. Scalars, and HDF5's `attributes`, may give the tuning."""
-    scalars = [
-        (variable.name, variable.columns[0][0:1].item())
-        for variable in variables
-        if math.prod(variable.shape) == 1 and is_tuning_key(variable.name)
-    ]
-    arrays = [variable for variable in variables if math.prod(variable.shape) >= _MIN_SAMPLES]
-    found, settings = _signals(arrays), [*scalars, *attributes]
-    real = {one.name for one in arrays if not one.is_complex}
-    passed = [one.name for one in arrays if one.name not in found and _holds_samples(one)]
-    left_out = (f"its other arrays are not read: {', '.join(passed):.200}",) * bool(passed)
-    shared = stated_tuning(settings, "variable")
-    by_owner = defaultdict(list)
-    for name, value in settings:
-        by_owner[name.rpartition(".")[0]].append((name, value))
-    opened = []
-    for name, samples in found.items():
-        # Its own attributes, and the settings in its struct or group, come before those of the whole file.
-        own = stated_tuning(by_owner[name] or by_owner[name.rpartition(".")[0]], "variable")
-        rate_hz, centre_hz = own[0] or shared[0], own[1] or shared[1]
-        notes = (shared if (rate_hz, centre_hz) == shared[:2] else own)[2] + left_out
-        segments, description = as_segments(samples, centre_hz), f"{title}, variable {name!r}"
-        opened.append(
-            Recording(f"{path}:{name}", segments, rate_hz, description, path, 0, notes, name not in real)
-        )
-    return opened
-
-
-def _holds_samples(variable: Variable) -> bool:
-    return (
-        holds_iq(variable.shape, variable.is_complex)
-        or count_channels(variable.shape, variable.is_complex) > 1
-    )
-
-
-def _largest_named(variables: list[Variable], names: Sequence[str]) -> Variable | None:
-    found = [variable for variable in variables if plain_key(variable.name) in names]
-    return max(found, key=lambda variable: math.prod(variable.shape), default=None)
-
-
-def _signals(arrays: list[Variable]) -> dict[str, list[StoredSamples]]:
-    """The complex vectors, and larger matrices of channels; or else vectors named I and Q, or real pairs."""
-    runs = [variable for variable in arrays if holds_iq(variable.shape, variable.is_complex)]
-    vectors = [variable for variable in runs if variable.is_complex]
-    longest = max((math.prod(vector.shape) for vector in vectors), default=0)
-    matrices = [
-        variable
-        for variable in arrays
-        if count_channels(variable.shape, variable.is_complex) > 1 and math.prod(variable.shape) > longest
-    ]
-    if vectors or matrices:
-        return {variable.name: variable.samples() for variable in vectors + matrices}
-    reals = [variable for variable in arrays if not variable.is_complex]
-    i, q = (_largest_named(reals, names) for names in (I_NAMES, Q_NAMES))
-    if i and q and holds_iq(i.shape, True) and (i.shape, i.dtype) == (q.shape, q.dtype):
-        rows = PlanarRows(i.columns[0], q.columns[0])
-        return {f"{i.name}, {q.name}": [StoredSamples(rows, SampleFormat.of(i.dtype))]}
-    if not arrays:
-        raise InputError("has no array of samples outside cells; save the samples as a complex vector")
-    largest = max(arrays, key=lambda variable: math.prod(variable.shape))  # to say why it is not IQ
-    return {variable.name: variable.samples() for variable in runs or [largest]}

@@ -22,6 +22,7 @@ from rfgrn.data.captures.metadata import is_tuning_key
 from rfgrn.data.captures.stored import SampleTable
 from rfgrn.data.reading.checks import check_expansion, naming
 from rfgrn.data.reading.hdf5 import checked_bytes, opened
+from rfgrn.files import absolute_path
 
 MAX_CHUNK_BYTES = 2**24  # each slice of samples unpacks its chunks again; MATLAB's take 64 KiB
 
@@ -59,7 +60,9 @@ def variables(path: Path) -> list[Variable]:
         members = list(islice(_members(file, ()), MAX_VARIABLES + 1))
         check_variables(len(members))
         for fields, member in members:
-            if isinstance(member, h5py.Dataset) and (variable := _variable(path.absolute(), fields, member)):
+            if isinstance(member, h5py.Dataset) and (
+                variable := _variable(absolute_path(path), fields, member)
+            ):
                 found.append(variable)
                 n_bytes += checked_bytes(member, MAX_CHUNK_BYTES)
     check_expansion(n_bytes, path.stat().st_size)

@@ -29,6 +29,9 @@ _SETTING = re.compile(rb'(?:[a-z_]{3}|[A-Z_]{3})"?(?:[ \t]*[=:][ \t"]*|[ \t]+|\r
 _MAGIC = re.compile(
     rb"[A-Z]{8}|[A-Z]{3}[A-Z\d_].{0,28}?\0\0.{0,16}\0\0|[A-Za-z]{3}\w.{0,28}?\0\0\0", re.DOTALL
 )
+_JSON = re.compile(rb'.{0,16}\{\s*"[A-Za-z][\w :.-]{1,40}"\s*:', re.DOTALL)  # perhaps after its length
+_LINE = re.compile(rb"(?:\xef\xbb\xbf)?([\t -~]{6,})(?:\r?\n|\0)")
+_HERTZ = re.compile(rb"[=:,;\t ](?:\d{5}|\d+(?:\.\d+)?(?:[eE]\+?\d+| ?[kMG](?:Hz)?)(?:$|[,;\t ]))")
 _ROUGH = 8  # the median second difference of bytes of text is about 30
 
 
@@ -74,7 +77,9 @@ def read(
     if path.suffix.lower() == ".sigmf-data":
         declarer = "its .sigmf-meta is missing, and its name"
     sample_format, notes = settle_format(Evidence(data), declared, declarer, given)
-    if sidecar != Sidecar(sidecar.name):
+    if sidecar.is_malformed:
+        notes += (f"{sidecar.name} beside it is malformed and is not used; mend it, or give --rate",)
+    elif sidecar != Sidecar(sidecar.name):
         notes += (f"settings are from {sidecar.name}",)
     if skip_bytes:
         notes += (f"its first {skip_bytes:,} bytes are skipped",)
@@ -105,7 +110,9 @@ def _header(data: ByteRuns) -> str:
 
 
 def _reads_as_header(head: bytes) -> bool:
-    """Whether it starts with words and values, or with a magic word and the zeros of binary numbers."""
+    """Whether it starts with JSON, a line that holds a frequency, settings, or a magic word and zeros."""
+    if _JSON.match(head) or ((line := _LINE.match(head)) and _HERTZ.search(line[1])):
+        return True
     if text := _TEXT.match(head):
         values = np.frombuffer(b" ".join(text[0].split()).ljust(5), np.uint8).astype(int)
         is_rough = np.median(abs(values[4:] - 2 * values[2:-2] + values[:-4])) >= _ROUGH

@@ -4,10 +4,11 @@ The lines are converted once, a block at a time, to a temporary file of numbers.
 """
 
 import csv
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from rfgrn.data.captures.metadata import stated_tuning
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
-from rfgrn.data.captures.stretches import Stretch, join_stretches
+from rfgrn.data.captures.stretches import Stretch, check_segments, join_stretches
 from rfgrn.data.captures.unpack import BLOCK_BYTES, Unpacker
 from rfgrn.errors import InputError
 
@@ -26,17 +27,27 @@ MIN_ROWS = 64  # a shorter table is not taken for samples
 
 _HEAD_CHARACTERS = 2**16
 _SEPARATORS = (";", "\t", "|", ",", None)  # None is any white space; a comma may also be the decimal mark
+_BETWEEN_CELLS = ' \t,;|"'
 _MOST_COLUMNS = 64
 _TOLD_BY = 8  # so many lines show how the table is written
 _I = re.compile(r"(?<![a-z])(i|re|real\w*|in[-_ ]?phase)(?![a-z])")
 _Q = re.compile(r"(?<![a-z])(q|im|imag\w*|quad\w*)(?![a-z])")
 _SECONDS = re.compile(r"(t|time)[^a-z]+(s|secs?|seconds)\W*|seconds")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
-_SETTING = re.compile(  # such as "Sample rate (Hz);2400000" or "fs=2.4M"
-    r'([a-z][\w ]*?(?: ?[(\[]\w+[)\]])?)"?\s*[=:,;|\t][\s"]*'
-    r"((?>[\d.]+(?:e[-+]?\d+)?)(?!,\d)(?: ?[kMG](?=hz|s|\b))?)",
+_DECIMAL_COMMAS = re.compile(r'(?:\s*"?[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?"?(?!\S)){2,}\s*')
+_CHANNEL = re.compile(r"\W*(?:(?:ch|chan|channel|col|column|var|adc|v|c)?[ _]?(?:\d+|[ab])|[xy])(?:\W.*)?")
+_KEY = re.compile(  # the start of "Sample rate (Hz);2400000" or "fs=2.4M"
+    r"(?<![\w./])(?![kmg]?(?:hz|sps|sa?/s)\b|[kmg]\b)(?P<name>[a-z][\w ]*?)(?: ?[(\[](?P<unit>[\w/]+)[)\]])?"
+    r'"? *(?P<mark>[=:]|[,;|\t](?=[\s"]*[+.\d]))',
     re.IGNORECASE,
 )
+_VALUE = re.compile(  # a number, and a unit that may have a cell of its own
+    r"(?P<number>\d{1,3}(?:[ '\xa0\u202f]\d{3})+(?:[.,]\d+)?|\+?[\d.,]*\d\.?(?:e[-+]?\d+)?)"
+    r'(?:[\s,;|"]*(?P<unit>[a-z][\w/]*))?',
+    re.IGNORECASE,
+)
+_CLOCK_POINTS = 256  # times of each block that are kept, to check that they lie on a line
+_RATE_TOLERANCE = 1e-3  # a column of seconds must give the rate to this share of it
 _REMEDY = "give a line for each sample, with columns headed I and Q"
 
 
@@ -89,6 +100,54 @@ class _Table:
     settings: list[tuple[str, object]]
 
 
+class _Clock:
+    """A column of seconds, taken a block at a time.
+
+    A gap is a step back, or one of over 1.5 times the 99th percentile of the steps forward. If that is a
+    power of ten it may be the last digit, which rounding adds to some steps, so the bound is 2.5 times.
+
+    Attributes
+    ----------
+    gaps : dict
+        The step in seconds to each row that follows a gap.
+    """
+
+    def __init__(self) -> None:
+        self.gaps: dict[int, float] = {}
+        self._points: dict[int, float] = {}
+        self._n_rows, self._usual_step = 0, 0.0
+
+    @np.errstate(all="ignore")
+    def add(self, times: np.ndarray) -> None:
+        """Take the times of the next rows."""
+        first = max(self._n_rows - 1, 0)
+        self._n_rows += len(times)
+        times = np.r_[self._points.get(first, []), times]
+        steps = np.diff(times)
+        if len(forward := steps[steps > 0]) > 1 or (len(forward) and not self._usual_step):
+            self._usual_step = max(self._usual_step, np.quantile(forward, 0.99, method="lower"))
+        is_last_digit = abs((np.log10(self._usual_step) + 0.5) % 1 - 0.5) < 1e-3
+        gaps = np.flatnonzero((steps < 0) | (steps > (1.501 + is_last_digit) * self._usual_step))
+        self.gaps.update(zip((first + gaps + 1).tolist(), steps[gaps].tolist(), strict=True))
+        check_segments(len(self.gaps) + 1)
+        kept = np.r_[np.linspace(0, len(steps), _CLOCK_POINTS, dtype=int), gaps, gaps + 1]
+        self._points.update(zip((first + kept).tolist(), times[kept].tolist(), strict=True))
+
+    @np.errstate(all="ignore")
+    def period_s(self) -> float | None:
+        """The time between samples, if the times between gaps lie near enough to lines of that slope."""
+        if not self._points:
+            return None
+        rows, times = np.array(sorted(self._points.items())).T
+        firsts = np.searchsorted(rows, [0, *self.gaps])
+        lasts = np.r_[firsts[1:], len(rows)] - 1
+        span_s = np.sum(times[lasts] - times[firsts])
+        period_s = span_s / np.sum(rows[lasts] - rows[firsts])
+        origins = np.repeat(firsts, lasts - firsts + 1)
+        jitter_s = abs(times - times[origins] - (rows - rows[origins]) * period_s).max()
+        return float(period_s) if jitter_s * len(firsts) < _RATE_TOLERANCE * span_s < math.inf else None
+
+
 def recognises(path: Path, head: bytes) -> bool:
     """Whether it is named as text and starts a long table of numbers."""
     return path.suffix.lower() in TEXT_SUFFIXES and b"\0" not in head and bool(_first_rows(_head(path)))
@@ -103,18 +162,27 @@ def is_samples(path: Path) -> bool:
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
-    table, times = _table(_head(path)), list[float]()
-    data = Unpacker(path).unpack(_blocks(path, table, times))
+    table, clock = _table(_head(path)), _Clock()
+    data = Unpacker(path).unpack(_blocks(path, table, clock))
     channels = len(table.columns) // (1 if table.dialect.is_complex else 2)
     rate_hz, centre_hz, notes = stated_tuning(table.settings, "line")
-    if not rate_hz and times and times[-1] > times[0]:
-        steps = len(data) // (16 * channels) - 1
-        rate_hz, _, _ = stated_tuning([("fs", f"{steps / (times[-1] - times[0]):.6g}")], "")
-        notes += ("the rate is from its column of seconds",) * bool(rate_hz)
+    starts, lost = [0], 0
+    if period_s := clock.period_s():
+        starts += [row * channels * FORMATS["cf64"].sample_bytes for row in clock.gaps]
+        lost = sum(round(steps) - 1 for step in clock.gaps.values() if 1 < (steps := step / period_s) < 2**53)
+        if not rate_hz:
+            rate_hz, _, _ = stated_tuning([("fs", f"{1 / period_s:.6g}")], "")
+            notes += ("the rate is from its column of seconds",) * bool(rate_hz)
+    elif table.seconds is not None and not rate_hz:
+        notes += ("its column of seconds is too uneven or too coarse to give the rate; give --rate",)
     if not table.is_labelled:
         notes += (f"columns {', '.join(str(at + 1) for at in table.columns)} are read as I and Q in turn",)
-    segments = join_stretches(data.source, [Stretch(0, len(data), centre_hz)], FORMATS["cf64"], channels)
-    return [Recording(str(path), segments, rate_hz, "text", path, notes=notes, declares_iq=table.is_labelled)]
+    stretches = [
+        Stretch(start, stop - start, centre_hz, after_gap=True)
+        for start, stop in pairwise([*starts, len(data)])
+    ]
+    segments = join_stretches(data.source, stretches, FORMATS["cf64"], channels)
+    return [Recording(str(path), segments, rate_hz, "text", path, lost, notes, table.is_labelled)]
 
 
 def _head(path: Path) -> list[str]:
@@ -136,6 +204,8 @@ def _first_rows(lines: list[str]) -> tuple[_Dialect, list[int], list[int]] | Non
     is_complex = any(re.search(r"\d ?[-+] ?[\d.,e+-]+[ij](?!\w)", line, re.IGNORECASE) for line in probes)
     for separator in _SEPARATORS:
         if not is_complex and separator and not all(separator in line for line in probes[:-1]):
+            continue
+        if separator == "," and all(map(_DECIMAL_COMMAS.fullmatch, probes[:-1])):
             continue
         dialect = _Dialect(separator, is_complex)
         shapes = [dialect.numeric_columns(line) for line in probes]
@@ -168,22 +238,48 @@ def _table(lines: list[str]) -> _Table:
     if is_labelled and not dialect.is_complex:
         columns = [column for pair in zip(i, q, strict=True) for column in pair]
     else:
-        values = _checked_numbers(dialect, [lines[row] for row in rows], numeric, rows)
-        counts_up = (np.diff(values.real, axis=0) >= 0).all(axis=0) & (values.real[-1] > values.real[0])
-        columns = [column for column, is_axis in zip(numeric, counts_up, strict=True) if not is_axis]
+        columns = _varying_columns(dialect, lines, rows, numeric)
         is_titled = len(names) == len(numeric) > 1 and all(names[column] for column in columns)
         is_polar = is_titled and re.search("mag|amp|abs|phase|angle|db", " ".join(names.values()))
-        if is_polar or len(columns) not in ((1, 2, 3, 4) if is_labelled else (2,) if is_titled else (2, 4)):
+        is_heading = len(heading) == len(dialect.cells(lines[rows[0]])) and not _KEY.search(
+            next((line for line in reversed(lines[:start]) if line.strip(_BETWEEN_CELLS)), "")
+        )
+        is_other = (is_titled and is_heading and not is_labelled) and not all(
+            _CHANNEL.fullmatch(names[column]) or column in i + q for column in columns
+        )
+        counts = (1, 2, 3, 4) if is_labelled else (2,) if is_titled else (2, 4)
+        if is_polar or is_other or len(columns) not in counts:
             raise InputError(f"is a table in which no columns are plainly I and Q; {_REMEDY}")
     split = (dialect.cells(lines[row]) for row in rows)
     _refuse_grouped([cells[column] for cells in split for column in columns if column < len(cells)])
-    settings = [found for line in lines[: rows[0]] for found in _SETTING.findall(line[:200])]
+    settings = [found for line in lines[: rows[0]] for found in _settings(line[:200])]
     return _Table(dialect, start, columns, is_labelled, seconds, settings)
+
+
+def _varying_columns(dialect: _Dialect, lines: list[str], rows: list[int], numeric: list[int]) -> list[int]:
+    """The `numeric` columns, without those that only count up, as an index or a time does."""
+    values = _checked_numbers(dialect, [lines[row] for row in rows], numeric, rows).real
+    counts_up = (np.diff(values, axis=0) >= 0).all(axis=0) & (values[-1] > values[0])
+    return [column for column, is_axis in zip(numeric, counts_up, strict=True) if not is_axis]
+
+
+def _settings(line: str) -> Iterator[tuple[str, str]]:
+    """The names and values in a line above the table. A value with anything more than a unit is left out."""
+    keys = list(_KEY.finditer(line))
+    for key, end in zip(keys, [*(key.start() for key in keys[1:]), len(line)], strict=False):
+        text = line[key.end() : end]
+        if not (value := _VALUE.fullmatch(text.strip(_BETWEEN_CELLS))):
+            continue
+        number, unit = value["number"], value["unit"] or key["unit"] or ""
+        is_two_cells = key["mark"] == "," and "," in number and '"' not in text
+        may_be_thousands = "." in number and _GROUPED.fullmatch(number) and unit[:1].lower() not in (*"kmg",)
+        if not (is_two_cells or may_be_thousands):
+            yield key["name"], number + unit
 
 
 def _heading(dialect: _Dialect, above: list[str]) -> tuple[list[str], int]:
     """The columns' names, with any units from the line below, and the line where samples should start."""
-    rows = [number for number, line in enumerate(above) if line.strip(' \t,;|"')]
+    rows = [number for number, line in enumerate(above) if line.strip(_BETWEEN_CELLS)]
     cells = {row: [cell.lower() for cell in dialect.cells(above[row].lstrip("#% "))] for row in rows[-3:]}
     for row in reversed(cells):
         if len(cells[row]) > 1 and all(any(map(part.search, cells[row])) for part in (_I, _Q)):
@@ -215,8 +311,8 @@ def _checked_numbers(dialect: _Dialect, lines: list[str], columns: list[int], ro
         ) from error
 
 
-def _blocks(path: Path, table: _Table, times: list[float]) -> Iterator[bytes]:
-    """The samples as cf64. `times` is given the first and last second of each block."""
+def _blocks(path: Path, table: _Table, clock: _Clock) -> Iterator[bytes]:
+    """The samples as cf64. `clock` is given the column of seconds, if there is one."""
     columns, done = table.columns + ([] if table.seconds is None else [table.seconds]), table.start
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         list(islice(file, table.start))
@@ -228,6 +324,7 @@ def _blocks(path: Path, table: _Table, times: list[float]) -> Iterator[bytes]:
             rows = [row for row, line in enumerate(lines, done) if not _is_blank(line)]
             if rows:
                 values = _checked_numbers(table.dialect, [lines[row - done] for row in rows], columns, rows)
-                times += values.real[[0, -1], -1].tolist() * (table.seconds is not None)
+                if table.seconds is not None:
+                    clock.add(values.real[:, -1])
                 yield values[:, : len(table.columns)].tobytes()
             done += len(lines)

@@ -33,9 +33,6 @@ _LONGEST_NAME = 20  # characters, which the specification advises for a label
 _CLOCK_SLACK_S = 0.01  # time stamps come from the host, and jitter
 
 
-# SigMF annotations as the labels of segments.
-
-
 def with_labels(recording: Recording, metadata: Metadata) -> Recording:
     """Give each segment the labelled annotations that overlap it, cut to its ends, in every channel."""
     theirs = [item for item in metadata.annotations if not is_model_labelled(item)]
@@ -72,14 +69,13 @@ def _labels(annotations: list[Fields]) -> list[str]:
     """Each annotation's label, or an empty one.
 
     Some writers have only core:comment, which others use for remarks. Its first line is a label if it is the
-    name of a modulation or, in a file without other labels, is as short as a name and recurs as a class does.
+    name of a modulation or, in a file without other labels, is as short as a name where such lines recur.
     """
     labels = list(map(_label, annotations))
     lines = [_text(item, "comment").partition("\n")[0].strip() for item in annotations]
-    uses = Counter(() if any(labels) else lines)
-    names = {
-        line for line in set(lines) if len(line) <= _LONGEST_NAME and (uses[line] > 1 or _is_modulation(line))
-    }
+    uses = Counter(line for line in lines if 0 < len(line) <= _LONGEST_NAME)
+    are_classes = not any(labels) and uses.total() > len(uses)
+    names = {line for line in uses if are_classes or _is_modulation(line)}
     return [label or (line if line in names else "") for label, line in zip(labels, lines, strict=True)]
 
 

@@ -1,12 +1,15 @@
-"""A .sigmf-meta file and the data file that it describes, reached from either."""
+"""A .sigmf-meta file and the data file that it describes, reached from either.
 
-import hashlib
+The settings that rfgrn writes beside a raw or WAV file only remember how that file was last opened. Until the
+user edits them, a later run may correct them, and they lapse if the file is recorded again.
+"""
+
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from rfgrn.data.captures.formats import raw, wav
+from rfgrn.data.captures.formats import compressed, raw, wav
 from rfgrn.data.captures.quantities import format_hz, stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
@@ -15,93 +18,27 @@ from rfgrn.data.captures.sigmf.layout import sigmf_recordings, with_labels
 from rfgrn.data.captures.sigmf.meta import Fields, Metadata, digest, field, number, read_json
 from rfgrn.data.captures.stored import FileRows, StoredSamples, whole_file
 from rfgrn.errors import InputError
+from rfgrn.files import file_fingerprint
 
 _VERSION = "1.2.0"
 _EXTENSION = {"name": "rfgrn", "version": "1.0.0", "optional": True}
 _SETTINGS_DIGEST, _FILE_DIGEST = "rfgrn:settings_digest", "rfgrn:file_digest"
 _GLOBAL_KEYS = ("core:datatype", "core:sample_rate", "core:trailing_bytes", "core:num_channels")
 _CAPTURE_KEYS = ("core:frequency", "core:header_bytes")
-_HASHED_BYTES = 2**16
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 SUFFIXES = (META,)
-
-
-# The settings in the SigMF metadata that rfgrn writes beside a raw or WAV file.
-#
-# They only remember how the file was last opened. Until the user edits them, a later run may correct them,
-# and they lapse if the file is recorded again.
-
-
-def new_metadata(dataset: str | None) -> Metadata:
-    """Metadata that awaits its settings. `dataset` names the file, unless that is its .sigmf-data."""
-    header = {"core:version": _VERSION, "core:extensions": [_EXTENSION]}
-    header |= {"core:dataset": dataset} if dataset else {}
-    return Metadata({"global": header, "captures": [{"core:sample_start": 0}], "annotations": []})
-
-
-def record_settings(metadata: Metadata, recording: Recording) -> None:
-    """Describe a raw or WAV file as it was opened, and leave the other fields as they are."""
-    segment = recording.segments[0]
-    rows = cast(FileRows, cast(StoredSamples, segment.samples).rows)
-    sample_format, path = rows.sample_format, rows.data.source.path
-    if sample_format.width != sample_format.dtype.itemsize:
-        raise InputError(
-            "cannot be annotated: SigMF has no 24-bit type; convert it to 32 bits, or use --sigmf DIR"
-        )
-    if len(rows.data.runs) > 1:
-        raise InputError("cannot be annotated: SigMF readers trip on its many data chunks; use --sigmf DIR")
-    offset, size = rows.data.runs[0]
-    settings = {
-        "core:datatype": sample_format.sigmf_name,
-        "core:sample_rate": recording.sample_rate_hz,
-        "core:trailing_bytes": path.stat().st_size - offset - size,
-        "core:frequency": segment.centre_hz,
-        "core:header_bytes": offset,
-    }
-    for key, value in settings.items():
-        fields = metadata.header if key in _GLOBAL_KEYS else metadata.captures[0][1]
-        if value:
-            fields[key] = value
-        else:
-            fields.pop(key, None)
-    metadata.header[_SETTINGS_DIGEST] = digest(_settings(metadata))
-    metadata.header[_FILE_DIGEST] = _file_digest(path)
-
-
-def has_own_settings(metadata: Metadata) -> bool:
-    """Whether its settings are as rfgrn wrote them."""
-    return metadata.header.get(_SETTINGS_DIGEST) == digest(_settings(metadata))
-
-
-def is_stale(metadata: Metadata, data_path: Path) -> bool:
-    """Whether rfgrn wrote it for other contents of the file."""
-    return _FILE_DIGEST in metadata.header and metadata.header[_FILE_DIGEST] != _file_digest(data_path)
-
-
-def _settings(metadata: Metadata) -> Fields:
-    return {
-        "captures": len(metadata.captures),
-        **{key: metadata.header.get(key) for key in _GLOBAL_KEYS},
-        **{key: metadata.captures[0][1].get(key) for key in _CAPTURE_KEYS},
-    }
-
-
-def _file_digest(path: Path) -> str:
-    """Of its size and its start, which a copy keeps and a new recording does not."""
-    data = whole_file(path)
-    start = data.read(0, min(len(data), _HASHED_BYTES)).tobytes()
-    return hashlib.sha256(b"%d " % len(data) + start).hexdigest()[:16]
 
 
 def recognises(path: Path, head: bytes) -> bool:
     return metadata_path(path) is not None
 
 
-def read(path: Path, given: SampleFormat | None) -> list[Recording]:
+def read(path: Path, given: SampleFormat | None, *, stored: Path | None = None) -> list[Recording]:
+    """The recordings of a pair. `stored` is where the samples lie, if `path` only names them."""
     meta_path = metadata_path(path) or path
     metadata = read_metadata(meta_path)
-    data_file = data_path(meta_path, metadata) if path == meta_path else path
+    data_file = data_path(meta_path, metadata) if path == meta_path else stored or path
     data = whole_file(data_file)
     is_wav = wav.recognises(data_file, data.read(0, min(12, len(data))).tobytes())
     is_own, stale = has_own_settings(metadata), is_stale(metadata, data_file)
@@ -111,7 +48,7 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
     elif is_wav:
         recordings = [_described_wav(path, wav.read(data_file, given)[0], metadata)]
     else:
-        recordings = sigmf_recordings(str(path), path, metadata, data, given)
+        recordings = sigmf_recordings(str(stored or path), path, metadata, data, given)
     notes: tuple[str, ...] = ()
     if stale:
         outcome = "are not used; check any labels there" if is_own else "may be wrong, as may its labels"
@@ -138,6 +75,20 @@ def metadata_path(path: Path) -> Path | None:
         if shared and field(read_metadata(shared).header, "dataset") == path.name:
             return shared
     return None
+
+
+def compressed_data(meta_path: Path) -> Path | None:
+    """`x.sigmf-data.gz` or the like for `x.sigmf-meta`, unless there is a plain `x.sigmf-data`."""
+    base = meta_path.with_suffix("") if meta_path.suffix.lower() == META else None
+    if base is None or with_ending(base, DATA):
+        return None
+    return next(filter(None, (with_ending(base, DATA + suffix) for suffix in compressed.WRAPPERS)), None)
+
+
+def metadata_of_compressed(path: Path) -> Path | None:
+    """`x.sigmf-meta` for `x.sigmf-data.gz` or the like."""
+    is_wrapped = path.suffix.lower() in compressed.WRAPPERS and path.stem.lower().endswith(DATA)
+    return metadata_path(path.with_suffix("")) if is_wrapped else None
 
 
 def data_path(meta_path: Path, metadata: Metadata) -> Path:
@@ -174,3 +125,57 @@ def _described_wav(path: Path, recording: Recording, metadata: Metadata) -> Reco
     return with_labels(
         Recording(str(path), segments, rate_hz, recording.description, path, notes=notes), metadata
     )
+
+
+def new_metadata(dataset: str | None) -> Metadata:
+    """Metadata that awaits its settings. `dataset` names the file, unless that is its .sigmf-data."""
+    header = {"core:version": _VERSION, "core:extensions": [_EXTENSION]}
+    header |= {"core:dataset": dataset} if dataset else {}
+    return Metadata({"global": header, "captures": [{"core:sample_start": 0}], "annotations": []})
+
+
+def record_settings(metadata: Metadata, recording: Recording) -> None:
+    """Describe a raw or WAV file as it was opened, and leave the other fields as they are."""
+    segment = recording.segments[0]
+    rows = cast(FileRows, cast(StoredSamples, segment.samples).rows)
+    sample_format, path = rows.sample_format, rows.data.source.path
+    if sample_format.width != sample_format.dtype.itemsize:
+        raise InputError(
+            "cannot be annotated: SigMF has no 24-bit type; convert it to 32 bits, or use --sigmf DIR"
+        )
+    if len(rows.data.runs) > 1:
+        raise InputError("cannot be annotated: SigMF readers trip on its many data chunks; use --sigmf DIR")
+    offset, size = rows.data.runs[0]
+    settings = {
+        "core:datatype": sample_format.sigmf_name,
+        "core:sample_rate": recording.sample_rate_hz,
+        "core:trailing_bytes": path.stat().st_size - offset - size,
+        "core:frequency": segment.centre_hz,
+        "core:header_bytes": offset,
+    }
+    for key, value in settings.items():
+        fields = metadata.header if key in _GLOBAL_KEYS else metadata.captures[0][1]
+        if value:
+            fields[key] = value
+        else:
+            fields.pop(key, None)
+    metadata.header[_SETTINGS_DIGEST] = digest(_settings(metadata))
+    metadata.header[_FILE_DIGEST] = file_fingerprint(path)
+
+
+def has_own_settings(metadata: Metadata) -> bool:
+    """Whether its settings are as rfgrn wrote them."""
+    return metadata.header.get(_SETTINGS_DIGEST) == digest(_settings(metadata))
+
+
+def is_stale(metadata: Metadata, data_path: Path) -> bool:
+    """Whether rfgrn wrote it for other contents of the file."""
+    return _FILE_DIGEST in metadata.header and metadata.header[_FILE_DIGEST] != file_fingerprint(data_path)
+
+
+def _settings(metadata: Metadata) -> Fields:
+    return {
+        "captures": len(metadata.captures),
+        **{key: metadata.header.get(key) for key in _GLOBAL_KEYS},
+        **{key: metadata.captures[0][1].get(key) for key in _CAPTURE_KEYS},
+    }
