@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from rfgrn.errors import InputError
@@ -14,10 +13,6 @@ from rfgrn.errors import InputError
 _CPU_BATCH_VALUES, _GPU_BATCH_VALUES = 1 << 16, 1 << 21
 _FEWEST = 32  # under this many examples, the cost of each call outweighs that of missing the cache
 _MOST_EXCESS = 4  # times the usual values, to reach that many
-
-# glibc hands a batch's activations back to the kernel at every step, and faulting them in again takes
-# a quarter of the time. Freeing one untouched block of nearly 32 MiB raises its thresholds for good.
-np.empty(2**25 - 2**16, np.uint8)
 
 
 def choose_device(name: str | None) -> torch.device:

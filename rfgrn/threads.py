@@ -1,12 +1,10 @@
 """Threads within one process. BLAS's own count is the allowance, so OMP_NUM_THREADS limits them all."""
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
 
 import numpy  # noqa: F401  Loads the BLAS that is asked.
 from threadpoolctl import ThreadpoolController
@@ -19,7 +17,7 @@ _MOST_THREADS = 4  # more only queue for the interpreter
 
 def allowed_threads() -> int:
     """How many cores this process may keep busy."""
-    libraries = _blas(len(sys.modules)).info()
+    libraries = _blas().info()
     return min((library["num_threads"] for library in libraries), default=os.cpu_count() or 1)
 
 
@@ -39,9 +37,8 @@ def thread_map(*, threaded: bool) -> Iterator[Map]:
             pool.shutdown(cancel_futures=True)
 
 
-@lru_cache(maxsize=1)
-def _blas(n_modules: int) -> ThreadpoolController:
-    """Finding the libraries takes milliseconds, and only an import, such as SciPy's, brings a new one."""
+def _blas() -> ThreadpoolController:
+    """Sought each time, since an import, such as SciPy's, may have brought another library."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -55,7 +52,7 @@ class _OneBlasThread:
 
     def __enter__(self) -> None:
         with self._lock:
-            self._limits.enter_context(_blas(len(sys.modules)).limit(limits=1))
+            self._limits.enter_context(_blas().limit(limits=1))
             self._n_inside += 1
 
     def __exit__(self, *error: object) -> None:

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,7 @@ def test_no_command_replaces_a_file_of_the_users(run, command):
     assert all(Path(path).read_text() == "theirs" for path in THEIRS)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 def test_a_link_does_not_hide_an_input_folder(run):
     Path("link").symlink_to("set")
     assert "in an input folder" in run("train link --out set/x.safetensors")[1]
@@ -62,6 +64,15 @@ def test_earlier_outputs_are_known_under_any_name(run):
     for page in (text[text.index("<!doctype") :] for text in pages if "<!doctype" in text):
         Path("p").write_text(page)
         assert overwriting.PAGE.wrote(Path("p"))
+
+
+def test_a_scene_and_the_reports_on_it_are_replaced_even_in_an_input_folder(run):
+    Path("s").mkdir()
+    for command in ("generate --scene --length 65536 --out s/a.sigmf", "score s --csv s/t --html s/p"):
+        assert [run(command)[0] for _ in range(2)] == [0, 0]
+    kinds = {"a.sigmf": overwriting.SCENE, "t": overwriting.SIGNALS, "p": overwriting.PAGE}
+    for kind in (*kinds.values(), overwriting.MODEL, overwriting.DATA_SET, overwriting.ONNX):
+        assert [kind.wrote(Path("s", name)) for name in kinds] == [kind is own for own in kinds.values()]
 
 
 def test_an_hdf5_set_is_never_replaced_and_is_not_denied_to_be_a_data_set(run):

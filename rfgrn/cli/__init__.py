@@ -21,6 +21,8 @@ from rfgrn.cli.train import train
 from rfgrn.errors import InputError
 from rfgrn.report.text import printable
 
+_KEPT_BYTES = 2**25 - 2**16  # just under the most that glibc allows
+
 
 @click.group(
     commands=[score, sweep, train, generate, info, export, paper],
@@ -43,6 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         arguments = [name for argument in arguments for name in _expanded(argument)]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the code page lacks
         sys.stdout.reconfigure(errors="backslashreplace")
+    _keep_freed_memory()
     try:
         sys.exit(rfgrn.main(arguments or ["--help"], "rfgrn", standalone_mode=False, obj=arguments) or 0)
     except click.ClickException as error:
@@ -60,6 +63,16 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if isinstance(error, RuntimeError) and not re.search("out of memory|allocate memory", str(error)):
             raise
         _fail("out of memory; use less data, fewer --jobs, another --device or a larger machine", 1)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands a batch's activations back to the kernel at every step, and must fault them in again.
+
+    Freeing one large block raises its thresholds in this process. Workers read them from the environment.
+    """
+    bytes(_KEPT_BYTES)
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(_KEPT_BYTES))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2 * _KEPT_BYTES))
 
 
 def _expanded(argument: str) -> list[str]:

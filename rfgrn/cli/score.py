@@ -17,7 +17,6 @@ from rfgrn.cli import options
 from rfgrn.cli.info import skip_bytes_option
 from rfgrn.errors import InputError
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
-from rfgrn.score.startup import collector_paused, quick_switching
 
 if TYPE_CHECKING:
     from rfgrn.cli.score_outputs import Outputs
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
     from rfgrn.score.results import Failure, Result
 
 _PATIENCE_S = 5.0  # before a stream that has sent nothing is remarked on
+_SWITCH_INTERVAL_S = 0.0002
+_OBJECTS_A_COLLECTION = 100_000
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has all
 
 
@@ -63,11 +64,10 @@ def score(
     A PATH is a capture, a folder of them, or a stream: - for standard input, rtl_tcp://HOST:PORT, or
     zmq://HOST:PORT for a GNU Radio PUB, PUSH or REP sink.
     """
-    with collector_paused():
-        from rfgrn.cli.score_outputs import open_outputs
-        from rfgrn.data.captures.quantities import parse_hz
-        from rfgrn.data.streams.open import is_stream
-    atexit.register(gc.freeze)  # or the last search for garbage would be a tenth of a short run
+    click.get_current_context().with_resource(_quick_imports())
+    from rfgrn.cli.score_outputs import open_outputs
+    from rfgrn.data.captures.quantities import parse_hz
+    from rfgrn.data.streams.open import is_stream
 
     check_false_alarms(false_alarms)
     opening["centre_hz"] = None if centre is None else parse_hz(centre, signed=True)
@@ -95,12 +95,12 @@ def score(
         if live:
             _score_stream(paths[0], model, device, outputs, false_alarms, duration_s=duration_s, **opening)
         else:
-            with collector_paused():
-                from rfgrn.score.annotations import reopened
-                from rfgrn.score.batch import Archive
-                from rfgrn.score.loading import portable
-                from rfgrn.score.results import Scored
-                from rfgrn.workers import Workers
+            from rfgrn.score.annotations import reopened
+            from rfgrn.score.batch import Archive
+            from rfgrn.score.loading import portable
+            from rfgrn.score.results import Scored
+            from rfgrn.workers import Workers
+
             archive = Archive(
                 paths, opening, portable(model, device), workers=Workers(scheduler, jobs),
                 checkpoint_dir=_cache_folder(), draw=outputs.draw, annotating=annotate, tell=outputs.tell,
@@ -114,6 +114,24 @@ def score(
             if results:
                 _serve_viewers(reopened(paths, opening, results), sigmf, outputs)
     return int(outputs.failed)
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Tune the interpreter for imports, which are most of a short run.
+
+    Modules live to the end, so searching them for garbage is wasted. And at Python's usual 5 ms between
+    switches, a thread that reads or scans starves while another imports torch.
+    """
+    interval_s, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval_s)
+        gc.set_threshold(*thresholds)
 
 
 def _serve_viewers(
@@ -149,7 +167,6 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "rfgrn")  # noqa: PTH111
 
 
-@quick_switching()
 def _score_stream(
     address: str,
     model: Path | None,
@@ -172,12 +189,11 @@ def _score_stream(
         with _stopping_on_signals(stream.feed.stop):
             if sys.stderr.isatty():
                 outputs.tell(f"reading {address}; Ctrl-C ends it")
-            with collector_paused():
-                from rfgrn.score.loading import load_signal_classifier
-                from rfgrn.score.stream import results_of
+            from rfgrn.score.loading import load_signal_classifier
+            from rfgrn.score.stream import results_of
 
-                namer = load_signal_classifier(model, device)
-            outputs.follow(address, results_of(stream, namer, false_alarms), stream.feed.stop)
+            classify = load_signal_classifier(model, device)
+            outputs.follow(address, results_of(stream, classify, false_alarms), stream.feed.stop)
     finally:
         reminder.cancel()
         stream.feed.stop()

@@ -1,8 +1,8 @@
 """Where ``rfgrn score`` puts its results."""
 
-import io
+import errno
 import json
-import sys
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -123,9 +123,11 @@ class Outputs:
             if self._is_heard:
                 click.echo(text, nl=False)
         except OSError as error:
+            is_closed = error.errno == errno.EINVAL  # as Windows reports a closed pipe
+            broken = BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) if is_closed else error
             if not self.outlasts_stdout:
-                raise
-            self.broken, self._is_heard = self.broken or error, False
+                raise broken from None
+            self.broken, self._is_heard = self.broken or broken, False
 
     def _fail(self, failed: Failure) -> None:
         self.failed = True
@@ -159,8 +161,6 @@ def open_outputs(
         raise InputError("a page cannot be printed; give --html a name ending in .html")
     if csv and html and csv.resolve() == html.resolve():
         raise InputError(f"{csv}: is given to both --csv and --html; give each its own file")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the terminal's code page lacks
-        sys.stdout.reconfigure(errors="backslashreplace")
     outputs = Outputs(as_json, as_table=not as_json and not prints_csv)
     outputs.outlasts_stdout = bool(live or html or (csv and not prints_csv))
     with ExitStack() as files:

@@ -44,15 +44,15 @@ _IN_SAMPLES = (
     Column("Symbols", 8, lambda s: f"{s.symbol_rate:.6f}" if s.symbol_rate else "-"),
 )
 _TIMES = (
-    Column("Start s", 9, lambda s: f"{s.start_s:.4f}"),
+    Column("Start s", 8, lambda s: f"{s.start_s:.4f}"),
     Column("Length", 7, lambda s: seconds(s.duration_s or 0)),
 )
 _FREQUENCY = Column("MHz", 10, _frequency)
 _OFFSET = Column("Offset kHz", 10, lambda s: f"{(s.offset_hz or 0) / 1e3:+.3f}")
-_RATES = (Column("Width", 9, lambda s: format_hz(s.bandwidth_hz or 0, digits=3)), Column("Baud", 7, _baud))
-_VERDICT = (
+_RATES = (Column("Width", 8, lambda s: format_hz(s.bandwidth_hz or 0, digits=3)), Column("Baud", 6, _baud))
+_QUALITY = (
     Column("SNR", 6, _snr),
-    Column("Sure", 4, lambda s: f"{s.confidence:.2f}" if s.confidence else "-"),
+    Column("Confidence", 10, lambda s: f"{s.confidence:.2f}" if s.confidence else "-"),
 )
 _CHANNEL = Column("Ch", 2, lambda s: str(s.channel))
 
@@ -61,9 +61,9 @@ def columns(result: Result) -> list[Column]:
     """What is shown of each signal between its number and its label, in the best units that are known."""
     channel = [_CHANNEL] if len(result.health) > 1 else []
     if result.sample_rate_hz is None:
-        return [*channel, *_IN_SAMPLES, *_VERDICT]
+        return [*channel, *_IN_SAMPLES, *_QUALITY]
     tuned = result.centre_hz is not None or any(s.frequency_hz is not None for s in result.signals)
-    return [*channel, *_TIMES, _FREQUENCY if tuned else _OFFSET, *_RATES, *_VERDICT]
+    return [*channel, *_TIMES, _FREQUENCY if tuned else _OFFSET, *_RATES, *_QUALITY]
 
 
 def label(signal: Signal) -> str:
@@ -117,11 +117,8 @@ def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
 
 
-# Signals as CSV: a row for each, with the keys of the JSON as columns.
-
-
 def csv_rows(result: Result) -> str:
-    """The lines to follow `HEADER`."""
+    """A line of CSV for each signal, to follow `HEADER`. The columns are the keys of the JSON."""
     start = [printable(result.file), result.sample_rate_hz]
     return csv_text(([*start, *_cells(signal)] for signal in result.signals), digits=_DIGITS)
 

@@ -1,4 +1,4 @@
-"""Getting a model ready to name signals. Only this step needs torch, which is slow to import."""
+"""Loading the model that classifies signals. Only this step needs torch, which is slow to import."""
 
 import hashlib
 import os
@@ -15,7 +15,6 @@ from rfgrn.errors import InputError
 from rfgrn.grn.shipped import SHIPPED, model_path
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
-from rfgrn.score.startup import collector_paused, quick_switching
 
 if TYPE_CHECKING:
     from rfgrn.grn.model import Model
@@ -54,12 +53,9 @@ def _shipped(device: str | None) -> Model:
     return read_model(None, device)
 
 
-# A model that can be sent to any worker, and is loaded once in each.
-
-
 @dataclass(frozen=True)
 class PortableModel:
-    """The bytes of a model file, and the device for them. Making one from a file does not import torch.
+    """A model file's bytes and device, which any worker loads once. Making one does not import torch.
 
     Attributes
     ----------
@@ -75,13 +71,13 @@ class PortableModel:
     content: bytes = field(compare=False, repr=False)
 
     def loading(self) -> Future[SignalClassifier]:
-        """The namer, which loads on a thread of its own so that a capture can be scanned meanwhile."""
+        """The classifier, which loads on a thread of its own so that a capture can be scanned meanwhile."""
         with _STARTING:
             return _start_loading(self)
 
 
 def portable(model: Any, device: str | None) -> PortableModel:
-    """Whatever `load_signal_classifier` takes."""
+    """The portable form of any model that `load_signal_classifier` takes."""
     if model is not None and not isinstance(model, str | os.PathLike):
         load_signal_classifier(model, None)  # refuses what names nothing
         with tempfile.TemporaryDirectory() as folder:
@@ -104,8 +100,6 @@ def _start_loading(model: PortableModel) -> Future[SignalClassifier]:
     return loading
 
 
-@quick_switching()
-@collector_paused()
 def _load(model: PortableModel) -> SignalClassifier:
     path = model_path(model.path)
     if os.access(path, os.R_OK) and _digest(path.read_bytes()) == model.digest:

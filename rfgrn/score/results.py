@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A class that the model also thought of."""
+    """A runner-up class, and its probability."""
 
     label: str
     probability: float
@@ -31,7 +31,7 @@ class Signal:
     snr_db : float or None
         Its power while it is on, over the noise power in its band.
     label : str
-        A class, a family if only that is sure, or "unknown".
+        A class, a family if only that is confident, or "unknown".
     confidence : float
         The probability that `label` is right.
     frequency_hz : float or None
@@ -115,21 +115,27 @@ class Result:
 
 
 def described(
-    box: Box, naming: Prediction, *, first: int, channel: int, rate_hz: float | None, centre_hz: float | None
+    box: Box,
+    prediction: Prediction,
+    *,
+    first: int,
+    channel: int,
+    rate_hz: float | None,
+    centre_hz: float | None,
 ) -> Signal:
     """The signal in a box of samples that begin at `first` in their recording."""
     start, length = first + int(box.start), int(box.stop - box.start)
     offset, bandwidth = float(box.offset), float(box.bandwidth)
-    symbol_rate = float(naming.symbol_rate) if naming.symbol_rate else None
+    symbol_rate = float(prediction.symbol_rate) if prediction.symbol_rate else None
     return Signal(
         start_s=start / rate_hz if rate_hz else None,
         duration_s=length / rate_hz if rate_hz else None,
         offset_hz=offset * rate_hz if rate_hz else None,
         bandwidth_hz=bandwidth * rate_hz if rate_hz else None,
         snr_db=float(box.snr_db) if math.isfinite(box.snr_db) else None,
-        label=str(naming.label),
-        family=naming.family,
-        confidence=float(naming.confidence),
+        label=str(prediction.label),
+        family=prediction.family,
+        confidence=float(prediction.confidence),
         frequency_hz=centre_hz + offset * rate_hz if rate_hz and centre_hz is not None else None,
         symbol_rate_hz=symbol_rate * rate_hz if rate_hz and symbol_rate else None,
         start_sample=start,
@@ -138,7 +144,7 @@ def described(
         bandwidth=bandwidth,
         symbol_rate=symbol_rate,
         channel=channel,
-        runners_up=tuple(Candidate(str(label), float(p)) for label, p in naming.runners_up),
+        runners_up=tuple(Candidate(str(label), float(p)) for label, p in prediction.runners_up),
         snr_is_lower_bound=bool(box.snr_is_lower_bound),
     )
 
@@ -160,9 +166,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-# What becomes of each recording in a batch.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Scoring a recording: open it, find its transmissions, name them."""
+"""Scoring a recording: open it, detect its signals, classify them."""
 
 import os
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def score_capture(
     false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
 ) -> Result:
-    """Find and name the signals in a capture.
+    """Detect and classify the signals in a capture.
 
     Parameters
     ----------
@@ -49,11 +49,29 @@ def score_capture(
     device : str, optional
         Where a model file computes; by default on a GPU if there is one.
 
+    Returns
+    -------
+    Result
+        Its `signals` are in order of start, each with its time, band, SNR, label and confidence.
+
     Raises
     ------
     InputError
         If the capture or the model cannot be used, or the file holds several recordings, which may
         differ in rate and so cannot share a result. `score_recordings` takes those.
+
+    Examples
+    --------
+    A burst of QPSK at 100 kHz, in noise:
+
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> iq = rng.normal(0, 0.01, 2 * 60_000).view(complex)
+    >>> burst = np.convolve(np.repeat(1j ** rng.integers(4, size=2000), 10), np.hanning(15), "same")
+    >>> iq[20_000:40_000] += 0.01 * burst * np.exp(0.2j * np.pi * np.arange(20_000))
+    >>> (signal,) = score_capture(iq, rate_hz=1e6).signals
+    >>> signal.family, round(signal.start_s, 2), round(signal.offset_hz, -4)
+    ('psk', 0.02, 100000.0)
     """
     if isinstance(capture, str | os.PathLike):
         recordings = open_recordings(
@@ -72,11 +90,11 @@ def score_capture(
 
 def score_recording(
     recording: Recording,
-    namer: SignalClassifier,
+    classify: SignalClassifier,
     false_alarms: float = FALSE_ALARMS,
     on_signals: Callable[[Result], object] | None = None,
 ) -> Result:
-    """The result for an open recording. `namer` is called late, so its model may still be loading.
+    """The result for an open recording. `classify` is called late, so its model may still be loading.
 
     `on_signals` is given the signals of each block as they are found, in a result that lacks the last notes.
     """
@@ -112,13 +130,13 @@ def score_recording(
             named = [
                 described(
                     box,
-                    naming,
+                    prediction,
                     first=part.first_sample,
                     channel=part.channel,
                     rate_hz=rate_hz,
                     centre_hz=part.centre_hz,
                 )
-                for box, naming in zip(found.boxes, namer(part.samples, found.boxes), strict=True)
+                for box, prediction in zip(found.boxes, classify(part.samples, found.boxes), strict=True)
             ]
             signals += named
             if on_signals and length > BLOCK:

@@ -20,10 +20,10 @@ from rfgrn.score.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal, described
 from rfgrn.score.set_aside import SetAside
 
-PIECE = 1 << 24  # samples; a stream that ends within its first piece is scanned exactly as a file is
-PIECE_BYTES = 1 << 26  # the same, for the wide formats
-GUARD_S = 0.5  # the silence that ends a transmission, unless `MARGIN` is less
-PERIOD_S = 5.0  # between reports of one that goes on
+_PIECE = 1 << 24  # samples; a stream that ends within its first piece is scanned exactly as a file is
+_PIECE_BYTES = 1 << 26  # the same, for the wide formats
+_GUARD_S = 0.5  # the silence that ends a transmission, unless `MARGIN` is less
+_PERIOD_S = 5.0  # between reports of one that goes on
 
 
 def score_stream(
@@ -56,6 +56,19 @@ def score_stream(
         The length of a header in a pipe or a file object.
     model, false_alarms, device
         As for `score_capture`.
+
+    Returns
+    -------
+    generator of Result
+        The last has the stream's whole length, and its count of dropped samples.
+
+    Examples
+    --------
+    >>> import io
+    >>> noise = np.random.default_rng(0).normal(128, 4, 2 * 50_000).astype("uint8")
+    >>> *_, last = score_stream(io.BytesIO(noise.tobytes()), format="cu8", rate_hz=1e6)
+    >>> last.duration_s, last.signals
+    (0.05, ())
     """
     check_false_alarms(false_alarms)
     stream = open_stream(
@@ -73,10 +86,10 @@ def score_stream(
 
 
 def results_of(
-    stream: Stream, namer: SignalClassifier, false_alarms: float = FALSE_ALARMS
+    stream: Stream, classify: SignalClassifier, false_alarms: float = FALSE_ALARMS
 ) -> Iterator[Result]:
     """What `score_stream` yields. If the source or a scan fails, that is raised after the last result."""
-    feed, scanner = stream.feed, _Scanner(stream, namer, false_alarms)
+    feed, scanner = stream.feed, _Scanner(stream, classify, false_alarms)
     told: tuple[str, ...] | None = None
     signals: list[Signal] = []
     for piece in feed.pieces(scanner.most):
@@ -109,10 +122,10 @@ class _Scanner:
         How many samples could not be scanned, and the latest cause; empty if all could.
     """
 
-    def __init__(self, stream: Stream, namer: SignalClassifier, false_alarms: float) -> None:
-        self._stream, self._namer, self._false_alarms = stream, namer, false_alarms
+    def __init__(self, stream: Stream, classify: SignalClassifier, false_alarms: float) -> None:
+        self._stream, self._classify, self._false_alarms = stream, classify, false_alarms
         self._sample_bytes = stream.sample_format.sample_bytes
-        self.most = min(PIECE, PIECE_BYTES // self._sample_bytes)
+        self.most = min(_PIECE, _PIECE_BYTES // self._sample_bytes)
         self._window, self._end = b"", 0  # as it arrived: decoded, it would be up to four times the size
         self._search, self._set_aside = Search(false_alarms), SetAside(stream.sample_rate_hz)
         self._first_notes: dict[str, str] = {}
@@ -172,19 +185,19 @@ class _Scanner:
         """Search the window, whose first sample is `first`, and trim it to what is still open."""
         stream, search = self._stream, self._search
         pace, due = max(stream.feed.pace, stream.sample_rate_hz or 0), []
-        guard = 0 if closes else max(min(int(GUARD_S * pace), MARGIN), 1)
+        guard = 0 if closes else max(min(int(_GUARD_S * pace), MARGIN), 1)
         for found in search.scan(samples, first=first, guard=guard):
             self._set_aside.add(found)
             due += [(box, False) for box in found.boxes]
-        due += [(box, True) for box in search.release(min(int(PERIOD_S * pace), self.most))]
+        due += [(box, True) for box in search.release(min(int(_PERIOD_S * pace), self.most))]
         due.sort(key=lambda entry: (entry[0].start, entry[0].offset))
-        namings = self._namer(samples, [box.moved(-first) for box, _ in due])
+        predictions = self._classify(samples, [box.moved(-first) for box, _ in due])
         self._examine(samples)
         self._window = self._window[max(search.open_from - MARGIN - first, 0) * self._sample_bytes :]
         place: dict[str, Any] = {"rate_hz": stream.sample_rate_hz, "centre_hz": self._centre_hz}
         return [
-            replace(described(box, named, first=0, channel=0, **place), ongoing=ongoing)
-            for (box, ongoing), named in zip(due, namings, strict=True)
+            replace(described(box, prediction, first=0, channel=0, **place), ongoing=ongoing)
+            for (box, ongoing), prediction in zip(due, predictions, strict=True)
         ]
 
     def result(self, signals: list[Signal]) -> Result:

@@ -60,7 +60,7 @@ class Task:
         for place, recording in enumerate(recordings):
             result = None
             try:
-                result = score_recording(recording, self._name, self.false_alarms, on_signals)
+                result = score_recording(recording, self._classify, self.false_alarms, on_signals)
                 yield Scored(
                     result, self.draw(recording, result) if self.draw and place < MOST_DRAWN else None
                 )
@@ -71,7 +71,7 @@ class Task:
                     yield Scored(result)
                 yield failure(recording.name, error)
 
-    def _name(self, samples: Samples, boxes: Sequence[Box]) -> list[Prediction]:
+    def _classify(self, samples: Samples, boxes: Sequence[Box]) -> list[Prediction]:
         return self.model.loading().result()(samples, boxes) if boxes else []
 
     def _check_view(self) -> None:

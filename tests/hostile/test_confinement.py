@@ -2,6 +2,7 @@
 
 import json
 import stat
+import sys
 import tarfile
 import zipfile
 from pathlib import Path
@@ -76,6 +77,7 @@ def test_a_collection_lists_only_what_is_in_its_folder(name, outside):
         open_recordings(Path("c.sigmf-collection").absolute())
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 def test_annotations_are_not_written_through_a_broken_link():
     OURS.tofile("a.cf32")
     Path("a.sigmf-meta").symlink_to("../planted")

@@ -123,6 +123,7 @@ def test_a_worker_that_sees_another_file_says_so(score, cluster, monkeypatch):
     assert status == 1 and f"does not see the same file at {Path(NAMES[0]).absolute()}" in err
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_on_a_cluster_neither_an_interrupt_nor_a_killed_worker_repeats_a_finished_capture(cluster, tmp_path):
     log, fatal = tmp_path / "log", tmp_path / "fatal"
 

@@ -1,4 +1,5 @@
 import csv
+import errno
 import io
 import json
 import os
@@ -197,3 +198,12 @@ def test_a_closed_pipe_ends_quietly_and_nothing_slow_is_imported():
         "scipy.signal",
         "rich",
     }
+
+
+def test_a_closed_pipe_as_windows_reports_it_is_a_broken_pipe(monkeypatch):
+    def closed(*_, **__):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("click.echo", closed)
+    with pytest.raises(BrokenPipeError):
+        Outputs(as_json=False, as_table=True).echo("a row")

@@ -10,8 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from rfgrn.data.captures.formats import raw, wav
 from rfgrn.data.captures.kinds import reader_of
+from rfgrn.data.captures.quantities import MAX_HZ
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.data.captures.sidecar import with_ending
 from rfgrn.data.captures.sigmf import collection as sigmf_collection
@@ -33,64 +36,12 @@ from rfgrn.data.reading.checks import naming
 from rfgrn.data.reading.text import check_json
 from rfgrn.errors import InputError
 from rfgrn.files import write_files
-from rfgrn.radio.box import Box
+from rfgrn.radio.box import Box, as_array, overlaps
 
 _EDGES = ("freq_lower_edge", "freq_upper_edge")
 _SAME = 0.5  # the share of their joint extent, in time and in frequency, that two marks of one signal cover
 
 _WRITING = threading.Lock()  # two files that share a stem must not both find its metadata's name free
-
-
-# Annotations of ours that the user has made theirs, by editing them or by deleting their generator.
-
-
-def without_adopted(ours: list[Fields], theirs: list[Fields]) -> list[Fields]:
-    """Our new annotations, less the one that each adopted annotation already stands for."""
-    unsigned = {_wording(item) for item in theirs if not is_signed(item) and field(item, "comment")}
-    ours = sorted((item for item in ours if _wording(item) not in unsigned), key=_span)
-    starts, taken = [_span(item)[0] for item in ours], set()
-    for edited in filter(is_signed, theirs):
-        start, stop = _span(edited)
-        near = range(bisect_left(starts, 2 * start - stop), bisect_left(starts, stop))
-        likeness, place = max(((_likeness(ours[at], edited), at) for at in near), default=(0, 0))
-        if likeness >= _SAME:
-            taken.add(place)
-    return [item for place, item in enumerate(ours) if place not in taken]
-
-
-def retune(theirs: list[Fields], old: tuple[float | None, float], new: tuple[float | None, float]) -> None:
-    """Keep edited annotations on their signals when the rate and centre that we placed them by change."""
-    (old_rate_hz, old_centre_hz), (rate_hz, centre_hz) = old, new
-    if old == new or not old_rate_hz or not rate_hz:
-        return
-    for item in filter(is_signed, theirs):
-        for edge in _EDGES:
-            if (hertz := number(item, edge)) is not None:
-                item[f"core:{edge}"] = centre_hz + (hertz - old_centre_hz) / old_rate_hz * rate_hz
-
-
-def _wording(item: Fields) -> tuple[int, int, str]:
-    return *_span(item), str(field(item, "comment"))
-
-
-def _span(item: Fields) -> tuple[int, int]:
-    start = count(item, "sample_start")
-    return start, start + count(item, "sample_count")
-
-
-def _likeness(ours: Fields, edited: Fields) -> float:
-    channel = re.match(r"channel \d+\b", str(field(edited, "comment")))
-    if channel and not re.match(rf"{channel[0]}\b", str(field(ours, "comment"))):
-        return 0.0
-    bands = [[hz for edge in _EDGES if (hz := number(item, edge)) is not None] for item in (ours, edited)]
-    in_time = _shared([*_span(ours)], [*_span(edited)])
-    return min(in_time, _shared(*bands)) if all(len(band) == 2 for band in bands) else in_time
-
-
-def _shared(first: list[float], second: list[float]) -> float:
-    """The length that two intervals share, over the length that they cover."""
-    lows, highs = zip(first, second, strict=True)
-    return (min(highs) - max(lows)) / (max(highs) - min(lows) or 1)
 
 
 class Found(NamedTuple):
@@ -105,7 +56,7 @@ class Found(NamedTuple):
 def write_annotations(
     recording: Recording, found: Iterable[tuple[Segment, Box, str, str]], *, generator: str
 ) -> Path:
-    """Put the found signals in a recording's SigMF metadata, and return the path of that file.
+    """Put the found signals in a recording's SigMF metadata.
 
     A raw or WAV file gets new metadata beside it, whose settings later calls bring up to date. Existing
     metadata keeps everything but what an earlier call wrote and nobody has changed.
@@ -115,13 +66,29 @@ def write_annotations(
     ----------
     found : iterable of Found, or of tuples like it
     generator : str
-        What named the signals, such as "rfgrn 0.2.0". It is stored marked as model-labelled, and
+        What named the signals, such as "rfgrn 0.1.0". It is stored marked as model-labelled, and
         `open_recordings` leaves annotations with that mark out of `Segment.annotations`.
+
+    Returns
+    -------
+    Path
+        The metadata file.
 
     Raises
     ------
     InputError
         If SigMF cannot describe the file (an archive, MAT...), or its metadata cannot be written.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from rfgrn.data.captures import open_recordings
+    >>> with TemporaryDirectory() as folder:
+    ...     np.exp(0.2j * np.pi * np.arange(4096)).astype("complex64").tofile(path := f"{folder}/tone.cf32")
+    ...     (recording,) = open_recordings(path, rate_hz=1e6)
+    ...     tone = Found(recording.segments[0], Box(0, 4096, offset=0.1, bandwidth=0.01), "carrier")
+    ...     write_annotations(recording, [tone], generator="rfgrn 0.1.0").name
+    'tone.sigmf-meta'
     """
     with naming(recording.name), _WRITING:
         path = recording.path
@@ -139,12 +106,12 @@ def write_annotations(
         if not known or has_own_settings(metadata):
             before = _tuning(metadata, 0)
             record_settings(metadata, recording)
-            retune(theirs, before, _tuning(metadata, 0))
+            _retune(theirs, before, _tuning(metadata, 0))
         _state_centres(metadata)
         origin = metadata.index_origin(theirs)
         first = recording.first_sample if isinstance(recording, Part) else 0
         ours = [signed(_annotation(Found(*signal), metadata, origin, first), generator) for signal in found]
-        ours = without_adopted(ours, theirs) + _of_other_parts(metadata, recording, origin)
+        ours = _without_adopted(ours, theirs) + _of_other_parts(metadata, recording, origin)
         if len(theirs) + len(ours) > MAX_ANNOTATIONS:
             raise InputError(f"would have over {MAX_ANNOTATIONS:,} annotations, which is the limit; split it")
         metadata.body["annotations"] = sorted(theirs + ours, key=lambda item: count(item, "sample_start"))
@@ -248,3 +215,54 @@ def _check_writable(path: Path) -> None:
         raise InputError(f"{path.name} is a broken link or not a file; remove it, or use --json")
     if path.exists() and not path.stat().st_mode & 0o222:
         raise InputError(f"{path.name} is read-only; allow writing to it, or use --json")
+
+
+def _without_adopted(ours: list[Fields], theirs: list[Fields]) -> list[Fields]:
+    """Ours, less those that the user has adopted, by editing them or deleting their generator."""
+    unsigned = {_wording(item) for item in theirs if not is_signed(item) and field(item, "comment")}
+    ours = sorted((item for item in ours if _wording(item) not in unsigned), key=_span)
+    starts, taken = [_span(item)[0] for item in ours], set()
+    for edited in filter(is_signed, theirs):
+        start, stop = _span(edited)
+        near = range(bisect_left(starts, 2 * start - stop), bisect_left(starts, stop))
+        likeness, place = max(((_likeness(ours[at], edited), at) for at in near), default=(0, 0))
+        if likeness >= _SAME:
+            taken.add(place)
+    return [item for place, item in enumerate(ours) if place not in taken]
+
+
+def _retune(theirs: list[Fields], old: tuple[float | None, float], new: tuple[float | None, float]) -> None:
+    """Keep edited annotations on their signals when the rate and centre that we placed them by change."""
+    (old_rate_hz, old_centre_hz), (rate_hz, centre_hz) = old, new
+    if old == new or not old_rate_hz or not rate_hz:
+        return
+    for item in filter(is_signed, theirs):
+        for edge in _EDGES:
+            if (hertz := number(item, edge)) is not None:
+                item[f"core:{edge}"] = centre_hz + (hertz - old_centre_hz) / old_rate_hz * rate_hz
+
+
+def _wording(item: Fields) -> tuple[int, int, str]:
+    return *_span(item), str(field(item, "comment"))
+
+
+def _span(item: Fields) -> tuple[int, int]:
+    start = count(item, "sample_start")
+    return start, start + count(item, "sample_count")
+
+
+def _likeness(ours: Fields, edited: Fields) -> float:
+    """The intersection over the union of two annotations, in time or in frequency, whichever is less."""
+    channel = re.match(r"channel \d+\b", str(field(edited, "comment")))
+    if channel and not re.match(rf"{channel[0]}\b", str(field(ours, "comment"))):
+        return 0.0
+    first, second = as_array([_box(ours), _box(edited)])
+    shared = np.array(overlaps(first, second))
+    union = np.array([first[1] - first[0] + second[1] - second[0], first[3] + second[3]]) - shared
+    return float(np.nanmin(shared / np.where(union, union, 1)))
+
+
+def _box(item: Fields) -> Box:
+    """Its frequencies are scaled so far down that none wraps round. Without both edges they are NaN."""
+    low, high = np.array([number(item, edge) for edge in _EDGES], float) / (4 * MAX_HZ)
+    return Box(*_span(item), (low + high) / 2, high - low)

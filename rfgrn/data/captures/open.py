@@ -46,10 +46,26 @@ def open_recordings(
         The length of a header that is unknown or damaged. What follows it is read as raw IQ. A file whose
         header can be read ignores it, with a note.
 
+    Returns
+    -------
+    list of Recording
+        In the file's order. A slice of a segment's `samples` is read when it is taken.
+
     Raises
     ------
     InputError
         If the file is missing, damaged, past a limit or not IQ, or its sample format is in doubt.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     path = f"{folder}/tone_433.92M_250k.cf32"
+    ...     np.exp(0.2j * np.pi * np.arange(4096)).astype("complex64").tofile(path)
+    ...     (recording,) = open_recordings(path)
+    ...     samples = recording.segments[0].samples[:100]
+    >>> recording.sample_rate_hz, recording.segments[0].centre_hz, samples.shape
+    (250000.0, 433920000.0, (100,))
     """
     given = None if format is None else parse_format(format)
     check_tuning(rate_hz, centre_hz)
@@ -75,6 +91,10 @@ def from_array(
     samples : array of shape (n,), complex, or of shape (n, 2) or (2, n), real
         Integers are scaled as in a file of their type. A complex matrix of up to 8 long rows or columns
         is that many channels.
+
+    Returns
+    -------
+    Recording
     """
     check_tuning(rate_hz, centre_hz)
     try:

@@ -1,4 +1,4 @@
-"""Compressed samples, unpacked to temporary files so that they can be read in slices.
+"""Compressed samples and the members of archives, as bytes that can be read in slices.
 
 Names inside an archive never become paths, so no member can land outside the temporary folder.
 """
@@ -21,10 +21,8 @@ from rfgrn.errors import InputError
 
 BLOCK_BYTES = 2**20
 
-_OPENERS = DECOMPRESSORS | dict.fromkeys(
-    (b"\x28\xb5\x2f\xfd", b"P*M\x18"), zstd.open
-)  # the second is pzstd's
-
+_ZSTD, _PZSTD = b"\x28\xb5\x2f\xfd", b"P*M\x18"
+_OPENERS = DECOMPRESSORS | dict.fromkeys((_ZSTD, _PZSTD), zstd.open)
 _ZIP = b"PK\x03\x04"
 
 
@@ -72,11 +70,8 @@ def decompressed(path: Path, offset: int = 0, *, notes: list[str] | None = None)
                     notes.append("its compressed stream is cut short; what is there is read")
 
 
-def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
+def _blocks_of(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(BLOCK_BYTES), b"")
-
-
-# The regular files in a tar or zip archive, each as bytes that can be read in slices.
 
 
 def is_archive(head: bytes) -> bool:
@@ -94,10 +89,10 @@ def members(path: Path) -> dict[str, ByteRuns]:
         }
     unpacker = Unpacker(path)
     if packed.is_compressed(head):
-        return {member.name: unpacker.unpack(blocks_of(file)) for member, file in packed.tar_members(path)}
+        return {member.name: unpacker.unpack(_blocks_of(file)) for member, file in packed.tar_members(path)}
     found = {}
     with zipfile.ZipFile(path) as archive:
         for member in packed.zip_members(archive, path.stat().st_size):
             with archive.open(member) as content:
-                found[member.filename] = unpacker.unpack(blocks_of(content))
+                found[member.filename] = unpacker.unpack(_blocks_of(content))
     return found

@@ -1,4 +1,7 @@
-"""JSON within limits on its size, its depth and the number of its values."""
+"""JSON and XML, within limits on size, depth and the number of values.
+
+Expat, which parses the XML, reads no other file and bounds what entities expand to.
+"""
 
 import json
 from typing import Any
@@ -8,10 +11,9 @@ from rfgrn.errors import InputError
 MAX_JSON_BYTES = 2**27
 MAX_JSON_VALUES = 5_000_000  # in memory each takes up to 30 times its text
 MAX_JSON_DEPTH = 100
+MAX_XML_BYTES = 2**22
 
 _CONTAINERS = (dict, list)
-
-MAX_XML_BYTES = 2**22
 
 
 def check_json_bytes(n_bytes: int) -> None:
@@ -43,9 +45,6 @@ def parse_json(text: bytes) -> Any:
         if not (level := [value for values in contents for value in values if type(value) in _CONTAINERS]):
             return document
     raise too_deep
-
-
-# The settings in an XML text. Expat reads no other file, and bounds what entities expand to.
 
 
 def xml_fields(text: bytes) -> dict[str, str]:

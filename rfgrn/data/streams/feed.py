@@ -9,16 +9,11 @@ from typing import NamedTuple
 
 POLL_S = 0.1  # how long a socket waits before it yields an empty block, so that it can be told to stop
 READ_BYTES = 1 << 20
-
-
 BACKLOG_BYTES = 1 << 27
 STEP_S = 0.4  # between pieces, unless a full one is ready sooner
 QUIET_S = 1.5  # without samples, after which the source counts as paused
 _BLOCK_OVERHEAD_BYTES = 128  # what Python adds to each, or a flood of tiny blocks would escape the bound
 _PACE_TOLERANCE = 0.05
-
-
-# What every kind of source yields.
 
 
 class Tags(NamedTuple):

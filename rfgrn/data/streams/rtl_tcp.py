@@ -20,8 +20,8 @@ from rfgrn.errors import InputError
 
 DEFAULT_PORT = 1234
 ANY_CENTRE = "/any-centre"  # ends the address of a receiver that reaches further than its tuner
-SETTLE_S = 0.3  # for a command to arrive and the tuner to lock
-LOOKS_S = (1.0, 2.0, 3.0, 4.0)  # when the pace is compared with the rate, until they agree
+_SETTLE_S = 0.3  # for a command to arrive and the tuner to lock
+_LOOKS_S = (1.0, 2.0, 3.0, 4.0)  # when the pace is compared with the rate, until they agree
 
 _GREETING = struct.Struct(">4sII")  # the magic, the tuner and its number of gains
 _RSP_GREETING = struct.Struct(">4s16xI21x")  # what `rsp_tcp -E` adds: a magic and the sample format
@@ -173,17 +173,17 @@ def _arrivals(connection: socket.socket) -> Iterator[Arrival]:
 
 
 def after_retuning(arrivals: Iterator[Arrival], sample_bytes: int, fastest_hz: float) -> Iterator[Arrival]:
-    """Leave out, in whole samples, what may be from before the commands: `SETTLE_S`, and a buffer more.
+    """Leave out, in whole samples, what may be from before the commands: `_SETTLE_S`, and a buffer more.
 
     Old samples may be queued, so that time is over only once a read has had to wait, or more has been read
     than a receiver makes in it at its `fastest_hz`.
     """
     start_s, n_read = None, 0
-    stale = round(SETTLE_S * fastest_hz) * sample_bytes + _BUFFER_BYTES
+    stale = round(_SETTLE_S * fastest_hz) * sample_bytes + _BUFFER_BYTES
     for arrival in arrivals:
         if start_s is None and arrival.data:
             start_s = arrival.time_s
-        if start_s is not None and arrival.waited and arrival.time_s - start_s >= SETTLE_S:
+        if start_s is not None and arrival.waited and arrival.time_s - start_s >= _SETTLE_S:
             stale = min(stale, n_read + -n_read % sample_bytes + _BUFFER_BYTES)
         n_read += len(arrival.data)
         if n_read > stale:
@@ -197,7 +197,7 @@ def timed(
     arrivals: Iterator[Arrival], sample_bytes: int, rate_hz: float
 ) -> tuple[list[Arrival], float | None]:
     """The first arrivals, and their samples a second; None if they are too few or too sudden to tell."""
-    held, size, looks_s = list[Arrival](), 0, list(LOOKS_S)
+    held, size, looks_s = list[Arrival](), 0, list(_LOOKS_S)
     for arrival in arrivals:
         if arrival.data:
             held.append(arrival)
@@ -214,7 +214,7 @@ def timed(
 
 def _pace_hz(held: list[Arrival], sample_bytes: int, rate_hz: float) -> float | None:
     """Between the least delayed arrivals of the first and the last third. Buffers and links only delay."""
-    if not held or (third_s := (held[-1].time_s - held[0].time_s) / 3) < LOOKS_S[0] / 4:
+    if not held or (third_s := (held[-1].time_s - held[0].time_s) / 3) < _LOOKS_S[0] / 4:
         return None
     counts = accumulate(len(arrival.data) / sample_bytes for arrival in held)
     points = [(arrival.time_s - held[0].time_s, count) for arrival, count in zip(held, counts, strict=True)]

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,7 @@ def test_a_file_without_metadata_gets_valid_metadata_and_opens_the_same(name, iq
     assert np.array_equal(sigmf.fromfile(meta_path).read_samples(0, 1000), iq[:1000])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
 def test_a_rerun_replaces_our_annotations_and_keeps_everything_else(iq, write_sigmf):
     captures = [{"sample_start": 50, "frequency": 1e6}, {"sample_start": 2050, "frequency": 2e6}]
     theirs = [{"sample_start": 3050, "label": "é", "generator": "rfgrn user", "x:y": [1]}]

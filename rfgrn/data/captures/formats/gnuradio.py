@@ -29,7 +29,7 @@ _FIXED_BYTES = 149
 _MAX_HEADER_BYTES = 2**20
 _TYPES = {0: "cs8", 1: "cs16", 2: "cs32", 5: "cf32", 6: "cf64"}
 
-Header = dict[str, Any]
+_Header = dict[str, Any]
 
 
 # GNU Radio's serialised values (PMTs): a type byte, then big-endian contents.
@@ -60,7 +60,7 @@ def read_value(file: BinaryIO) -> Any:
     raise ValueError(f"unknown PMT type {kind:#x}")
 
 
-def read_dict(file: BinaryIO) -> dict[Any, Any]:
+def _read_dict(file: BinaryIO) -> dict[Any, Any]:
     """The next value, which is a chain of (key, value) pairs."""
     entries, link = {}, read_value(file)
     while link is not None:
@@ -109,17 +109,17 @@ def _detached_headers(path: Path) -> Path | None:
     return None
 
 
-def _walk(path: Path, detached: Path | None) -> Iterator[tuple[Header, int, int]]:
+def _walk(path: Path, detached: Path | None) -> Iterator[tuple[_Header, int, int]]:
     """Each header, with the offset and the size of its samples in `path`."""
     size, offset, count = path.stat().st_size, 0, 0
     with (detached or path).open("rb") as file:
         fixed = file.read(_FIXED_BYTES)
         while len(fixed) == _FIXED_BYTES:
-            header = read_dict(BytesIO(fixed))
+            header = _read_dict(BytesIO(fixed))
             if not _FIXED_BYTES <= header["strt"] <= _MAX_HEADER_BYTES or header["bytes"] < 0:
                 raise ValueError("a header states an impossible size")
             if extras := file.read(header["strt"] - _FIXED_BYTES):
-                header = read_dict(BytesIO(extras)) | header
+                header = _read_dict(BytesIO(extras)) | header
             if not detached:
                 offset = file.tell()
                 file.seek(min(offset + header["bytes"], size))
@@ -132,7 +132,7 @@ def _walk(path: Path, detached: Path | None) -> Iterator[tuple[Header, int, int]
             check_headers(count := count + 1, MAX_HEADERS)
 
 
-def _sample_format(header: Header) -> SampleFormat:
+def _sample_format(header: _Header) -> SampleFormat:
     sample_format = FORMATS.get(_TYPES.get(header["type"], ""))
     if sample_format and header["size"] == sample_format.sample_bytes:
         return sample_format
@@ -141,7 +141,7 @@ def _sample_format(header: Header) -> SampleFormat:
     raise InputError(f"holds vectors of {header['size']} bytes; record a stream with a vector length of 1")
 
 
-def _gaps(headers: list[Header], rate_hz: float) -> list[int]:
+def _gaps(headers: list[_Header], rate_hz: float) -> list[int]:
     """The samples missing before each header, by its time; negative if the clock went back.
 
     The sink keeps its own clock between the receiver's stamps, and fails to advance it when another tag

@@ -16,7 +16,7 @@ from rfgrn.errors import InputError
 from rfgrn.radio.dsp import spread
 
 # These may be raw samples, of any format. The ones like .f32 are real to some tools and complex to others.
-VAGUE_SUFFIXES = ("", ".raw", ".bin", ".iq", ".dat", ".f32", ".f64", ".s32", ".s16", ".s8", ".u16", ".u8")
+_VAGUE_SUFFIXES = ("", ".raw", ".bin", ".iq", ".dat", ".f32", ".f64", ".s32", ".s16", ".s8", ".u16", ".u8")
 
 _NAMED_FORMATS = (
     r"sigdigger_.*_([a-z]+\d+)_iq",
@@ -49,7 +49,7 @@ def named_format(path: Path) -> SampleFormat | None:
 
 def has_vague_suffix(path: Path) -> bool:
     """Whether its suffix leaves open what it is. That of x_433.92M is only the end of a number."""
-    return path.suffix.lower() in VAGUE_SUFFIXES or bool(
+    return path.suffix.lower() in _VAGUE_SUFFIXES or bool(
         re.match(r"\.\d+([kmg](hz|sps)?)?(_|$)", path.suffix.lower())
     )
 

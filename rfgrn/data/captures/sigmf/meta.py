@@ -1,4 +1,7 @@
-"""SigMF metadata: reading it as it is found in the wild, and checking it against the specification."""
+"""SigMF metadata: reading it as it is found in the wild, and checking it against the specification.
+
+What rfgrn writes there carries a digest of itself. Once the digest no longer fits, that part is the user's.
+"""
 
 import hashlib
 import json
@@ -142,13 +145,8 @@ def count(fields: Fields, name: str, default: int = 0) -> int:
     return field(fields, name) if isinstance(field(fields, name), int) else int(value)
 
 
-# Telling what rfgrn wrote in SigMF metadata from what the user wrote or has since changed.
-#
-# What we write carries a digest of itself. Once the digest no longer fits, the part is the user's.
-
-
 def digest(fields: Fields) -> str:
-    """The same after another program has saved the fields in its own order, or 2e6 as 2000000.
+    """A hash that survives another program saving the fields in its own order, or 2e6 as 2000000.
 
     A centre of 0 stands for none.
     """

@@ -41,7 +41,7 @@ def read(path: Path, given: SampleFormat | None, *, stored: Path | None = None) 
     data_file = data_path(meta_path, metadata) if path == meta_path else stored or path
     data = whole_file(data_file)
     is_wav = wav.recognises(data_file, data.read(0, min(12, len(data))).tobytes())
-    is_own, stale = has_own_settings(metadata), is_stale(metadata, data_file)
+    is_own, stale = has_own_settings(metadata), _is_stale(metadata, data_file)
     if is_own and stale:
         (bare,) = (wav if is_wav else raw).read(data_file, given)
         recordings = [with_labels(replace(bare, name=str(path), path=path), metadata)]
@@ -168,7 +168,7 @@ def has_own_settings(metadata: Metadata) -> bool:
     return metadata.header.get(_SETTINGS_DIGEST) == digest(_settings(metadata))
 
 
-def is_stale(metadata: Metadata, data_path: Path) -> bool:
+def _is_stale(metadata: Metadata, data_path: Path) -> bool:
     """Whether rfgrn wrote it for other contents of the file."""
     return _FILE_DIGEST in metadata.header and metadata.header[_FILE_DIGEST] != file_fingerprint(data_path)
 
