@@ -12,6 +12,7 @@ _HOMES = {
     "GRN": "rfgrn.grn.estimator",
     "InputError": "rfgrn.errors",
     "Rival": "rfgrn.rivals.rival",
+    "Settings": "rfgrn.sweep.settings",
     "Workers": "rfgrn.workers",
     "export_onnx": "rfgrn.export.onnx_file",
     "generate_dataset": "rfgrn.data.synthetic",

@@ -45,7 +45,7 @@ class ResultStore[R](ABC):
     def load(self, name: str) -> R | None:
         """What was saved under `name`, if anything."""
         path = self._path(name)
-        return self._read(path) if path and os.path.exists(path) else None
+        return self._read(path) if path and path.exists() else None
 
     def save(self, name: str, result: R) -> None:
         """Replace what is under `name`."""

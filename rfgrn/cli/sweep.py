@@ -27,70 +27,15 @@ if TYPE_CHECKING:
 
 _NAME = "sweep-report"
 _CLAIM = "unfinished.txt"  # holds the options of the command that chose a folder, while it has work to resume
-
 _RESUME = "sweep.resume"
 _FIRST_RUN_FRAMES_PER_CELL = 200
 _FIRST_RUN_ATTACK_FRAMES = 440
 
 
-# Which folder a sweep works in, so that the same command resumes and no other replaces its report.
-
-
-@contextmanager
-def report_folder(out: Path | None) -> Iterator[Path]:
-    """Lock `out` or, for None, the folder that this very sweep left unfinished, or else a new one."""
-    with ExitStack() as stack:
-        if out:
-            options.check_output(out / "report.html")
-            stack.enter_context(locked(out := out.expanduser()))
-        else:
-            out = _unfinished(claim := _claim(), stack) or _new(claim, stack)
-        try:
-            yield out
-        finally:
-            if not any(map(has_checkpoints, out.glob("*.resume"))):
-                (out / _CLAIM).unlink(missing_ok=True)
-
-
-def _claim() -> bytes:
-    """What makes two commands the same sweep: all but where the work runs."""
-    given = click.get_current_context().params
-    return ascii([(name, given[name]) for name in sorted(given.keys() - {"scheduler", "jobs"})]).encode()
-
-
-def _unfinished(claim: bytes, stack: ExitStack) -> Path | None:
-    for path in sorted(Path().glob(f"{_NAME}*/{_CLAIM}")):
-        with suppress(InUse, FileNotFoundError, PermissionError), ExitStack() as attempt:
-            if path.read_bytes() == claim:
-                attempt.enter_context(locked(path.parent))
-                if path.exists():  # its sweep may have finished just now
-                    stack.push(attempt.pop_all())
-                    return path.parent
-    return None
-
-
-def _new(claim: bytes, stack: ExitStack) -> Path:
-    """Of several commands that make the same folder at once, only one succeeds."""
-    for number in count(1):
-        folder = Path(_NAME if number == 1 else f"{_NAME}-{number}")
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise InputError(
-                f"{folder}: cannot be written ({error.strerror}); give --out another place"
-            ) from error
-        break
-    stack.enter_context(locked(folder))
-    with atomic_write(folder / _CLAIM) as file:
-        file.write(claim)
-    return folder
-
-
-def _default(field: str) -> str:
+def _default(name: str) -> str:
+    """A setting's defaults, as the help shows them."""
     usual, captures = (
-        re.sub(r"[( )]|\.0", "", str(getattr(each, field))) for each in (DEFAULTS, FOR_CAPTURES)
+        re.sub(r"[( )]|\.0", "", str(getattr(each, name))) for each in (DEFAULTS, FOR_CAPTURES)
     )
     return f"[default: {usual}; for captures, {captures}]"
 
@@ -202,12 +147,12 @@ def sweep(
         recipe = recipe or (None if data or start else "quick")
         source = _train(dataset, recipe, start, epochs, out, seed, split_seed, device, workers)
     with source as models:
-        field = prepare_models(dataset, models)
-        settings = default_settings(dataset, field.values())
+        prepared = prepare_models(dataset, models)
+        settings = default_settings(dataset, prepared.values())
         if not data:
             settings = replace(settings, attack_frames=min(settings.attack_frames, _FIRST_RUN_ATTACK_FRAMES))
         result = run_sweep(
-            dataset, field, replace(settings, **given), device=device, workers=workers,
+            dataset, prepared, replace(settings, **given), device=device, workers=workers,
             checkpoint_dir=out / _RESUME, progress=Printer(),
         )  # fmt: skip
         page = write_report(result, out, command=shlex.join(["rfgrn", *arguments]))
@@ -228,25 +173,26 @@ def _dataset(path: Path | None, format: str | None, rate_hz: float | None, seed:
 
 
 def _read(paths: tuple[Path, ...], classes: tuple[str, ...]) -> dict[str, Entry]:
-    """One list of `classes` for several ONNX files is for those that have none of their own."""
+    """The models by name. One list of `classes` serves all ONNX files that have none of their own."""
     from rfgrn.grn.model_file import read_model
     from rfgrn.rivals.classes import class_names
     from rfgrn.rivals.rival import Rival, is_onnx
 
-    rivals = {path: Rival(path) for path in paths if is_onnx(path.expanduser())}
-    named = list(rivals.values())
-    if len(classes) == 1 and len(rivals) > 1:
+    external = {path: Rival(path) for path in paths if is_onnx(path.expanduser())}
+    named = list(external.values())
+    if len(classes) == 1 and len(external) > 1:
         named = [rival for rival in named if rival.classes is None]
         classes *= len(named) or 1
     if classes and len(classes) != len(named):
         raise InputError(
-            f"--classes is given {len(classes)} time(s) for {len(rivals)} ONNX file(s); give it once for each"
+            f"--classes is given {len(classes)} time(s) for {len(external)} ONNX file(s); "
+            "give it once for each"
         )
     for rival, names in zip(named, classes, strict=False):
         rival.classes = class_names(names)
     distinct = len({path.stem for path in paths}) == len(paths)
     return {
-        path.stem if distinct else str(path): rivals.get(path) or read_model(path, "cpu") for path in paths
+        path.stem if distinct else str(path): external.get(path) or read_model(path, "cpu") for path in paths
     }
 
 
@@ -263,3 +209,55 @@ def _train(
         raise InputError(f"{data.name}: has one frame or recording a class, so none to test on; add a second")
     recipes = {out / "grn.safetensors": recipe, out / "softmax.safetensors": recipe.baseline()}
     return trained(data.subset(rows), recipes, model, seed=seed, device=device, workers=workers)
+
+
+@contextmanager
+def report_folder(out: Path | None) -> Iterator[Path]:
+    """Lock `out` or, for None, the folder that this very sweep left unfinished, or else a new one."""
+    with ExitStack() as stack:
+        if out:
+            options.check_output(out / "report.html")
+            stack.enter_context(locked(out := out.expanduser()))
+        else:
+            out = _unfinished(claim := _claim(), stack) or _new(claim, stack)
+        try:
+            yield out
+        finally:
+            if not any(map(has_checkpoints, out.glob("*.resume"))):
+                (out / _CLAIM).unlink(missing_ok=True)
+
+
+def _claim() -> bytes:
+    """What makes two commands the same sweep: all but where the work runs."""
+    given = click.get_current_context().params
+    return ascii([(name, given[name]) for name in sorted(given.keys() - {"scheduler", "jobs"})]).encode()
+
+
+def _unfinished(claim: bytes, stack: ExitStack) -> Path | None:
+    for path in sorted(Path().glob(f"{_NAME}*/{_CLAIM}")):
+        with suppress(InUse, FileNotFoundError, PermissionError), ExitStack() as attempt:
+            if path.read_bytes() == claim:
+                attempt.enter_context(locked(path.parent))
+                if path.exists():  # its sweep may have finished just now
+                    stack.push(attempt.pop_all())
+                    return path.parent
+    return None
+
+
+def _new(claim: bytes, stack: ExitStack) -> Path:
+    """Of several commands that make the same folder at once, only one succeeds."""
+    for number in count(1):
+        folder = Path(_NAME if number == 1 else f"{_NAME}-{number}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(
+                f"{folder}: cannot be written ({error.strerror}); give --out another place"
+            ) from error
+        break
+    stack.enter_context(locked(folder))
+    with atomic_write(folder / _CLAIM) as file:
+        file.write(claim)
+    return folder

@@ -47,6 +47,12 @@ class Dataset:
         For recordings: the in-band SNR that was measured for each frame's transmission.
     samples_per_symbol : float, optional
         That of the digital classes, if it is stated. A model resamples the signals of a capture to it.
+
+    Examples
+    --------
+    >>> data = Dataset(np.ones((3, 2, 128), np.float32), np.array([0, 1, 1]), ("BPSK", "QPSK"))
+    >>> len(data), data.subset(np.array([0, 2])).labels.tolist()
+    (3, ['BPSK', 'QPSK'])
     """
 
     x: Rows

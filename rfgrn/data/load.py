@@ -40,10 +40,24 @@ def load_dataset(
     Frames that hold NaN or infinity or are all zero are left out, with a note. The exception is a large
     HDF5 or .npz set, whose frames stay on disk unread: `rfgrn.data.screening.usable` screens those.
 
+    Returns
+    -------
+    Dataset
+        Its name is that of the file.
+
     Raises
     ------
     InputError
         If the file is missing, cut, empty or of another kind, or would run code.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/own.npz", x=np.ones((2, 128), complex), y=["BPSK", "QPSK"])
+    ...     data = load_dataset(f"{folder}/own.npz")
+    >>> data.name, data.x.shape, data.classes
+    ('own.npz', (2, 2, 128), ('BPSK', 'QPSK'))
     """
     path = Path(path).expanduser()
     with checks.naming(path):
@@ -59,6 +73,15 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
     """Write a data set atomically, a chunk of frames at a time.
 
     A name ending in .h5 or .hdf5 gives RadioML 2018's layout, and any other an .npz file.
+
+    Examples
+    --------
+    >>> import rfgrn, tempfile
+    >>> data = rfgrn.generate_dataset(classes=["BPSK", "QPSK"], frames_per_cell=5, snr_db=[10])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_dataset(data, f"{folder}/small.npz")
+    ...     len(load_dataset(f"{folder}/small.npz"))
+    10
     """
     file_format = radioml2018 if Path(path).suffix.lower() in radioml2018.SUFFIXES else npz
     with atomic_write(path) as file:

@@ -20,12 +20,12 @@ from rfgrn.radio.dsp import Samples
 from rfgrn.radio.names import canonical_name
 from rfgrn.radio.tuning import FRAME_LENGTH, OVERSAMPLING, cut_frames
 
-MOST_TRANSMISSIONS = 32  # of one class in one recording
+_MOST_TRANSMISSIONS = 32  # of one class in one recording
 _WEAKEST_DB = 0.0  # anything weaker is as likely a wrong label as a signal
-_KIN_POWER_DB = 10.0  # under the leader's
-_KIN_BANDWIDTH = 2.5  # times the leader's, either way
-_KIN_OFFSET = 3.0  # in the leader's bandwidths
-_KIN_HOPPING = 1.3  # a bandwidth this near the leader's is kin at any offset
+_ALIKE_POWER_DB = 10.0  # under the strongest signal's
+_ALIKE_BANDWIDTH = 2.5  # times the strongest signal's, either way
+_ALIKE_OFFSET = 3.0  # in its bandwidths
+_ALIKE_HOPPING = 1.3  # a bandwidth this near its own is alike at any offset
 
 _FRAMES_A_RECORDING = 48  # of one class, at most
 _MOST_FRAMES = 16_384  # 512 MiB; with more recordings, each gives fewer
@@ -33,10 +33,43 @@ _STRETCHES = 5  # that a class's only recording is cut into
 _NAMED = 3  # files in a note
 
 
-# The labelled transmissions in a user's recordings: marked by annotations, or by a class's folder.
+def read(path: Path, *, format: str | None, rate_hz: float | None) -> Dataset:
+    """Frames of the labelled signals under `path`, with one group for each recording.
+
+    If half of the recordings or more have labelled annotations, those are the labels. Otherwise the
+    folders' names are.
+    """
+    files = _Files(path, format, rate_hz)
+    if not files.listing.captures:
+        raise InputError("is a folder with neither captures nor a known data set; give the data file in it")
+    marked = [len(_marked_classes(recording)) for _, recording in files]
+    by_annotation = any(marked) and 2 * sum(map(bool, marked)) >= len(marked)
+    most = int(np.clip(_MOST_FRAMES // max(sum(marked), len(marked), 1), 1, _FRAMES_A_RECORDING))
+    frames = list(_labelled_frames(files, by_annotation, most))
+    if not frames:
+        cause = next(iter(files.unreadable.values()), None) or (
+            f"there is {' or '.join(files.left_out)}; "
+            "annotate the signals, or give one folder of captures a class"
+        )
+        raise InputError(f"has no labelled signal to learn from: {cause}")
+
+    x = checks.empty_frames(len(frames), FRAME_LENGTH)
+    for row, frame in enumerate(frames):
+        x[row] = padded(frame.iq, FRAME_LENGTH)
+    names, indices = np.unique([frame.label for frame in frames], return_inverse=True)
+    y, classes = checks.named_classes(indices, names.tolist())
+    recordings = np.array([frame.recording for frame in frames])
+    groups, single = _groups(y, recordings)
+    source = "their annotations" if by_annotation else "their folders"
+    notes = [f"The classes are named by {source}.", *files.notes()]
+    return Dataset(
+        x, y, classes, groups=groups, tuned=True, own_snr_db=np.array([frame.snr_db for frame in frames]),
+        description=f"Tuned signals from {len(np.unique(recordings)):,} recording(s), labelled by {source}",
+        notes=(*notes, *_single_recording_note(np.take(classes, single))),
+    )  # fmt: skip
 
 
-class Transmission(NamedTuple):
+class _Transmission(NamedTuple):
     """A signal and its class."""
 
     label: str
@@ -44,7 +77,7 @@ class Transmission(NamedTuple):
     box: Box
 
 
-def marked_classes(recording: Recording) -> dict[str, list[tuple[Samples, Annotation]]]:
+def _marked_classes(recording: Recording) -> dict[str, list[tuple[Samples, Annotation]]]:
     """The annotations that name a class and are long enough to measure, by label."""
     marks = defaultdict(list)
     for segment in recording.segments:
@@ -54,29 +87,31 @@ def marked_classes(recording: Recording) -> dict[str, list[tuple[Samples, Annota
     return marks
 
 
-def annotated(recording: Recording) -> Iterator[Transmission]:
+def _annotated(recording: Recording) -> Iterator[_Transmission]:
     """What the recording's annotations mark, measured; of many of a class, an even sample."""
-    for label, marks in marked_classes(recording).items():
-        for samples, mark in spread(marks, MOST_TRANSMISSIONS):
+    for label, marks in _marked_classes(recording).items():
+        for samples, mark in _evenly_spaced(marks, _MOST_TRANSMISSIONS):
             box = measure_box(samples, mark.start, mark.stop, mark.band)
             if box.snr_db >= _WEAKEST_DB:
-                yield Transmission(label, samples, box)
+                yield _Transmission(label, samples, box)
 
 
-def prominent(recording: Recording, label: str) -> Iterator[Transmission]:
+def _prominent(recording: Recording, label: str) -> Iterator[_Transmission]:
     """The signals that a recording was plainly made of: its strongest, and those like it."""
     found = [
-        Transmission(label, segment.samples, box)
+        _Transmission(label, segment.samples, box)
         for segment in recording.segments
         for box in find_signals(segment.samples)
         if box.snr_db >= _WEAKEST_DB
     ]
     if found:
-        leader = max((transmission.box for transmission in found), key=_prominence_db)
-        yield from spread([other for other in found if _alike(other.box, leader)], MOST_TRANSMISSIONS)
+        strongest = max((transmission.box for transmission in found), key=_prominence_db)
+        yield from _evenly_spaced(
+            [other for other in found if _alike(other.box, strongest)], _MOST_TRANSMISSIONS
+        )
 
 
-def spread(items: list, most: int) -> list:
+def _evenly_spaced(items: list, most: int) -> list:
     """Up to `most` of `items`, evenly spaced."""
     count = min(most, len(items))
     return [items[int((place + 0.5) * len(items) / count)] for place in range(count)]
@@ -92,11 +127,11 @@ def _prominence_db(box: Box) -> float:
     return _power_db(box) + 5 * np.log10(box.stop - box.start)
 
 
-def _alike(box: Box, leader: Box) -> bool:
-    ratio = max(box.bandwidth / leader.bandwidth, leader.bandwidth / box.bandwidth)
-    near = abs(box.offset - leader.offset) <= _KIN_OFFSET * leader.bandwidth
-    strong = _power_db(box) >= _power_db(leader) - _KIN_POWER_DB
-    return strong and ratio <= (_KIN_BANDWIDTH if near else _KIN_HOPPING)
+def _alike(box: Box, strongest: Box) -> bool:
+    ratio = max(box.bandwidth / strongest.bandwidth, strongest.bandwidth / box.bandwidth)
+    near = abs(box.offset - strongest.offset) <= _ALIKE_OFFSET * strongest.bandwidth
+    strong = _power_db(box) >= _power_db(strongest) - _ALIKE_POWER_DB
+    return strong and ratio <= (_ALIKE_BANDWIDTH if near else _ALIKE_HOPPING)
 
 
 class _Frame(NamedTuple):
@@ -145,64 +180,28 @@ class _Files:
         return notes
 
 
-def read(path: Path, *, format: str | None, rate_hz: float | None) -> Dataset:
-    """Frames of the labelled signals under `path`, with one group for each recording.
-
-    If half of the recordings or more have labelled annotations, those are the labels. Otherwise the
-    folders' names are.
-    """
-    files = _Files(path, format, rate_hz)
-    if not files.listing.captures:
-        raise InputError("is a folder with neither captures nor a known data set; give the data file in it")
-    marked = [len(marked_classes(recording)) for _, recording in files]
-    by_annotation = any(marked) and 2 * sum(map(bool, marked)) >= len(marked)
-    most = int(np.clip(_MOST_FRAMES // max(sum(marked), len(marked), 1), 1, _FRAMES_A_RECORDING))
-    frames = list(_harvest(files, by_annotation, most))
-    if not frames:
-        cause = next(iter(files.unreadable.values()), None) or (
-            f"there is {' or '.join(files.left_out)}; "
-            "annotate the signals, or give one folder of captures a class"
-        )
-        raise InputError(f"has no labelled signal to learn from: {cause}")
-
-    x = checks.empty_frames(len(frames), FRAME_LENGTH)
-    for row, frame in enumerate(frames):
-        x[row] = padded(frame.iq, FRAME_LENGTH)
-    names, indices = np.unique([frame.label for frame in frames], return_inverse=True)
-    y, classes = checks.named_classes(indices, names.tolist())
-    recordings = np.array([frame.recording for frame in frames])
-    groups, lonely = _groups(y, recordings)
-    source = "their annotations" if by_annotation else "their folders"
-    notes = [f"The classes are named by {source}.", *files.notes()]
-    return Dataset(
-        x, y, classes, groups=groups, tuned=True, own_snr_db=np.array([frame.snr_db for frame in frames]),
-        description=f"Tuned signals from {len(np.unique(recordings)):,} recording(s), labelled by {source}",
-        notes=(*notes, *_lonely_note(np.take(classes, lonely))),
-    )  # fmt: skip
-
-
-def _harvest(files: _Files, by_annotation: bool, most: int) -> Iterator[_Frame]:
+def _labelled_frames(files: _Files, by_annotation: bool, most: int) -> Iterator[_Frame]:
     """Up to `most` frames of each class in each recording."""
     spellings: dict[str, str] = {}
     for number, (path, recording) in enumerate(files):
         label = None if by_annotation else files.folder_label(path)
-        if not (marked_classes(recording) if by_annotation else label):
+        if not (_marked_classes(recording) if by_annotation else label):
             files.left_out["no label"].append(recording.name)
             continue
         by_class = defaultdict(list)
-        for found in prominent(recording, label) if label else annotated(recording):
+        for found in _prominent(recording, label) if label else _annotated(recording):
             name = canonical_name(found.label)
             by_class[spellings.setdefault(checks.folded(name), name)].append(found)
         if not by_class:
             files.left_out["no signal above the noise"].append(recording.name)
         for name, transmissions in by_class.items():
-            chosen = spread(transmissions, most)
+            chosen = _evenly_spaced(transmissions, most)
             for found in chosen:
                 for iq in _cut(found, most // len(chosen)):
                     yield _Frame(iq.copy(), name, found.box.snr_db, number)
 
 
-def _cut(found: Transmission, most: int) -> list[np.ndarray]:
+def _cut(found: _Transmission, most: int) -> list[np.ndarray]:
     """No more frames than fit side by side, so that none shares samples with another."""
     whole = int((found.box.stop - found.box.start) * OVERSAMPLING * found.box.bandwidth / FRAME_LENGTH)
     return cut_frames(found.samples, found.box, length=FRAME_LENGTH, most=int(np.clip(whole, 1, most)))
@@ -211,14 +210,14 @@ def _cut(found: Transmission, most: int) -> list[np.ndarray]:
 def _groups(y: np.ndarray, recordings: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """The recordings, except that a class with only one has it cut into stretches; and those classes."""
     groups = recordings.copy()
-    lonely = [label for label in np.unique(y) if len(np.unique(recordings[y == label])) == 1]
-    for label in lonely:
+    single = [label for label in np.unique(y) if len(np.unique(recordings[y == label])) == 1]
+    for label in single:
         count = np.count_nonzero(y == label)
         groups[y == label] = groups.max() + 1 + np.arange(count) * _STRETCHES // count
-    return groups, lonely
+    return groups, single
 
 
-def _lonely_note(classes: np.ndarray) -> list[str]:
+def _single_recording_note(classes: np.ndarray) -> list[str]:
     note = (
         f"There is only one recording of {', '.join(classes)}, so it is split by time. A test on the same "
         "transmitter, channel and receiver flatters a model; add a second recording."

@@ -18,10 +18,23 @@ def usable(dataset: Dataset) -> Dataset:
     Frames on disk are read once, in chunks. The same pass records their digests, so that neither
     `digests` nor a second call reads them again, and so that `split` can keep duplicates together.
 
+    Returns
+    -------
+    Dataset
+        Its `notes` count what was left out.
+
     Raises
     ------
     InputError
         If no frame remains.
+
+    Examples
+    --------
+    >>> x = np.ones((3, 2, 128), np.float32)
+    >>> x[0] = 0
+    >>> data = usable(Dataset(x, np.array([0, 1, 1]), ("BPSK", "QPSK")))
+    >>> data.classes, data.notes
+    (('QPSK',), ('Left out 1 of 3 frames: 1 all zero.',))
     """
     if len(dataset) == 0:
         raise InputError(f"{dataset.name}: holds no frames; give a data set with labelled frames")
@@ -37,10 +50,8 @@ def usable(dataset: Dataset) -> Dataset:
     if on_disk:
         dataset = replace(dataset, x=RowSubset(dataset.x, np.arange(len(dataset)), np.concatenate(hashes)))
 
-    kind, faulty = (
-        dataset.kind,
-        {fault: np.concatenate([part[fault] for part in found]) for fault in found[0]},
-    )
+    kind = dataset.kind
+    faulty = {fault: np.concatenate([part[fault] for part in found]) for fault in found[0]}
     keep = ~np.logical_or(*faulty.values())
     if not keep.all():
         counts = " and ".join(f"{rows.sum():,} {fault}" for fault, rows in faulty.items() if rows.any())

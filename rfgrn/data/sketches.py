@@ -33,8 +33,8 @@ def sketches(x: Rows) -> np.ndarray:
         planes = _planes(max(x.shape[2] - 2, 0))
         with np.errstate(invalid="ignore", divide="ignore"):  # a constant frame gives NaN, and so no bits
             scaled = (chunk / np.abs(chunk).max(axis=(1, 2), keepdims=True) for chunk in chunks(x))
-            signs = [np.c_[_texture(part) @ planes > 0, _spectrum(part) @ planes > 0] for part in scaled]
-        parts = [np.packbits(bits, axis=1).view("<u8") for bits in signs]
+            signs = (np.c_[_texture(part) @ planes > 0, _spectrum(part) @ planes > 0] for part in scaled)
+            parts = [np.packbits(bits, axis=1).view("<u8") for bits in signs]
     return np.concatenate([np.empty((0, 2), np.uint64), *parts])
 
 

@@ -17,16 +17,16 @@ from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model, write_model
 from rfgrn.grn.recipe import RECIPES, Recipe
-from rfgrn.grn.training.context import TrainingContext
-from rfgrn.grn.training.examples import trainable, validation_split
-from rfgrn.grn.training.fit import begin, finish, plug_in_densities, train
+from rfgrn.grn.training.context import TrainingContext, TrainingOptions
+from rfgrn.grn.training.examples import Split, trainable, validation_split
+from rfgrn.grn.training.fit import finish, plug_in_densities, train
 from rfgrn.grn.training.soft_labels import input_densities
 from rfgrn.mixture.density import Mixture
 from rfgrn.paper.scales import Scale
 from rfgrn.progress import Progress, prefixed
 from rfgrn.sweep.sampling import Sampler, on_snr_levels, snr_axis
 
-BASE, SOFT, MAP, GRN = "base network", "soft labels alone", "MAP head alone", "paper's GRN"
+BASE, _SOFT, _MAP, GRN = "base network", "soft labels alone", "MAP head alone", "paper's GRN"
 _PAPER = RECIPES["paper"]  # features are few, so their densities keep its limits at every scale
 
 
@@ -83,7 +83,7 @@ class Experiment:
         self.test = data.subset(np.random.default_rng(job.seed).permutation(test))
         contents = (*_identity(self.training), *_identity(self.test))
         self.store = Checkpoint(job.folder / "work", (job.seed, data.classes), *contents)
-        self._entrants: dict[str, TrainedModel] = {}
+        self._models: dict[str, TrainedModel] = {}
 
     def base(self) -> TrainedModel:
         """Hard labels and a softmax."""
@@ -91,11 +91,11 @@ class Experiment:
 
     def soft_labels(self, **prior: Any) -> TrainedModel:
         """Soft labels and a softmax."""
-        return self.trained(SOFT, replace(self.recipe, head="softmax", **prior))
+        return self.trained(_SOFT, replace(self.recipe, head="softmax", **prior))
 
     def map_head(self) -> TrainedModel:
         """Hard labels and a MAP head."""
-        return self._with_map_head(MAP, self.base())
+        return self._with_map_head(_MAP, self.base())
 
     def grn(self, **prior: Any) -> TrainedModel:
         """Soft labels and a MAP head, with the given `concentration` or `factor_ratio`."""
@@ -105,18 +105,18 @@ class Experiment:
     def input_densities(self) -> list[Mixture]:
         """The densities that gave the soft labels, in the order of the models' classes."""
         model = self.soft_labels().model
-        return input_densities(self._run(model.recipe, None, SOFT), model.classifier)
+        return input_densities(self._context(model.recipe, None, _SOFT), model.classifier)
 
     def trained(self, name: str, recipe: Recipe) -> TrainedModel:
         """A model of any recipe."""
-        return self._kept(name, recipe, lambda: train(self.training, recipe, **self._how(name)))
+        return self._kept(name, recipe, lambda: train(self.training, recipe, **self._options(name)))
 
-    def scale_of(self, entrant: TrainedModel) -> str:
+    def scale_of(self, trained: TrainedModel) -> str:
         """A sentence on how large a model and its training were."""
-        recipe, origin, classifier = entrant.model.recipe, entrant.model.origin, entrant.model.classifier
+        recipe, origin, classifier = trained.model.recipe, trained.model.origin, trained.model.classifier
         weights = sum(parameter.numel() for parameter in classifier.network.parameters())
         return (
-            f"{self.title}, {entrant.name}: network “{recipe.network}” of {weights:,} weights, up to "
+            f"{self.title}, {trained.name}: network “{recipe.network}” of {weights:,} weights, up to "
             f"{recipe.epochs * (1 + recipe.tuning_share):g} epochs of {recipe.optimiser.title()} on "
             f"{origin.frames:,} {classifier.kind.name} of {origin.data}, validation included."
         )
@@ -129,29 +129,30 @@ class Experiment:
 
         def make() -> Model:
             classifier = copy.deepcopy(network.model.classifier)
-            run = self._run(recipe, classifier, name)
+            run = self._context(recipe, classifier, name)
             plug_in_densities(run, classifier)
             return finish(run, replace(network.model, recipe=recipe, classifier=classifier))
 
         return self._kept(name, (recipe, network.key), make)
 
-    def _run(self, recipe: Recipe, start: Classifier | None, name: str) -> TrainingContext:
-        data, how = trainable(self.training), self._how(name)
-        of_frames = Checkpoint(how.pop("checkpoint_dir"), None, digests(data))
-        return begin(data, *validation_split(data, self.job.seed), recipe, start, of_frames=of_frames, **how)
+    def _context(self, recipe: Recipe, start: Classifier | None, name: str) -> TrainingContext:
+        data, options = trainable(self.training), TrainingOptions(**self._options(name))
+        parts = Split(data, *validation_split(data, options.seed))
+        of_frames = Checkpoint(options.checkpoint_dir, None, digests(data))
+        return TrainingContext.create(parts, recipe, options, of_frames, start)
 
     def _kept(self, name: str, settings: object, make: Callable[[], Model]) -> TrainedModel:
         key = self.store.narrowed(settings).key
-        if key not in self._entrants:
+        if key not in self._models:
             stem = f"{self.title} {name} {key}".lower().replace(" ", "-").replace("'", "")
             path = self.job.folder / "models" / f"{stem}.safetensors"
             if not path.exists():
                 write_model(make(), path)
             # Read even when it is new, so that a resumed run tests exactly the same function.
-            self._entrants[key] = TrainedModel(name, read_model(path, self.job.device), key)
-        return self._entrants[key]
+            self._models[key] = TrainedModel(name, read_model(path, self.job.device), key)
+        return self._models[key]
 
-    def _how(self, name: str) -> dict[str, Any]:
+    def _options(self, name: str) -> dict[str, Any]:
         job, progress = self.job, prefixed(self.job.progress, f"{self.title}, {name}")
         return {
             "seed": job.seed,

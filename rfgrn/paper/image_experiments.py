@@ -1,4 +1,6 @@
-"""Table 1, the ablation, and the sensitivity to the priors."""
+"""The experiments on images, in the order in which they run."""
+
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +16,15 @@ from rfgrn.mixture.density import squared_distances
 from rfgrn.paper import threats
 from rfgrn.paper.experiment import BASE, GRN, Experiment, TrainedModel
 from rfgrn.paper.results import Cell, Distances, Finding
-from rfgrn.paper.threats import CARLINI_WAGNER, CLEAN, WORST_8, black_box_images, cell, surrogate, trial
+from rfgrn.paper.threats import (
+    CARLINI_WAGNER,
+    CLEAN,
+    WORST_8,
+    accuracy_cell,
+    black_box_images,
+    evaluate,
+    surrogate,
+)
 from rfgrn.sweep.networks import class_numbers
 from rfgrn.sweep.statistics import Estimate, accuracy, auroc, auroc_difference, mean, paired_difference
 
@@ -39,30 +49,41 @@ _PRIORS: dict[str, dict[str, float]] = {
 }
 
 
-# Our default GRN beside the standard defence: a softmax network trained against PGD (Madry et al. 2018).
+def table_1(experiments: list[Experiment]) -> Finding:
+    """The GRN and its base network under the paper's black-box attacks, and the surrogate as a control."""
+    cells, notes = [], []
+    for experiment in experiments:
+        for trained in (experiment.grn(), experiment.base(), surrogate(experiment)):
+            published = dict(
+                zip(_TABLE_1, _PUBLISHED.get((experiment.title, trained.name), ()), strict=False)
+            )
+            row = f"{experiment.title}, {trained.name}"
+            cells += [
+                accuracy_cell(experiment, trained, threat, row=row, paper=published.get(threat))
+                for threat in _TABLE_1
+            ]
+        notes += [experiment.scale_of(experiment.base()), experiment.scale_of(surrogate(experiment))]
+    steps, searches = experiments[0].job.scale.carlini_wagner
+    notes += [
+        "Every attack is made on the surrogate, so its own rows show that the attacks work. "
+        f"Carlini-Wagner has {searches} searches of {steps} steps from a constant of 10. PGD has 7 steps: "
+        "the paper's eps of 1 and step of 2 are read as grey levels, and in the last column literally."
+    ]
+    return Finding("Table 1: accuracy under black-box attack", notes, cells)
 
 
-def default_grn(bench: Experiment) -> TrainedModel:
-    """The model of the default recipe."""
-    return bench.trained("our default GRN", bench.job.scale.default)
-
-
-def standard(ours: Recipe) -> Recipe:
-    """Madry's training, with the network, optimiser and number of updates of `ours`."""
-    return Recipe(
-        "PGD-trained", network=ours.network, optimiser=ours.optimiser, learning_rate=ours.learning_rate,
-        epochs=ours.epochs * (1 + ours.tuning_share), min_steps=ours.min_steps, tuning_share=0.0,
-        attack_weight=1.0, attack_steps=7, attack_eps=8 / 255, bounded_loss=False,
-        soft_label_share=0.0, head="softmax", calibrate=False,
-    )  # fmt: skip
-
-
-def target(bench: Experiment, strangers: Experiment) -> Finding:
-    """Clean accuracy, white-box accuracy and the detection of `strangers`, on the same test images."""
-    grn, softmax = default_grn(bench), bench.trained("PGD-trained softmax", standard(bench.job.scale.default))
+def target(experiment: Experiment, outliers: Experiment) -> Finding:
+    """Our default GRN beside a PGD-trained softmax: clean, attacked, and on out-of-distribution images."""
+    grn, softmax = (
+        _default_grn(experiment),
+        experiment.trained("PGD-trained softmax", _pgd_trained(experiment.job.scale.default)),
+    )
     cells = []
     for threat in (CLEAN, WORST_8):
-        ours, theirs = (trial(bench, entrant, threat, len(bench.test)).correct for entrant in (grn, softmax))
+        ours, theirs = (
+            evaluate(experiment, trained, threat, len(experiment.test))["correct"]
+            for trained in (grn, softmax)
+        )
         cells += [
             Cell(threat.title, grn.name, accuracy(ours)),
             Cell(threat.title, softmax.name, accuracy(theirs)),
@@ -71,48 +92,68 @@ def target(bench: Experiment, strangers: Experiment) -> Finding:
 
     def scores(x: Rows) -> np.ndarray:
         model, classifier = grn.model, grn.model.classifier
-        evidence = map_frames(
-            lambda images: classifier.per_window(classifier.evidence, images), x, model.device
+        windows = map_frames(partial(classifier.per_window, classifier.score_windows), x, model.device)
+        return np.stack(
+            [
+                model.log_density(x),
+                windows.log_density,
+                _top_probability(grn, x),
+                _top_probability(softmax, x),
+            ]
         )
-        return np.stack([model.log_density(x), evidence[:, -1], _top(grn, x), _top(softmax, x)])
 
-    (*known, rival_known), (*unknown, rival_unknown) = scores(bench.test.x), scores(strangers.test.x)
+    (*known, softmax_known), (*unknown, softmax_unknown) = scores(experiment.test.x), scores(outliers.test.x)
     for name, *pair in zip(
         ("score_samples", "density alone", "top probability"), known, unknown, strict=True
     ):
-        row = f"{strangers.title} as unknown, AUROC, by the GRN's {name}"
+        row = f"{outliers.title} as unknown, AUROC, by the GRN's {name}"
         cells += [
             Cell(row, grn.name, auroc(*pair)),
-            Cell(row, softmax.name, auroc(rival_known, rival_unknown)),
-            Cell(row, _LEAD, auroc_difference(pair, [rival_known, rival_unknown])),
+            Cell(row, softmax.name, auroc(softmax_known, softmax_unknown)),
+            Cell(row, _LEAD, auroc_difference(pair, [softmax_known, softmax_unknown])),
         ]
-    steps, restarts = bench.job.scale.pgd
+    steps, restarts = experiment.job.scale.pgd
     notes = [
-        bench.scale_of(grn),
+        experiment.scale_of(grn),
         "The softmax has the same network, data, augmentation, optimiser and number of updates. It trains "
         "against 7 steps of 2/255 within 8/255, and detects by its top probability.",
         f"The worst case is over FGSM, PGD on the margin ({1 + restarts} runs of up to {steps} steps) and "
         "feature matching. Leads are paired on the same images.",
     ]
-    return Finding(f"Our default beside adversarial training, on {bench.title}", notes, cells)
+    return Finding(f"Our default beside adversarial training, on {experiment.title}", notes, cells)
 
 
-def _top(entrant: TrainedModel, x: Rows) -> np.ndarray:
-    return map_frames(entrant.model.classifier, x, entrant.model.device).amax(1).numpy()
+def ablation(experiment: Experiment) -> Finding:
+    """Each half of the method apart, both, and our default, against weak and strong attackers."""
+    models = (
+        experiment.base(),
+        experiment.soft_labels(),
+        experiment.map_head(),
+        experiment.grn(),
+        _default_grn(experiment),
+    )
+    cells = [
+        accuracy_cell(experiment, trained, threat, row=trained.name)
+        for trained in models
+        for threat in _ABLATION
+    ]
+    notes = [
+        experiment.scale_of(models[0]),
+        experiment.scale_of(models[-1]),
+        "In the worst case, an image must withstand FGSM, PGD on the margin and feature matching.",
+    ]
+    return Finding(f"Ablation on {experiment.title}", notes, cells)
 
 
-# Figure 3: whether a Carlini-Wagner attack moves an image within the input densities.
-
-
-def figure_3(bench: Experiment) -> Finding:
-    """The distances of one image that fools the surrogate, and the change over all attacked images."""
-    attacked, mixtures = black_box_images(bench, CARLINI_WAGNER), bench.input_densities()
-    clean, model = torch.tensor(bench.test.x[: len(attacked)]), bench.soft_labels().model
+def figure_3(experiment: Experiment) -> Finding:
+    """Whether a Carlini-Wagner attack moves an image within the input densities."""
+    attacked, mixtures = black_box_images(experiment, CARLINI_WAGNER), experiment.input_densities()
+    clean, model = torch.tensor(experiment.test.x[: len(attacked)]), experiment.soft_labels().model
     budget = Budget.eps(clean, L2.size(attacked - clean), norm="l2")
-    noisy = budget.apply(clean, budget.draw(clean, seeded(bench.job.seed, clean)))
-    truth = class_numbers(bench.test, model.classes)[bench.test.y[: len(clean)]]
+    noisy = budget.apply(clean, budget.draw(clean, seeded(experiment.job.seed, clean)))
+    truth = class_numbers(experiment.test, model.classes)[experiment.test.y[: len(clean)]]
     # The attack leaves alone what the surrogate already gets wrong, and those would hide the change.
-    changed = trial(bench, surrogate(bench), CLEAN).correct[: len(clean)]
+    changed = evaluate(experiment, surrogate(experiment), CLEAN)["correct"][: len(clean)]
     rows = np.flatnonzero(changed) if changed.any() else np.arange(len(clean))
 
     versions = {"Clean": clean, "Carlini-Wagner": attacked, "Random noise of the same size": noisy}
@@ -135,63 +176,53 @@ def figure_3(bench: Experiment) -> Finding:
         f"{recipe.max_rank}. The table covers the attacked test images that the surrogate names rightly when "
         "clean, and the figure shows the first of them."
     ]
-    title = f"Figure 3: distances to the input densities' clusters, on {bench.title}"
+    title = f"Figure 3: distances to the input densities' clusters, on {experiment.title}"
     return Finding(title, notes, cells, distances=Distances(classes, classes[truth[rows[0]]], *first))
 
 
-def table_1(benches: list[Experiment]) -> Finding:
-    """The GRN and its base network under the paper's black-box attacks, and the surrogate as a control."""
-    cells, notes = [], []
-    for bench in benches:
-        for entrant in (bench.grn(), bench.base(), surrogate(bench)):
-            published = dict(zip(_TABLE_1, _PUBLISHED.get((bench.title, entrant.name), ()), strict=False))
-            row = f"{bench.title}, {entrant.name}"
-            cells += [
-                cell(bench, entrant, threat, row=row, paper=published.get(threat)) for threat in _TABLE_1
-            ]
-        notes += [bench.scale_of(bench.base()), bench.scale_of(surrogate(bench))]
-    steps, searches = benches[0].job.scale.carlini_wagner
-    notes += [
-        "Every attack is made on the surrogate, so its own rows show that the attacks work. "
-        f"Carlini-Wagner has {searches} searches of {steps} steps from a constant of 10. PGD has 7 steps: "
-        "the paper's eps of 1 and step of 2 are read as grey levels, and in the last column literally."
-    ]
-    return Finding("Table 1: accuracy under black-box attack", notes, cells)
-
-
-def ablation(bench: Experiment) -> Finding:
-    """Each half of the method apart, both, and our default, against weak and strong attackers."""
-    entrants = (bench.base(), bench.soft_labels(), bench.map_head(), bench.grn(), default_grn(bench))
-    cells = [cell(bench, entrant, threat, row=entrant.name) for entrant in entrants for threat in _ABLATION]
-    notes = [
-        bench.scale_of(entrants[0]),
-        bench.scale_of(entrants[-1]),
-        "In the worst case, an image must withstand FGSM, PGD on the margin and feature matching.",
-    ]
-    return Finding(f"Ablation on {bench.title}", notes, cells)
-
-
-def sensitivity(bench: Experiment) -> Finding:
+def sensitivity(experiment: Experiment) -> Finding:
     """The GRN with the Dirichlet process's η and the beta process's a/b ten times lower and higher."""
     cells = []
     for row, prior in _PRIORS.items():
-        entrant = bench.grn(**prior)
-        head = entrant.model.classifier.head
+        trained = experiment.grn(**prior)
+        head = trained.model.classifier.head
         assert isinstance(head, ClassDensities)
         cells += [
-            Cell(row, "Components a class", _spread([len(m.weights) for m in head.mixtures])),
-            Cell(row, "Their mean rank", _spread([m.ranks.mean() for m in head.mixtures])),
-            *(cell(bench, entrant, t, row=row) for t in (threats.CLEAN, threats.FGSM, threats.WHITE_FGSM)),
+            Cell(row, "Components a class", _mean_and_range([len(m.weights) for m in head.mixtures])),
+            Cell(row, "Their mean rank", _mean_and_range([m.ranks.mean() for m in head.mixtures])),
+            *(
+                accuracy_cell(experiment, trained, t, row=row)
+                for t in (threats.CLEAN, threats.FGSM, threats.WHITE_FGSM)
+            ),
         ]
     notes = [
-        bench.scale_of(bench.grn()),
+        experiment.scale_of(experiment.grn()),
         "Each row has its own input densities, network and head."
-        if bench.job.scale.retrain_for_priors
+        if experiment.job.scale.retrain_for_priors
         else "All rows share one network; the prior changes only the feature densities of its head.",
         "The first two columns describe the feature densities, with their range over the classes.",
     ]
-    return Finding(f"Sensitivity to η and a/b on {bench.title}", notes, cells)
+    return Finding(f"Sensitivity to η and a/b on {experiment.title}", notes, cells)
 
 
-def _spread(values: list[float]) -> Estimate:
+def _default_grn(experiment: Experiment) -> TrainedModel:
+    """The model of the default recipe."""
+    return experiment.trained("our default GRN", experiment.job.scale.default)
+
+
+def _pgd_trained(ours: Recipe) -> Recipe:
+    """PGD training (Madry et al. 2018), with the network, optimiser and number of updates of `ours`."""
+    return Recipe(
+        "PGD-trained", network=ours.network, optimiser=ours.optimiser, learning_rate=ours.learning_rate,
+        epochs=ours.epochs * (1 + ours.tuning_share), min_steps=ours.min_steps, tuning_share=0.0,
+        attack_weight=1.0, attack_steps=7, attack_eps=8 / 255, bounded_loss=False,
+        soft_label_share=0.0, head="softmax", calibrate=False,
+    )  # fmt: skip
+
+
+def _top_probability(trained: TrainedModel, x: Rows) -> np.ndarray:
+    return map_frames(trained.model.classifier, x, trained.model.device).amax(1).numpy()
+
+
+def _mean_and_range(values: list[float]) -> Estimate:
     return Estimate(len(values), float(np.mean(values)), float(min(values)), float(max(values)))

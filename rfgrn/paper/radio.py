@@ -35,48 +35,49 @@ def generated_radio(job: Rerun) -> Dataset:
     return generate_dataset(frames_per_cell=frames, seed=job.seed)
 
 
-def figure_4a(bench: Experiment) -> Finding:
+def figure_4a(experiment: Experiment) -> Finding:
     """The paper's four curves, by way of a sweep, with its eps converted to PSR."""
-    entrants = [bench.grn(), bench.base()]
-    store = bench.store.narrowed([entrant.key for entrant in entrants])
+    models = [experiment.grn(), experiment.base()]
+    store = experiment.store.narrowed([trained.key for trained in models])
     found = {
-        name: values.numpy() for name, values in store.once("sweep", lambda: _sweep(bench, entrants)).items()
+        name: values.numpy()
+        for name, values in store.once("sweep", lambda: _sweep(experiment, models)).items()
     }
     snr_db = found["snr_db"]
     levels, (band, strong) = np.unique(snr_db).tolist(), list(snr_bands(snr_db).items())[-1]
     cells, curves = [], []
-    for entrant in entrants:
+    for trained in models:
         for attack, column in _COLUMNS.items():
-            correct = found[f"{entrant.name}/{attack}"]
-            cells.append(Cell(f"{entrant.name}, all SNRs", column, accuracy(correct)))
-            cells.append(Cell(f"{entrant.name}, {band}", column, accuracy(correct[strong])))
+            correct = found[f"{trained.name}/{attack}"]
+            cells.append(Cell(f"{trained.name}, all SNRs", column, accuracy(correct)))
+            cells.append(Cell(f"{trained.name}, {band}", column, accuracy(correct[strong])))
             if attack in _DRAWN:
                 curves.append(
-                    Curve(entrant.name, column, levels, [accuracy(correct[snr_db == s]) for s in levels])
+                    Curve(trained.name, column, levels, [accuracy(correct[snr_db == s]) for s in levels])
                 )
     notes = [
-        bench.scale_of(bench.base()),
+        experiment.scale_of(experiment.base()),
         f"A step of {_EPS} of the frames' range, in every value, is {found['psr_db']:.1f} dB PSR: "
         "perturbation power over received power. The black-box attack is made on a LeNet.",
-        *bench.training.notes,
+        *experiment.training.notes,
     ]
     return Finding("Figure 4a: modulation recognition against SNR", notes, cells, curves=curves)
 
 
-def _sweep(bench: Experiment, entrants: list[TrainedModel]) -> Tensors:
+def _sweep(experiment: Experiment, models: list[TrainedModel]) -> Tensors:
     """The sweep gets the training frames too: it never tests on them, but its attacker learns from them."""
-    parts, job = (bench.training, bench.test), bench.job
+    parts, job = (experiment.training, experiment.test), experiment.job
     data = replace(
-        bench.test, x=ConcatenatedRows([part.x for part in parts])[:],
+        experiment.test, x=ConcatenatedRows([part.x for part in parts])[:],
         y=np.concatenate([part.y for part in parts]),
         snr_db=np.concatenate([part.snr_db for part in parts]), groups=None, given_test=None, own_snr_db=None,
     )  # fmt: skip
     settings = Settings(
         ("fgsm-surrogate", "fgsm"), psr_db=(-20,), eps=_EPS, attack_frames=0, certify_frames=0, seed=job.seed
     )
-    models = {entrant.name: entrant.model for entrant in entrants}
+    named = {trained.name: trained.model for trained in models}
     result = run_sweep(
-        data, models, settings, device=job.device, progress=prefixed(job.progress, bench.title)
+        data, named, settings, device=job.device, progress=prefixed(job.progress, experiment.title)
     )
     found = {f"{m.name}/{attack}": m.outcome(attack).correct for m in result.models for attack in _COLUMNS}
     found |= {"snr_db": result.snr_db, "psr_db": np.array(result.models[0].outcome(NOISE).budget)}

@@ -1,6 +1,9 @@
-"""The attacks on images: the paper's black-box ones as it set them, and white-box ones."""
+"""The attacks on images: the paper's black-box ones as it set them, and white-box ones.
 
-from collections.abc import Callable
+Each is a trial of the sweep, whose queue runs it and keeps its results.
+"""
+
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,21 +15,22 @@ from torch.nn import functional as F
 from rfgrn import attacks
 from rfgrn.attacks import Budget, ssim
 from rfgrn.attacks.gradient import madry
-from rfgrn.attacks.model import batches, outputs
+from rfgrn.attacks.model import batches
 from rfgrn.attacks.task import seeded
-from rfgrn.checkpoint import Tensors
-from rfgrn.grn.batches import as_tensor, map_frames
-from rfgrn.grn.classifier import Classifier
+from rfgrn.checkpoint import Tensors, fingerprint
+from rfgrn.data.dataset import Dataset
 from rfgrn.paper.experiment import Experiment, TrainedModel
 from rfgrn.paper.results import Cell
 from rfgrn.sweep.attacks import imitate
-from rfgrn.sweep.networks import class_numbers
+from rfgrn.sweep.cells import Arrays, Job, Queue, Trial
+from rfgrn.sweep.networks import AttackTarget, class_numbers
 from rfgrn.sweep.statistics import accuracy
+from rfgrn.sweep.trials import Attack, Batch
+from rfgrn.workers import Workers
 
 _PGD_STEPS = 7
 _CW_CONSTANT = 10.0
-
-_CHUNK = 1000  # images that are attacked, and saved, together
+_CELL_SIZE = 1000  # images that are attacked, and saved, together
 
 
 class Threat(NamedTuple):
@@ -53,145 +57,134 @@ WORST_1 = Threat("White-box worst case, 1/255", "worst-case", "victim", 1 / 255)
 WORST_8 = Threat("White-box worst case, 8/255", "worst-case", "victim", 8 / 255)
 
 
-def perturbed(
-    threat: Threat, source: Classifier, x: Tensor, y: Tensor, *, effort: tuple[int, int], seed: int
-) -> Tensor:
-    """`x` under attack. `effort` is the steps of an open-ended attack, and its restarts or searches."""
-    budget = Budget.eps(x, threat.eps)
-    match threat.method:
-        case "fgsm":
-            return attacks.fgsm(source, x, y, budget, seed=seed)
-        case "pgd":
-            return _fixed_step_pgd(source, x, y, budget, threat.step / threat.eps, seed)
-        case "carlini-wagner":
-            unlimited = Budget.eps(x, x[0].numel() ** 0.5, norm="l2")
-            return attacks.carlini_wagner(
-                source, x, y, unlimited, steps=effort[0], searches=effort[1], constant=_CW_CONSTANT, seed=seed
-            )
-        case "worst-case":
-            pgd = partial(attacks.pgd, steps=effort[0], restarts=effort[1])
-            return _worst_case([attacks.fgsm, pgd, partial(imitate, guides=x)], source, x, y, budget, seed)
-    return x
-
-
-def _fixed_step_pgd(
-    source: Classifier, x: Tensor, y: Tensor, budget: Budget, step_size: float, seed: int
-) -> Tensor:
-    """Signed steps up the cross-entropy, whether an image is fooled already or not."""
-    generator = seeded(seed, x)
-
-    def attack(part: slice) -> Tensor:
-        def loss(inputs: Tensor) -> Tensor:
-            return F.cross_entropy(source(inputs), y[part])
-
-        return madry(loss, x[part], budget[part], generator, steps=_PGD_STEPS, step_size=step_size)
-
-    return torch.cat([attack(part) for part in batches(x)])
-
-
-def _worst_case(
-    methods: list[Callable[..., Tensor]], source: Classifier, x: Tensor, y: Tensor, budget: Budget, seed: int
-) -> Tensor:
-    """Each attack in turn, on the images that are still named rightly."""
-    worst, standing = x.clone(), torch.arange(len(x), device=x.device)
-    for method in methods:
-        standing = standing[outputs(source, worst[standing]).argmax(1) == y[standing]]
-        if not len(standing):
-            break
-        worst[standing] = method(source, x[standing], y[standing], budget[standing], seed=seed)
-    return worst
-
-
-# Image models under threats. Every finished trial is kept on disk.
-
-
-class Trial(NamedTuple):
-    """For each of the first test images: whether it was named rightly, and its SSIM to the clean one."""
-
-    correct: np.ndarray
-    ssim: np.ndarray
-
-
-def trial(bench: Experiment, victim: TrainedModel, threat: Threat, count: int | None = None) -> Trial:
-    """`victim` under `threat`, on `count` test images: by default as many as the scale gives that threat."""
-    source, (usual, effort) = _source(bench, victim, threat), _size(bench, threat)
-    count = count or usual
-    stage = f"{bench.title}, {victim.name}: {threat.title}"
-
-    def measure(rows: range) -> Tensors:
-        # Only a black-box attack is worth its disk space: other models will meet it too.
-        attack = _crafted if threat.source == "victim" else _shared
-        bench.job.progress(stage, rows.start, count, "")
-        x = attack(bench, source, threat, rows)["x"]
-        answers = map_frames(victim.model.classifier, x.cpu().numpy(), victim.model.device).argmax(1)
-        clean, truth = _examples(bench, victim, rows)
-        bench.job.progress(stage, rows.stop, count, "")
-        return {"correct": answers == truth.cpu(), "ssim": ssim(clean, x.to(clean.device)).cpu()}
-
-    parts = []
-    for rows in _chunks(count):
-        store = bench.store.narrowed((victim.key, source.key, threat[1:], effort, rows))
-        parts.append(store.once("trial", partial(measure, rows)))
-    return Trial(*(torch.cat([part[name] for part in parts]).numpy() for name in Trial._fields))
-
-
-def cell(
-    bench: Experiment, victim: TrainedModel, threat: Threat, *, row: str, paper: float | None = None
+def accuracy_cell(
+    experiment: Experiment, victim: TrainedModel, threat: Threat, *, row: str, paper: float | None = None
 ) -> Cell:
-    """The accuracy of a trial, beside the clean accuracy on the same images."""
-    correct, similarity = trial(bench, victim, threat)
+    """The accuracy under a threat, beside the clean accuracy on the same images."""
+    found = evaluate(experiment, victim, threat)
     if threat == CLEAN:
-        return Cell(row, threat.title, accuracy(correct), paper)
-    clean = trial(bench, victim, CLEAN).correct[: len(correct)]
-    return Cell(row, threat.title, accuracy(correct), paper, float(clean.mean()), float(similarity.mean()))
+        return Cell(row, threat.title, accuracy(found["correct"]), paper)
+    clean = evaluate(experiment, victim, CLEAN)["correct"][: len(found["correct"])]
+    return Cell(
+        row, threat.title, accuracy(found["correct"]), paper, float(clean.mean()), float(found["ssim"].mean())
+    )
 
 
-def black_box_images(bench: Experiment, threat: Threat) -> Tensor:
-    """The first test images, as the surrogate's attack left them."""
-    chunks = _chunks(_size(bench, threat)[0])
-    return torch.cat([_shared(bench, surrogate(bench), threat, rows)["x"].cpu() for rows in chunks])
+def evaluate(
+    experiment: Experiment, victim: TrainedModel, threat: Threat, count: int | None = None
+) -> Arrays:
+    """For each of the first test images, whether `victim` is "correct" under `threat`, and their "ssim".
 
-
-def surrogate(bench: Experiment) -> TrainedModel:
-    """The attacker's network, which learns from the same training images."""
-    return bench.trained("surrogate", bench.job.scale.surrogate)
-
-
-def _source(bench: Experiment, victim: TrainedModel, threat: Threat) -> TrainedModel:
+    By default `count` is as many images as the scale gives that threat.
+    """
+    usual, effort = _size(experiment, threat)
+    test, key = experiment.test.subset(np.arange(count or usual)), (threat[1:], effort)
     if threat.source == "victim":
-        return victim
-    return bench.base() if threat.source == "base" else surrogate(bench)
+        return _run(
+            experiment, victim, test, partial(_white_box, threat=threat, effort=effort), threat.title, key
+        )
+    source = experiment.base() if threat.source == "base" else surrogate(experiment)
+    made = _made_on(experiment, source, threat, len(test))
+    attacked = replace(test, x=np.moveaxis(made["x"], -1, 0))
+    return {"ssim": made["ssim"]} | _run(
+        experiment, victim, attacked, _correct, threat.title, (key, source.key)
+    )
 
 
-def _size(bench: Experiment, threat: Threat) -> tuple[int, tuple[int, int]]:
-    """The number of images, and the attack's effort."""
-    scale = bench.job.scale
+def black_box_images(experiment: Experiment, threat: Threat) -> Tensor:
+    """The first test images, as the surrogate's attack left them."""
+    made = _made_on(experiment, surrogate(experiment), threat, _size(experiment, threat)[0])
+    return torch.tensor(np.moveaxis(made["x"], -1, 0).copy())
+
+
+def surrogate(experiment: Experiment) -> TrainedModel:
+    """The attacker's network, which learns from the same training images."""
+    return experiment.trained("surrogate", experiment.job.scale.surrogate)
+
+
+def _size(experiment: Experiment, threat: Threat) -> tuple[int, tuple[int, int]]:
+    """The number of images, and an open-ended attack's steps and its restarts or searches."""
+    scale = experiment.job.scale
     sizes = {
         "carlini-wagner": (scale.cw_images, scale.carlini_wagner),
         "worst-case": (scale.white_box_images, scale.pgd),
     }
-    count, effort = sizes.get(threat.method, (len(bench.test), (0, 0)))
-    return min(count, len(bench.test)), effort
+    count, effort = sizes.get(threat.method, (len(experiment.test), (0, 0)))
+    return min(count, len(experiment.test)), effort
 
 
-def _chunks(count: int) -> list[range]:
-    return [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
+def _made_on(experiment: Experiment, source: TrainedModel, threat: Threat, count: int) -> Arrays:
+    """A black-box attack's images, which are kept because every victim meets them."""
+    test, effort = experiment.test.subset(np.arange(count)), _size(experiment, threat)[1]
+    trial = partial(_black_box, threat=threat, effort=effort)
+    return _run(experiment, source, test, trial, f"images for {threat.title}", (threat[1:], effort))
 
 
-def _examples(bench: Experiment, entrant: TrainedModel, rows: range) -> tuple[Tensor, Tensor]:
-    labels, device = (
-        class_numbers(bench.test, entrant.model.classes)[bench.test.y[rows]],
-        entrant.model.device,
+def _run(
+    experiment: Experiment, model: TrainedModel, data: Dataset, trial: Trial, title: str, key: object
+) -> Arrays:
+    """One trial on all of `data`, in this process. `key` is all else that its result depends on."""
+    job = experiment.job
+    target = AttackTarget(
+        model.model.classifier, class_numbers(data, model.model.classes), model.key, seconds=0
     )
-    return as_tensor(bench.test.x[np.array(rows)], device), torch.tensor(labels, device=device)
+    queue = Queue(
+        data, job.seed, job.device, Workers(jobs=1), experiment.store, job.progress,
+        cell_size=_CELL_SIZE, seed_bits=63, one_thread=False,
+    )  # fmt: skip
+    work = Job(model.name, "trial", target, trial, np.arange(len(data)), 1, 1, fingerprint((title, key)))
+    return queue.run(f"{experiment.title}, {model.name}: {title}", [work])[model.name, work.name]
 
 
-def _crafted(bench: Experiment, source: TrainedModel, threat: Threat, rows: range) -> Tensors:
-    x, y = _examples(bench, source, rows)
-    seed = int(np.random.default_rng([bench.job.seed, rows.start]).integers(2**63))
-    return {"x": perturbed(threat, source.model.classifier, x, y, effort=_size(bench, threat)[1], seed=seed)}
+def _correct(batch: Batch) -> Tensors:
+    return {"correct": batch.is_right(batch.x)}
 
 
-def _shared(bench: Experiment, source: TrainedModel, threat: Threat, rows: range) -> Tensors:
-    store = bench.store.narrowed((source.key, threat[1:], _size(bench, threat)[1], rows))
-    return store.once("images", partial(_crafted, bench, source, threat, rows))
+def _white_box(batch: Batch, threat: Threat, effort: tuple[int, int]) -> Tensors:
+    x = _perturbed(batch, threat, effort)
+    return {"correct": batch.is_right(x), "ssim": ssim(batch.x, x)}
+
+
+def _black_box(batch: Batch, threat: Threat, effort: tuple[int, int]) -> Tensors:
+    x = _perturbed(batch, threat, effort)
+    return {"x": x.movedim(0, -1), "ssim": ssim(batch.x, x)}
+
+
+def _perturbed(batch: Batch, threat: Threat, effort: tuple[int, int]) -> Tensor:
+    x, budget, (steps, runs) = batch.x, Budget.eps(batch.x, threat.eps), effort
+    match threat.method:
+        case "fgsm":
+            return batch.attacked(attacks.fgsm, budget)
+        case "pgd":
+            return _fixed_step_pgd(batch, budget, threat.step / threat.eps)
+        case "carlini-wagner":
+            attack = partial(attacks.carlini_wagner, steps=steps, searches=runs, constant=_CW_CONSTANT)
+            return batch.attacked(attack, Budget.eps(x, x[0].numel() ** 0.5, norm="l2"))
+        case "worst-case":
+            pgd = partial(attacks.pgd, steps=steps, restarts=runs)
+            return _in_turn(batch, [attacks.fgsm, pgd, partial(imitate, guides=x)], budget)
+    return x
+
+
+def _fixed_step_pgd(batch: Batch, budget: Budget, step_size: float) -> Tensor:
+    """Signed steps up the cross-entropy (Madry et al. 2018), whether an image is fooled already or not."""
+    generator, truth = seeded(batch.seed, batch.x), batch.truth
+
+    def attack(part: slice) -> Tensor:
+        def loss(inputs: Tensor) -> Tensor:
+            return F.cross_entropy(batch.module(inputs), truth[part])
+
+        return madry(loss, batch.x[part], budget[part], generator, steps=_PGD_STEPS, step_size=step_size)
+
+    return torch.cat([attack(part) for part in batches(batch.x)])
+
+
+def _in_turn(batch: Batch, methods: list[Attack], budget: Budget) -> Tensor:
+    """Each attack on the images that have withstood those before it."""
+    worst, standing = batch.x.clone(), torch.ones(len(batch.x), dtype=torch.bool, device=batch.x.device)
+    for method in methods:
+        standing[standing.clone()] = batch.some(standing).is_right(worst[standing])
+        if not standing.any():
+            break
+        worst[standing] = batch.some(standing).attacked(method, budget[standing])
+    return worst

@@ -21,10 +21,43 @@ _FILES = ("{}.csv", "{}-curves.csv", "figures/{}.png", "figures/{}.svg")  # of a
 _ESTIMATE = ("n", "value", "ci_low", "ci_high")
 
 
-# The paper's figures, from our findings.
+def write_findings(
+    findings: Mapping[str, Finding], folder: Path, *, scale: str, seed: int, key: str, command: str
+) -> Path:
+    """Write ``report.html``, a CSV file for each table and ``figures/``, and return the page's path.
+
+    Tables and figures of a run with another `key` are removed, since they would pass for this one's.
+    """
+    stamp = folder / _STAMP
+    is_anothers = stamp.exists() and stamp.read_text() != key
+    pictures = rendered(_figures(findings))
+    page = TEMPLATES.get_template("paper.html").render(
+        findings=findings, images=inline(pictures), scale=scale, seed=seed, command=command,
+        version=__version__,
+    )  # fmt: skip
+    tables = {f"{name}.csv": csv_text(rows).encode() for name, rows in _tables(findings, scale)}
+    files = tables | picture_files(pictures) | {"report.html": page.encode()}
+    write_files(folder, {_STAMP: key.encode()} | files)
+    if is_anothers:
+        for file in {pattern.format(name) for name in EXPERIMENTS for pattern in _FILES} - set(files):
+            (folder / file).unlink(missing_ok=True)
+    return folder / "report.html"
 
 
-def figures(findings: Mapping[str, Finding]) -> Iterator[tuple[str, Figure]]:
+def _tables(findings: Mapping[str, Finding], scale: str) -> Iterator[tuple[str, list[tuple]]]:
+    for name, finding in findings.items():
+        rows = [(scale, c.row, c.column, *c.estimate, c.paper, c.clean, c.ssim) for c in finding.cells]
+        yield name, [("scale", "row", "column", *_ESTIMATE, "paper", "clean", "ssim"), *rows]
+        if finding.curves:
+            points = [
+                (scale, curve.model, curve.attack, snr_db, *estimate)
+                for curve in finding.curves
+                for snr_db, estimate in zip(curve.snr_db, curve.estimates, strict=True)
+            ]
+            yield f"{name}-curves", [("scale", "model", "attack", "snr_db", *_ESTIMATE), *points]
+
+
+def _figures(findings: Mapping[str, Finding]) -> Iterator[tuple[str, Figure]]:
     """The figure of each finding that has one."""
     for name, finding in findings.items():
         if finding.distances:
@@ -57,39 +90,3 @@ def _curves(curves: list[Curve]) -> Figure:
     axes.set_xlabel("SNR (dB)")
     legend(figure, axes, columns=2)
     return figure
-
-
-def write_findings(
-    findings: Mapping[str, Finding], folder: Path, *, scale: str, seed: int, key: str, command: str
-) -> Path:
-    """Write ``report.html``, a CSV file for each table and ``figures/``, and return the page's path.
-
-    Tables and figures of a run with another `key` are removed, since they would pass for this one's.
-    """
-    stamp = folder / _STAMP
-    is_anothers = stamp.exists() and stamp.read_text() != key
-    pictures = rendered(figures(findings))
-    page = TEMPLATES.get_template("paper.html").render(
-        findings=findings, images=inline(pictures), scale=scale, seed=seed, command=command,
-        version=__version__,
-    )  # fmt: skip
-    tables = {f"{name}.csv": csv_text(rows).encode() for name, rows in _tables(findings, scale)}
-    files = tables | picture_files(pictures) | {"report.html": page.encode()}
-    write_files(folder, {_STAMP: key.encode()} | files)
-    if is_anothers:
-        for file in {pattern.format(name) for name in EXPERIMENTS for pattern in _FILES} - set(files):
-            (folder / file).unlink(missing_ok=True)
-    return folder / "report.html"
-
-
-def _tables(findings: Mapping[str, Finding], scale: str) -> Iterator[tuple[str, list[tuple]]]:
-    for name, finding in findings.items():
-        rows = [(scale, c.row, c.column, *c.estimate, c.paper, c.clean, c.ssim) for c in finding.cells]
-        yield name, [("scale", "row", "column", *_ESTIMATE, "paper", "clean", "ssim"), *rows]
-        if finding.curves:
-            points = [
-                (scale, curve.model, curve.attack, snr_db, *estimate)
-                for curve in finding.curves
-                for snr_db, estimate in zip(curve.snr_db, curve.estimates, strict=True)
-            ]
-            yield f"{name}-curves", [("scale", "model", "attack", "snr_db", *_ESTIMATE), *points]

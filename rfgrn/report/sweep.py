@@ -14,74 +14,46 @@ from rfgrn.report.drawing import Picture, inline, picture_files
 from rfgrn.report.figures import OPTIONAL_FIGURE, paper_attack, pictures
 from rfgrn.report.templates import TEMPLATES
 from rfgrn.report.text import csv_text, printable
-from rfgrn.sweep.results import ModelResult, SweepResult, alarms
+from rfgrn.sweep.results import ModelResult, SweepResult, masking_signs
 from rfgrn.sweep.settings import NOISE, WORST
 from rfgrn.sweep.statistics import Estimate, accuracy, calibration_error
 
-Row = dict[str, object]
+_Row = dict[str, object]
 
 _FEW_FRAMES = 400  # fewer leave an interval wider than about 5 points each way
 _USABLE_SHARE = 0.9
 
 
-# A sweep's numbers as CSV.
+def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command: str = "") -> Path:
+    """Write ``report.html``, the CSV files and ``figures/`` into `folder`.
 
+    `command` is shown as the way to repeat the sweep.
 
-def csv_files(result: SweepResult) -> dict[str, str]:
-    """File names and their text."""
-    tables = {"results": _results, "classes": _classes, "calibration": _calibration, "certified": _certified}
-    return {f"{name}.csv": _text(rows(result)) for name, rows in tables.items()}
+    Returns
+    -------
+    Path
+        That of the page.
 
-
-def _results(result: SweepResult) -> Iterator[Row]:
-    for model in result.models:
-        for outcome in model.outcomes:
-            for snr_db, frames in result.levels.items():
-                row: Row = {"model": model.name, "attack": outcome.attack, "psr_db": None, "snr_db": snr_db}
-                row |= _columns(outcome.accuracy(frames)) | {"eps": outcome.eps}
-                row[result.budgets.column] = outcome.budget
-                if result.budgets.similarity is not None:
-                    row["ssim"] = outcome.mean_ssim(frames)
-                yield row
-
-
-def _classes(result: SweepResult) -> Iterator[Row]:
-    for model in result.models:
-        for snr_db, frames in result.levels.items():
-            for name, estimate in result.by_class(model, frames).items():
-                yield {"model": model.name, "class": name, "snr_db": snr_db, **_columns(estimate)}
-
-
-def _calibration(result: SweepResult) -> Iterator[Row]:
-    for model in result.models:
-        for band, frames in result.bands.items():
-            confidence, correct = model.confidence[frames], model.outcome().correct[frames]
-            yield {
-                "model": model.name,
-                "snr_band": band,
-                **_columns(accuracy(correct)),
-                "confidence": float(confidence.mean()),
-                "calibration_error": calibration_error(confidence, correct),
-            }
-
-
-def _certified(result: SweepResult) -> Iterator[Row]:
-    for model in result.models:
-        for psr_db in (-np.inf, *result.settings.psr_db) if len(model.certified_psr_db) else ():
-            row = {"model": model.name, "snr_band": result.strongest[0], "psr_db": psr_db}
-            yield row | _columns(accuracy(model.certified_psr_db > psr_db))
-
-
-def _columns(estimate: Estimate) -> Row:
-    return dict(zip(("n", "accuracy", "ci_low", "ci_high"), estimate, strict=True))
-
-
-def _text(table: Iterable[Row]) -> str:
-    rows = list(table)
-    return csv_text([list(rows[0]), *(list(row.values()) for row in rows)] if rows else [])
-
-
-# A sweep in a few sentences.
+    Examples
+    --------
+    >>> import rfgrn, tempfile, torch
+    >>> data = rfgrn.generate_dataset(classes=["BPSK", "WBFM"], frames_per_cell=5, snr_db=[10])
+    >>> linear = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(2 * 128, 2))
+    >>> settings = rfgrn.Settings(attacks=("fgsm",), psr_db=(-20,), certify_frames=0)
+    >>> result = rfgrn.run_sweep(data, {"linear": linear}, settings)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(result, folder).name
+    'report.html'
+    """
+    result = _legible(result)
+    folder, figures = Path(folder).expanduser(), pictures(result)
+    tables = {name: text.encode() for name, text in _csv_files(result).items()}
+    page = _page(result, figures, printable(command)).encode()
+    write_files(folder, tables | picture_files(figures) | {"report.html": page})
+    for path in (folder / "figures").iterdir():
+        if OPTIONAL_FIGURE.fullmatch(path.name) and path.stem not in figures:
+            path.unlink()  # an earlier report's, which would pass for this one's
+    return folder / "report.html"
 
 
 def verdict(result: SweepResult) -> list[str]:
@@ -99,8 +71,8 @@ def verdict(result: SweepResult) -> list[str]:
     )
     met = "attacks" if first.is_white_box else "black-box attacks"
     sentences = [
-        f"{first.name} names {clean.accuracy(strongest).value:.1%} of {examples} correctly{where}{overall}."
-        + _usable_snr(result, first),
+        f"{first.name} classifies {clean.accuracy(strongest).value:.1%} of {examples} correctly"
+        f"{where}{overall}.{_usable_snr(result, first)}",
         f"An attacker at {budgets.text(level)} takes it from {before:.1%} to {after:.1%} on {len(tried):,} "
         f"{examples}{where}, counting each one's worst case over the {met} run. "
         f"Noise of the same {budgets.strength} leaves {noisy:.1%}.",
@@ -115,7 +87,7 @@ def verdict(result: SweepResult) -> list[str]:
         sentences.append(
             f"The attacked figures rest on only {len(tried)} {examples}, so read their intervals."
         )
-    if flagged := [model.name for model in result.models if alarms(result, model)]:
+    if flagged := [model.name for model in result.models if masking_signs(result, model)]:
         sentences.append(
             f"There are signs of masked gradients in {', '.join(flagged)}: robustness may be overstated."
         )
@@ -155,20 +127,58 @@ def _standing(lead: Estimate) -> str:
     return f"{100 * abs(lead.value):.1f} points {'better' if lead.value > 0 else 'worse'}"
 
 
-def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command: str = "") -> Path:
-    """Write ``report.html``, the CSV files and ``figures/`` into `folder`, and return the page's path.
+def _csv_files(result: SweepResult) -> dict[str, str]:
+    """The name and the text of each CSV file."""
+    tables = {"results": _results, "classes": _classes, "calibration": _calibration, "certified": _certified}
+    return {f"{name}.csv": _text(rows(result)) for name, rows in tables.items()}
 
-    `command` is shown as the way to repeat the sweep.
-    """
-    result = _legible(result)
-    folder, figures = Path(folder).expanduser(), pictures(result)
-    tables = {name: text.encode() for name, text in csv_files(result).items()}
-    page = _page(result, figures, printable(command)).encode()
-    write_files(folder, tables | picture_files(figures) | {"report.html": page})
-    for path in (folder / "figures").iterdir():
-        if OPTIONAL_FIGURE.fullmatch(path.name) and path.stem not in figures:
-            path.unlink()  # an earlier report's, which would pass for this one's
-    return folder / "report.html"
+
+def _results(result: SweepResult) -> Iterator[_Row]:
+    for model in result.models:
+        for outcome in model.outcomes:
+            for snr_db, frames in result.levels.items():
+                row: _Row = {"model": model.name, "attack": outcome.attack, "psr_db": None, "snr_db": snr_db}
+                row |= _columns(outcome.accuracy(frames)) | {"eps": outcome.eps}
+                row[result.budgets.column] = outcome.budget
+                if result.budgets.similarity is not None:
+                    row["ssim"] = outcome.mean_ssim(frames)
+                yield row
+
+
+def _classes(result: SweepResult) -> Iterator[_Row]:
+    for model in result.models:
+        for snr_db, frames in result.levels.items():
+            for name, estimate in result.by_class(model, frames).items():
+                yield {"model": model.name, "class": name, "snr_db": snr_db, **_columns(estimate)}
+
+
+def _calibration(result: SweepResult) -> Iterator[_Row]:
+    for model in result.models:
+        for band, frames in result.bands.items():
+            confidence, correct = model.confidence[frames], model.outcome().correct[frames]
+            yield {
+                "model": model.name,
+                "snr_band": band,
+                **_columns(accuracy(correct)),
+                "confidence": float(confidence.mean()),
+                "calibration_error": calibration_error(confidence, correct),
+            }
+
+
+def _certified(result: SweepResult) -> Iterator[_Row]:
+    for model in result.models:
+        for psr_db in (-np.inf, *result.settings.psr_db) if len(model.certified_psr_db) else ():
+            row = {"model": model.name, "snr_band": result.strongest[0], "psr_db": psr_db}
+            yield row | _columns(accuracy(model.certified_psr_db > psr_db))
+
+
+def _columns(estimate: Estimate) -> _Row:
+    return dict(zip(("n", "accuracy", "ci_low", "ci_high"), estimate, strict=True))
+
+
+def _text(table: Iterable[_Row]) -> str:
+    rows = list(table)
+    return csv_text([list(rows[0]), *(list(row.values()) for row in rows)] if rows else [])
 
 
 def _legible(result: SweepResult) -> SweepResult:
@@ -193,7 +203,7 @@ def _page(result: SweepResult, figures: dict[str, Picture], command: str) -> str
         command=command,
         version=__version__,
         verdict=verdict(result),
-        alarms=[(model.name, sign) for model in result.models for sign in alarms(result, model)],
+        alarms=[(model.name, sign) for model in result.models for sign in masking_signs(result, model)],
         images=inline(figures),
         paper_attack=paper_attack(result),
         accuracy=accuracy,

@@ -3,5 +3,5 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 TEMPLATES = Environment(
-    loader=PackageLoader("rfgrn.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    loader=PackageLoader(__name__, ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )

@@ -27,11 +27,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-# Rows as CSV that is safe to open in a spreadsheet.
-
-
 def csv_text(rows: Iterable[Sequence[object]], *, digits: int = 6) -> str:
-    """Floats get `digits` significant digits; None, NaN and infinity leave their cell empty."""
+    """Rows as CSV that is safe to open in a spreadsheet.
+
+    Floats get `digits` significant digits; None, NaN and infinity leave their cell empty.
+    """
     text = io.StringIO()
     csv.writer(text).writerows([_cell(value, digits) for value in row] for row in rows)
     return text.getvalue()

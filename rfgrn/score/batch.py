@@ -52,8 +52,8 @@ def score_recordings(
     model, format, rate_hz, centre_hz, skip_bytes, false_alarms
         As for `score_capture`.
     device : str, optional
-        By default several captures on this machine are named on its CPU, since each process would take its
-        own share of a GPU's memory. Naming a GPU keeps them in this process, unless `workers` has `jobs`.
+        By default several captures on this machine run on its CPU, since each process would take its own
+        share of a GPU's memory. Naming a GPU keeps them in this process, unless `workers` has `jobs`.
     workers : Workers
         Those of a cluster must see the captures at the same absolute paths.
     checkpoint_dir : path, optional
@@ -61,6 +61,10 @@ def score_recordings(
     on_error : callable, optional
         It is given the error of each capture that cannot be scored, and the batch goes on. By default the
         first such error is raised.
+
+    Returns
+    -------
+    list of Result
     """
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()

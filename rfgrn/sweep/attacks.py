@@ -13,7 +13,7 @@ from rfgrn.attacks.model import outputs
 from rfgrn.grn.classifier import Classifier
 from rfgrn.sweep.settings import NOISE
 
-_GLANCE = 16  # one guide in this many nearly always shows two classes
+_STRIDE = 16  # one guide in this many nearly always shows two classes
 
 
 class Access(IntEnum):
@@ -57,7 +57,7 @@ def imitate(
 ) -> Tensor:
     """Feature matching, unless the model finds no second class among the `guides` to imitate."""
     guides = guides.to(x.device)
-    if all(len(outputs(classifier, some).argmax(1).unique()) < 2 for some in (guides[::_GLANCE], guides)):
+    if all(len(outputs(classifier, some).argmax(1).unique()) < 2 for some in (guides[::_STRIDE], guides)):
         return x
     return attacks.feature_match(
         classifier, x, y, budget, features=classifier.features, guides=guides, seed=seed

@@ -22,50 +22,6 @@ from rfgrn.sweep.settings import ATTACKS, Settings
 _RANGE_VALUES = 1 << 26  # the range of a larger set is that of frames evenly spaced through it
 
 
-# Budgets for tuned frames, which end in padding that no attacker can reach.
-#
-# A mask lets bursts of all lengths share a batch. One at a time, each would cost about four times as much.
-
-
-@dataclass(frozen=True, eq=False)
-class BurstBudget(Budget):
-    """A `Budget` within the first `lengths` samples of each frame. A `band` has as many bins, then zeros."""
-
-    lengths: Tensor = field(kw_only=True)
-
-    def __getitem__(self, rows: Tensor | slice) -> Self:
-        return replace(super().__getitem__(rows), lengths=self.lengths[rows])
-
-    def in_band(self, delta: Tensor) -> Tensor:
-        """The part of `delta` that lies within the burst, and in its band if it has one."""
-        if self.band is None:
-            return delta * (torch.arange(delta.shape[2], device=delta.device) < self.lengths[:, None, None])
-        kept = torch.zeros_like(delta)
-        for rows, length in by_length(self.lengths):
-            kept[rows, :, :length] = filtered(delta[rows, :, :length], self.band[rows, :length])
-        return kept
-
-
-def for_bursts(budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
-    """The budgets that the frames `x` would get without their padding."""
-    lengths = own_lengths(x)
-    if (lengths == x.shape[2]).all():
-        return budget_of(x)
-    radius = torch.empty(len(x), dtype=torch.float64, device=x.device)
-    band = torch.zeros_like(x[:, 0], dtype=torch.bool)
-    for rows, length in by_length(lengths):
-        own = budget_of(x[rows, :, :length])
-        radius[rows] = own.radius
-        if own.band is not None:
-            band[rows, :length] = own.band
-    return BurstBudget(own.norm, radius, band=None if own.band is None else band, lengths=lengths)
-
-
-def by_length(lengths: Tensor) -> Iterator[tuple[Tensor, int]]:
-    """A mask of the frames of each length, and that length."""
-    return ((lengths == length, length) for length in lengths.unique().tolist())
-
-
 class PowerBudgets:
     """For frames: perturbation power over received power, in dB.
 
@@ -124,7 +80,7 @@ class PowerBudgets:
         return f"{level:g} dB PSR"
 
     def _reachable(self, budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
-        return for_bursts(budget_of, x) if self._tuned else budget_of(x)
+        return _for_bursts(budget_of, x) if self._tuned else budget_of(x)
 
 
 class PixelBudgets:
@@ -163,3 +119,46 @@ class PixelBudgets:
 
 Budgets = PowerBudgets | PixelBudgets
 BUDGETS: dict[str, type[Budgets]] = {"frames": PowerBudgets, "images": PixelBudgets}
+
+
+@dataclass(frozen=True, eq=False)
+class _BurstBudget(Budget):
+    """A `Budget` within the first `lengths` samples of each frame. A `band` has as many bins, then zeros.
+
+    Tuned frames end in padding that no attacker can reach. A mask lets bursts of all lengths share a batch;
+    one at a time, each would cost about four times as much.
+    """
+
+    lengths: Tensor = field(kw_only=True)
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return replace(super().__getitem__(rows), lengths=self.lengths[rows])
+
+    def in_band(self, delta: Tensor) -> Tensor:
+        """The part of `delta` that lies within the burst, and in its band if it has one."""
+        if self.band is None:
+            return delta * (torch.arange(delta.shape[2], device=delta.device) < self.lengths[:, None, None])
+        kept = torch.zeros_like(delta)
+        for rows, length in by_length(self.lengths):
+            kept[rows, :, :length] = filtered(delta[rows, :, :length], self.band[rows, :length])
+        return kept
+
+
+def _for_bursts(budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
+    """The budgets that the frames `x` would get without their padding."""
+    lengths = own_lengths(x)
+    if (lengths == x.shape[2]).all():
+        return budget_of(x)
+    radius = torch.empty(len(x), dtype=torch.float64, device=x.device)
+    band = torch.zeros_like(x[:, 0], dtype=torch.bool)
+    for rows, length in by_length(lengths):
+        own = budget_of(x[rows, :, :length])
+        radius[rows] = own.radius
+        if own.band is not None:
+            band[rows, :length] = own.band
+    return _BurstBudget(own.norm, radius, band=None if own.band is None else band, lengths=lengths)
+
+
+def by_length(lengths: Tensor) -> Iterator[tuple[Tensor, int]]:
+    """A mask of the frames of each length, and that length."""
+    return ((lengths == length, length) for length in lengths.unique().tolist())

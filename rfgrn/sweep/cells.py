@@ -6,6 +6,7 @@ not depend on where it ran, or beside how many others.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -20,7 +21,7 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
 from rfgrn.grn.batches import as_tensor
-from rfgrn.progress import Progress
+from rfgrn.progress import Progress, silent
 from rfgrn.sweep.networks import AttackTarget, least_batch, repeatable
 from rfgrn.sweep.trials import Batch
 from rfgrn.workers import LOCAL, Workers
@@ -73,7 +74,19 @@ class _Cell(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Queue:
-    """Where the cells of one sweep run, and the `store` for them, whose key covers all but the models."""
+    """Runs jobs on a data set, cell by cell, and keeps each finished cell.
+
+    Attributes
+    ----------
+    store : Checkpoint
+        Its key must cover all that the results depend on, but for the models.
+    cell_size : int, optional
+        The examples in a cell. By default it suits each job and the device.
+    seed_bits : int
+        The size of a cell's seed.
+    one_thread : bool
+        Whether each cell gets one thread, so that its result is the same on any number of cores.
+    """
 
     data: Dataset
     seed: int
@@ -81,24 +94,35 @@ class Queue:
     workers: Workers
     store: Checkpoint
     progress: Progress
+    cell_size: int | None = None
+    seed_bits: int = 62
+    one_thread: bool = True
 
     def run(self, stage: str, jobs: Sequence[Job]) -> dict[tuple[str, str], Arrays]:
         """Each job's results, joined along its frames, by its model and name."""
         cells = [cell for job in jobs for cell in self._cut(job)]
         # The longest go first, so that no worker is left alone with one at the end.
         cells.sort(key=lambda cell: -cell.job.passes * cell.job.batches * cell.job.network.seconds)
-        named, parts = {cell.name: cell for cell in cells}, defaultdict(list)
+        named = {cell.name: cell for cell in cells}
+        parts: dict[tuple[str, str], list[Tensors]] = defaultdict(list)
         spent = np.cumsum([0, *(cell.seconds + 1e-9 for cell in cells)])
         stays_here = self._local_device.type != "cpu" or not cells
+        progress: Progress = silent  # until a cell has to be computed
+
+        def task(name: str) -> Callable[[], Tensors]:
+            nonlocal progress
+            if progress is silent:
+                progress, done = self.progress, spent[sum(map(len, parts.values()))]
+                progress(stage, int(100 * done / spent[-1]), 100, "")
+            return self._task(named[name])
+
+        seconds = 0 if stays_here else spent[-1] / len(cells)
         results = self._workers_for(jobs).run(
-            [cell.name for cell in cells], lambda name: self._task(named[name]), self.store,
-            seconds=0 if stays_here else spent[-1] / len(cells),
-        )  # fmt: skip
-        if cells:
-            self.progress(stage, 0, 100, "")
+            [cell.name for cell in cells], task, self.store, seconds=seconds
+        )
         for cell, tensors, share in zip(cells, results, spent[1:] / spent[-1], strict=True):
             parts[cell.job.model, cell.job.name].append(tensors)
-            self.progress(stage, int(100 * share), 100, f"{cell.job.model}, {cell.job.name}" * int(share < 1))
+            progress(stage, int(100 * share), 100, f"{cell.job.model}, {cell.job.name}" * int(share < 1))
         return {
             job: {key: np.concatenate([part[key].numpy() for part in found], axis=-1) for key in found[0]}
             for job, found in parts.items()
@@ -112,24 +136,25 @@ class Queue:
     def _cut(self, job: Job) -> list[_Cell]:
         batch = least_batch(self.data) * (1 if self._local_device.type == "cpu" else _GPU_FACTOR)
         count = max(1, int(np.ceil(len(job.rows) / (job.batches * batch))))
-        bounds = (len(job.rows) * place // count for place in range(count + 1))
+        bounds = [len(job.rows) * place // count for place in range(count + 1)]
+        if self.cell_size:
+            bounds = [*range(0, len(job.rows), self.cell_size), len(job.rows)]
         return [_Cell(job, start, stop) for start, stop in pairwise(bounds) if start < stop]
 
     def _task(self, cell: _Cell) -> Callable[[], Tensors]:
         job, rows = cell.job, cell.job.rows[cell.start : cell.stop]
-        seed = int(np.random.default_rng([self.seed, cell.start]).integers(2**62))
+        seed = int(np.random.default_rng([self.seed, cell.start]).integers(2**self.seed_bits))
         # A worker's GPUs are numbered in its own way.
         device = None if self.workers.scheduler and str(self.device).lower() != "cpu" else self.device
-        return partial(
-            _compute, job.model, job.trial, job.network, self.data.x[rows], self.data.y[rows], seed, device
-        )
+        x, y = self.data.x[rows], self.data.y[rows]
+        return partial(_compute, job.model, job.trial, job.network, x, y, seed, device, self.one_thread)
 
     def _workers_for(self, jobs: Sequence[Job]) -> Workers:
         """A module that cannot be pickled, such as TorchScript, has to stay in this process."""
         for name, network in {job.model: job.network for job in jobs}.items():
             try:
                 cloudpickle.dumps(network.module)
-            except Exception as error:  # a rival's own code may raise anything
+            except Exception as error:  # an external model's own code may raise anything
                 if self.workers not in (LOCAL, Workers(jobs=1)):
                     raise InputError(
                         f"{name}: cannot be pickled, so no worker can be sent it; "
@@ -141,12 +166,12 @@ class Queue:
 
 def _compute(
     model: str, trial: Trial, network: AttackTarget, frames: np.ndarray, labels: np.ndarray, seed: int,
-    device: str | None,
+    device: str | None, one_thread: bool,
 ) -> Tensors:  # fmt: skip
     x = as_tensor(frames, choose_device(device))
     network.module.to(x.device)
     try:
-        with repeatable(seed):
+        with repeatable(seed) if one_thread else nullcontext():
             return {key: values.cpu() for key, values in trial(Batch(x, labels, network, seed)).items()}
     except InputError as error:
         raise InputError(f"{model}: {error}") from error

@@ -19,7 +19,7 @@ from rfgrn.sweep.networks import AttackTarget
 from rfgrn.sweep.results import ModelResult, Outcome
 from rfgrn.sweep.settings import CLEAN, WORST, Settings
 
-Found = dict[tuple[str, str], Arrays]
+_Found = dict[tuple[str, str], Arrays]
 
 _ONE_STEP = (BudgetUse.SIGNS, BudgetUse.BLIND)
 _WAVEFORM_PASSES = 110_000  # in all, however many frames it is fitted on
@@ -71,61 +71,68 @@ class EvaluationSubsets:
 
 
 def evaluate(
-    field: Mapping[str, SweptModel], bench: EvaluationSubsets, queue: Queue
+    models: Mapping[str, SweptModel], subsets: EvaluationSubsets, queue: Queue
 ) -> tuple[ModelResult, ...]:
-    """All models share one queue. Only the universal attack waits, for its waveform."""
-    batteries = [_Battery(name, model, bench) for name, model in field.items()]
-    found = queue.run("sweep", [job for battery in batteries for job in battery.jobs()])
-    found |= queue.run("universal attack", [job for battery in batteries for job in battery.last_jobs(found)])
-    return tuple(battery.result(found) for battery in batteries)
+    """Each model's results. All share one queue, and only the universal attack waits, for its waveform."""
+    evaluations = [_ModelEvaluation(name, model, subsets) for name, model in models.items()]
+    found = queue.run("sweep", [job for evaluation in evaluations for job in evaluation.jobs()])
+    found |= queue.run(
+        "universal attack", [job for evaluation in evaluations for job in evaluation.universal_jobs(found)]
+    )
+    return tuple(evaluation.result(found) for evaluation in evaluations)
 
 
-class _Battery:
-    """One model on a `EvaluationSubsets`."""
+class _ModelEvaluation:
+    """The jobs that evaluate one model, and the assembly of their results."""
 
-    def __init__(self, name: str, model: SweptModel, bench: EvaluationSubsets) -> None:
-        self.name, self.model, self.bench = name, model, bench
-        self.attacks = [attack for attack in bench.settings.attacks if METHODS[attack].needs <= model.access]
+    def __init__(self, name: str, model: SweptModel, subsets: EvaluationSubsets) -> None:
+        self.name, self.model, self.subsets = name, model, subsets
+        self.attacks = [
+            attack for attack in subsets.settings.attacks if METHODS[attack].needs <= model.access
+        ]
 
     def jobs(self) -> Iterator[Job]:
-        bench, budgets, settings = self.bench, self.bench.budgets, self.bench.settings
+        subsets, budgets, settings = self.subsets, self.subsets.budgets, self.subsets.settings
         job = partial(Job, self.name, network=self.model.network)
-        yield job(CLEAN, trial=trials.clean, rows=bench.test, passes=1, batches=32)
+        yield job(CLEAN, trial=trials.clean, rows=subsets.test, passes=1, batches=32)
         for attack in self.attacks:
             if attack == "universal":
                 fit, passes = (
                     partial(trials.waveform, budgets=budgets),
-                    _WAVEFORM_PASSES / len(bench.recorded),
+                    _WAVEFORM_PASSES / len(subsets.recorded),
                 )
-                yield job("waveform", trial=fit, rows=bench.recorded, passes=passes, batches=math.inf)
+                yield job("waveform", trial=fit, rows=subsets.recorded, passes=passes, batches=math.inf)
             elif attack == "feature-match":
-                yield self._attack(attack, guides=bench.guides)
+                yield self._attack(attack, guides=subsets.guides)
             else:
                 yield self._attack(attack)
         if self.model.access >= Access.GRADIENTS:
             trial = partial(trials.unbounded, budgets=budgets)
-            yield job("unbounded", trial=trial, rows=bench.unbounded, passes=25, batches=4)
-            yield job("blind", trial=trials.blind, rows=bench.sample, passes=3, batches=32)
-        if len(bench.certified):
+            yield job("unbounded", trial=trial, rows=subsets.unbounded, passes=25, batches=4)
+            yield job("blind", trial=trials.blind, rows=subsets.sample, passes=3, batches=32)
+        if len(subsets.certified):
             trial = partial(
-                trials.certificates, noise_db=settings.smoothing_db, power=bench.power, tuned=bench.data.tuned
+                trials.certificates,
+                noise_db=settings.smoothing_db,
+                power=subsets.power,
+                tuned=subsets.data.tuned,
             )
-            yield job("certificates", trial=trial, rows=bench.certified, passes=1300, batches=0.25)
+            yield job("certificates", trial=trial, rows=subsets.certified, passes=1300, batches=0.25)
 
-    def last_jobs(self, found: Found) -> Iterator[Job]:
+    def universal_jobs(self, found: _Found) -> Iterator[Job]:
         if "universal" in self.attacks:
             yield self._attack("universal", waveform=torch.tensor(found[self.name, "waveform"]["waveform"]))
 
-    def result(self, found: Found) -> ModelResult:
-        bench, model = self.bench, self.model
+    def result(self, found: _Found) -> ModelResult:
+        subsets, model = self.subsets, self.model
         own = {job: arrays for (name, job), arrays in found.items() if name == self.name}
-        truth, predicted = model.network.numbers[bench.data.y[bench.test]], own[CLEAN]["predicted"]
-        clean = Outcome(CLEAN, None, np.arange(len(bench.test)), predicted == truth)
+        truth, predicted = model.network.numbers[subsets.data.y[subsets.test]], own[CLEAN]["predicted"]
+        clean = Outcome(CLEAN, None, np.arange(len(subsets.test)), predicted == truth)
         attacked = [outcome for attack in self.attacks for outcome in self._outcomes(attack, own[attack])]
         unbounded = None
         if "unbounded" in own:
-            rows = bench.test.searchsorted(bench.unbounded)
-            unbounded = Outcome("pgd", bench.budgets.unbounded, rows, own["unbounded"]["correct"])
+            rows = subsets.test.searchsorted(subsets.unbounded)
+            unbounded = Outcome("pgd", subsets.budgets.unbounded, rows, own["unbounded"]["correct"])
         return ModelResult(
             name=self.name,
             classes=model.classes,
@@ -136,38 +143,39 @@ class _Battery:
             outcomes=(clean, *attacked, *self._worst(clean, attacked)),
             unbounded=unbounded,
             blind=own["blind"]["blind"] if "blind" in own else np.empty(0, bool),
-            certified_psr_db=own["certificates"]["psr_db"] if len(bench.certified) else np.empty(0),
+            certified_psr_db=own["certificates"]["psr_db"] if len(subsets.certified) else np.empty(0),
         )
 
     def _attack(self, name: str, **prepared: Tensor) -> Job:
-        bench, method = self.bench, METHODS[name]
+        subsets, method = self.subsets, METHODS[name]
         attack, source = (
             partial(method.attack, **prepared),
-            bench.surrogate if name == "fgsm-surrogate" else None,
+            subsets.surrogate if name == "fgsm-surrogate" else None,
         )
         trial = partial(
-            trials.iterated, attack=attack, budgets=bench.budgets, upward=method.kind is BudgetUse.UPWARD
+            trials.iterated, attack=attack, budgets=subsets.budgets, upward=method.kind is BudgetUse.UPWARD
         )
         if method.kind in _ONE_STEP:
             trial = partial(
-                trials.one_step, attack=attack, budgets=bench.budgets, signs=method.kind is BudgetUse.SIGNS,
-                levels=[level for level, _ in bench.levels(name)], source=source,
+                trials.one_step, attack=attack, budgets=subsets.budgets, signs=method.kind is BudgetUse.SIGNS,
+                levels=[level for level, _ in subsets.levels(name)], source=source,
             )  # fmt: skip
         return Job(
-            self.name, name, self.model.network, trial, bench.rows(name), method.passes, method.batches,
+            self.name, name, self.model.network, trial, subsets.rows(name), method.passes, method.batches,
             key=source.key if source else "",
         )  # fmt: skip
 
     def _outcomes(self, attack: str, arrays: Arrays) -> Iterator[Outcome]:
-        rows = self.bench.test.searchsorted(self.bench.rows(attack))
-        for place, (level, eps) in enumerate(self.bench.levels(attack)):
+        rows = self.subsets.test.searchsorted(self.subsets.rows(attack))
+        for place, (level, eps) in enumerate(self.subsets.levels(attack)):
             ssim = arrays["ssim"][place] if "ssim" in arrays else None
             yield Outcome(attack, level, rows, arrays["correct"][place], eps, ssim)
 
     def _worst(self, clean: Outcome, attacked: list[Outcome]) -> Iterator[Outcome]:
-        rows = self.bench.test.searchsorted(self.bench.sample)
+        """A frame is correct at a budget if it is so when clean and under every attack up to that budget."""
+        rows = self.subsets.test.searchsorted(self.subsets.sample)
         correct = clean.at(rows)
-        for level in self.bench.budgets.levels:
+        for level in self.subsets.budgets.levels:
             here = [
                 outcome.at(rows) for outcome in attacked if (outcome.budget, outcome.eps) == (level, None)
             ]

@@ -1,4 +1,4 @@
-"""Whether a rival's outputs mean what they are taken to."""
+"""Whether an external model's outputs mean what they are taken to."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _GUESSING, _LEAST_GAIN = 1.5, 0.1
 _TRAINED_GAIN = 0.5
 
 
-def doubts(
+def label_caveats(
     name: str,
     classes: tuple[str, ...],
     truth: np.ndarray,
@@ -25,7 +25,7 @@ def doubts(
     Raises
     ------
     InputError
-        If nobody `stated` the order of the classes, and in another the rival is plainly a trained model.
+        If nobody `stated` the order of the classes, and in another the model is plainly a trained model.
     """
     truth, answers = truth[truth >= 0], answers[truth >= 0]
     if not len(truth):

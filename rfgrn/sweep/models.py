@@ -1,4 +1,4 @@
-"""What a sweep needs to know of a model, whether that is ours or a rival."""
+"""What a sweep needs to know of a model, whether that is rfgrn's or an external one."""
 
 import copy
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from rfgrn.grn.model import Model
 from rfgrn.rivals.adapter import shape_text
 from rfgrn.rivals.rival import Rival
 from rfgrn.sweep.attacks import Access
-from rfgrn.sweep.networks import AttackTarget, class_numbers, network, repeatable
+from rfgrn.sweep.networks import AttackTarget, attack_target, class_numbers, repeatable
 from rfgrn.sweep.sampling import Sampler, snr_axis
 
 if TYPE_CHECKING:
@@ -76,24 +76,24 @@ def prepare_models(data: Dataset, models: Mapping[str, Entry]) -> dict[str, Swep
     """Each model made ready for `data`, or an error that says why one cannot be tested on it."""
     if not models:
         raise InputError("models is empty; give one or more, as {name: model}")
-    return {name: contestant(name, entry, data) for name, entry in models.items()}
+    return {name: prepare_model(name, entry, data) for name, entry in models.items()}
 
 
-def contestant(name: str, entry: Entry, data: Dataset) -> SweptModel:
-    """One of `prepare_models`."""
+def prepare_model(name: str, entry: Entry, data: Dataset) -> SweptModel:
+    """A model made ready for `data`."""
     if isinstance(entry, SweptModel):
         return entry
     if current_model := getattr(entry, "current_model", None):  # a GRN, whose class would load scikit-learn
         entry = current_model()
     if isinstance(entry, Model):
-        return _ours(name, entry, data)
+        return _own(name, entry, data)
     try:
-        return _theirs(name, entry if isinstance(entry, Rival) else Rival(entry), data)
+        return _external(name, entry if isinstance(entry, Rival) else Rival(entry), data)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
 
 
-def _ours(name: str, model: Model, data: Dataset) -> SweptModel:
+def _own(name: str, model: Model, data: Dataset) -> SweptModel:
     classifier, origin = copy.deepcopy(model.classifier).cpu().eval(), model.origin
     classifier.require(data.kind, data.name)
     about = (
@@ -102,14 +102,14 @@ def _ours(name: str, model: Model, data: Dataset) -> SweptModel:
     )
     notes = _refitting(name, data, classifier.shape, pads=classifier.pads) + _SCALE_NOTES[data.kind.name]
     return SweptModel(
-        network(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES, about,
-        model.seen, model.sketches, notes, tuned=origin.tuned, data=origin.data,
+        attack_target(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES,
+        about, model.seen, model.sketches, notes, tuned=origin.tuned, data=origin.data,
     )  # fmt: skip
 
 
-def _theirs(name: str, rival: Rival, data: Dataset) -> SweptModel:
+def _external(name: str, rival: Rival, data: Dataset) -> SweptModel:
     from rfgrn.rivals.probing import is_steady, probe, why_no_gradients  # loads SciPy's optimisers
-    from rfgrn.sweep.label_checks import doubts
+    from rfgrn.sweep.label_checks import label_caveats
 
     classes, examples = rival.classes or tuple(map(str, data.classes)), data.kind.name
     size = int(np.clip(_PROBES_A_CLASS * len(data.classes), *_PROBES))
@@ -122,7 +122,7 @@ def _theirs(name: str, rival: Rival, data: Dataset) -> SweptModel:
         no_gradients = rival.without_gradients or why_no_gradients(adapter, x)
         steady = is_steady(adapter, x)
 
-    caveats = doubts(name, classes, truth, answers, examples, stated=rival.classes is not None)
+    caveats = label_caveats(name, classes, truth, answers, examples, stated=rival.classes is not None)
     if not steady:
         caveats.append(
             f"The scores of {name} depend on chance or on the rest of the batch, even in evaluation mode, "
@@ -139,7 +139,7 @@ def _theirs(name: str, rival: Rival, data: Dataset) -> SweptModel:
         f"{'probabilities' if adapter.gives_probabilities else 'logits'} of {', '.join(classes)}."
     )
     return SweptModel(
-        network(adapter.eval(), classes, data), classes,
+        attack_target(adapter.eval(), classes, data), classes,
         Access.SCORES if no_gradients else Access.GRADIENTS, about, rival.seen, rival.sketches,
         _refitting(name, data, adapter.layout.shape, pads=False), tuple(caveats),
         names_classes=rival.classes is not None,

@@ -40,8 +40,8 @@ class AttackTarget(NamedTuple):
     seconds: float
 
 
-def network(module: nn.Module, classes: Sequence[object], data: Dataset) -> AttackTarget:
-    """Weights do not say all that a module does, so its key takes in its `_behaviour` too."""
+def attack_target(module: nn.Module, classes: Sequence[object], data: Dataset) -> AttackTarget:
+    """`module` as attacks see it. Weights do not say all that it does, so its key covers its outputs too."""
     x = torch.tensor(data.x[np.linspace(0, len(data) - 1, least_batch(data), dtype=int)])
     with repeatable(0):
         behaviour, started = _behaviour(module, x), time.thread_time()
@@ -70,7 +70,7 @@ def class_numbers(data: Dataset, classes: Sequence[object]) -> np.ndarray:
 
 @contextmanager
 def repeatable(seed: int) -> Iterator[None]:
-    """One thread, and a seed for a rival that draws noise."""
+    """One thread, and a seed for an external model that draws noise."""
     with one_torch_thread(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield

@@ -184,11 +184,11 @@ class SweepResult:
         }
 
 
-# Signs that a model hides its gradients, and so looks more robust than it is (Athalye et al. 2018).
+def masking_signs(result: SweepResult, model: ModelResult) -> list[str]:
+    """A sentence for each sign of gradient masking, which overstates robustness (Athalye et al. 2018).
 
-
-def alarms(result: SweepResult, model: ModelResult) -> list[str]:
-    """One sentence for each sign. An attack beats another only beyond the 95% paired interval."""
+    An attack beats another only beyond the 95% paired interval.
+    """
     found, (_, strongest), budgets = [], result.strongest, result.budgets
     if model.blind.any():
         found.append(

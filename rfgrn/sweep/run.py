@@ -18,7 +18,7 @@ from rfgrn.sweep.attacks import BLACK_BOX, METHODS, Access
 from rfgrn.sweep.budgets import BUDGETS
 from rfgrn.sweep.cells import Queue
 from rfgrn.sweep.evaluation import EvaluationSubsets, evaluate
-from rfgrn.sweep.models import Entry, SweptModel, contestant, prepare_models
+from rfgrn.sweep.models import Entry, SweptModel, prepare_model, prepare_models
 from rfgrn.sweep.networks import AttackTarget
 from rfgrn.sweep.results import SweepResult
 from rfgrn.sweep.sampling import Sampler, on_snr_levels, snr_axis
@@ -62,13 +62,31 @@ def run_sweep(
         On CPUs of one kind, the result is the same with any.
     checkpoint_dir : path, optional
         Where finished work is kept, so that the same call does not repeat it. It is not emptied.
+
+    Returns
+    -------
+    SweepResult
+        Which test frames each model classified correctly, under each attack and budget.
+
+    Examples
+    --------
+    >>> import rfgrn, torch
+    >>> data = rfgrn.generate_dataset(classes=["BPSK", "WBFM"], frames_per_cell=5, snr_db=[0, 10])
+    >>> linear = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(2 * 128, 2))
+    >>> model = rfgrn.Rival(linear, classes=data.classes, input_shape=(2, 128))
+    >>> settings = rfgrn.Settings(attacks=("fgsm",), psr_db=(-20,), certify_frames=0)
+    >>> result = run_sweep(data, {"linear": model}, settings)
+    >>> result.models[0].outcome("fgsm", -20).accuracy(result.levels[10]).n
+    10
     """
     workers.check()
     data = on_snr_levels(usable(data))
     kind = checked_kind(data.x, data.name)
-    field = prepare_models(data, models)
-    settings = _with_stand_ins(suited(settings or default_settings(data, field.values()), kind.name), field)
-    selection = select_test_frames(data, field)
+    prepared = prepare_models(data, models)
+    settings = _with_black_box_attacks(
+        suited(settings or default_settings(data, prepared.values()), kind.name), prepared
+    )
+    selection = select_test_frames(data, prepared)
     labels = [array for array in (data.y, data.snr_db, data.own_snr_db) if array is not None]
     store = Checkpoint(
         checkpoint_dir, (settings, data.tuned), selection.digests, selection.known, selection.test, *labels
@@ -84,8 +102,8 @@ def run_sweep(
         checkpoint_dir=checkpoint_dir,
         progress=prefixed(progress, "surrogate"),
     )
-    bench, notes = _bench(data, selection, settings, learn)
-    results = evaluate(field, bench, Queue(data, settings.seed, device, workers, store, progress))
+    subsets, notes = _subsets(data, selection, settings, learn)
+    results = evaluate(prepared, subsets, Queue(data, settings.seed, device, workers, store, progress))
 
     ran = {attack for result in results for attack in result.attacks}
     present, y = np.unique(data.y[selection.test], return_inverse=True)
@@ -97,45 +115,48 @@ def run_sweep(
         y=y,
         snr_db=snr_axis(data)[selection.test],
         split=selection.split,
-        notes=(*data.notes, *pooled, *selection.notes, *notes, *_left_out(field, bench)),
+        notes=(*data.notes, *pooled, *selection.notes, *notes, *_left_out(prepared, subsets)),
         caveats=tuple(selection.caveats),
         settings=replace(settings, attacks=tuple(ran)),
         examples=kind.name,
-        budgets=bench.budgets,
+        budgets=subsets.budgets,
         models=results,
     )
 
 
-def default_settings(data: Dataset, field: Iterable[SweptModel]) -> Settings:
+def default_settings(data: Dataset, models: Iterable[SweptModel]) -> Settings:
     """Fewer attacks on fewer frames where those are large: images, or the long frames of tuned signals."""
-    tuned = data.tuned or any(model.tuned for model in field)
+    tuned = data.tuned or any(model.tuned for model in models)
     return {"frames": FOR_CAPTURES if tuned else DEFAULTS, "images": FOR_IMAGES}[data.kind.name]
 
 
-def _with_stand_ins(settings: Settings, field: Mapping[str, SweptModel]) -> Settings:
-    """A model that escaped the white-box attacks would otherwise meet none but noise."""
+def _with_black_box_attacks(settings: Settings, models: Mapping[str, SweptModel]) -> Settings:
+    """Add the black-box attacks if a model gives no gradients, since it would meet none but noise."""
     asks_for_gradients = any(METHODS[attack].needs > Access.SCORES for attack in settings.attacks)
-    if asks_for_gradients and any(model.access is Access.SCORES for model in field.values()):
+    if asks_for_gradients and any(model.access is Access.SCORES for model in models.values()):
         return replace(settings, attacks=(*settings.attacks, *BLACK_BOX))
     return settings
 
 
-def _left_out(field: Mapping[str, SweptModel], bench: EvaluationSubsets) -> list[str]:
+def _left_out(models: Mapping[str, SweptModel], subsets: EvaluationSubsets) -> list[str]:
     """A note for each model that some attack cannot be run on."""
     notes = []
-    for name, model in field.items():
-        if barred := [attack for attack in bench.settings.attacks if METHODS[attack].needs > model.access]:
-            titles = ", ".join(bench.budgets.titles[attack] for attack in barred)
+    for name, model in models.items():
+        if barred := [attack for attack in subsets.settings.attacks if METHODS[attack].needs > model.access]:
+            titles = ", ".join(subsets.budgets.titles[attack] for attack in barred)
             notes.append(
                 f"Not run on {name}, for want of its {Access(model.access + 1).name.lower()}: {titles}."
             )
     return notes
 
 
-def _bench(
+def _subsets(
     data: Dataset, selection: HeldOutSet, settings: Settings, learn: Callable[[Dataset], AttackTarget]
 ) -> tuple[EvaluationSubsets, list[str]]:
-    """The attacker has the training frames or, where those lack a tested class, the test frames too."""
+    """Draw the rows for each attack, and train the surrogate. Notes say what was lacking.
+
+    The attacker has the training frames or, where those lack a tested class, the test frames too.
+    """
     sampler, test, examples = Sampler(data.y, snr_axis(data), settings.seed), selection.test, data.kind.name
     at_hand, tested = np.setdiff1d(selection.known, test, assume_unique=True), np.unique(data.y[test])
     notes, surrogate = [], None
@@ -145,11 +166,11 @@ def _bench(
             notes.append(
                 f"With too few other {examples} at hand, the attacker learns from the test {examples}."
             )
-    lessons = sampler.even(at_hand, _SURROGATE_FRAMES)
+    training = sampler.even(at_hand, _SURROGATE_FRAMES)
     if "fgsm-surrogate" in settings.attacks:
-        counts = np.bincount(data.y[lessons], minlength=len(data.classes))
+        counts = np.bincount(data.y[training], minlength=len(data.classes))
         if np.count_nonzero(counts) > 1 and counts.max() > 1 and counts[tested].all():
-            surrogate = learn(data.subset(lessons))
+            surrogate = learn(data.subset(training))
         else:
             notes.append(_NO_SURROGATE_NOTE)
             settings = replace(settings, attacks=tuple(set(settings.attacks) - {"fgsm-surrogate"}))
@@ -166,11 +187,11 @@ def _bench(
 
 
 def _surrogate(
-    lessons: Dataset, *, seed: int, device: str | None, workers: Workers,
+    training: Dataset, *, seed: int, device: str | None, workers: Workers,
     checkpoint_dir: str | os.PathLike[str] | None, progress: Progress,
 ) -> AttackTarget:  # fmt: skip
     model = train(
-        lessons, SURROGATES[lessons.kind.name], seed=seed, device=device, workers=workers,
+        training, SURROGATES[training.kind.name], seed=seed, device=device, workers=workers,
         checkpoint_dir=checkpoint_dir, progress=progress,
     )  # fmt: skip
-    return contestant("surrogate", model, lessons).network
+    return prepare_model("surrogate", model, training).network

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import PurePath
 
 import numpy as np
@@ -15,7 +16,7 @@ from rfgrn.errors import InputError
 from rfgrn.sweep.models import Entry, SweptModel, prepare_models
 from rfgrn.sweep.sampling import Sampler, snr_axis
 
-LEVELS_DB = np.arange(-6.0, 31.0, 3.0)
+_LEVELS_DB = np.arange(-6.0, 31.0, 3.0)
 _FRAMES_A_LEVEL = 240
 _NOTE = (
     "The recordings have no SNR labels, so noise was added to make the SNR axis. SNR is a signal's power "
@@ -46,16 +47,16 @@ class HeldOutSet:
 
 def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> HeldOutSet:
     """Reconcile `data` with the models, and leave out all that any of them has seen."""
-    field = prepare_models(data, models)
-    shared = np.min([model.network.numbers for model in field.values()], axis=0) >= 0
+    prepared = prepare_models(data, models)
+    shared = np.min([model.network.numbers for model in prepared.values()], axis=0) >= 0
     if not shared.any():
-        have = "; ".join(f"{name} has {_listed(model.classes)}" for name, model in field.items())
+        have = "; ".join(f"{name} has {_listed(model.classes)}" for name, model in prepared.items())
         raise InputError(
             f"{data.name}: none of its classes ({_listed(data.classes)}) is in every model ({have}); "
             "rename its classes, or train on it"
         )
     known, hashes = shared[data.y], digests(data)
-    copies, doubts = _training_copies(data, hashes, field)
+    copies, doubts = _training_copies(data, hashes, prepared)
     seen = _with_relatives(data, copies)
     test = np.flatnonzero(known & ~seen)
     if not len(test):
@@ -69,29 +70,59 @@ def select_test_frames(data: Dataset, models: Mapping[str, Entry]) -> HeldOutSet
         )
     if doubts:
         split = f"{len(test):,} of {len(data):,} {noun}s are the test set, which may hold training {noun}s."
-    notes = [*{note: None for name, model in field.items() for note in _reconciliation(data, name, model)}]
-    caveats = [*doubts, *_caveats(data, field, known, seen)]
+    notes = [*{note: None for name, model in prepared.items() for note in _reconciliation(data, name, model)}]
+    caveats = [*doubts, *_caveats(data, prepared, known, seen)]
     return HeldOutSet(np.flatnonzero(known), test, hashes, split, notes, caveats)
 
 
+def with_noise_axis(data: Dataset, selection: HeldOutSet, seed: int) -> tuple[Dataset, HeldOutSet]:
+    """An SNR axis for recordings, which have no SNR labels: their frames with more and more noise.
+
+    The test frames come first, at each level that they reach, and then the attacker's frames likewise.
+    """
+    own_db, sampler = own_snr_db(data), Sampler(data.y, np.zeros(len(data)), seed)
+    test = sampler.even(selection.test, _FRAMES_A_LEVEL)
+    others = sampler.even(np.setdiff1d(selection.known, selection.test), _FRAMES_A_LEVEL)
+    sources = np.concatenate([test, others])
+    places, levels = np.nonzero(own_db[sources, None] >= _LEVELS_DB)
+    rows, snr_db, n_test = sources[places], _LEVELS_DB[levels], np.count_nonzero(places < len(test))
+    if not n_test:
+        raise InputError(
+            f"{data.name}: no test frame reaches {_LEVELS_DB[0]:g} dB SNR; record stronger signals"
+        )
+
+    weakened = Dataset(
+        Weakened(data.x, own_db, rows, snr_db, seed), data.y[rows], data.classes, snr_db,
+        name=data.name, description=data.description, notes=(*data.notes, _NOTE), tuned=True,
+    )  # fmt: skip
+    caveats = [
+        f"The SNR axis is added noise on {len(test):,} recorded frames, so the intervals of figures that "
+        "span several SNRs are too narrow.",
+        *_thinning(data.y[test], own_db[test]),
+    ]
+    return weakened, replace(
+        selection, known=np.arange(len(rows)), test=np.arange(n_test), caveats=selection.caveats + caveats
+    )
+
+
 def _caveats(
-    data: Dataset, field: Mapping[str, SweptModel], known: np.ndarray, seen: np.ndarray
+    data: Dataset, models: Mapping[str, SweptModel], known: np.ndarray, seen: np.ndarray
 ) -> list[str]:
-    caveats, examples = [caveat for model in field.values() for caveat in model.caveats], data.kind.name
-    if nameless := ", ".join(name for name, model in field.items() if not model.names_classes):
+    caveats, examples = [caveat for model in models.values() for caveat in model.caveats], data.kind.name
+    if nameless := ", ".join(name for name, model in models.items() if not model.names_classes):
         caveats.append(
             f"No classes are named for {nameless}, so the outputs are assumed to be "
             f"{', '.join(map(str, data.classes))}."
         )
-    if unrecorded := ", ".join(name for name, model in field.items() if model.seen is None):
+    if unrecorded := ", ".join(name for name, model in models.items() if model.seen is None):
         caveats.append(
             f"The training {examples} of {unrecorded} are not known. A model that has seen the test "
             f"{examples} gets figures that are too high."
         )
     if not known.all():
-        strangers = ", ".join(np.unique(np.take(data.classes, np.unique(data.y[~known]))).astype(str))
+        lacking = ", ".join(np.unique(np.take(data.classes, np.unique(data.y[~known]))).astype(str))
         caveats.append(
-            f"This leaves out {(~known).sum():,} {examples} of classes that a model lacks: {strangers}."
+            f"This leaves out {(~known).sum():,} {examples} of classes that a model lacks: {lacking}."
         )
     cells = np.unique(snr_axis(data), return_inverse=True)[1] * len(data.classes) + data.y
     all_cells, tested_cells = (np.count_nonzero(np.bincount(cells[rows])) for rows in (known, known & ~seen))
@@ -104,23 +135,22 @@ def _caveats(
 
 
 def _training_copies(
-    data: Dataset, hashes: np.ndarray, field: Mapping[str, SweptModel]
+    data: Dataset, hashes: np.ndarray, models: Mapping[str, SweptModel]
 ) -> tuple[np.ndarray, list[str]]:
     """A mask of the rows that some model learned from, and a caveat for each model that may have more."""
-    records = [model.seen for model in field.values() if model.seen is not None]
+    records = [model.seen for model in models.values() if model.seen is not None]
     exact = np.isin(hashes, np.concatenate([hashes[:0], *records]))
     copies, doubts = exact.copy(), []
-    if any(model.sketches is not None and len(model.sketches) for model in field.values()):
-        sketched = sketches(select(data.x, np.flatnonzero(~exact)))
-    for name, model in field.items():
+    sketched = cache(lambda: sketches(select(data.x, np.flatnonzero(~exact))))
+    for name, model in models.items():
         if model.seen is None or model.sketches is None:
             if (marked := data.marked_test) is not None:  # it is taken to have seen the authors' training set
                 copies |= ~marked
             continue
-        found = originals(sketched, model.sketches) if len(model.sketches) else np.full((~exact).sum(), -1)
+        found = originals(sketched(), model.sketches) if len(model.sketches) else np.full((~exact).sum(), -1)
         copies[~exact] |= found >= 0
-        n_exact = np.isin(model.seen, hashes).sum()
-        if doubt := _doubt(data, name, model, n_exact, len(np.unique(found[found >= 0]))):
+        n_exact, n_altered = int(np.isin(model.seen, hashes).sum()), len(np.unique(found[found >= 0]))
+        if doubt := _doubt(data, name, model, n_exact, n_altered):
             doubts.append(doubt)
     return copies, doubts
 
@@ -174,38 +204,8 @@ def _listed(classes: tuple | list) -> str:
     return ", ".join(map(str, classes[:4])) + (", ..." if len(classes) > 4 else "")
 
 
-# An SNR axis for recordings, which have no SNR labels: their frames again, with more and more noise.
-
-
-def with_noise_axis(data: Dataset, selection: HeldOutSet, seed: int) -> tuple[Dataset, HeldOutSet]:
-    """The test frames at each level that they reach, then the attacker's frames likewise."""
-    own_db, sampler = own_snr_db(data), Sampler(data.y, np.zeros(len(data)), seed)
-    test = sampler.even(selection.test, _FRAMES_A_LEVEL)
-    others = sampler.even(np.setdiff1d(selection.known, selection.test), _FRAMES_A_LEVEL)
-    sources = np.concatenate([test, others])
-    places, levels = np.nonzero(own_db[sources, None] >= LEVELS_DB)
-    rows, snr_db, n_test = sources[places], LEVELS_DB[levels], np.count_nonzero(places < len(test))
-    if not n_test:
-        raise InputError(
-            f"{data.name}: no test frame reaches {LEVELS_DB[0]:g} dB SNR; record stronger signals"
-        )
-
-    weakened = Dataset(
-        Weakened(data.x, own_db, rows, snr_db, seed), data.y[rows], data.classes, snr_db,
-        name=data.name, description=data.description, notes=(*data.notes, _NOTE), tuned=True,
-    )  # fmt: skip
-    caveats = [
-        f"The SNR axis is added noise on {len(test):,} recorded frames, so the intervals of figures that "
-        "span several SNRs are too narrow.",
-        *_thinning(data.y[test], own_db[test]),
-    ]
-    return weakened, replace(
-        selection, known=np.arange(len(rows)), test=np.arange(n_test), caveats=selection.caveats + caveats
-    )
-
-
 def _thinning(y: np.ndarray, own_db: np.ndarray) -> list[str]:
     """A warning if the axis goes on past the strongest recording of some class."""
     all_reach_db = min(own_db[y == label].max() for label in np.unique(y))
-    lacking = LEVELS_DB[(all_reach_db < LEVELS_DB) & (own_db.max() >= LEVELS_DB)]
+    lacking = _LEVELS_DB[(all_reach_db < _LEVELS_DB) & (own_db.max() >= _LEVELS_DB)]
     return [f"From {level:g} dB up, some classes have no frames that strong." for level in lacking[:1]]

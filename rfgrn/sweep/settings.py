@@ -41,6 +41,14 @@ class Settings:
         Frames to certify by randomised smoothing; 0 for none.
     smoothing_db : float
         The power of the smoothing noise over the frame's.
+    seed : int
+        Fixes the samples of frames, and every attack's random choices.
+
+    Examples
+    --------
+    >>> settings = Settings(attacks=("pgd", "fgsm"), psr_db=(-10, -20))
+    >>> settings.attacks, settings.psr_db
+    (('noise', 'fgsm', 'pgd'), (-20.0, -10.0))
     """
 
     attacks: tuple[str, ...] = tuple(ATTACKS)
@@ -53,8 +61,8 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if strangers := set(self.attacks) - set(ATTACKS):
-            raise InputError(f"{min(strangers)!r} is not an attack; choose from {', '.join(ATTACKS)}")
+        if unknown := set(self.attacks) - set(ATTACKS):
+            raise InputError(f"{min(unknown)!r} is not an attack; choose from {', '.join(ATTACKS)}")
         if not 0 < len(self.psr_db) <= _MAX_BUDGETS or not all(-100 <= psr <= 20 for psr in self.psr_db):
             raise InputError(f"PSR is {self.psr_db}; give 1 to {_MAX_BUDGETS} values from -100 to 20 dB")
         eps = self.eps if isinstance(self.eps, Iterable) else [self.eps]
@@ -100,8 +108,8 @@ def _for_images(settings: Settings) -> Settings:
         raise InputError(
             "PSRs, bands and certificates are for frames; for images give eps, such as 4/255,8/255"
         )
-    if strangers := set(settings.attacks) - set(FOR_IMAGES.attacks):
+    if unknown := set(settings.attacks) - set(FOR_IMAGES.attacks):
         raise InputError(
-            f"{min(strangers)!r} is for frames; for images, choose from {', '.join(FOR_IMAGES.attacks)}"
+            f"{min(unknown)!r} is for frames; for images, choose from {', '.join(FOR_IMAGES.attacks)}"
         )
     return replace(settings, eps=settings.eps or [2**power / 255 for power in range(5)])

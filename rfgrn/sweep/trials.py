@@ -46,7 +46,7 @@ class Batch(NamedTuple):
         return attack(self.module, self.x, self.truth, budget, seed=self.seed)
 
     def is_right(self, perturbed: Tensor) -> Tensor:
-        """Whether the model names each frame rightly in this form. NaN names nothing."""
+        """Whether the model classifies each frame correctly in this form. A score of NaN is wrong."""
         best = outputs(partial(call, self.module), perturbed).max(1)
         return (best.indices == self.truth) & ~best.values.isnan()
 
@@ -121,7 +121,7 @@ def waveform(batch: Batch, budgets: Budgets) -> Tensors:
 def certificates(batch: Batch, noise_db: float, power: float, tuned: bool) -> Tensors:
     """The PSR up to which the smoothed model is provably right on each frame; -inf if nowhere.
 
-    Smoothing works at unit power. A rival may not normalise, so the model gets the data's usual `power`.
+    Smoothing works at unit power. A model may not normalise, so it gets the data's usual `power`.
     """
     x, gain = batch.x, (power / (1 + 10 ** (noise_db / 10))) ** 0.5
     lengths = own_lengths(x) if tuned else torch.full((len(x),), x.shape[2], device=x.device)

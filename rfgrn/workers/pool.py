@@ -38,6 +38,13 @@ class Workers:
         The address of a Dask scheduler, such as "tcp://head:8786". By default, tasks run on this machine.
     jobs : int, optional
         How many processes to use on this machine. By default one a core, or fewer if the work is short.
+
+    Examples
+    --------
+    >>> Workers(jobs=4)
+    Workers(scheduler=None, jobs=4)
+    >>> Workers("tcp://head:8786")
+    Workers(scheduler='tcp://head:8786', jobs=None)
     """
 
     scheduler: str | None = None

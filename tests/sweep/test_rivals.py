@@ -16,8 +16,8 @@ from rfgrn.data.load import save_dataset
 from rfgrn.report.sweep import verdict
 from rfgrn.rivals.operators import OPERATORS
 from rfgrn.rivals.rival import is_onnx
-from rfgrn.sweep.models import contestant
-from rfgrn.sweep.results import alarms
+from rfgrn.sweep.models import prepare_model
+from rfgrn.sweep.results import masking_signs
 from rfgrn.sweep.settings import WORST, Settings
 
 CLASSES = ("BPSK", "QAM16", "QPSK", "WBFM")
@@ -45,7 +45,7 @@ def sweep(model, data=DATA, settings=QUICK):
 
 
 def function(model, data=DATA):
-    return contestant("theirs", model, data).network.module
+    return prepare_model("theirs", model, data).network.module
 
 
 LAYOUTS = {
@@ -67,7 +67,7 @@ def test_a_layout_is_found_by_trying_or_taken_as_declared(layout):
     free = [None if size == 32 else size for size in templates.shape[1:]]
     for model in (strict, Rival(strict, input_shape=free), Matched(templates)):
         torch.testing.assert_close(function(model)(X), Matched().eval()(X).log_softmax(1), atol=1e-3, rtol=0)
-    assert layout in contestant("theirs", strict, DATA).about
+    assert layout in prepare_model("theirs", strict, DATA).about
 
 
 def test_images_go_channels_last_and_are_resized_if_the_model_wants_that():
@@ -129,12 +129,12 @@ class Broken(Matched):
 @pytest.mark.parametrize("share", [0.3, 1.0])
 def test_nan_gradients_are_named_and_do_not_pass_for_robustness(share, monkeypatch):
     monkeypatch.setattr(
-        "rfgrn.sweep.run._surrogate", lambda data, **_: contestant("", Matched(), data).network
+        "rfgrn.sweep.run._surrogate", lambda data, **_: prepare_model("", Matched(), data).network
     )
     result = sweep(Broken(np.quantile(DATA.x[:, 0, 0], 1 - share) - 1e-3))
     (broken,), (sound,) = result.models, sweep(Matched()).models
     assert broken.is_white_box == (share < 0.5)
-    assert "not finite" in " ".join([*result.caveats, *alarms(result, broken)])
+    assert "not finite" in " ".join([*result.caveats, *masking_signs(result, broken)])
     worst = [model.outcome(WORST, -5).correct.mean() for model in (broken, sound)]
     assert worst[0] <= worst[1] + 0.07 < 0.6
 
@@ -183,7 +183,7 @@ def test_classes_may_be_in_any_order_and_spelling_and_a_wrong_list_is_doubted():
 def test_luck_is_not_taken_for_another_order():
     for seed in range(10):
         noise = Dataset(np.random.default_rng(seed).normal(size=X.shape).astype("f4"), Y, CLASSES)
-        assert "better than a guess" in " ".join(contestant("theirs", Matched(), noise).caveats)
+        assert "better than a guess" in " ".join(prepare_model("theirs", Matched(), noise).caveats)
 
 
 def test_random_weights_are_doubted_but_never_refused():
@@ -193,13 +193,13 @@ def test_random_weights_are_doubted_but_never_refused():
     )
     for seed in range(20):
         untrained = Matched(torch.randn(4, 2, 32, generator=torch.Generator().manual_seed(seed)))
-        doubted += "wrong order" in " ".join(contestant("theirs", untrained, noisy).caveats)
+        doubted += "wrong order" in " ".join(prepare_model("theirs", untrained, noisy).caveats)
     assert doubted
 
 
 @pytest.mark.parametrize("finish", [nn.functional.dropout, lambda logits: logits / logits.max()])
 def test_scores_that_depend_on_chance_or_the_batch_are_called_unreliable(finish):
-    assert "unreliable" in " ".join(contestant("theirs", Matched(finish=finish), DATA).caveats)
+    assert "unreliable" in " ".join(prepare_model("theirs", Matched(finish=finish), DATA).caveats)
 
 
 def test_what_is_no_module_or_cannot_be_copied_is_refused():
@@ -212,7 +212,7 @@ def test_what_is_no_module_or_cannot_be_copied_is_refused():
 
 def test_the_same_weights_in_another_function_have_another_key():
     def key(finish):
-        return contestant("theirs", Rival(Matched(finish=finish), CLASSES), DATA).network.key
+        return prepare_model("theirs", Rival(Matched(finish=finish), CLASSES), DATA).network.key
 
     top = Matched().eval()(X).max().item()
     finishes = [
@@ -259,7 +259,7 @@ def test_a_module_that_cannot_be_pickled_stays_in_this_process():
 
 def test_a_model_without_gradients_meets_black_box_attacks_and_the_report_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "rfgrn.sweep.run._surrogate", lambda data, **_: contestant("", Matched(), data).network
+        "rfgrn.sweep.run._surrogate", lambda data, **_: prepare_model("", Matched(), data).network
     )
     names = ("<script>", "=cmd", "$x^$é", "\x1b[2J\udcff")
     opaque = Matched(finish=lambda logits: 100 * (logits / 100).tan().atan()).eval()

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 import rfgrn
 from rfgrn import Dataset, InputError, run_sweep
-from rfgrn.sweep.results import alarms
+from rfgrn.sweep.results import masking_signs
 from rfgrn.sweep.sampling import Sampler
 from rfgrn.sweep.selection import select_test_frames
 from rfgrn.sweep.settings import ATTACKS, WORST, Settings
@@ -61,7 +61,7 @@ def test_attacks_beat_noise_of_equal_power_and_raise_no_alarm(result):
         noise = model.outcome("noise", -12).accuracy(strong).value
         for name in ("fgsm", "pgd", "carlini-wagner", "gradient-free", "feature-match"):
             assert model.outcome(name, -12).accuracy(strong).value < noise - 0.1
-        assert not alarms(result, model)
+        assert not masking_signs(result, model)
 
 
 def test_the_papers_eps_is_converted_to_psr(result, exam):
@@ -80,7 +80,7 @@ def test_a_model_with_useless_gradients_raises_the_alarm(grn, draw, slope, sign)
     settings = Settings(("pgd", "gradient-free"), psr_db=(-12,), certify_frames=0)
     with torch.no_grad():
         masked = run_sweep(draw(2, frames=10 if slope else 2, snr_db=[14]), {"masked": model}, settings)
-    assert any(sign in alarm for alarm in alarms(masked, masked.models[0]))
+    assert any(sign in alarm for alarm in masking_signs(masked, masked.models[0]))
 
 
 def test_frames_that_a_model_has_seen_and_their_recordings_are_not_tested(grn, lessons, exam):
