@@ -37,8 +37,8 @@ def _snr(signal: Signal) -> str:
 
 
 _IN_SAMPLES = (
-    Column("Start", 10, lambda s: str(s.start_sample)),
-    Column("Length", 8, lambda s: str(s.n_samples)),
+    Column("Start", 9, lambda s: str(s.start_sample)),
+    Column("Length", 7, lambda s: str(s.n_samples)),
     Column("Offset", 8, lambda s: f"{s.offset:+.5f}"),
     Column("Width", 8, lambda s: f"{s.bandwidth:.6f}"),
     Column("Symbols", 8, lambda s: f"{s.symbol_rate:.6f}" if s.symbol_rate else "-"),

@@ -27,6 +27,7 @@ def channels_alternate(shape: tuple[int, ...]) -> bool:
 
 
 def as_segments(channels: list[StoredSamples], centre_hz: float | None = None) -> tuple[Segment, ...]:
+    """One segment for each channel of an unbroken run."""
     return tuple(Segment(samples, 0, channel, centre_hz) for channel, samples in enumerate(channels))
 
 

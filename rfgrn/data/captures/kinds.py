@@ -125,4 +125,5 @@ def _refuse_other_files(head: bytes, tail: bytes) -> None:
 
 
 def has_container_suffix(path: Path) -> bool:
+    """Whether its suffix is that of a format with a header."""
     return any(path.name.lower().endswith(container.SUFFIXES) for container in CONTAINERS)

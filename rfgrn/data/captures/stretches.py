@@ -55,6 +55,7 @@ def gathered(recordings: Iterable[Recording]) -> list[Recording]:
 
 
 def check_segments(runs: int, channels: int = 1) -> None:
+    """Refuse more channels or segments than the limits allow."""
     if channels > MAX_CHANNELS:
         raise InputError(f"has over {MAX_CHANNELS} channels, which is the limit; split the recording")
     if runs * channels > MAX_SEGMENTS:

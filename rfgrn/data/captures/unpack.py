@@ -75,6 +75,7 @@ def _blocks_of(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def is_archive(head: bytes) -> bool:
+    """Whether a file that starts so is a tar, perhaps compressed, or a zip."""
     return packed.is_plain_tar(head) or packed.is_compressed(head) or head.startswith(_ZIP)
 
 

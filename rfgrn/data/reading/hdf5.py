@@ -15,6 +15,7 @@ _CHUNK_COST_BYTES = 2**12  # HDF5's memory for each chunk of a read, however sma
 
 
 def is_hdf5(path: Path) -> bool:
+    """Whether HDF5 finds its signature in the file."""
     import h5py
 
     return h5py.is_hdf5(path)

@@ -27,10 +27,12 @@ _ENCRYPTED = 1  # among a zip member's flags
 
 
 def is_plain_tar(head: bytes) -> bool:
+    """Whether a file that starts so is an uncompressed tar."""
     return head[257:262] == b"ustar"
 
 
 def is_compressed(head: bytes) -> bool:
+    """Whether a file that starts so is in gzip, bzip2 or xz."""
     return head.startswith(tuple(DECOMPRESSORS)) and not is_plain_tar(head)
 
 

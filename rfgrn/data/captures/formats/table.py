@@ -97,7 +97,7 @@ class _Table:
     columns: list[int]
     is_labelled: bool
     seconds: int | None
-    settings: list[tuple[str, object]]
+    settings: list[tuple[str, str]]
 
 
 class _Clock:

@@ -78,5 +78,6 @@ class _Every:
 
 
 def check_variables(count: int) -> None:
+    """Refuse more variables than the limit allows."""
     if count > MAX_VARIABLES:
         raise InputError(f"has over {MAX_VARIABLES:,} variables, which is the limit; save the samples alone")

@@ -113,6 +113,7 @@ def _validator() -> Any:
 
 
 def read_json(data: ByteRuns) -> Any:
+    """The JSON value in these bytes, within the limits on metadata."""
     check_json_bytes(len(data))
     return parse_json(data.read(0, len(data)).tobytes())
 

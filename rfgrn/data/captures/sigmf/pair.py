@@ -59,6 +59,7 @@ def read(path: Path, given: SampleFormat | None, *, stored: Path | None = None) 
 
 
 def read_metadata(meta_path: Path) -> Metadata:
+    """The contents of a .sigmf-meta file."""
     return Metadata(read_json(whole_file(meta_path)))
 
 
