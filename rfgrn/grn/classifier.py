@@ -204,10 +204,6 @@ class Classifier(nn.Module):
         joint = self.joint_densities()(features, self.reader.profile(prepared))
         return WindowScores(self.head(features), joint, joint.logsumexp(1))
 
-    def evidence(self, prepared: Tensor) -> Tensor:
-        """`score_windows` as one tensor, whose last column is the log density."""
-        return torch.column_stack(self.score_windows(prepared))
-
     def calibrate(self, scores: WindowScores) -> tuple[Tensor, Tensor]:
         """Calibrated log-likelihoods, (n, n_classes), and the open-set score, (n,).
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -85,16 +84,6 @@ def fit(split: Split, recipe: Recipe, options: TrainingOptions, start: Classifie
     origin = origin_of(data, options.seed)
     return finish(
         run, Model(list(data.classes), recipe, classifier, None, np.unique(seen), origin, sketches(data.x))
-    )
-
-
-def begin(
-    data: Dataset, rows: np.ndarray, held_out: np.ndarray, recipe: Recipe, start: Classifier | None, *,
-    of_frames: Checkpoint, **options: Any,
-) -> TrainingContext:  # fmt: skip
-    """A context in which to run single stages, given the fields of `TrainingOptions`."""
-    return TrainingContext.create(
-        Split(data, rows, held_out), recipe, TrainingOptions(**options), of_frames, start
     )
 
 
