@@ -14,18 +14,24 @@ N_TARGETS = 8  # those of `Outputs`, then the weights of the score's loss and of
 VISIBLE = 6  # standard deviations; a fainter signal is neither asked for nor held against the network
 # The generator's own mix, and more of what is common on the air and hard to tell from something else
 _MIX = (
-    (0.39, {}),
-    (0.03, {"transmitters": 0}),
-    (0.03, {"transmitters": 3, "traffic": "raster", "kind": "OOK"}),
-    (0.02, {"transmitters": 3, "traffic": "raster", "kind": "AM-SSB"}),
-    (0.07, {"flawed": False}),
-    (0.11, {"transmitters": 1, "traffic": "raster"}),
-    (0.07, {"transmitters": 1, "traffic": "multiplex"}),
-    (0.07, {"transmitters": 1, "traffic": "single", "kind": "OOK"}),
-    (0.07, {"transmitters": 1, "traffic": "packets", "kind": "OOK"}),
+    (0.28, {}),
+    (0.07, {"transmitters": 0}),
+    (0.02, {"transmitters": 3, "traffic": "raster", "kind": "OOK"}),
+    (0.01, {"transmitters": 3, "traffic": "raster", "kind": "AM-SSB"}),
+    (0.04, {"flawed": False}),
+    (0.06, {"transmitters": 1, "traffic": "raster"}),
+    (0.06, {"transmitters": 1, "traffic": "multiplex"}),
+    (0.09, {"transmitters": 1, "traffic": "single", "kind": "OOK"}),
+    (0.10, {"transmitters": 1, "traffic": "packets", "kind": "OOK"}),
     (0.02, {"transmitters": 1, "traffic": "packets", "kind": "Wi-Fi"}),
-    (0.08, {"transmitters": 6, "traffic": "single"}),
-    (0.02, {"transmitters": 5, "traffic": "single", "kind": "OOK"}),
+    (0.04, {"transmitters": 1, "traffic": "single"}),
+    (0.02, {"transmitters": 1, "traffic": "single", "kind": "CPFSK"}),
+    (0.02, {"transmitters": 1, "traffic": "single", "kind": "AM-DSB"}),
+    (0.02, {"transmitters": 1, "traffic": "single", "kind": "pulse"}),
+    (0.01, {"transmitters": 1, "traffic": "single", "kind": "chirped radar"}),
+    (0.01, {"transmitters": 4, "traffic": "single", "kind": "carrier"}),
+    (0.10, {"transmitters": 6, "traffic": "single"}),
+    (0.01, {"transmitters": 5, "traffic": "single", "kind": "OOK"}),
     (0.02, {"transmitters": 3, "traffic": "single", "kind": "AM-SSB"}),
 )
 _LONGEST_GAP = 12  # rows; pulses further apart are boxes of their own to this network
@@ -33,9 +39,11 @@ _LONGEST_GAP = 12  # rows; pulses further apart are boxes of their own to this n
 
 def draw_scene(rng):
     """A scene of a random length, and whether its frames are to overlap."""
-    octave = rng.choice(np.arange(9, 21), p=np.array([1, 2, 3, 4, 7, 11, 15, 19, 19, 12, 5, 2]) / 100)
-    length, overlapped = int(2 ** (octave + rng.random())), bool(octave < 15 or rng.random() < 0.8)
+    octave = rng.choice(np.arange(9, 21), p=np.array([1, 2, 3, 4, 8, 13, 19, 22, 16, 8, 3, 1]) / 100)
     settings = _MIX[rng.choice(len(_MIX), p=[share for share, _ in _MIX])][1]
+    if settings == {"transmitters": 0}:  # noise is hardest to tell in a short capture
+        octave = min(octave, rng.integers(9, 19))
+    length, overlapped = int(2 ** (octave + rng.random())), bool(octave < 15 or rng.random() < 0.8)
     return generate_scene(length, rng, **settings), overlapped
 
 

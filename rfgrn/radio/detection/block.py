@@ -15,7 +15,7 @@ from rfgrn.radio.detection.association import Detection, detections
 from rfgrn.radio.detection.candidates import find_candidates
 from rfgrn.radio.detection.cfar import Contrast, References
 from rfgrn.radio.detection.envelope import between_silences, density_while_on, with_edges
-from rfgrn.radio.detection.graph import build_graph, structure_in
+from rfgrn.radio.detection.graph import WIDE, build_graph, structure_in
 from rfgrn.radio.detection.measurement import CARRIER_BAND, Band, occupied_band, widened
 from rfgrn.radio.detection.networks import shipped_weights
 from rfgrn.radio.detection.overruling import THROUGHOUT, is_spur, overruled, without_repeats
@@ -31,6 +31,7 @@ _SEARCHED = 2.0  # bandwidths from a detection's middle, within which its skirts
 _WEAKEST_MEASURED = 1.0  # SNR; the spectrum of a weaker signal shows its band worse than the network does
 # A steady box that is wider and briefer than this may be filtered noise, whatever the networks say.
 _FLOOR_BAND, _FLOOR_CYCLES = 0.15, 1000
+_STRUCTURE_CYCLES = 300  # about the fewest in which a packet's preamble or even envelope shows
 _WEAK = 10.0  # SNR; the band of a weaker signal is sought only around the detected one
 _LONGEST_MESSAGE = 8  # long pulses; as many or more are packets
 _WHOLE_BAND = 0.95  # a wider passband is just the noise, and not worth a note
@@ -104,6 +105,8 @@ class Block:
                 continue
             if kind == "passband" and box.bandwidth > _WHOLE_BAND:
                 continue
+            if kind in ("transmission", "doubtful") and self._is_gain_step(box):
+                kind = "static"
             if kind in ("transmission", "doubtful", "spur"):
                 contrast = self._references.contrast(box)
                 is_confirmed = kind != "spur" and self._confirms(box, contrast)
@@ -120,6 +123,14 @@ class Block:
             else:
                 found.set_aside.append((kind, box))
         return found._replace(boxes=without_repeats(found.boxes, self._references))
+
+    def _is_gain_step(self, box: Box) -> bool:
+        """Whether a box is the floor at another level, and long enough to have shown any structure."""
+        is_wide = abs(box.offset) < box.bandwidth / 4 and box.bandwidth > WIDE
+        if not is_wide or box.duration * box.bandwidth < _STRUCTURE_CYCLES:
+            return False
+        is_raised = self._references.is_raised_floor(box)
+        return is_raised and structure_in(self._iq, as_array([box])[0]).is_featureless
 
     def _confirms(self, box: Box, contrast: Contrast) -> bool:
         """Noise holds 1 / cycles independent boxes of this size in each sample."""

@@ -9,7 +9,7 @@ from scipy import ndimage, special
 from rfgrn.radio.box import overlaps, wrap
 from rfgrn.radio.detection.gate import active_cells, changing_rows, splashed
 from rfgrn.radio.detection.networks import Weights, propose
-from rfgrn.radio.detection.spectra import lobes, opening
+from rfgrn.radio.detection.spectra import lobes, noise_ceiling, opening
 from rfgrn.radio.detection.waterfall import CELL, N_FEATURES, SIZES, Waterfall, row_means
 from rfgrn.radio.dsp import runs
 
@@ -20,6 +20,7 @@ _SURE_SCORE, _SUM_OF_SCORES = 0.45, 1.1  # a chain needs one such cell, or so mu
 _DISCORD = 3.5  # rows. A chain that breaks too often can be joined later, but one that runs on cannot be cut.
 _VALLEY, _FEWEST_LOOKS = 2.3, 24  # between two plateaus, in a spectrum whose noise makes none so deep
 _PLATEAU_BINS = (7, 200)
+_HUMP_SIGMAS, _LOWEST_HUMP, _MOST_HUMPS = 5, 1.12, 4  # a passband's ripple has many more
 _UNSCORED = (0.5, 0, 0, 1, 1, 0, 0)  # the evidence of a candidate that is not the network's
 _HEAVY_TRAFFIC, _PACKET_SCORE, _PACKET_CYCLES = 200, 0.8, 30  # so many sure packets of such a size in a block
 _CONTEXT = 4  # cells that the network sees on each side of an active one
@@ -78,7 +79,8 @@ def find_candidates(waterfalls: list[Waterfall], length: int, weights: Weights) 
         found.append((boxes, evidence))
         sure = np.vstack([sure, boxes[evidence[:, 0] > _SURE_SCORE]])
     views = np.repeat(np.arange(len(found)), [len(boxes) for boxes, _ in found])
-    bands = [*(band for each in waterfalls if each.fast is None for band in plateaus(each, _VALLEY)), (0, 1)]
+    fast = [each for each in waterfalls if each.fast is None]
+    bands = [*(band for each in fast for band in (*plateaus(each, _VALLEY), *_humps(each))), (0, 1)]
     sizes = np.array([waterfall.size for waterfall in waterfalls])
     resolving = [np.flatnonzero(sizes == sizes[sizes * width >= 4][0])[-1] for _, width in bands]
     boxes = np.vstack([*(boxes for boxes, _ in found), *((0, length, *band) for band in bands)])
@@ -128,6 +130,28 @@ def plateaus(waterfall: Waterfall, depth: float) -> Iterator[tuple[float, float]
                 wrap((first + lobe.start + high[0] + width / 2) / waterfall.size - 0.5),
                 width / waterfall.size,
             )
+
+
+def _humps(waterfall: Waterfall) -> list[tuple[float, float]]:
+    """The offset and half-height width of the clearest steady rises that are too low for plateaus."""
+    if waterfall.size == SIZES[0] or waterfall.looks(rows := len(waterfall.power) // 3, 5) < _FEWEST_LOOKS:
+        return []
+    thirds = ndimage.uniform_filter1d(row_means(waterfall.power, rows)[:3], 5) + waterfall.least
+    spectrum, widest = thirds.mean(0), min(waterfall.size // 3, _PLATEAU_BINS[1] // 2) | 1
+    floor = opening(ndimage.uniform_filter1d(spectrum, 5), widest)
+    floor *= np.median(spectrum / floor)
+    rise, found = spectrum / floor - 1, []
+    for low, high in runs(rise > (_LOWEST_HUMP - 1) / 2).tolist():
+        if high - low < _PLATEAU_BINS[0] or (peak := rise[low:high].max()) > _VALLEY:
+            continue
+        upper = low + np.flatnonzero(rise[low:high] > peak / 2)
+        band = slice(upper[0], upper[-1] + 1)
+        width, level = band.stop - band.start, 1 + rise[band].mean()
+        is_steady = (thirds[:, band] / floor[band] - 1).mean(1).min() > (level - 1) / 2
+        needed = max(noise_ceiling(waterfall.looks(3 * rows, width), _HUMP_SIGMAS), _LOWEST_HUMP)
+        if is_steady and level > needed and width >= _PLATEAU_BINS[0]:
+            found.append((level, (band.start + width / 2) / waterfall.size - 0.5, width / waterfall.size))
+    return [(offset, width) for _, offset, width in sorted(found)[-_MOST_HUMPS:]]
 
 
 def _pictures(seen: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, slice]]:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from rfgrn.radio.box import Box, as_array
 from rfgrn.radio.detection.spectra import TAIL_SHARE, noise_ceiling
@@ -26,6 +26,8 @@ _MOST_ROWS = 256  # of a long box, evenly spread, at which its sides are read
 _SKIRTS = 1.6  # times the valleys on both sides: free cells that are higher hold the skirts of neighbours
 _GAIN_STEP = 1.6  # the least ratio of two references that is no chance
 _FULL = 0.4  # with fewer free cells between neighbours, skirts may fill them all
+_STOPBAND = 10  # times under the passband: the converter's own noise, which no gain changes, may lie there
+_SHAPE_ERROR = 0.1  # in the log of a spectrum, which a change of gain may bring
 _FEWEST_LOOKS = 16  # in a reference
 
 
@@ -127,6 +129,24 @@ class References:
         free = during.T.astype(np.float32) @ within.astype(np.float32) == 0
         return float(excess[free].sum() / max(excess.sum(), waterfall.least)), float(free.mean())
 
+    def is_raised_floor(self, box: Box) -> bool:
+        """Whether the spectrum during a box is that of the quietest time in and around it, only higher.
+
+        A step of the gain, or static, scales all of the passband alike.
+        """
+        waterfall = self._waterfalls[0]
+        top, bottom, *_ = _pixels(waterfall, box)
+        during = waterfall.power[top : bottom : -(-(bottom - top) // _MOST_ROWS)]
+        rows = np.vstack([waterfall.power[:top][-_MOST_ROWS:], during, waterfall.power[bottom:][:_MOST_ROWS]])
+        totals = ndimage.uniform_filter1d(rows.sum(1), 3)
+        quiet = rows[(totals > 0) & (totals < during.sum(1).mean() / _GAIN_STEP)]
+        if len(quiet) < 2:
+            return False
+        floor = quiet.mean(0) + waterfall.least
+        ratios = np.log((during.mean(0) + waterfall.least) / floor)[floor > np.sort(floor)[-4] / _STOPBAND]
+        variance = sum(1 / (waterfall.frames * _count(each.sum(1))) for each in (during, quiet))
+        return bool(ratios.var() < variance * noise_ceiling(len(ratios) / 4, 3) + _SHAPE_ERROR**2)
+
     def contrast(self, box: Box) -> Contrast:
         """The box against its reference cells."""
         waterfall = self.waterfall_for(box)
@@ -177,6 +197,11 @@ class References:
         density = noise + (level.power - noise) * spread
         loudest = waterfall.origin + int((top + by_row.argmax() + 0.5) * waterfall.row_length)
         return Contrast(density, noise, beneath, not (in_time or beside), surprise, loudest)
+
+
+def _count(weights: np.ndarray) -> float:
+    """How many equal values give a mean as steady as that of values of these sizes."""
+    return float(weights.sum() ** 2 / (weights @ weights.astype(float)))
 
 
 def _pixels(waterfall: Waterfall, box: Box) -> tuple[int, int, int, int]:

@@ -17,7 +17,7 @@ _GOLDEN = np.arange(96) * 0.618034 % 1  # an even spread that no period aliases 
 _ROWS_AWAY, _WIDTHS_AWAY = np.array([0.8, 2, 5, 14]), np.array([0.15, 0.4, 0.9, 2])  # and around it
 _FINELY, _LENGTHS_AWAY = (np.arange(48) + 0.5) / 48 - 0.5, np.geomspace(0.3, 30, 24)
 _MULTIPLES = (-3, 5)  # of its offset, where clipping copies a signal
-_WIDE, _WIDE_IF_LONG = 0.3, 0.08  # bands that could be the floor itself
+WIDE, _WIDE_IF_LONG = 0.3, 0.08  # bands that could be the floor itself
 _TESTED, _TESTED_IF_LONG = 1 << 12, 1 << 16  # samples; a broadcast's OFDM symbol has thousands
 _N_SURROUNDINGS, _N_NEIGHBOURS = 44, 18
 _BARRED = np.float32(1e20)  # less merit; subtracting it is faster than `np.where`
@@ -207,7 +207,7 @@ def structure_in(iq: np.ndarray, box: np.ndarray) -> Structure:
     """That of the middle of a box, if it is so wide that it could be the floor."""
     start, stop, offset, width = box
     is_long = stop - start > len(iq) / 3
-    if width < (_WIDE_IF_LONG if is_long else _WIDE):
+    if width < (_WIDE_IF_LONG if is_long else WIDE):
         return Structure()
     count = min(stop - start, np.clip(len(iq) // 8, 2 * _TESTED, _TESTED_IF_LONG) if is_long else _TESTED)
     return structure_of(iq[int(start + stop - count) // 2 :][: int(count)], offset, width)
@@ -237,7 +237,7 @@ def _neighbours(boxes: np.ndarray, density: np.ndarray, scores: np.ndarray, leng
     groups = np.log2(stop - start) // 4 if len(boxes) > _CHUNK else np.zeros(len(boxes))
     neighbours = np.zeros((len(boxes), _N_NEIGHBOURS), np.intp)
     prominence = density / 2 + 2 * np.log(scores + 0.01)
-    backdrop = (boxes[:, 3] > _WIDE) & (stop - start > length / 3)  # it would crowd out nearer causes
+    backdrop = (boxes[:, 3] > WIDE) & (stop - start > length / 3)  # it would crowd out nearer causes
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
         members = members[np.argsort(start[members], kind="stable")]

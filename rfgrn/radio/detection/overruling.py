@@ -25,8 +25,9 @@ _TESTED = 1 << 16  # samples
 _SURPRISE = 25  # noise reaches it less than once in 10 billion tests
 _SAME_POWER_DB, _PULSE_GAP = 6, 20  # the second in 1 / bandwidth
 _LONG_CYCLES = 2000  # duration times bandwidth
+_NARROW = 0.3  # cycles a sample; a wider box may be a rise of the floor
 _CAUSE = 10  # times the level of its image or splatter, at least
-_REPETITION, _EVEN = 3, 0.5  # of `Structure`; a crash of static has no repetition, and a higher kurtosis
+_EVEN = 0.5  # of `Structure.kurtosis`; a crash of static has a higher one
 _CAUSES = ("transmission", "image")
 _LINE_BINS = 9
 _HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
@@ -45,30 +46,32 @@ def overruled(
             for each in detected
         ]
     sent = _distinct([each for each in detected if each.kind == "transmission"], references)
-    aside, boxes = [], as_array([each.box for each in sent])
-    for each in detected:
+    aside, boxes, floor = [], as_array([each.box for each in sent]), float(waterfalls[0].level)
+    others = [each for each in detected if each.kind != "transmission"]
+    for each in sorted(others, key=lambda each: -each.box.duration * each.box.bandwidth):
         box, kind = each.box, each.kind
         if (
-            (kind == "image" and _is_no_mirror(iq, box, boxes))
+            (kind == "image" and _has_no_cause(box, sent, boxes, references, floor))
+            or (kind == "image" and _is_no_mirror(iq, box, boxes))
             or (kind == "passband" and abs(box.offset) > box.bandwidth)  # a receiver's holds 0 Hz
-            or (
-                kind == "doubtful"
-                and not _is_on_spike(box)
-                and _switches_alone(box, sent, references, len(iq))
-            )
+            or (kind == "doubtful" and _switches_alone(box, sent, boxes, references, floor, len(iq)))
             or (kind in ("static", "doubtful") and _is_packet(iq, box, boxes))
         ):
             sent.append(each._replace(kind="transmission"))
             boxes = np.vstack([boxes, as_array([box])])
-        elif each.kind != "transmission":
+        else:
             aside.append(each)
     if _are_faint(sent, references, float(waterfalls[0].cells.mean()) * len(iq)) and _is_multiplex(iq):
         bands = [each.box for each in aside if each.kind == "passband"] or [Box(0, len(iq), 0, 1)]
         sent.append(_steady(min(bands, key=lambda box: box.bandwidth), len(iq)))
         aside = [each for each in aside if each.kind != "passband"]
-    steady = [each.box for each in sent + aside if each.box.duration > len(iq) / 2 and each.kind in _CAUSES]
-    lost = list(_lost_plateaus(waterfalls, references, steady, len(iq)))
-    lost += _carriers(waterfalls, as_array(steady + lost), len(iq))
+    known, lost = as_array([each.box for each in sent + aside if each.kind in _CAUSES]), []
+    for box in _lost_plateaus(waterfalls, references, known, len(iq)):
+        if _is_modulated(iq, box):
+            lost.append(box)
+        else:
+            aside.append(_steady(box, len(iq))._replace(kind="doubtful"))
+    lost += _carriers(waterfalls, np.vstack([known, as_array(lost)]), len(iq))
     aside = [each for each in aside if each.kind != "spur" or not len(meeting(each.box, as_array(lost)))]
     sent += [_steady(box, len(iq)) for box in lost]
     return aside + sent
@@ -113,14 +116,28 @@ def _distinct(sent: list[Detection], references: References) -> list[Detection]:
     return list(compress(sent, kept))
 
 
-def _switches_alone(box: Box, sent: list[Detection], references: References, length: int) -> bool:
-    """Whether a long box comes and goes by itself. The CFAR test can then tell it from any floor."""
-    if not (box.duration < 0.8 * length and _LONG_CYCLES / box.duration < box.bandwidth < 0.25):
+def _has_no_cause(
+    box: Box, sent: list[Detection], boxes: np.ndarray, references: References, floor: float
+) -> bool:
+    """Whether a strong box stands alone, and over every transmission of which it could be a copy."""
+    during = np.flatnonzero(overlaps(as_array([box])[0], boxes)[0] > 0)
+    strongest = max([_CAUSE * floor, *(references.level(sent[place].box) for place in during)])
+    return references.level(box) > strongest and not len(meeting(box, boxes))
+
+
+def _switches_alone(
+    box: Box, sent: list[Detection], boxes: np.ndarray, references: References, floor: float, length: int
+) -> bool:
+    """Whether a long or strong box comes and goes by itself. The CFAR test can then tell it from any floor."""
+    cycles = box.duration * box.bandwidth
+    if box.duration > 0.8 * length or box.bandwidth > _NARROW or cycles < _LONG_CYCLES / _CAUSE:
         return False
-    boxes = as_array([each.box for each in sent])
+    level = references.level(box)
+    is_strong = level > _CAUSE * floor
+    if len(meeting(box, boxes)) or not (is_strong or (cycles > _LONG_CYCLES and not _is_on_spike(box))):
+        return False
     in_step = np.flatnonzero(abs(boxes[:, :2] - (box.start, box.stop)).max(1) < box.duration / 10)
-    is_copy = any(references.level(sent[place].box) > _CAUSE * references.level(box) for place in in_step)
-    return not (is_copy or len(meeting(box, boxes)))
+    return not any(references.level(sent[place].box) > _CAUSE * level for place in in_step)
 
 
 def _is_packet(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
@@ -130,10 +147,10 @@ def _is_packet(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
     if (sent[meeting(box, sent), 3] > box.bandwidth / 2).any():
         return False
     own = structure_of(iq[box.start : box.stop], box.offset, box.bandwidth)
-    if own.repetition < _REPETITION or own.kurtosis > _EVEN:
+    if not own.repetition or own.kurtosis > _EVEN:
         return False
     after = iq[min(box.stop + box.duration, len(iq) - box.duration) :][: box.duration]
-    return structure_of(after, box.offset, box.bandwidth).repetition < _REPETITION / 3
+    return structure_of(after, box.offset, box.bandwidth).repetition < own.repetition / 3
 
 
 def _is_no_mirror(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
@@ -156,19 +173,26 @@ def _is_multiplex(iq: np.ndarray) -> bool:
 
 
 def _lost_plateaus(
-    waterfalls: list[Waterfall], references: References, steady: list[Box], length: int
+    waterfalls: list[Waterfall], references: References, known: np.ndarray, length: int
 ) -> Iterator[Box]:
-    """The high, steady plateaus beside 0 Hz that no `steady` box covers or could have caused."""
-    known, strongest = as_array(steady), max(map(references.level, steady), default=0)
+    """The high, steady plateaus beside 0 Hz that the `known` boxes neither explain nor could have caused."""
     for waterfall in (each for each in waterfalls if each.fast is None and each.size <= 1024):
         for box in (Box(0, length, *band) for band in plateaus(waterfall, _CAUSE)):
-            is_free = abs(box.offset) > box.bandwidth and not len(meeting(box, known))
-            is_free &= (
-                waterfall.quiet[int((box.offset + 0.5) * len(waterfall.quiet))] > _CAUSE * waterfall.level
-            )
+            quiet = waterfall.quiet[int((box.offset + 0.5) * len(waterfall.quiet))]
+            if abs(box.offset) < box.bandwidth or quiet < _CAUSE * waterfall.level:
+                continue
+            centres = ((known[:, 2] + 0.5) * waterfall.size).astype(int)
+            strongest, met = waterfall.spectrum.take(centres, mode="wrap").max(initial=0), meeting(box, known)
+            is_free = not len(met) or references.unexplained(box, known[met])[0] > 0.5
             if is_free and _CAUSE * references.level(box) > strongest:
                 known = np.vstack([known, as_array([box])])
                 yield box
+
+
+def _is_modulated(iq: np.ndarray, box: Box) -> bool:
+    """Whether the band of a steady box differs from Gaussian noise, as a hump in the floor does not."""
+    count = min(len(iq), int(_TESTED / 8 / box.bandwidth), 8 * _TESTED)
+    return structure_of(iq[(len(iq) - count) // 2 :][:count], box.offset, box.bandwidth).surprise > _SURPRISE
 
 
 def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> Iterator[Box]:
@@ -185,7 +209,8 @@ def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> It
     is_line &= spectrum > spectra.max(0) / 2
     peaks = np.flatnonzero(is_line & (spectrum == ndimage.maximum_filter1d(spectrum, 5)) & (power > 0.02))
     offsets, power = (peaks + 0.5) / size - 0.5, power[peaks]
-    free = (abs(wrap(offsets[:, None] - known[:, 2])) > 0.7 * known[:, 3] + 3 / size).all(1)
+    covered = abs(wrap(offsets[:, None] - known[:, 2])) < 0.7 * known[:, 3] + 3 / size
+    free = covered @ (known[:, 1] - known[:, 0]) < length / 2
     for place in np.argsort(-power):
         if not free[place] or power[place] < STRONGEST_SPUR:
             continue

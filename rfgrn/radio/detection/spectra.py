@@ -10,6 +10,7 @@ from rfgrn.radio.dsp import Samples
 # Neighbouring Hann bins correlate, so a sum of them has the far tail of fewer powers than its variance says.
 # This is about the ratio of the mean square of their covariance's eigenvalues to the largest.
 TAIL_SHARE = 0.72
+_CHUNK = 1 << 16  # samples transformed at once, to stay in the cache
 _PIECE = 1 << 13  # samples in a row, where a long span is only sampled
 
 
@@ -39,33 +40,34 @@ def count_looks(frames: float, bins: float) -> float:
     return max(0.95 * frames * (bins + 1.1) / 2.1, 1)
 
 
+def periodograms(iq: np.ndarray, window: np.ndarray, hop: int, per_row: int) -> np.ndarray:
+    """Those of frames that are `hop` apart, averaged in rows of `per_row`: (n_rows, len(window)).
+
+    Under a window of unit energy, white noise gives its power in every bin.
+    """
+    size = len(window)
+    count = ((len(iq) - size) // hop + 1) // per_row
+    frames = np.ndarray((count * per_row, size), np.complex64, iq, strides=(8 * hop, 8))
+    power, step = np.empty((count, size), np.float32), max(_CHUNK // (size * per_row), 2)
+    window = window * np.float32(per_row**-0.5)
+    for first in range(0, count, step):
+        spectra = fft.fft(frames[first * per_row : (first + step) * per_row] * window, overwrite_x=True)
+        parts = spectra.view(np.float32).reshape(-1, per_row, 2 * size)
+        squares = np.einsum("rfk,rfk->rk", parts, parts)
+        np.add(squares[:, ::2], squares[:, 1::2], out=power[first : first + step])
+    return power
+
+
 @lru_cache(maxsize=32)
 def _window(size: int) -> np.ndarray:
-    """sin⁴ with unit energy, each value twice, for I and Q."""
+    """sin⁴ with unit energy."""
     window = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 4
-    return np.repeat(window / np.linalg.norm(window), 2).astype(np.float32)
+    return (window / np.linalg.norm(window)).astype(np.complex64)
 
 
 def frame_powers(iq: np.ndarray, peak: float, size: int, per_row: int) -> np.ndarray:
-    """Periodograms of half-overlapping frames of `iq / peak`, averaged in rows: (n_rows, size).
-
-    White noise gives its power in every bin.
-    """
-    window = _window(size) * np.float32(per_row**-0.5 / peak)
-    return _row_powers(_frames(iq, size, per_row) * window, per_row)
-
-
-def _frames(iq: np.ndarray, size: int, per_row: int) -> np.ndarray:
-    """A view of whole rows of half-overlapping frames, as I and Q: (n_frames, 2 * size)."""
-    rows = (2 * len(iq) // size - 1) // per_row
-    return np.ndarray((rows * per_row, 2 * size), np.float32, iq, strides=(4 * size, 4))
-
-
-def _row_powers(windowed: np.ndarray, per_row: int) -> np.ndarray:
-    parts = fft.fft(windowed.view(np.complex64), overwrite_x=True).view(np.float32)
-    parts = parts.reshape(-1, per_row, parts.shape[1])
-    squares = np.einsum("rfk,rfk->rk", parts, parts)
-    return squares[:, ::2] + squares[:, 1::2]
+    """`periodograms` of half-overlapping frames of `iq / peak`, under a window with low side lobes."""
+    return periodograms(iq, _window(size) / np.float32(peak), size // 2, per_row)
 
 
 def mean_spectrum(samples: Samples, start: int, stop: int, size: int, budget: int) -> tuple[np.ndarray, int]:

@@ -37,8 +37,17 @@ class Structure(NamedTuple):
 
     @property
     def surprise(self) -> float:
-        """The -log of the chance that noise departs as far. Its kurtosis has the variance 4 / `looks`."""
-        return max(self.kurtosis**2 * self.looks / 8, self.repetition, self.rhythm)
+        """The -log of the chance that noise departs as far.
+
+        Its kurtosis has the variance 4 / `looks`. A high one is no evidence, since static and steps of the
+        gain give that too.
+        """
+        return max(min(self.kurtosis, 0) ** 2 * self.looks / 8, self.repetition, self.rhythm)
+
+    @property
+    def is_featureless(self) -> bool:
+        """Whether it shows no repetition and no even envelope, like 99 in 100 stretches of noise."""
+        return not self.repetition and self.kurtosis > -6 / self.looks**0.5
 
 
 def structure_of(iq: np.ndarray, offset: float, bandwidth: float) -> Structure:

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
-from rfgrn.radio.detection.spectra import count_looks, noise_ceiling, opening
+from rfgrn.radio.detection.spectra import count_looks, noise_ceiling, opening, periodograms
 from rfgrn.radio.dsp import phasor
 
 SIZES = (16, 128, 1024, 8192, 65536)
 CELL = 4
 SLOWING = 16  # fast rows in a slow one
 N_FEATURES = 2 * CELL * CELL + 12
-_CHUNK = 1 << 16  # samples transformed at once, to stay in the cache
 _QUIET_SIGMAS = -0.674  # the lower quartile
 WIDEST_CELLS = 17  # a wider plateau is floor to this waterfall, and a signal to a coarser one
 _DEPTH = 1e-8  # of the usual mean power: nothing lies lower, not even digital silence
@@ -190,17 +189,7 @@ def _window(size: int) -> np.ndarray:
 
 def powers(iq: np.ndarray, size: int, *, overlapped: bool) -> np.ndarray:
     """The pixels of a fast waterfall, whose rows are two frames long: (n_rows, size)."""
-    hop, per_row = size // (1 + overlapped), 2 + 2 * overlapped
-    count = ((len(iq) - size) // hop + 1) // per_row
-    frames = np.ndarray((count * per_row, size), np.complex64, iq, strides=(8 * hop, 8))
-    power, step = np.empty((count, size), np.float32), max(_CHUNK // (size * per_row), 2)
-    window = _window(size) * np.float32(per_row**-0.5)
-    for first in range(0, count, step):
-        spectra = fft.fft(frames[first * per_row : (first + step) * per_row] * window, overwrite_x=True)
-        parts = spectra.view(np.float32).reshape(-1, per_row, 2 * size)
-        squares = np.einsum("rfk,rfk->rk", parts, parts)
-        np.add(squares[:, ::2], squares[:, 1::2], out=power[first : first + step])
-    return power
+    return periodograms(iq, _window(size), size // (1 + overlapped), 2 + 2 * overlapped)
 
 
 def row_means(values: np.ndarray, count: int, *, partial: bool = False) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
-from scipy import fft, ndimage
+from scipy import fft, ndimage, signal
 
 from rfgrn.radio.box import STRONGEST_SPUR, Box, wrap
 from rfgrn.radio.dsp import complex_normal, phasor
@@ -17,29 +17,54 @@ _HARMONICS = (-3, 5)  # where clipping I and Q puts copies of a signal, in multi
 
 @dataclass(frozen=True)
 class Receiver:
-    """A receiver whose filter passes the middle `passband` of the band."""
+    """A receiver whose filter passes the middle `passband` of the band.
+
+    Its capture is resampled in software to `upsampling` times the rate.
+    """
 
     passband: float = 1.0
+    upsampling: int = 1
 
     @classmethod
     def draw(cls, rng: Generator) -> Receiver:
         """Some are filtered to a channel, and some captures have been resampled to a higher rate."""
-        return cls(one_of(rng, {1.0: 5, rng.uniform(0.72, 0.98): 3.5, rng.uniform(0.4, 0.75): 1.2,
-                                log_uniform(rng, 0.1, 0.4): 0.4}))  # fmt: skip
+        passband = one_of(rng, {1.0: 5, rng.uniform(0.72, 0.98): 3.5, rng.uniform(0.4, 0.75): 1,
+                                log_uniform(rng, 0.1, 0.4): 0.3})  # fmt: skip
+        return cls(passband, one_of(rng, {1: 85, 2: 11, 3: 2, 4: 2}))
 
-    def receive(self, rng: Generator, scene: Scene) -> Scene:
-        """`scene`, changed in place by each flaw that is drawn, in the order of the signal's path."""
-        overload = 0.3 if len({source.label for source in scene.sources}) < 2 else 0.1
+    def receive(self, rng: Generator, scene: Scene, length: int) -> Scene:
+        """`scene`, changed in place by each flaw that is drawn, in the order of the signal's path.
+
+        It comes with `length / upsampling` samples, rounded up, and leaves with `length`.
+        """
+        alone = len({source.label for source in scene.sources}) < 2  # it is often at hand, and too strong
+        overload = 0.38 if alone else 0.1
         stages = (
-            (_static, 0.1), (_impulses, 0.1), (_phase_noise, 0.3), (_spurs, 0.4), (_offset, 0.55),
-            (_image, 0.4), (_gain_steps, 0.14), (_agc, 0.12), (_overload, overload), (self._filter, 1),
-            (_late_spurs, 0.15), (_overload, overload / 3), (_quantise, 0.2), (_drop_samples, 0.08),
-            (_retune, 0.07), (_splice_noise, 0.06),
+            (_static, 0.1), (_impulses, 0.12), (_phase_noise, 0.3), (_sidebands, 0.22 if alone else 0.04),
+            (_spurs, 0.45), (_offset, 0.55), (_image, 0.4), (_gain_steps, 0.15), (_agc, 0.24 if alone else 0.1),
+            (_overload, overload), (self._filter, 1), (_late_spurs, 0.15), (_overload, overload / 2),
+            (_block_dc, 0.08), (_quantise, 0.22), (_drop_samples, 0.08), (_retune, 0.1), (_splice_noise, 0.14),
         )  # fmt: skip
         for stage, chance in stages:
             if rng.random() < chance:
                 stage(rng, scene)
-        return scene
+        return self._upsampled(rng, scene, length) if self.upsampling > 1 else scene
+
+    def _upsampled(self, rng: Generator, scene: Scene, length: int) -> Scene:
+        """Through a short filter, which leaves faint copies of the band beside it."""
+        factor, stopband_db = self.upsampling, rng.uniform(45, 100)
+        window = ("kaiser", signal.kaiser_beta(stopband_db))
+        samples = signal.resample_poly(scene.samples, factor, 1, window=window).astype(np.complex64)
+        if self.passband == 1:
+            scene.sources.append(Source(Box(0, len(scene.samples), 0.0, 1.0, stopband_db), "passband"))
+        sources = []
+        for source in scene.sources:
+            box = source.box
+            box = Box(
+                box.start * factor, box.stop * factor, box.offset / factor, box.bandwidth / factor, box.snr_db
+            )
+            sources.append(replace(source, box=box).within(0, length))
+        return Scene(samples[:length], list(filter(None, sources)))
 
     def _filter(self, rng: Generator, scene: Scene) -> None:
         """An uneven passband, and edges that fall to a stopband."""
@@ -128,8 +153,18 @@ def _phase_noise(rng: Generator, scene: Scene) -> None:
     scene.samples *= phasor(radians)
 
 
+def _sidebands(rng: Generator, scene: Scene) -> None:
+    """A synthesiser's spurs copy each signal to both sides of itself."""
+    length, spacing, depth = len(scene.samples), log_uniform(rng, 0.01, 0.4), decibels(rng, -55, -22)
+    tone, ripple = _tone(spacing, length), np.ones(length, np.complex64)
+    for order in range(1, rng.integers(2, 5)):
+        upper, lower = depth / order * rng.lognormal(0, 0.7, 2) * 1j ** rng.uniform(0, 4, 2)
+        ripple += np.complex64(upper) * (turned := tone**order) + np.complex64(lower) * turned.conj()
+    scene.samples *= ripple
+
+
 def _spurs(rng: Generator, scene: Scene) -> None:
-    """Steady lines, scattered or in a comb."""
+    """Steady lines, scattered or in a comb. Those of a switching supply wander and flutter."""
     length, count = len(scene.samples), int(log_uniform(rng, 1, 40))
     offsets = rng.uniform(-0.5, 0.5, count)
     if rng.random() < 0.3:
@@ -142,7 +177,11 @@ def _spurs(rng: Generator, scene: Scene) -> None:
         box = Box(0, length, float(offset), 1 / length, 10 * np.log10(power * length))
         scene.sources.append(Source(box, "spur"))
     jitter = wander(rng, length, log_uniform(rng, 1, 300)) * log_uniform(rng, 0.01, 3)
-    scene.samples += fft.ifft(lines, norm="forward")[:length] * phasor(jitter)
+    unrest = phasor(jitter)
+    if count > 2 and rng.random() < 0.3:
+        turns = max(length * log_uniform(rng, 2e-5, 0.01), 2)
+        unrest *= rng.random() + (wander(rng, length, turns) + 1j * wander(rng, length, turns)) / 2
+    scene.samples += fft.ifft(lines, norm="forward")[:length] * unrest
 
 
 def _late_spurs(rng: Generator, scene: Scene) -> None:
@@ -166,6 +205,12 @@ def _offset(rng: Generator, scene: Scene) -> None:
         for order in range(1, rng.integers(2, 6)):
             spike += (hum**order).real * turn * np.float32(min(level, 1) * decibels(rng, -12, 0) / order)
     scene.samples += spike
+
+
+def _block_dc(rng: Generator, scene: Scene) -> None:
+    """A high-pass filter notches the band at 0 Hz, and rings on after a strong burst."""
+    pole = np.float32(1 - log_uniform(rng, 1e-4, 0.02))
+    scene.samples = signal.lfilter(np.float32([1, -1]), np.float32([1, -pole]), scene.samples)
 
 
 def _copy(source: Source, multiple: int, weaker_db: float) -> Source:
@@ -211,21 +256,23 @@ def _agc(rng: Generator, scene: Scene) -> None:
 def _overload(rng: Generator, scene: Scene) -> None:
     """Clipping of I and Q, or an amplifier's compression."""
     parts = scene.samples.view(np.float32)
-    limit = np.float32(max(float(abs(parts).max()) * decibels(rng, -22, -1), log_uniform(rng, 1.5, 20)))
+    limit = np.float32(max(float(abs(parts).max()) * decibels(rng, -28, -1), log_uniform(rng, 1.5, 20)))
     _note_distortion(scene, np.minimum(abs(scene.samples) - limit, limit).clip(0) ** 2 / 4)
-    if rng.random() < 0.3:
+    if rng.random() < 0.25:
         scene.samples /= np.sqrt(1 + abs(scene.samples / limit) ** 2 / 2)
         return
     np.clip(parts, -limit, limit, out=parts)
+    if rng.random() < 0.5:  # an uneven curve adds even harmonics, and a line at 0 Hz while a signal lasts
+        parts += np.float32(decibels(rng, -45, -16) / limit) * parts**2
     for source in scene.transmissions:
         if source.box.bandwidth * 10 ** (source.box.snr_db / 10) > limit**2 / 2:
             scene.sources += [_copy(source, multiple, np.nan) for multiple in _HARMONICS]
 
 
 def _quantise(rng: Generator, scene: Scene) -> None:
-    """Steps of up to about the size of the noise."""
+    """Steps of up to a few times the size of the noise."""
     parts = scene.samples.view(np.float32)
-    step = np.float32(min(float(np.median(abs(parts[::17]))) * decibels(rng, -20, 6), 1.2) + 1e-6)
+    step = np.float32(min(float(np.median(abs(parts[::17]))) * decibels(rng, -14, 12), 2.2) + 1e-6)
     parts[:] = (np.floor(parts / step + np.float32(rng.uniform(0, 0.5))) + np.float32(0.5)) * step
 
 

@@ -53,17 +53,17 @@ def generate_scene(
             rng, {0: 0.6, 1: 4, 2: 1, int(rng.integers(3, 8)): 3, int(rng.integers(6, 20)): 1.4}
         )
     receiver = Receiver.draw(rng) if flawed else Receiver()
-    air = Air(rng, length, aliases=receiver.passband == 1 and rng.random() < 0.5)
+    air = Air(rng, -(-length // receiver.upsampling), aliases=receiver.passband == 1 and rng.random() < 0.5)
     band = _Band(rng, air, receiver.passband, transmitters, kind)
     for _ in range(transmitters):
         _TRAFFIC[traffic or one_of(rng, _SHARES)](band)
     for place, source in enumerate(air.sources):
         box = source.box
         is_weak = box.bandwidth * 10 ** (box.snr_db / 10) < STRONGEST_SPUR
-        if source.label == "carrier" and box.duration > 0.9 * length and is_weak:
+        if source.label == "carrier" and box.duration > 0.9 * air.length and is_weak:
             air.sources[place] = replace(source, label="spur")
     scene = Scene(air.samples(), air.sources)
-    return receiver.receive(rng, scene) if flawed else scene
+    return receiver.receive(rng, scene, length) if flawed else scene
 
 
 @dataclass
@@ -81,6 +81,7 @@ class _Band:
         self._narrowest = max(2 * _FEWEST_CYCLES / self.air.length, _NARROWEST)
         self._usual = self._any_width(0.6 / max(self.transmitters, 1))
         self._collides = self.rng.random() < 0.3
+        self.is_heavy = self.rng.random() < 0.06  # its packets are brief, and so there are many
 
     def _any_width(self, widest: float) -> float:
         """Narrow signals are rarer, since few captures are long enough to hold much of one."""
@@ -169,6 +170,8 @@ def _packets(band: _Band, hops: int = 1) -> None:
         return _single(band)
     cycles = log_uniform(rng, min(2 * _FEWEST_CYCLES, length * bandwidth / 4), length * bandwidth / 3)
     cycles = min(cycles, log_uniform(rng, 300, 1e5))
+    if band.is_heavy:
+        cycles = min(cycles, log_uniform(rng, 60, 500))
     if (kind := kind or draw_kind(rng, cycles)) == "carrier":
         return _single(band)
     sender = Transmitter.draw(rng, kind, bandwidth, 1.5 * cycles)
