@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rfgrn.checkpoint import discard_checkpoints
-from rfgrn.data.wild import wild_dataset
+from rfgrn.data.randomised import randomised_dataset
 from rfgrn.grn.model_file import write_model
 from rfgrn.grn.recipe import choose_recipe
 from rfgrn.grn.shipped import SHIPPED
@@ -21,7 +21,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     progress, folder = Printer(), Path("shipped.resume")
-    data = wild_dataset(arguments.frames, progress=progress)
+    data = randomised_dataset(arguments.frames, progress=progress)
     recipe = choose_recipe("capture", epochs=arguments.epochs)
     model = train(data, recipe, checkpoint_dir=folder, progress=progress)
     # Nobody's test set holds these frames, and their digests would double the file.

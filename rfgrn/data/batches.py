@@ -1,9 +1,15 @@
-"""Joining what a function gives batch by batch."""
+"""Running a function a cache-sized batch at a time, and joining its results."""
 
 from collections.abc import Callable, Iterable
 from typing import cast
 
+import numpy as np
+import torch
 from torch import Tensor
+
+from rfgrn.data.rows import Rows, chunks
+from rfgrn.data.transforms import unit_power
+from rfgrn.devices import examples_per_batch
 
 type Result = Tensor | tuple[Tensor, ...]  # a tensor or a named tuple of them, with a row for each example
 
@@ -28,3 +34,23 @@ def join_batches[T: Result](results: Iterable[T], n_rows: int) -> T:
         map_fields(lambda whole, part: whole[start:stop].copy_(part), joined, result)  # noqa: B023
         start = stop
     return joined
+
+
+def as_tensor(frames: np.ndarray, device: torch.device) -> Tensor:
+    """A float32 copy on `device`."""
+    return torch.tensor(frames, dtype=torch.float32, device=device)
+
+
+@torch.no_grad()
+def map_frames[T: Result](function: Callable[[Tensor], T], x: Rows, device: torch.device) -> T:
+    """``function(x)``, a row for each example, on the CPU. `x` may be on disk, and must not be empty."""
+    batches = chunks(x, examples_per_batch(x.shape[1:], device))
+    return join_batches((map_fields(Tensor.cpu, function(as_tensor(b, device))) for b in batches), x.shape[0])
+
+
+def unit_power_bounds(x: Rows, device: torch.device) -> tuple[float, float]:
+    """The lowest and highest value of any frame at unit power: what the paper's scaling makes 0 and 1."""
+    extremes = map_frames(
+        lambda frames: torch.stack(unit_power(frames).flatten(1).aminmax(dim=1), 1), x, device
+    )
+    return extremes.min().item(), extremes.max().item()

@@ -12,9 +12,9 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Lazy, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.names import CLASSES_2016, CLASSES_2018, canonical_name
-from rfgrn.radio.pulses import raised_cosine, root_raised_cosine
+from rfgrn.radio.synthesis.modulators import MODULATIONS
+from rfgrn.radio.synthesis.pulses import raised_cosine, root_raised_cosine
 from rfgrn.threads import one_blas_thread
 
 MIN_LENGTH = 16

@@ -29,16 +29,16 @@ _SHORTEST = 0.25  # of the frame
 _FEWEST_SAMPLES = 300
 
 
-def varied(data: Dataset, rows: np.ndarray, rng: np.random.Generator, *, boldness: float = 1.0) -> Dataset:
+def augment(data: Dataset, rows: np.ndarray, rng: np.random.Generator, *, strength: float = 1.0) -> Dataset:
     """A new variant for each of `rows` of tuned data, which may repeat.
 
-    `boldness` scales the errors of its box.
+    `strength` scales the errors of its box.
     """
     sources, places = np.unique(rows, return_inverse=True)
     own_db, variants = own_snr_db(data.subset(sources))[places], data.subset(rows)
     x = np.array(variants.x[:])
     for frame, snr_db in zip(x, own_db, strict=True):
-        frame[:] = padded(_variant(own_samples(frame), snr_db, x.shape[2], boldness, rng), x.shape[2])
+        frame[:] = padded(_variant(own_samples(frame), snr_db, x.shape[2], strength, rng), x.shape[2])
     return replace(variants, x=x, snr_db=None, own_snr_db=None, given_test=None)
 
 
@@ -54,7 +54,7 @@ def evenly(data: Dataset, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _variant(
-    iq: np.ndarray, own_db: float, length: int, boldness: float, rng: np.random.Generator
+    iq: np.ndarray, own_db: float, length: int, strength: float, rng: np.random.Generator
 ) -> np.ndarray:
     signal, noise = signal_and_noise(iq, own_db)
     # The tuner took the noise out beyond its passband, where a wider box would have found some.
@@ -75,7 +75,7 @@ def _variant(
         box = measured if measured.snr_db > 0 else box
     box = replace(
         box,
-        offset=box.offset + box.bandwidth * rng.normal(0, boldness * _OFFSET_SPREAD),
-        bandwidth=box.bandwidth * rng.lognormal(0, boldness * _BANDWIDTH_SPREAD),
+        offset=box.offset + box.bandwidth * rng.normal(0, strength * _OFFSET_SPREAD),
+        bandwidth=box.bandwidth * rng.lognormal(0, strength * _BANDWIDTH_SPREAD),
     )
     return cut_frames(received, box, length=length, most=1)[0]

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rfgrn.data.batches import map_frames
 from rfgrn.data.kinds import FRAMES
 from rfgrn.data.synthetic import generate_dataset
 from rfgrn.errors import InputError
 from rfgrn.extras import require
 from rfgrn.files import atomic_write
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.model_file import read_model

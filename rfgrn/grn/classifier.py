@@ -48,7 +48,7 @@ class _PlainExtractor:
     bounds: tuple[float, float] | None
     kind: str
 
-    def read(self, windows: Tensor) -> Tensor:
+    def prepare(self, windows: Tensor) -> Tensor:
         """Windows of the trained shape, unchanged."""
         return windows
 
@@ -68,7 +68,7 @@ class _StagedExtractor:
 
     network: Staged
 
-    def read(self, windows: Tensor) -> Tensor:
+    def prepare(self, windows: Tensor) -> Tensor:
         """(n, 2, length) to the expert features, followed by the profile."""
         return torch.cat([self.network.fixed(unit_power(windows)), profile(_excerpt(windows))], dim=1)
 
@@ -105,8 +105,8 @@ class Classifier(nn.Module):
         The unit-power values that the network sees as 0 and 1, if it takes the paper's scaling.
     pads : bool
         Whether zeros fill up a short frame, as for a staged network or tuned data. Otherwise it is repeated.
-    reader : _PlainExtractor or _StagedExtractor
-        The feature extractor: it prepares windows, and turns those into features and profiles.
+    extractor : _PlainExtractor or _StagedExtractor
+        It prepares windows, and turns those into features and profiles.
     head : nn.Module
         Features to class log-likelihoods. A linear layer, until densities replace it.
     joint : JointDensities or None
@@ -127,13 +127,13 @@ class Classifier(nn.Module):
         network = NETWORKS[recipe.network]
         self.network = network.build(shape[self.inputs.network_axis])
         self.pads = tuned or isinstance(self.network, Staged)
-        self.reader: _PlainExtractor | _StagedExtractor = _PlainExtractor(self.network, bounds, kind)
+        self.extractor: _PlainExtractor | _StagedExtractor = _PlainExtractor(self.network, bounds, kind)
         if isinstance(self.network, Staged):
             if recipe.input_vector != "profile" or recipe.unit_range:
                 raise InputError(
                     f"network {recipe.network!r} takes no raw I and Q; vary the recipe 'capture'"
                 )
-            self.reader = _StagedExtractor(self.network)
+            self.extractor = _StagedExtractor(self.network)
         logits = nn.Linear(network.n_features, n_classes)
         nn.init.constant_(logits.bias, _LOGIT_OFFSET)
         self.head: nn.Module = nn.Sequential(logits, nn.ReLU() if recipe.rectified_logits else nn.Identity())
@@ -172,7 +172,7 @@ class Classifier(nn.Module):
 
     def scores(self, prepared: Tensor) -> Tensor:
         """The head's log-likelihoods, before the temperature."""
-        return self.head(self.reader.features(prepared))
+        return self.head(self.extractor.features(prepared))
 
     def logits(self, prepared: Tensor) -> Tensor:
         """What training works on: log posteriors, neither tempered nor normalised."""
@@ -180,7 +180,7 @@ class Classifier(nn.Module):
 
     def features(self, frames: Tensor) -> Tensor:
         """Examples of any size to (n, n_features)."""
-        return self.per_window(self.reader.features, frames)
+        return self.per_window(self.extractor.features, frames)
 
     def log_likelihood(self, frames: Tensor) -> Tensor:
         """Calibrated log p(frame | class), up to a constant in each row."""
@@ -200,8 +200,8 @@ class Classifier(nn.Module):
 
     def score_windows(self, prepared: Tensor) -> WindowScores:
         """The scores of prepared windows, in the form that is averaged."""
-        features = self.reader.features(prepared)
-        joint = self.joint_densities()(features, self.reader.profile(prepared))
+        features = self.extractor.features(prepared)
+        joint = self.joint_densities()(features, self.extractor.profile(prepared))
         return WindowScores(self.head(features), joint, joint.logsumexp(1))
 
     def calibrate(self, scores: WindowScores) -> tuple[Tensor, Tensor]:
@@ -226,7 +226,9 @@ class Classifier(nn.Module):
 
     def joint_vectors(self, prepared: Tensor, feature_scale: float) -> Tensor:
         """What joint densities are fitted to."""
-        return joint_vectors(self.reader.features(prepared), self.reader.profile(prepared), feature_scale)
+        return joint_vectors(
+            self.extractor.features(prepared), self.extractor.profile(prepared), feature_scale
+        )
 
     def joint_densities(self) -> JointDensities:
         """`joint`, or an error that says why there is none."""
@@ -241,9 +243,9 @@ class Classifier(nn.Module):
     def per_window[T: Result](self, function: Callable[[Tensor], T], frames: Tensor) -> T:
         """The mean of `function` over each frame's prepared `windows`, weighted by their power."""
         if frames.shape[1:] == self.shape:
-            return function(self.reader.read(frames))
+            return function(self.extractor.prepare(frames))
         cut = self.windows(self.inputs.level(frames))
-        return mean_over_windows(lambda windows: function(self.reader.read(windows)), cut)
+        return mean_over_windows(lambda windows: function(self.extractor.prepare(windows)), cut)
 
     def windows(self, frames: Tensor) -> Tensor:
         """Views of the trained shape: (n, count, *shape). A short frame fills one; an image is resized."""

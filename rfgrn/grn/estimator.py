@@ -16,12 +16,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
+from rfgrn.data.batches import map_frames
 from rfgrn.data.dataset import Dataset, as_examples, checked_symbol_length
 from rfgrn.data.kinds import FRAMES, checked_kind
 from rfgrn.data.rows import Lazy, chunks
 from rfgrn.data.screening import faults
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.calibration import Priors, most_likely_priors, prior_vector
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model

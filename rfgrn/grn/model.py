@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from rfgrn.data.batches import map_frames
 from rfgrn.data.dataset import digests
 from rfgrn.data.rows import Rows
 from rfgrn.data.sketches import sketches
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe

@@ -8,8 +8,8 @@ import torch
 from rfgrn.attacks import Budget
 from rfgrn.attacks.budget import L2
 from rfgrn.attacks.task import seeded
+from rfgrn.data.batches import map_frames
 from rfgrn.data.rows import Rows
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.head import ClassDensities
 from rfgrn.grn.recipe import Recipe
 from rfgrn.mixture.density import squared_distances

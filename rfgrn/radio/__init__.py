@@ -5,7 +5,7 @@ from typing import Any
 
 # Resolved on first use, so that a module of this package loads only what it needs.
 _HOMES = {
-    "MODULATIONS": "rfgrn.radio.modulators",
+    "MODULATIONS": "rfgrn.radio.synthesis.modulators",
     "Box": "rfgrn.radio.box",
     "Link": "rfgrn.radio.link",
     "Scene": "rfgrn.radio.scenes",
@@ -14,8 +14,8 @@ _HOMES = {
     "family": "rfgrn.radio.names",
     "find_signals": "rfgrn.radio.detection",
     "generate_scene": "rfgrn.radio.scenes",
-    "raised_cosine": "rfgrn.radio.pulses",
-    "root_raised_cosine": "rfgrn.radio.pulses",
+    "raised_cosine": "rfgrn.radio.synthesis.pulses",
+    "root_raised_cosine": "rfgrn.radio.synthesis.pulses",
 }
 __all__ = list(_HOMES)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfgrn.radio.dsp import to_unit_power
-from rfgrn.radio.modulators import Modulator
-from rfgrn.radio.pulses import HALF_SPAN, Pulse
 from rfgrn.radio.synthesis.impairments import add_noise, multipath, rician_gains, shift_carrier
+from rfgrn.radio.synthesis.modulators import Modulator
+from rfgrn.radio.synthesis.pulses import HALF_SPAN, Pulse
 
 # Extra samples fade in before a frame and out after it, so that a fractional delay does not ring at its ends.
 _FADE = np.sin(np.pi / 8 * np.arange(1, 4, dtype=np.float32)) ** 2

@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rfgrn.data.batches import map_fields
+from rfgrn.data.batches import map_fields, map_frames
 from rfgrn.data.transforms import unit_power
 from rfgrn.devices import one_torch_thread
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.model import Model
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
@@ -50,7 +49,7 @@ _BOXES_A_BATCH = 24
 
 
 @one_torch_thread()  # more would gain little on such small tensors
-def name_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Prediction]:
+def classify_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Prediction]:
     """A prediction and a symbol rate for each box."""
     predictor, bursts = Predictor(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
     predictions = _classify(samples, bursts, predictor, _QUICK_FRAMES)

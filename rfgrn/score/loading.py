@@ -27,10 +27,10 @@ _STARTING = threading.Lock()  # a worker may run tasks on several threads
 
 
 def load_signal_classifier(model: Any, device: str | None) -> SignalClassifier:
-    """`name_signals` with its model: a fitted `rfgrn.GRN`, a model file, or the shipped one for None."""
+    """`classify_signals` with its model: a fitted `rfgrn.GRN`, a model file, or the shipped one for None."""
     from rfgrn.data.kinds import FRAMES
     from rfgrn.grn.model_file import read_model
-    from rfgrn.score.classify import name_signals
+    from rfgrn.score.classify import classify_signals
 
     if model is None:
         loaded = _shipped(device)
@@ -43,7 +43,7 @@ def load_signal_classifier(model: Any, device: str | None) -> SignalClassifier:
             f"model is a {type(model).__name__} that names nothing; give a fitted GRN or its file"
         )
     loaded.classifier.require(FRAMES, "the capture")
-    return partial(name_signals, model=loaded)
+    return partial(classify_signals, model=loaded)
 
 
 @cache

@@ -57,7 +57,7 @@ class Predictor:
     def score(self, windows: Tensor) -> WindowScores | Tensor:
         """The uncalibrated scores of each window."""
         classifier = self.model.classifier
-        prepared = classifier.reader.read(windows)
+        prepared = classifier.extractor.prepare(windows)
         return classifier.score_windows(prepared) if self.model.open_set else classifier.scores(prepared)
 
     def predict(self, scores: WindowScores | Tensor, energy: Tensor) -> Prediction:

@@ -13,9 +13,9 @@ from torch import Tensor
 from rfgrn import attacks
 from rfgrn.attacks import Budget
 from rfgrn.attacks.budget import Linf, filtered
+from rfgrn.data.batches import unit_power_bounds
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import RowSubset
-from rfgrn.grn.batches import unit_power_bounds
 from rfgrn.grn.classifier import own_lengths
 from rfgrn.sweep.settings import ATTACKS, Settings
 

@@ -17,10 +17,10 @@ import numpy as np
 import torch
 
 from rfgrn.checkpoint import Checkpoint, Tensors
+from rfgrn.data.batches import as_tensor
 from rfgrn.data.dataset import Dataset
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import as_tensor
 from rfgrn.progress import Progress, silent
 from rfgrn.sweep.networks import AttackTarget, least_batch, repeatable
 from rfgrn.sweep.trials import Batch

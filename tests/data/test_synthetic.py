@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from rfgrn.data.synthetic import MAX_LENGTH, generate_dataset
 from rfgrn.errors import InputError
-from rfgrn.radio.modulators import MODULATIONS
 from rfgrn.radio.names import CLASSES_2016, CLASSES_2018
+from rfgrn.radio.synthesis.modulators import MODULATIONS
 
 
 def as_complex(x):

@@ -10,7 +10,7 @@ import torch
 
 import rfgrn
 from rfgrn.cli import main
-from rfgrn.data.wild import wild_dataset
+from rfgrn.data.randomised import randomised_dataset
 from rfgrn.export.operators import OPERATORS
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.recipe import choose_recipe
@@ -26,7 +26,7 @@ def out(tmp_path):
 
 
 def test_the_shipped_model_gives_the_same_answers(shipped_onnx, load):
-    model, x = rfgrn.load_model(device="cpu"), wild_dataset(1).x[:]
+    model, x = rfgrn.load_model(device="cpu"), randomised_dataset(1).x[:]
     (probabilities, _, labels), expected = load(shipped_onnx)(x), model.predict_proba(x)
     # Rounding may tip the receiver's choice between two equal peaks, as a change of gain does in torch.
     assert np.mean(abs(probabilities - expected).max(1) < 1e-3) > 0.85

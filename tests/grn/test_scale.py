@@ -12,9 +12,9 @@ import torch
 
 import rfgrn
 from rfgrn.checkpoint import Checkpoint, discard_checkpoints
+from rfgrn.data.batches import map_frames
 from rfgrn.data.load import save_dataset
 from rfgrn.data.rows import Lazy
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.recipe import choose_recipe
 from rfgrn.grn.training import distributed
 from rfgrn.grn.training.fit import train

@@ -71,9 +71,9 @@ def test_a_short_frame_is_padded_and_its_profile_is_of_its_own_samples(staged, d
     padded = np.pad(short, [(0, 0), (0, 0), (0, 64)])
     np.testing.assert_allclose(staged.predict_proba(short), staged.predict_proba(padded), atol=1e-4)
     assert len(staged.predict(short, false_alarm=0.1)) == 5
-    reader = staged.as_torch().reader
+    extractor = staged.as_torch().extractor
     expected = profile(torch.tensor(np.tile(short, 16)))
-    torch.testing.assert_close(reader.profile(reader.read(torch.tensor(padded))), expected)
+    torch.testing.assert_close(extractor.profile(extractor.prepare(torch.tensor(padded))), expected)
 
 
 def test_assess_gives_both_answers_from_one_pass(staged, data, draw, tmp_path):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from rfgrn.data.randomised import randomised_dataset
 from rfgrn.data.transforms import unit_power
-from rfgrn.data.wild import wild_dataset
 from rfgrn.nets.receiver.features import ExpertFeatures, binned
 
 BEFORE_RECOVERY = slice(1128)  # the columns that need neither the symbol timing nor the carrier
@@ -14,7 +14,7 @@ IN_PHASE_HISTOGRAM = slice(1200, 1224)
 
 @pytest.fixture(scope="module")
 def frames():
-    return unit_power(torch.tensor(wild_dataset(1).x[:]))
+    return unit_power(torch.tensor(randomised_dataset(1).x[:]))
 
 
 def turned(frames, radians):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.signal import hilbert, periodogram, resample_poly
 
-from rfgrn.radio.modulators import MODULATIONS
-from rfgrn.radio.pulses import raised_cosine
 from rfgrn.radio.synthesis.audio import VOWEL_RATE_HZ, vowels
+from rfgrn.radio.synthesis.modulators import MODULATIONS
+from rfgrn.radio.synthesis.pulses import raised_cosine
 
 SPS = 8
 RATE_HZ = SPS * VOWEL_RATE_HZ

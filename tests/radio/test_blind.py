@@ -5,12 +5,12 @@ import torch
 from rfgrn.data.dataset import as_frames
 from rfgrn.radio.dsp import complex_normal
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulators import MODULATIONS
-from rfgrn.radio.pulses import root_raised_cosine
 from rfgrn.radio.sync import timing
 from rfgrn.radio.sync.baseband import to_baseband
 from rfgrn.radio.sync.symbols import equalise, grid_fit, recover_carrier, refit_to_grids
 from rfgrn.radio.sync.timing import linear_timing_signals, recover_timing
+from rfgrn.radio.synthesis.modulators import MODULATIONS
+from rfgrn.radio.synthesis.pulses import root_raised_cosine
 from rfgrn.radio.tuning import passband
 
 

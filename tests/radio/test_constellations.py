@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from rfgrn.radio.modulators import MODULATIONS, Linear
+from rfgrn.radio.synthesis.modulators import MODULATIONS, Linear
 
 ORDERS = {"OOK": 2, "BPSK": 2, "QPSK": 4, "OQPSK": 4}
 

@@ -7,9 +7,9 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.stats import norm
 
 from rfgrn.radio.dsp import to_unit_power
-from rfgrn.radio.modulators import MODULATIONS
-from rfgrn.radio.pulses import root_raised_cosine
 from rfgrn.radio.synthesis.impairments import add_noise
+from rfgrn.radio.synthesis.modulators import MODULATIONS
+from rfgrn.radio.synthesis.pulses import root_raised_cosine
 
 SPS = 8
 ROLL_OFF = 0.35

@@ -6,9 +6,9 @@ from scipy import stats
 
 from rfgrn.radio.dsp import complex_normal, to_unit_power
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulators import MODULATIONS, Linear
-from rfgrn.radio.pulses import root_raised_cosine
 from rfgrn.radio.synthesis.impairments import add_noise, multipath, rician_gains
+from rfgrn.radio.synthesis.modulators import MODULATIONS, Linear
+from rfgrn.radio.synthesis.pulses import root_raised_cosine
 
 PULSE = root_raised_cosine(0.35)
 ECHOES = {"path_delays": (0, 0.9, 1.7), "path_amplitudes": (1, 0.8, 0.3)}

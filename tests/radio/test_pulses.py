@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rfgrn.radio.pulses import HALF_SPAN, raised_cosine, root_raised_cosine
+from rfgrn.radio.synthesis.pulses import HALF_SPAN, raised_cosine, root_raised_cosine
 
 
 def closed_form_rrc(t, beta):

@@ -13,11 +13,11 @@ from rfgrn.data.captures.sample_format import find_format
 from rfgrn.grn.shipped import SHIPPED
 from rfgrn.radio.dsp import complex_normal
 from rfgrn.radio.link import Link
-from rfgrn.radio.modulators import MODULATIONS
-from rfgrn.radio.pulses import root_raised_cosine
-from rfgrn.radio.wild.emitters import EMITTERS
+from rfgrn.radio.synthesis.emitters import EMITTERS
+from rfgrn.radio.synthesis.modulators import MODULATIONS
+from rfgrn.radio.synthesis.pulses import root_raised_cosine
 from rfgrn.score import classify
-from rfgrn.score.classify import constellation, name_signals
+from rfgrn.score.classify import classify_signals, constellation
 
 SAMPLES_PER_SYMBOL = 11.3
 
@@ -102,8 +102,8 @@ def test_many_boxes_on_threads_get_the_names_that_each_gets_alone():
     boxes = [replace(rfgrn.score_capture(iq).signals[0].box, stop=20_000)]
     boxes += [replace(boxes[0], stop=20_001 + extra) for extra in range(60)]
     with threadpool_limits(2, "blas"):
-        threads, names = torch.get_num_threads(), name_signals(iq, boxes, model)
-    assert [name.label for name in names] == [name_signals(iq, boxes[:1], model)[0].label] * len(boxes)
+        threads, names = torch.get_num_threads(), classify_signals(iq, boxes, model)
+    assert [name.label for name in names] == [classify_signals(iq, boxes[:1], model)[0].label] * len(boxes)
     assert torch.get_num_threads() == threads
 
 

@@ -6,7 +6,7 @@ from scipy import signal
 
 import rfgrn
 from rfgrn.data.noise import Weakened, own_samples, own_snr_db, padded
-from rfgrn.data.variants import evenly, varied
+from rfgrn.data.variants import augment, evenly
 from rfgrn.grn.training.fit import train
 from rfgrn.sweep.settings import Settings
 
@@ -45,7 +45,7 @@ def test_variants_are_shared_by_recording_and_repeat_with_the_seed():
     data = rfgrn.Dataset(x, np.zeros(4, int), ("a",), groups=np.array([0, 0, 0, 1]), tuned=True)
     rows = evenly(data, 12, np.random.default_rng(0))
     assert np.bincount(rows).tolist() == [2, 2, 2, 6]
-    first, second = (varied(data, rows, np.random.default_rng(1)).x for _ in range(2))
+    first, second = (augment(data, rows, np.random.default_rng(1)).x for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert np.isfinite(first).all() and len({len(own_samples(frame)) for frame in first}) > 6
 

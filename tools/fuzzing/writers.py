@@ -215,9 +215,9 @@ def model_bytes(**description):
 
     torch.manual_seed(0)
     classifier = Classifier(Recipe(network="lenet"), 2, (2, 32), None, tuned=False)
-    readings = classifier.reader.read(torch.ones(1, 2, 32))
+    readings = classifier.extractor.prepare(torch.ones(1, 2, 32))
     vectors = {
-        "feature": classifier.reader.features(readings),
+        "feature": classifier.extractor.features(readings),
         "joint": classifier.joint_vectors(readings, 1),
     }
     tensors = {

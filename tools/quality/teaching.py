@@ -13,8 +13,8 @@ import numpy as np
 import soxr
 
 import rfgrn
-from rfgrn.data.wild import wild_frames
-from rfgrn.radio.wild.emitters import EMITTERS
+from rfgrn.data.randomised import randomised_frames
+from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.score.pooling import FALSE_ALARM
 from tools.made_up import capture, write_capture
 
@@ -55,7 +55,9 @@ def main(seed: int) -> None:
         write_lessons(folder / "lessons", KIN, seed)
         write_exam(folder / "exam", seed)
         lessons, exam = rfgrn.load_dataset(folder / "lessons"), rfgrn.load_dataset(folder / "exam")
-    drawn = [wild_frames(name, 100 if name in ("OOK", "CPFSK") else 20, seed + 1000) for name in EMITTERS]
+    drawn = [
+        randomised_frames(name, 100 if name in ("OOK", "CPFSK") else 20, seed + 1000) for name in EMITTERS
+    ]
     strong = np.concatenate([snr_db for _, snr_db in drawn]) >= 10
     others = np.concatenate([x for x, _ in drawn])[strong]
     names = np.repeat(list(EMITTERS), [len(x) for x, _ in drawn])[strong]

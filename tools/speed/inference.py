@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rfgrn import GRN, export_onnx, load_model
-from rfgrn.data.wild import wild_frames
+from rfgrn.data.randomised import randomised_frames
 from rfgrn.export.runtime import InferenceSession, SessionOptions
 from tools.speed import plain_torch
 from tools.speed.bench import Bench
@@ -22,7 +22,10 @@ def races(bench: Bench) -> Iterator[Race]:
         "default GRN", model, x, [_plain_torch(bench, model, x), _onnx(bench, model, x, (32, 128, 512))]
     )
 
-    shipped, x = load_model(), wild_frames("QPSK", bench.size(100), bench.new_seed())[0].astype(np.float32)
+    shipped, x = (
+        load_model(),
+        randomised_frames("QPSK", bench.size(100), bench.new_seed())[0].astype(np.float32),
+    )
     yield from _races("shipped model", shipped, x, [_onnx(bench, shipped, x, (4, 32))])
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from rfgrn.checkpoint import Checkpoint
+from rfgrn.data.batches import map_frames
 from rfgrn.data.rows import select
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import fit_seconds, from_tensors, mixture_task, to_tensors
 from rfgrn.grn.recipe import Recipe

@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from rfgrn.checkpoint import Checkpoint, Tensors
-from rfgrn.data.batches import Result, join_batches
+from rfgrn.data.batches import Result, join_batches, map_frames
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import Rows, RowSubset
 from rfgrn.devices import choose_device
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import map_frames
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.inputs import INPUTS, Inputs
@@ -112,7 +111,7 @@ class TrainingContext:
 
     def prepared(self, classifier: Classifier, x: Tensor) -> Tensor:
         """Some rows of `training` or `validation`, prepared for the network."""
-        return x if self.precomputed else classifier.reader.read(x)
+        return x if self.precomputed else classifier.extractor.prepare(x)
 
     def map[T: Result](self, classifier: Classifier, function: Callable[[Tensor], T], x: Rows) -> T:
         """`function` of many rows, once prepared, which the process group shares out."""

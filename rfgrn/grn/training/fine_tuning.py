@@ -9,7 +9,7 @@ import torch
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import ConcatenatedRows, Rows
-from rfgrn.data.variants import evenly, varied
+from rfgrn.data.variants import augment, evenly
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.open_set import OpenSetTest
@@ -75,7 +75,7 @@ def _variants(data: Dataset, seed: int, progress: Progress) -> Split:
     for size, strength in [(count, 1.0), (int(_VALIDATION_SHARE * count), _VALIDATION_STRENGTH)]:
         for rows in evenly(data, size, rng).reshape(n_classes, size):
             progress("variants", len(parts), 2 * n_classes, "")
-            parts.append(varied(data, rows, rng, boldness=strength))
+            parts.append(augment(data, rows, rng, strength=strength))
     progress("variants", len(parts), len(parts), "")
     y = np.concatenate([part.y for part in parts])
     variants = Dataset(ConcatenatedRows([part.x for part in parts]), y, data.classes, tuned=True)

@@ -10,12 +10,12 @@ import torch
 from torch.nn import functional as F
 
 from rfgrn.checkpoint import Checkpoint, Tensors
+from rfgrn.data.batches import map_frames, unit_power_bounds
 from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.kinds import FRAMES
 from rfgrn.data.rows import Rows, RowSubset
 from rfgrn.data.sketches import sketches
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import map_frames, unit_power_bounds
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import at_least_noise, compact, mean_variance
 from rfgrn.grn.head import JOINT_FIT, ClassDensities, JointDensities
@@ -125,7 +125,7 @@ def _algorithm_1(run: TrainingContext, classifier: Classifier) -> None:
 
 def plug_in_densities(run: TrainingContext, classifier: Classifier) -> None:
     """Algorithm 1, lines 5 and 6: densities of the features replace the head."""
-    mixtures = class_mixtures(run, "feature densities", classifier, classifier.reader.features, run.recipe)
+    mixtures = class_mixtures(run, "feature densities", classifier, classifier.extractor.features, run.recipe)
     floor = run.recipe.noise_floor * mean_variance(mixtures)
     classifier.head = ClassDensities([mixture.widened(floor) for mixture in mixtures]).to(run.device)
 
@@ -156,7 +156,7 @@ def _expert_features(
 
     def extract(start: int, count: int) -> Tensors:
         frames = RowSubset(x, np.arange(start, min(start + count, n)))
-        return {"features": map_frames(classifier.reader.read, frames, run.device)}
+        return {"features": map_frames(classifier.extractor.prepare, frames, run.device)}
 
     def blocks(starts: Sequence[int]) -> Iterator[Tensors]:
         return (checkpoint.once(f"{_STAGE} {start}", partial(extract, start, _BLOCK)) for start in starts)
@@ -180,7 +180,7 @@ def _inherit(run: TrainingContext, classifier: Classifier, start: Classifier) ->
     """
     classifier.network.load_state_dict(start.network.state_dict())
     sample = run.training.subset(run.rng("inherit").permutation(len(run.training))[:_EXAMPLES])
-    features = run.map(classifier.eval(), classifier.reader.features, sample.x)
+    features = run.map(classifier.eval(), classifier.extractor.features, sample.x)
     members = F.one_hot(torch.tensor(sample.y, dtype=torch.long), len(sample.classes)).float()
     centre = features.mean(0)
     means = F.normalize(members, p=1, dim=0).T @ (features - centre)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from rfgrn.data.batches import as_tensor, map_frames
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Rows
 from rfgrn.data.screening import usable
-from rfgrn.data.variants import evenly, varied
+from rfgrn.data.variants import augment, evenly
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import as_tensor, map_frames
 from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
 from rfgrn.grn.head import JOINT_FIT, JointDensities
 from rfgrn.grn.model import MAX_CLASSES, Model
@@ -69,7 +69,7 @@ def _burst_density(model: Model, examples: Dataset, seed: int) -> Mixture:
     """
     rng, classifier = np.random.default_rng(seed), model.classifier
     joint = classifier.joint_densities()
-    variants = varied(examples, evenly(examples, _VARIANTS, rng), rng)
+    variants = augment(examples, evenly(examples, _VARIANTS, rng), rng)
     to_vectors = partial(classifier.joint_vectors, feature_scale=joint.feature_scale)
     vectors = map_frames(partial(classifier.per_window, to_vectors), variants.x, model.device)
     return at_least_noise(fit_mixture(vectors, JOINT_FIT, rng), _NOISE_FLOOR * _usual_noise(joint))
@@ -93,7 +93,7 @@ def _with_class(model: Model, frames: np.ndarray, label: Any, *, seed: int) -> M
         max_components=min(JOINT_FIT.max_components, 1 + n // _EXAMPLES_PER_COMPONENT),
         max_rank=min(JOINT_FIT.max_rank, 1 + n // _EXAMPLES_PER_FACTOR),
     )
-    vectors = classifier.joint_vectors(classifier.reader.read(examples), joint.feature_scale)
+    vectors = classifier.joint_vectors(classifier.extractor.prepare(examples), joint.feature_scale)
     # A few examples understate their class's spread and misplace its mean.
     mixture = at_least_noise(fit_mixture(vectors.cpu(), limits, rng), (1 + _DOUBT / n) * _usual_noise(joint))
     return _with_density(model, mixture, frames, label)

@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rfgrn.checkpoint import Tensors, under, within
+from rfgrn.data.batches import as_tensor
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import read_ahead
 from rfgrn.errors import InputError
-from rfgrn.grn.batches import as_tensor
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.training.adversary import ADVERSARIES, Logits
 from rfgrn.grn.training.context import TrainingContext, torch_rng

@@ -70,4 +70,4 @@ def _input_posterior(run: TrainingContext, classifier: Classifier) -> Callable[[
 
 
 def _input_vectors(run: TrainingContext, classifier: Classifier) -> Callable[[Tensor], Tensor]:
-    return ({"profile": classifier.reader.profile} | dict(run.inputs.vectors))[run.recipe.input_vector]
+    return ({"profile": classifier.extractor.profile} | dict(run.inputs.vectors))[run.recipe.input_vector]

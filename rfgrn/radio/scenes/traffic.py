@@ -46,6 +46,17 @@ def generate_scene(
         The modulation of all but a multiplex: a key of `transmitter.KINDS`.
     flawed : bool
         If false, the receiver adds only white noise.
+
+    Returns
+    -------
+    Scene
+        Its `samples`, and a `Source` for each transmission and each artefact of the receiver.
+
+    Examples
+    --------
+    >>> scene = generate_scene(20_000, transmitters=1, traffic="single", kind="QPSK", flawed=False)
+    >>> scene.samples.shape, [source.label for source in scene.transmissions]
+    ((20000,), ['QPSK'])
     """
     rng = np.random.default_rng(seed)
     if transmitters is None:

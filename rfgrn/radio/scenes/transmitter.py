@@ -11,13 +11,13 @@ from scipy import fft, ndimage
 from rfgrn.radio.box import Box, wrap
 from rfgrn.radio.dsp import bridged, complex_normal, phasor, runs
 from rfgrn.radio.names import UNKNOWN, family
-from rfgrn.radio.pulses import held
 from rfgrn.radio.scenes.scene import Source
 from rfgrn.radio.synthesis import analog, digital, wideband
 from rfgrn.radio.synthesis.draws import log_uniform, one_of
+from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.radio.synthesis.impairments import Emitter, propagate, transmit, unit_power
 from rfgrn.radio.synthesis.out_of_distribution import odd_points
-from rfgrn.radio.wild.emitters import EMITTERS
+from rfgrn.radio.synthesis.pulses import held
 
 # How often each kind is on the air. Those that give packets of their own length are apart from their class.
 KINDS = {

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.random import Generator
 
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.modulators import Am, Fm, frequency_modulate
-from rfgrn.radio.pulses import (
-    smoothed,
-)
 from rfgrn.radio.synthesis.audio import programme, video
 from rfgrn.radio.synthesis.draws import decibels, log_uniform, wander
 from rfgrn.radio.synthesis.impairments import shift_carrier
+from rfgrn.radio.synthesis.modulators import Am, Fm, frequency_modulate
+from rfgrn.radio.synthesis.pulses import (
+    smoothed,
+)
 
 _STEREO_PILOT_HZ = 19e3
 

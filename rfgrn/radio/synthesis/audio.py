@@ -8,9 +8,9 @@ from numpy.random import Generator
 from scipy import fft
 
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.pulses import held
 from rfgrn.radio.synthesis import line_codes
 from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
+from rfgrn.radio.synthesis.pulses import held
 
 VOWEL_RATE_HZ = 25_000.0
 _RATE_HZ = 24_000.0  # of speech, music and tones, before `programme` resamples them

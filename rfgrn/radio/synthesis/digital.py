@@ -7,8 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.modulators import Fsk, Linear, frequency_modulate
-from rfgrn.radio.pulses import (
+from rfgrn.radio.synthesis import line_codes
+from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander, widening
+from rfgrn.radio.synthesis.modulators import Fsk, Linear, frequency_modulate
+from rfgrn.radio.synthesis.pulses import (
     HALF_SPAN,
     Pulse,
     Rectangular,
@@ -17,8 +19,6 @@ from rfgrn.radio.pulses import (
     root_raised_cosine,
     smoothed,
 )
-from rfgrn.radio.synthesis import line_codes
-from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander, widening
 
 _OOK_CODES = {
     line_codes.bits: 2.5,

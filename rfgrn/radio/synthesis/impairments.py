@@ -11,8 +11,8 @@ from numpy.random import Generator
 from scipy import fft
 
 from rfgrn.radio.dsp import complex_normal, phasor, to_unit_power
-from rfgrn.radio.pulses import smoothed
 from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
+from rfgrn.radio.synthesis.pulses import smoothed
 from rfgrn.radio.tuning import OVERSAMPLING, PASSBAND, passband
 
 type Emitter = Callable[[Generator, int, float], np.ndarray]

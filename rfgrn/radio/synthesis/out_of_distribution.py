@@ -4,14 +4,14 @@ import numpy as np
 from numpy.random import Generator
 
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.modulators import Linear, frequency_modulate
-from rfgrn.radio.pulses import (
-    held,
-    smoothed,
-)
 from rfgrn.radio.synthesis import analog, digital, wideband
 from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
 from rfgrn.radio.synthesis.impairments import shift_carrier
+from rfgrn.radio.synthesis.modulators import Linear, frequency_modulate
+from rfgrn.radio.synthesis.pulses import (
+    held,
+    smoothed,
+)
 
 
 def unknown(rng: Generator, n: int, band: float) -> np.ndarray:

@@ -5,14 +5,14 @@ from numpy.random import Generator
 from scipy import fft
 
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.modulators import frequency_modulate
-from rfgrn.radio.pulses import (
-    held,
-    smoothed,
-)
 from rfgrn.radio.synthesis import line_codes
 from rfgrn.radio.synthesis.constellations import psk, square_qam
 from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
+from rfgrn.radio.synthesis.modulators import frequency_modulate
+from rfgrn.radio.synthesis.pulses import (
+    held,
+    smoothed,
+)
 
 _RESOURCE_BLOCK = 12  # subcarriers
 _SLOT = 7  # symbols

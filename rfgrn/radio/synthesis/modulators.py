@@ -10,9 +10,9 @@ from typing import Protocol
 import numpy as np
 
 from rfgrn.radio.dsp import phasor
-from rfgrn.radio.pulses import Pulse, Rectangular, gaussian, raised_cosine
 from rfgrn.radio.synthesis.audio import VOWEL_RATE_HZ, vowels
 from rfgrn.radio.synthesis.constellations import apsk, ask, cross_qam, pam, psk, square_qam
+from rfgrn.radio.synthesis.pulses import Pulse, Rectangular, gaussian, raised_cosine
 
 _UNFILTERED = Rectangular()
 # Flat up to a quarter of the audio rate, which is well above the speech band.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from rfgrn.radio.modulators import MODULATIONS, Linear, Rotating
 from rfgrn.radio.names import family
 from rfgrn.radio.synthesis import analog, digital, out_of_distribution, wideband
 from rfgrn.radio.synthesis.constellations import apsk, square_qam
 from rfgrn.radio.synthesis.digital import LinearEmitter
 from rfgrn.radio.synthesis.impairments import Emitter
+from rfgrn.radio.synthesis.modulators import MODULATIONS, Linear, Rotating
 
 _LINEAR = {name: row for name, row in MODULATIONS.items() if isinstance(row, Linear)}
 

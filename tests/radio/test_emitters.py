@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from rfgrn.data.wild import wild_dataset
-from rfgrn.radio import pulses
+from rfgrn.data.randomised import randomised_dataset
 from rfgrn.radio.names import canonical_name, family
-from rfgrn.radio.synthesis import line_codes
+from rfgrn.radio.synthesis import line_codes, pulses
+from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.radio.synthesis.impairments import receive
-from rfgrn.radio.wild.emitters import EMITTERS
 
 
 def emitted(name, count=15):
@@ -63,7 +62,7 @@ def test_manchester_changes_in_every_bit():
 
 
 def test_the_set_has_every_class_under_its_own_spelling_and_with_a_family():
-    data = wild_dataset(2)
+    data = randomised_dataset(2)
     assert data.tuned
     assert data.x[:].shape == (len(data), 2, 4096)
     assert set(data.labels) == {canonical_name(name.lower()) for name in EMITTERS}

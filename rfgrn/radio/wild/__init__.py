@@ -1,1 +1,0 @@
-"""The table of the shipped model's emitters."""
