@@ -99,13 +99,13 @@ def has_checkpoints(folder: Path) -> bool:
 
 
 def discard_checkpoints(folder: Path) -> None:
-    """Delete the checkpoints in `folder`, and the folder too if it holds nothing else.
+    """Delete the checkpoints in `folder`, whole or half written, and the folder if it holds nothing else.
 
     Other ranks may be doing the same.
     """
     folder = folder.expanduser()
     with suppress(OSError):
-        for path in folder.glob(f"*{_SUFFIX}"):
+        for path in [*folder.glob(f"*{_SUFFIX}"), *folder.glob(".*.partial")]:
             path.unlink(missing_ok=True)
         folder.rmdir()
 

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from rfgrn.errors import InputError
 
-# The extras of pyproject.toml: the modules that each brings, and what to give pip for them.
+# The extras of setup.cfg: the modules that each brings, and what to give pip for them.
 _EXTRAS = {
     "dask": (("dask", "distributed"), "dask distributed"),
     "onnx": (("onnx", "onnxruntime"), "onnx onnxruntime"),

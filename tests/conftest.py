@@ -11,6 +11,9 @@ from rfgrn.grn.recipe import RECIPES
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
+# These are scripts, which the search for doctests must not import.
+collect_ignore_glob = ["*/failing_writes.py", "*/keras/make.py"]
+
 
 def pytest_configure(config):
     """The processes that run the tests side by side get a thread each."""

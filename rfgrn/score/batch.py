@@ -65,6 +65,18 @@ def score_recordings(
     Returns
     -------
     list of Result
+        One for each recording that could be scored.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> noise = np.random.default_rng(0).normal(0, 0.01, (50_000, 2)).astype("<f4")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     noise.tofile(f"{folder}/quiet.cf32")
+    ...     results = score_recordings(folder, rate_hz=1e6)
+    >>> [result.duration_s for result in results]
+    [0.05]
     """
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()

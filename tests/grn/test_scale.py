@@ -174,6 +174,7 @@ def test_checkpoints_under_a_tilde_are_found_again_and_discarded(monkeypatch, tm
         monkeypatch.setenv(name, str(tmp_path))
     Checkpoint("~/work", None).save("stage", {"x": torch.ones(1)})
     assert Checkpoint("~/work", None).load("stage") == {"x": torch.ones(1)}
+    (tmp_path / "work" / ".0123456789ab.partial").touch()  # as a kill during a save leaves it
     discard_checkpoints(Path("~/work"))
     assert not list(tmp_path.iterdir())
 

@@ -1,12 +1,9 @@
-import doctest
-
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rfgrn import BNPMFA, InputError
-from rfgrn.mixture import estimator
 from rfgrn.mixture.prior import Prior
 
 X = np.random.default_rng(0).normal(size=(40, 3))
@@ -15,10 +12,6 @@ X = np.random.default_rng(0).normal(size=(40, 3))
 @parametrize_with_checks([BNPMFA(), BNPMFA("gibbs", max_iter=3)])
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
-
-
-def test_the_docstring_example_runs():
-    assert doctest.testmod(estimator) == (0, 4)
 
 
 def test_both_methods_agree_on_a_planted_mixture(plant):
