@@ -1,11 +1,9 @@
 """Radio modulation recognition with geometrically robust networks."""
 
-from importlib import import_module
-from typing import Any
+from rfgrn.lazy import exports
 
 __version__ = "0.1.0"
 
-# Resolved on first use, so that importing the package loads neither torch nor Numba.
 _HOMES = {
     "BNPMFA": "rfgrn.mixture.estimator",
     "Dataset": "rfgrn.data.dataset",
@@ -24,14 +22,4 @@ _HOMES = {
     "score_stream": "rfgrn.score.stream",
     "write_report": "rfgrn.report.sweep",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'rfgrn' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)

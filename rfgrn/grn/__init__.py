@@ -1,9 +1,7 @@
 """The geometrically robust network: soft labels, training, the MAP head and the model file."""
 
-from importlib import import_module
-from typing import Any
+from rfgrn.lazy import exports
 
-# Resolved on first use, since the command line reads the recipes without torch.
 _HOMES = {
     "GRN": "rfgrn.grn.estimator",
     "load_model": "rfgrn.grn.estimator",
@@ -13,10 +11,4 @@ _HOMES = {
     "Model": "rfgrn.grn.model",
     "Classifier": "rfgrn.grn.classifier",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -1,9 +1,7 @@
 """The GRN paper's experiments, rerun. Start at `run.py`."""
 
-from importlib import import_module
-from typing import Any
+from rfgrn.lazy import exports
 
-# Resolved on first use, since the command line reads the scales without torch.
 _HOMES = {
     "EXPERIMENTS": "rfgrn.paper.scales",
     "Finding": "rfgrn.paper.results",
@@ -12,10 +10,4 @@ _HOMES = {
     "Scale": "rfgrn.paper.scales",
     "rerun": "rfgrn.paper.run",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -1,9 +1,7 @@
 """Signal processing on arrays: synthesis, detection, tuning and synchronisation."""
 
-from importlib import import_module
-from typing import Any
+from rfgrn.lazy import exports
 
-# Resolved on first use, so that a module of this package loads only what it needs.
 _HOMES = {
     "MODULATIONS": "rfgrn.radio.synthesis.modulators",
     "Box": "rfgrn.radio.box",
@@ -17,14 +15,4 @@ _HOMES = {
     "raised_cosine": "rfgrn.radio.synthesis.pulses",
     "root_raised_cosine": "rfgrn.radio.synthesis.pulses",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'rfgrn.radio' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -1,9 +1,7 @@
 """Detecting and classifying the signals in captures."""
 
-from importlib import import_module
-from typing import Any
+from rfgrn.lazy import exports
 
-# Resolved on first use, so that a module of this package loads only what it needs.
 _HOMES = {
     "Candidate": "rfgrn.score.results",
     "Result": "rfgrn.score.results",
@@ -12,10 +10,4 @@ _HOMES = {
     "score_recordings": "rfgrn.score.batch",
     "score_stream": "rfgrn.score.stream",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)

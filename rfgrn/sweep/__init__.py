@@ -1,9 +1,7 @@
 """Evaluation of models: accuracy against SNR, clean and under attack. Start at `run.py`."""
 
-from importlib import import_module
-from typing import Any
+from rfgrn.lazy import exports
 
-# Resolved on first use, since the command line reads the settings without torch.
 _HOMES = {
     "ATTACKS": "rfgrn.sweep.settings",
     "Estimate": "rfgrn.sweep.statistics",
@@ -13,10 +11,4 @@ _HOMES = {
     "SweepResult": "rfgrn.sweep.results",
     "run_sweep": "rfgrn.sweep.run",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -1,9 +1,7 @@
 """Recordings from a receiver, opened lazily."""
 
-from importlib import import_module
-from typing import Any
+from rfgrn.lazy import exports
 
-# Resolved on first use, so that a module of this package loads only what it needs.
 _HOMES = {
     "Annotation": "rfgrn.data.captures.recording",
     "Recording": "rfgrn.data.captures.recording",
@@ -15,10 +13,4 @@ _HOMES = {
     "Found": "rfgrn.data.captures.annotate",
     "write_annotations": "rfgrn.data.captures.annotate",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)
