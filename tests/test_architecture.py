@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -104,6 +106,24 @@ def test_no_module_needs_itself_by_way_of_others():
         for module, tree in TREES.items()
     }
     assert set(TopologicalSorter(needs).static_order()) >= set(TREES)  # a cycle raises, with its members
+
+
+def test_data_reaches_the_detector_only_to_read_recordings():
+    def importers(*prefixes):
+        return {
+            module
+            for module, tree in TREES.items()
+            if owner(module) == "data" and any(name.startswith(prefixes) for name in imports(tree))
+        }
+
+    assert importers("rfgrn.radio.detection", "rfgrn.radio.find_signals") == {"rfgrn.data.recordings"}
+    assert importers("rfgrn.data.recordings") == {"rfgrn.data.load"}
+
+
+def test_importing_data_does_not_load_the_detector():
+    modules = [module for module in TREES if owner(module) == "data" and module != "rfgrn.data.recordings"]
+    code = f"import sys, {', '.join(modules)}; assert 'rfgrn.radio.detection' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
 def test_only_the_command_line_prints():

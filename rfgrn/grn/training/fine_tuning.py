@@ -9,7 +9,6 @@ import torch
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import ConcatenatedRows, Rows
-from rfgrn.data.variants import augment, evenly
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
 from rfgrn.grn.open_set import OpenSetTest
@@ -17,6 +16,7 @@ from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.grn.training.context import TrainingOptions
 from rfgrn.grn.training.examples import Split, origin_of, trainable, validation_split
 from rfgrn.grn.training.fit import fit
+from rfgrn.grn.training.variants import augment, evenly
 from rfgrn.progress import Progress, silent
 from rfgrn.workers import LOCAL, Workers
 

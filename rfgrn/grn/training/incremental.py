@@ -13,13 +13,13 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Rows
 from rfgrn.data.screening import usable
-from rfgrn.data.variants import augment, evenly
 from rfgrn.errors import InputError
 from rfgrn.grn.densities import at_least_noise, compact, fit_mixture
 from rfgrn.grn.head import JOINT_FIT, JointDensities
 from rfgrn.grn.model import MAX_CLASSES, Model
 from rfgrn.grn.training.augmentation import choose_augmentation
 from rfgrn.grn.training.context import torch_rng
+from rfgrn.grn.training.variants import augment, evenly
 from rfgrn.mixture.density import Mixture
 from rfgrn.radio.names import canonical_name
 
