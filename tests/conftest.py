@@ -1,12 +1,19 @@
+import json
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 import rfgrn
-from rfgrn.grn.recipe import RECIPES
+from rfgrn.cli import main
+from rfgrn.grn.recipe import RECIPES, SURROGATES
+from rfgrn.score.pooling import Prediction
+from rfgrn.sweep.settings import Settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -79,3 +86,123 @@ def lessons(draw):
 def grn(lessons, tiny_recipe):
     """Shared, so tests must not change it."""
     return rfgrn.GRN(tiny_recipe, device="cpu").fit(lessons)
+
+
+@pytest.fixture(scope="session")
+def patterns():
+    """Noisy uint8 images, channels last, of patterns that survive a shift and a mirror."""
+    rows, columns = np.indices((12, 12)) // 2 % 2
+    shapes = {"rows": rows, "columns": columns, "checks": rows ^ columns, "plain": 0 * rows + 0.5}
+
+    def patterns(seed, count=40, classes=("rows", "columns", "checks")):
+        rng, labels = np.random.default_rng(seed), np.tile(classes, count)
+        contrast = rng.uniform(50, 110, (len(labels), 1, 1, 1))
+        x = 100 + contrast * np.array([shapes[label] for label in labels])[..., None]
+        return (x + rng.normal(0, 10, (*x.shape[:3], 3))).clip(0, 255).astype(np.uint8), labels
+
+    return patterns
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """run(command, *more): its status, output and errors, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more):
+        with pytest.raises(SystemExit) as stop:
+            main([*command.split(), *map(str, more)])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def fsk(rng, length, offset, amplitude=0.2):
+    """2FSK of 20 samples a symbol, about 0.07 cycles a sample wide."""
+    tones = np.repeat(rng.choice([-0.02, 0.02], length // 20 + 1), 20)[:length]
+    return amplitude * np.exp(2j * np.pi * np.cumsum(tones + offset))
+
+
+def scene(bursts, length, seed=0):
+    """Noise with FSK bursts, each (start, length, offset) and perhaps an amplitude."""
+    rng = np.random.default_rng(seed)
+    iq = 0.02 * rng.standard_normal(2 * length, np.float32).view(np.complex64)
+    for start, count, *shape in bursts:
+        iq[start : start + count] += fsk(rng, count, *shape)
+    return iq
+
+
+def cu8(iq):
+    return (iq.view(np.float32) * 128 + 128).clip(0, 255).astype(np.uint8).tobytes()
+
+
+def write_sigmf(base, iq, captures=({"core:sample_start": 0},), annotations=(), **header):
+    header = {"datatype": "cf32_le", "version": "1.2.0", "sample_rate": 1e6} | header
+    document = {
+        "global": {f"core:{key}": value for key, value in header.items()},
+        "captures": captures,
+        "annotations": annotations,
+    }
+    base.with_suffix(".sigmf-meta").write_text(json.dumps(document))
+    iq.tofile(base.with_suffix(".sigmf-data"))
+    return base.with_suffix(".sigmf-meta")
+
+
+def any_name(samples, boxes):
+    """A classifier for tests that are not about names."""
+    return [Prediction("GFSK", "fsk", 0.9, (("CPFSK", 0.1),)) for _ in boxes]
+
+
+@pytest.fixture(scope="session")
+def make():
+    return SimpleNamespace(scene=scene, cu8=cu8, sigmf=write_sigmf, any_name=any_name)
+
+
+@pytest.fixture(scope="session")
+def two_bursts():
+    return scene([(20_000, 12_000, 0.2), (60_000, 16_000, -0.1)], 100_000)
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """The folder in which the command keeps finished results."""
+    home = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    return home / "rfgrn"
+
+
+@pytest.fixture
+def score(run, cache):
+    """Run `rfgrn score` in an empty folder, for its status, output and errors."""
+    return partial(run, "score")
+
+
+@pytest.fixture(scope="session")
+def light():
+    return Settings(("fgsm",), psr_db=(-20,), attack_frames=20, certify_frames=0)
+
+
+@pytest.fixture(scope="session")
+def exam(draw):
+    return draw(2, frames=15)
+
+
+@pytest.fixture(scope="session")
+def result(grn, lessons, exam, tiny_recipe):
+    """Every attack on two models, whose names would be markup, a formula and mathematics."""
+    from rfgrn import attacks  # these load torch, which many tests do without
+    from rfgrn.sweep.attacks import METHODS
+
+    softmax = rfgrn.GRN(replace(tiny_recipe.baseline(), min_steps=30)).fit(lessons)
+    settings = Settings(psr_db=(-25, -12), attack_frames=48, certify_frames=4)
+    with pytest.MonkeyPatch.context() as patch:  # tests/attacks has them at full strength
+        patch.setitem(SURROGATES, "frames", replace(SURROGATES["frames"], min_steps=30))
+        patch.setattr(attacks, "fit_universal", partial(attacks.fit_universal, steps=10))
+        for name, effort in {
+            "carlini-wagner": {"steps": 8, "searches": 2},
+            "gradient-free": {"steps": 15},
+        }.items():
+            patch.setitem(
+                METHODS, name, METHODS[name]._replace(attack=partial(METHODS[name].attack, **effort))
+            )
+        models = {"<script>$x^$é": grn, "=cmd()": softmax}
+        return rfgrn.run_sweep(exam, models, settings, workers=rfgrn.Workers(jobs=1))

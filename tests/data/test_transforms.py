@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.signal import periodogram
 
-from rfgrn.data.transforms import VECTORS, unit_power, unit_range
+from rfgrn.data.transforms import VECTORS, profile, unit_power, unit_range
 
 
 def test_vectors_match_their_definitions(frames):
@@ -51,3 +51,8 @@ def test_silence_and_constants_give_finite_values_and_gradients(frames, name):
     assert vectors.isfinite().all()
     assert torch.autograd.grad(vectors.sum(), x)[0].isfinite().all()
     assert not unit_power(x)[0].any()
+
+
+def test_the_profile_of_a_tone_peaks_at_its_frequency():
+    phase = 2 * torch.pi * 5 / 32 * torch.arange(256)
+    assert profile(torch.stack([phase.cos(), phase.sin()])[None])[0, :32].argmax() == 5
