@@ -14,7 +14,7 @@ from itertools import combinations, product
 import numpy as np
 
 from rfgrn.data.dataset import digests
-from rfgrn.data.kinds import FRAMES, kind_of
+from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Rows, chunks
 
 _BITS, _BLOCK_BITS = 64, 16
@@ -27,7 +27,7 @@ _QUERIES = 1 << 10  # at a time, which bounds the memory of their candidates
 
 def sketches(x: Rows) -> np.ndarray:
     """The fine and the coarse hash of each example, as uint64 of shape (n, 2)."""
-    if kind_of(x.shape[1:]) is not FRAMES:  # an image keeps its 8-bit levels in any type
+    if not kind_of(x.shape[1:]).is_iq:  # an image keeps its 8-bit levels in any type
         parts = [np.c_[digests(levels), digests(255 - levels)] for levels in map(_levels, chunks(x))]
     else:
         planes = _planes(max(x.shape[2] - 2, 0))
@@ -36,11 +36,6 @@ def sketches(x: Rows) -> np.ndarray:
             signs = (np.c_[_texture(part) @ planes > 0, _spectrum(part) @ planes > 0] for part in scaled)
             parts = [np.packbits(bits, axis=1).view("<u8") for bits in signs]
     return np.concatenate([np.empty((0, 2), np.uint64), *parts])
-
-
-def resemble(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Which of the sketches `queries` belong to a copy of an example that has one of the sketches `known`."""
-    return originals(queries, known) >= 0
 
 
 def originals(queries: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from rfgrn.data.dataset import Dataset
+from rfgrn.data.kinds import Kind
 from rfgrn.errors import InputError
 from rfgrn.grn.model import Model
 from rfgrn.rivals.adapter import shape_text
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 type Entry = GRN | Model | Rival | nn.Module | SweptModel
 
 _PROBES_A_CLASS, _PROBES = 32, (256, 2048)
+# A model is guessing if it beats the best constant answer neither by this factor nor by this much.
+_GUESSING, _LEAST_GAIN = 1.5, 0.1
+# Even random weights sort signals into kinds, so some order fits them better. Only training gains this much.
+_TRAINED_GAIN = 0.5
 _SCALE_NOTES = {
     "frames": (
         "rfgrn's models scale each frame to unit power, so the data's scale makes no difference to them.",
@@ -51,8 +56,8 @@ class SweptModel:
         The digests and the sketches of the examples that it learned from, if those are known.
     notes, caveats : tuple of str
         As in `SweepResult`.
-    tuned : bool
-        It takes the long frames of tuned signals.
+    kind : Kind or None
+        The examples that it was trained on, if that is known.
     names_classes : bool
         Otherwise `classes` is only assumed.
     data : str
@@ -67,7 +72,7 @@ class SweptModel:
     sketches: np.ndarray | None
     notes: tuple[str, ...]
     caveats: tuple[str, ...] = ()
-    tuned: bool = False
+    kind: Kind | None = None
     names_classes: bool = True
     data: str = ""
 
@@ -103,13 +108,12 @@ def _own(name: str, model: Model, data: Dataset) -> SweptModel:
     notes = _refitting(name, data, classifier.shape, pads=classifier.pads) + _SCALE_NOTES[data.kind.name]
     return SweptModel(
         attack_target(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES,
-        about, model.seen, model.sketches, notes, tuned=origin.tuned, data=origin.data,
+        about, model.seen, model.sketches, notes, kind=classifier.kind, data=origin.data,
     )  # fmt: skip
 
 
 def _external(name: str, rival: Rival, data: Dataset) -> SweptModel:
     from rfgrn.rivals.probing import is_steady, probe, why_no_gradients  # loads SciPy's optimisers
-    from rfgrn.sweep.label_checks import label_caveats
 
     classes, examples = rival.classes or tuple(map(str, data.classes)), data.kind.name
     size = int(np.clip(_PROBES_A_CLASS * len(data.classes), *_PROBES))
@@ -122,7 +126,7 @@ def _external(name: str, rival: Rival, data: Dataset) -> SweptModel:
         no_gradients = rival.without_gradients or why_no_gradients(adapter, x)
         steady = is_steady(adapter, x)
 
-    caveats = label_caveats(name, classes, truth, answers, examples, stated=rival.classes is not None)
+    caveats = _label_caveats(name, classes, truth, answers, examples, stated=rival.classes is not None)
     if not steady:
         caveats.append(
             f"The scores of {name} depend on chance or on the rest of the batch, even in evaluation mode, "
@@ -144,6 +148,46 @@ def _external(name: str, rival: Rival, data: Dataset) -> SweptModel:
         _refitting(name, data, adapter.layout.shape, pads=False), tuple(caveats),
         names_classes=rival.classes is not None,
     )  # fmt: skip
+
+
+def _label_caveats(
+    name: str,
+    classes: tuple[str, ...],
+    truth: np.ndarray,
+    answers: np.ndarray,
+    examples: str,
+    *,
+    stated: bool,
+) -> list[str]:
+    """Doubts about what a model's outputs mean, from those that won and those that should have (or -1).
+
+    Raises
+    ------
+    InputError
+        If nobody `stated` the order of the classes, and in another the model is plainly a trained model.
+    """
+    from rfgrn.rivals.probing import better_order  # loads SciPy's optimisers
+
+    truth, answers = truth[truth >= 0], answers[truth >= 0]
+    if not len(truth):
+        return []
+    right, constant, found = np.mean(answers == truth), np.bincount(truth).max() / len(truth), []
+    if (order := better_order(truth, answers, len(classes))) is not None:
+        reordered = np.mean(order[answers] == truth)
+        evidence = (
+            f"{right:.0%} of a sample is right, and {reordered:.0%} would be "
+            f"in the order {','.join(classes[k] for k in order)}"
+        )
+        if not stated and reordered > constant + _TRAINED_GAIN:
+            raise InputError(
+                f"its outputs do not follow the data's order of classes: {evidence}; "
+                "name them in the order that it was trained in, with --classes or Rival(classes=...)"
+            )
+        found.append(f"The classes of {name} may be in the wrong order: {evidence}.")
+        right = reordered
+    if right < min(_GUESSING * constant, constant + _LEAST_GAIN):
+        found.append(f"{name} does little better than a guess: it may expect {examples} at another scale.")
+    return found
 
 
 def _refitting(name: str, data: Dataset, shape: tuple[int, ...], *, pads: bool) -> tuple[str, ...]:

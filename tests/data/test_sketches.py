@@ -3,7 +3,11 @@ import pytest
 
 import rfgrn
 from rfgrn.data.dataset import as_examples
-from rfgrn.data.sketches import resemble, sketches
+from rfgrn.data.sketches import originals, sketches
+
+
+def resemble(queries, known):
+    return originals(queries, known) >= 0
 
 
 def iq(x):

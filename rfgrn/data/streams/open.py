@@ -3,7 +3,9 @@
 import math
 import os
 import re
+import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,8 +14,8 @@ from urllib.parse import urlsplit
 from rfgrn.data.captures.metadata import check_tuning
 from rfgrn.data.captures.sample_format import SampleFormat, parse_format
 from rfgrn.data.reading.checks import naming
-from rfgrn.data.streams import pipe, rtl_tcp, zeromq
-from rfgrn.data.streams.feed import Feed
+from rfgrn.data.streams import rtl_tcp, zeromq
+from rfgrn.data.streams.feed import READ_BYTES, Block, Blocks, Feed
 from rfgrn.errors import InputError, check_count
 
 _ADDRESSES = "use -, rtl_tcp://HOST:PORT, zmq://HOST:PORT or ipc://PATH"
@@ -97,9 +99,9 @@ def open_stream(
     notes: tuple[str, ...] = ()
     with naming(name):
         if not isinstance(source, str | os.PathLike):
-            blocks = pipe.read_file(source, skip_bytes or 0)
+            blocks = _read_file(source, skip_bytes or 0)
         elif name == "-":
-            blocks = pipe.read_stdin(skip_bytes or 0)
+            blocks = _read_stdin(skip_bytes or 0)
         elif skip_bytes is not None:
             raise InputError("has no header to skip; leave out --skip-bytes")
         elif scheme in ("rtl_tcp", "rtltcp"):
@@ -119,6 +121,27 @@ def open_stream(
         name, feed, sample_format, not (format or stated), rate_hz, centre_hz, warnings, notes,
         may_have_header=not scheme and skip_bytes is None, may_be_audio=not scheme or is_zmq,
     )  # fmt: skip
+
+
+def _read_stdin(skip_bytes: int) -> Blocks:
+    """Standard input, unbuffered: a thread that waits inside its buffer would stop Python from exiting."""
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("nothing is piped in; try `rtl_sdr - | rfgrn score -`")
+    descriptor = sys.stdin.fileno()
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # not a pipe, or past the user's quota
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, READ_BYTES)  # the usual 64 KiB last only 13 ms
+    return _read_file(open(descriptor, "rb", buffering=0, closefd=False), skip_bytes)
+
+
+def _read_file(file: BinaryIO, skip_bytes: int) -> Blocks:
+    """Whatever has arrived at each read, from `skip_bytes` to the end of `file`, which stays open."""
+    read = getattr(file, "read1", file.read)
+    while data := read(READ_BYTES):
+        yield Block(data[skip_bytes:])
+        skip_bytes = max(skip_bytes - len(data), 0)
 
 
 def _endpoint(address: str, scheme: str) -> str:
