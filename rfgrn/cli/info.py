@@ -148,7 +148,7 @@ def model_facts(model: Model) -> list[tuple[str, object]]:
     recipe, origin = model.recipe, model.origin
     weights = sum(parameter.numel() for parameter in model.classifier.parameters())
     inputs, examples = f"frames of {model.classifier.length:,} samples, scaled to unit power", "frames"
-    if len(model.classifier.shape) == 3:
+    if not model.classifier.kind.is_iq:
         inputs, examples = f"images of {describe_image(model.classifier.shape)}", "images"
     head = "softmax"
     if isinstance(densities := model.classifier.head, ClassDensities):

@@ -29,7 +29,7 @@ def plan(
     data: Dataset, recipe: str | None, start: Path | None, *, epochs: float | None, device: str | None
 ) -> tuple[Recipe, Model | None]:
     """The recipe, and the model to fine-tune: by default, the shipped one for recordings."""
-    if recipe or not (start or data.tuned):
+    if recipe or not (start or data.kind.scarce):
         return choose_recipe(recipe or "default", data.kind.name, epochs=epochs), None
     model = read_model(start, device)
     return tuning_recipe(model, epochs=epochs), model

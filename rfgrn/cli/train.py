@@ -89,7 +89,7 @@ def _without_test_set(data: Dataset, fraction: float, seed: int) -> Dataset:
     from rfgrn.data.splits import split
 
     rows, test = split(data, test_fraction=fraction, seed=seed)
-    if data.tuned and len(test):
+    if data.kind.scarce and len(test):
         note = (
             f"{len(test):,} of {len(data):,} frames are kept back for `rfgrn sweep`; "
             "--test-fraction 0 learns from all of them."

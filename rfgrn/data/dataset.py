@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rfgrn.data.images import as_images, looks_like_images
-from rfgrn.data.kinds import FRAMES, Kind, kind_of
+from rfgrn.data.kinds import Kind, kind_of
 from rfgrn.data.rows import Rows, RowSubset, chunks, select
 from rfgrn.errors import InputError
 
@@ -77,8 +77,8 @@ class Dataset:
 
     @property
     def kind(self) -> Kind:
-        """Frames or images."""
-        return kind_of(self.x.shape[1:])
+        """Ready-cut frames, tuned frames or images."""
+        return kind_of(self.x.shape[1:], tuned=self.tuned)
 
     @property
     def labels(self) -> np.ndarray:
@@ -93,10 +93,9 @@ class Dataset:
 
     def with_symbol_length(self, samples_per_symbol: float) -> Self:
         """The same frames, with the samples a symbol that their user gives."""
-        if self.tuned or self.kind is not FRAMES:
+        if not self.kind.has_symbol_length:
             raise InputError(
-                f"{self.name}: {'recordings' if self.tuned else 'images'} have no fixed samples a symbol; "
-                "leave that figure out"
+                f"{self.name}: {self.kind.title} have no fixed samples a symbol; leave that figure out"
             )
         return replace(self, samples_per_symbol=samples_per_symbol)
 

@@ -140,7 +140,7 @@ def _choose_test_units(
         test[taken] = True
         owed[label] -= sizes[taken].sum()
 
-    if dataset.tuned:  # a class may have too few recordings for its share to come to one
+    if dataset.kind.scarce:  # a class may have too few recordings for its share to come to one
         for label in np.unique(y):
             members = rng.permutation(np.unique(units[y == label]))
             test[members[movable[members]][:1]] |= not test[members].any()

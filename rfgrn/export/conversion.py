@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rfgrn.data.kinds import FRAMES
 from rfgrn.export.graph import Graph
 from rfgrn.export.tracing import Real
 from rfgrn.grn.classifier import Classifier
@@ -53,9 +52,9 @@ def _labels(classes: list[Any]) -> np.ndarray:
 
 def _metadata(model: Model) -> dict[str, Any]:
     """The classes, and how to prepare frames."""
-    if model.classifier.kind is not FRAMES:
+    if not model.classifier.kind.is_iq:
         return {"classes": model.classes}
     rate = {"samples_per_symbol": None if model.origin.symbol_guessed else model.origin.samples_per_symbol}
-    if model.origin.tuned:
+    if not model.classifier.kind.has_symbol_length:
         rate = {"oversampling": OVERSAMPLING, "passband": PASSBAND}
     return {"classes": model.classes, "short_frames": "pad" if model.classifier.pads else "repeat", **rate}

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rfgrn.data.batches import map_frames
-from rfgrn.data.kinds import FRAMES
 from rfgrn.data.synthetic import generate_dataset
 from rfgrn.errors import InputError
 from rfgrn.extras import require
@@ -86,6 +85,6 @@ def _checked_onnx(model: Model) -> bytes:
 
 
 def _trial_examples(classifier: Classifier) -> np.ndarray:
-    if classifier.kind is FRAMES:
+    if classifier.kind.is_iq:
         return generate_dataset(frames_per_cell=1, snr_db=[10, 20], length=classifier.length).x[:]
     return np.random.default_rng(0).random((16, *classifier.shape), dtype=np.float32)

@@ -99,6 +99,7 @@ class Classifier(nn.Module):
 
     Attributes
     ----------
+    kind : Kind
     shape : tuple of int
         Of the examples that the network was trained on; see `per_window` for others.
     bounds : (float, float) or None
@@ -117,17 +118,19 @@ class Classifier(nn.Module):
 
     def __init__(
         self, recipe: Recipe, n_classes: int, shape: tuple[int, ...], bounds: tuple[float, float] | None, *,
-        tuned: bool,
+        kind: Kind,
     ) -> None:  # fmt: skip
         super().__init__()
-        self.shape, self.bounds, kind = shape, bounds, kind_of(shape).name
-        networks = [name for name, network in NETWORKS.items() if network.takes == kind]
+        self.shape, self.bounds, self.kind = shape, bounds, kind
+        networks = [name for name, network in NETWORKS.items() if network.takes == kind.name]
         if recipe.network not in networks:
-            raise InputError(f"network is {recipe.network!r}; for {kind}, choose from {', '.join(networks)}")
+            raise InputError(
+                f"network is {recipe.network!r}; for {kind.name}, choose from {', '.join(networks)}"
+            )
         network = NETWORKS[recipe.network]
         self.network = network.build(shape[self.inputs.network_axis])
-        self.pads = tuned or isinstance(self.network, Staged)
-        self.extractor: _PlainExtractor | _StagedExtractor = _PlainExtractor(self.network, bounds, kind)
+        self.pads = kind.padded or isinstance(self.network, Staged)
+        self.extractor: _PlainExtractor | _StagedExtractor = _PlainExtractor(self.network, bounds, kind.name)
         if isinstance(self.network, Staged):
             if recipe.input_vector != "profile" or recipe.unit_range:
                 raise InputError(
@@ -142,13 +145,8 @@ class Classifier(nn.Module):
         self.register_buffer("log_prior", torch.zeros(n_classes))
 
     @property
-    def kind(self) -> Kind:
-        """Frames or images."""
-        return kind_of(self.shape)
-
-    @property
     def inputs(self) -> Inputs:
-        """How that kind is treated."""
+        """How its kind of example is treated."""
         return INPUTS[self.kind.name]
 
     @property
@@ -157,8 +155,8 @@ class Classifier(nn.Module):
         return self.shape[-1]
 
     def require(self, given: Kind, source: str) -> None:
-        """Refuse examples of the other kind."""
-        if given is not self.kind:
+        """Refuse images if the model takes frames, and the reverse."""
+        if given.is_iq != self.kind.is_iq:
             raise InputError(
                 f"{source}: holds {given.name}, but the model takes {self.kind.name}; "
                 f"give a model that was trained on {given.name}"

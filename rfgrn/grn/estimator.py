@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rfgrn.data.batches import map_frames
 from rfgrn.data.dataset import Dataset, as_examples, checked_symbol_length
-from rfgrn.data.kinds import FRAMES, checked_kind
+from rfgrn.data.kinds import TUNED, checked_kind
 from rfgrn.data.rows import Lazy, chunks
 from rfgrn.data.screening import faults
 from rfgrn.errors import InputError
@@ -159,7 +159,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         classifier, model, frames = self._classifier(), self.model_, self._examples(X)
         if false_alarm is None:
             return self.classes_[map_frames(classifier, frames, model.device).numpy().argmax(1)]
-        if classifier.kind is FRAMES and frames.shape[2] < classifier.length and not classifier.pads:
+        if classifier.kind.is_iq and frames.shape[2] < classifier.length and not classifier.pads:
             raise InputError(
                 f"false_alarm does not hold for short frames; give {model.classifier.length} samples or more"
             )
@@ -201,9 +201,8 @@ class GRN(ClassifierMixin, BaseEstimator):
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(f"label is {label!r}; give one of the same type as {known[0]!r}")
         frames = self._examples(X)
-        return self.add_classes(
-            Dataset(frames, np.zeros(len(frames), int), (label,), tuned=self.model_.origin.tuned)
-        )
+        tuned = self.model_.classifier.kind is TUNED
+        return self.add_classes(Dataset(frames, np.zeros(len(frames), int), (label,), tuned=tuned))
 
     def add_classes(self, data: Dataset) -> Self:
         """Add each class of `data` that the model lacks, as from a folder of a few recordings."""
@@ -230,7 +229,7 @@ class GRN(ClassifierMixin, BaseEstimator):
     def current_model(self) -> Model:
         """`model_`, with the priors and the samples a symbol now in force."""
         classifier, origin = self._classifier(), self.model_.origin
-        if self.samples_per_symbol is not None and not origin.tuned:
+        if self.samples_per_symbol is not None and classifier.kind is not TUNED:
             symbol = checked_symbol_length(self.samples_per_symbol)
             origin = replace(origin, samples_per_symbol=symbol, symbol_guessed=False)
         return replace(self.model_, classifier=classifier, origin=origin)

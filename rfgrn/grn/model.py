@@ -29,13 +29,8 @@ class Origin:
     seed: int
     release: str
     added: dict[str, int]  # the classes added since, and from how many frames
-    samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if `tuned`; unused for images
+    samples_per_symbol: float | None = USUAL_SAMPLES_PER_SYMBOL  # None if tuned; unused for images
     symbol_guessed: bool = False  # nothing stated or showed `samples_per_symbol`
-
-    @property
-    def tuned(self) -> bool:
-        """Whether the model expects signals as `rfgrn.radio.tuning.cut_frames` gives them by default."""
-        return self.samples_per_symbol is None
 
 
 @dataclass(eq=False)

@@ -121,7 +121,8 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
         origin = _with_guess_flag(origin, description["length"])
     classes, bounds = description["classes"], description["bounds"]
     shape = (*description["leading_axes"], description["length"])
-    kind_of(shape).check_shape(shape, "its description")
+    kind = kind_of(shape, tuned=origin.samples_per_symbol is None)
+    kind.check_shape(shape, "its description")
 
     def mixtures(name: str, count: int) -> list[Mixture]:
         found = [from_tensors(within(f"{name}.{label}", tensors)) for label in range(count)]
@@ -131,7 +132,7 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
     n_trained, n_values = len(classes) - len(origin.added), sum(map(torch.numel, tensors.values()))
     # Building draws weights, which must not move the caller's seed.
     with torch.random.fork_rng(devices=[]), _NoLargerThan(n_values):
-        classifier = Classifier(recipe, n_trained, shape, bounds and tuple(bounds), tuned=origin.tuned)
+        classifier = Classifier(recipe, n_trained, shape, bounds and tuple(bounds), kind=kind)
     classifier.log_prior = torch.zeros(len(classes))
     open_set = None
     if recipe.head == "map":

@@ -22,7 +22,7 @@ def rerun(
 ) -> Iterator[tuple[str, Finding]]:
     """Each experiment's name and finding, as soon as it is done. Finished work in `job.folder` is reused."""
     for data, kind in ((cifar10, IMAGES), (cifar100, IMAGES), (radio, FRAMES)):
-        if data.kind is not kind:
+        if data.kind.is_iq != kind.is_iq:
             raise InputError(f"{data.name}: holds {data.kind.name} where {kind.name} belong; check the paths")
     if len(cifar10.classes) >= len(cifar100.classes):
         raise InputError(

@@ -45,7 +45,7 @@ class PowerBudgets:
     similarity = None
 
     def __init__(self, settings: Settings, data: Dataset) -> None:
-        self.levels, self._in_band, self._tuned = settings.psr_db, settings.in_band, data.tuned
+        self.levels, self._in_band, self._kind = settings.psr_db, settings.in_band, data.kind
         self.headline = min(self.levels, key=lambda psr_db: abs(psr_db + 20))
         (eps,) = settings.eps
         x = RowSubset(data.x, np.arange(0, len(data), -(-math.prod(data.x.shape) // _RANGE_VALUES)))
@@ -80,7 +80,7 @@ class PowerBudgets:
         return f"{level:g} dB PSR"
 
     def _reachable(self, budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
-        return _for_bursts(budget_of, x) if self._tuned else budget_of(x)
+        return _for_bursts(budget_of, x) if self._kind.padded else budget_of(x)
 
 
 class PixelBudgets:

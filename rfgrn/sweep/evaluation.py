@@ -115,7 +115,7 @@ class _ModelEvaluation:
                 trials.certificates,
                 noise_db=settings.smoothing_db,
                 power=subsets.power,
-                tuned=subsets.data.tuned,
+                padded=subsets.data.kind.padded,
             )
             yield job("certificates", trial=trial, rows=subsets.certified, passes=1300, batches=0.25)
 

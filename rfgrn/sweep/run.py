@@ -9,7 +9,7 @@ import numpy as np
 
 from rfgrn.checkpoint import Checkpoint
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import checked_kind
+from rfgrn.data.kinds import FRAMES, IMAGES, TUNED, checked_kind
 from rfgrn.data.screening import usable
 from rfgrn.grn.recipe import SURROGATES
 from rfgrn.grn.training.fit import train
@@ -28,8 +28,8 @@ from rfgrn.workers import LOCAL, Workers
 
 _ONE_STEP_FACTOR = 5  # one-step attacks are cheap, so they take this many times the frames
 _SURROGATE_FRAMES = 50_000
-_RECORDED_FRAMES = 1024
-_RECORDED_TUNED_FRAMES = 64  # they are long
+_RECORDED_FRAMES = {FRAMES: 1024, TUNED: 64, IMAGES: 1024}  # tuned frames are long
+_DEFAULTS = {FRAMES: DEFAULTS, TUNED: FOR_CAPTURES, IMAGES: FOR_IMAGES}
 _UNBOUNDED_FRAMES = 256
 _NO_SURROGATE_NOTE = (
     "The data has too few classes or examples to train a surrogate, so its attack was not run."
@@ -91,7 +91,7 @@ def run_sweep(
     store = Checkpoint(
         checkpoint_dir, (settings, data.tuned), selection.digests, selection.known, selection.test, *labels
     )
-    if data.tuned and data.snr_db is None:
+    if data.kind is TUNED and data.snr_db is None:
         data, selection = with_noise_axis(data, selection, settings.seed)
 
     learn = partial(
@@ -126,8 +126,7 @@ def run_sweep(
 
 def default_settings(data: Dataset, models: Iterable[SweptModel]) -> Settings:
     """Fewer attacks on fewer frames where those are large: images, or the long frames of tuned signals."""
-    tuned = data.tuned or any(model.tuned for model in models)
-    return {"frames": FOR_CAPTURES if tuned else DEFAULTS, "images": FOR_IMAGES}[data.kind.name]
+    return _DEFAULTS[TUNED if any(model.kind is TUNED for model in models) else data.kind]
 
 
 def _with_black_box_attacks(settings: Settings, models: Mapping[str, SweptModel]) -> Settings:
@@ -175,7 +174,7 @@ def _subsets(
             notes.append(_NO_SURROGATE_NOTE)
             settings = replace(settings, attacks=tuple(set(settings.attacks) - {"fgsm-surrogate"}))
 
-    recorded = sampler.strong(at_hand, _RECORDED_TUNED_FRAMES if data.tuned else _RECORDED_FRAMES)
+    recorded = sampler.strong(at_hand, _RECORDED_FRAMES[data.kind])
     broad = sampler.even(test, _ONE_STEP_FACTOR * settings.attack_frames)
     sample = sampler.even(broad, settings.attack_frames)
     unbounded = sampler.strong(sample, _UNBOUNDED_FRAMES)

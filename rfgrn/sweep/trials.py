@@ -118,13 +118,13 @@ def waveform(batch: Batch, budgets: Budgets) -> Tensors:
     return {"waveform": batch.attacked(attacks.fit_universal, budgets.budget(batch.x, budgets.levels[-1]))}
 
 
-def certificates(batch: Batch, noise_db: float, power: float, tuned: bool) -> Tensors:
+def certificates(batch: Batch, noise_db: float, power: float, padded: bool) -> Tensors:
     """The PSR up to which the smoothed model is provably right on each frame; -inf if nowhere.
 
     Smoothing works at unit power. A model may not normalise, so it gets the data's usual `power`.
     """
     x, gain = batch.x, (power / (1 + 10 ** (noise_db / 10))) ** 0.5
-    lengths = own_lengths(x) if tuned else torch.full((len(x),), x.shape[2], device=x.device)
+    lengths = own_lengths(x) if padded else torch.full((len(x),), x.shape[2], device=x.device)
     psr_db = torch.empty(len(x), dtype=torch.float64)
     for rows, length in by_length(lengths):
         restored = nn.Sequential(_Gain(gain), nn.ZeroPad1d((0, x.shape[2] - length)), batch.module).eval()

@@ -10,6 +10,7 @@ import torch
 
 import rfgrn
 from rfgrn.cli import main
+from rfgrn.data.kinds import kind_of
 from rfgrn.data.randomised import randomised_dataset
 from rfgrn.export.operators import OPERATORS
 from rfgrn.grn.classifier import Classifier
@@ -54,7 +55,7 @@ def test_priors_and_added_classes_are_exported_for_any_batch_and_gain(grn, draw,
 )
 def test_softmax_models_with_numbered_classes_are_exported(grn, load, out, shape, kind, recipe, bounds):
     torch.manual_seed(0)
-    classifier = Classifier(choose_recipe(recipe, kind), 3, shape, bounds, tuned=False).eval()
+    classifier = Classifier(choose_recipe(recipe, kind), 3, shape, bounds, kind=kind_of(shape)).eval()
     model = rfgrn.GRN()
     model.model_ = replace(grn.model_, classes=[-1, 4, 7], classifier=classifier)
     rfgrn.export_onnx(model, out)

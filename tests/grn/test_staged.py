@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import rfgrn
+from rfgrn.data.kinds import TUNED
 from rfgrn.data.load import save_dataset
 from rfgrn.data.transforms import profile
 from rfgrn.grn.training.fit import train
@@ -90,4 +91,4 @@ def test_assess_gives_both_answers_from_one_pass(staged, data, draw, tmp_path):
 def test_tuned_data_stays_tuned_and_its_model_expects_no_symbol_length(data, recipe, tmp_path):
     save_dataset(replace(data, tuned=True), tmp_path / "tuned.npz")
     model = train(rfgrn.load_dataset(tmp_path / "tuned.npz"), replace(recipe.baseline(), min_steps=2))
-    assert model.origin.samples_per_symbol is None
+    assert model.origin.samples_per_symbol is None and model.classifier.kind is TUNED

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rfgrn.data.kinds import IMAGES
 from rfgrn.data.load import save_dataset
 from rfgrn.grn.classifier import Classifier
 from rfgrn.paper import experiment
@@ -97,4 +98,4 @@ def test_the_full_scale_has_the_papers_networks_and_settings():
     )
     assert full.carlini_wagner == (100, 10) and full.images.density_method == "gibbs"
     for recipe in (full.images, full.surrogate, full.default):
-        assert Classifier(recipe, 100, (3, 32, 32), None, tuned=False).kind.name == "images"
+        assert Classifier(recipe, 100, (3, 32, 32), None, kind=IMAGES).shape == (3, 32, 32)

@@ -210,11 +210,12 @@ def model_bytes(**description):
     import safetensors.torch
     import torch
 
+    from rfgrn.data.kinds import FRAMES
     from rfgrn.grn.classifier import Classifier
     from rfgrn.grn.recipe import Recipe
 
     torch.manual_seed(0)
-    classifier = Classifier(Recipe(network="lenet"), 2, (2, 32), None, tuned=False)
+    classifier = Classifier(Recipe(network="lenet"), 2, (2, 32), None, kind=FRAMES)
     readings = classifier.extractor.prepare(torch.ones(1, 2, 32))
     vectors = {
         "feature": classifier.extractor.features(readings),

@@ -57,7 +57,7 @@ def read(path: Path) -> Dataset:
 def write(dataset: Dataset, file: BinaryIO) -> None:
     """Write frames of RadioML 2018's classes, with their SNRs. The layout has no place for anything else."""
     unknown = [name for name in dataset.classes if name not in CLASSES_2018]
-    if unknown or dataset.snr_db is None or dataset.kind is not FRAMES or dataset.tuned:
+    if unknown or dataset.snr_db is None or dataset.kind is not FRAMES:
         lacking = f"the class {unknown[0]}" if unknown else "anything but frames with SNR labels"
         raise InputError(f"RadioML 2018's HDF5 layout has no place for {lacking}; write an .npz file")
     n, columns = len(dataset), np.array([CLASSES_2018.index(name) for name in dataset.classes])

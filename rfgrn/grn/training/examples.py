@@ -7,7 +7,7 @@ import numpy as np
 
 from rfgrn import __version__
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import FRAMES, checked_kind
+from rfgrn.data.kinds import TUNED, checked_kind
 from rfgrn.data.rows import RowSubset
 from rfgrn.data.screening import usable
 from rfgrn.data.splits import split
@@ -62,9 +62,9 @@ def origin_of(data: Dataset, seed: int) -> Origin:
     """What a model records of its data."""
     snr_db = None if data.snr_db is None else [float(data.snr_db.min()), float(data.snr_db.max())]
     origin = Origin(data.name, data.description, len(data), snr_db, seed, __version__, {})
-    if data.tuned:
+    if data.kind is TUNED:
         return replace(origin, samples_per_symbol=None)
-    symbol = samples_per_symbol(data) if data.kind is FRAMES else USUAL_SAMPLES_PER_SYMBOL
+    symbol = samples_per_symbol(data) if data.kind.has_symbol_length else USUAL_SAMPLES_PER_SYMBOL
     return replace(origin, samples_per_symbol=symbol) if symbol else replace(origin, symbol_guessed=True)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import ConcatenatedRows, Rows
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
@@ -51,13 +50,15 @@ def fine_tune(
 ) -> Model:  # fmt: skip
     """Like `rfgrn.grn.training.fit.train`, but from `start`'s network. Only the classes of `data` remain."""
     data = trainable(data)
-    start.classifier.require(kind_of(data.x.shape[1:]), data.name)
-    split = _variants(data, seed, progress) if data.tuned else Split(data, *validation_split(data, seed))
+    start.classifier.require(data.kind, data.name)
+    split = (
+        _variants(data, seed, progress) if data.kind.scarce else Split(data, *validation_split(data, seed))
+    )
     if split.data.x.shape[1:] != start.classifier.shape:
         split = split._replace(data=replace(split.data, x=_Windows(split.data.x, start.classifier)))
     options = TrainingOptions(seed, device, checkpoint_dir, progress, workers)
     model = fit(split, recipe, options, start.classifier)
-    if data.tuned and model.open_set:
+    if data.kind.scarce and model.open_set:
         model.open_set = _unspoiled(model.open_set)
     model = replace(model, seen=start.seen, sketches=start.sketches, origin=origin_of(data, seed))
     return model.having_seen(data.x)

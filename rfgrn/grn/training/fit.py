@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from rfgrn.checkpoint import Checkpoint, Tensors
 from rfgrn.data.batches import map_frames, unit_power_bounds
 from rfgrn.data.dataset import Dataset, digests
-from rfgrn.data.kinds import FRAMES
 from rfgrn.data.rows import Rows, RowSubset
 from rfgrn.data.sketches import sketches
 from rfgrn.errors import InputError
@@ -66,7 +65,7 @@ def train(
 def fit(split: Split, recipe: Recipe, options: TrainingOptions, start: Classifier | None = None) -> Model:
     """Train on a split that is already made, from `start`'s network if given."""
     data = split.data
-    if recipe.augment and data.kind is FRAMES and has_mirrored_classes(data):
+    if recipe.augment and data.kind.is_iq and has_mirrored_classes(data):
         recipe = replace(recipe, augmentation="phase")
     seen = digests(data)
     of_frames = Checkpoint(options.checkpoint_dir, None, seen)
@@ -135,7 +134,7 @@ def _untrained(run: TrainingContext, start: Classifier | None) -> Classifier:
     if run.recipe.unit_range:
         bounds = start.bounds if start else unit_power_bounds(data.x, run.device)
     torch.manual_seed(int(run.rng("weights").integers(2**63)))
-    classifier = Classifier(run.recipe, len(data.classes), data.x.shape[1:], bounds, tuned=data.tuned)
+    classifier = Classifier(run.recipe, len(data.classes), data.x.shape[1:], bounds, kind=data.kind)
     kind, vector, vectors = data.kind.name, run.recipe.input_vector, ["profile", *run.inputs.vectors]
     if vector not in vectors:
         raise InputError(f"input_vector is {vector!r}; for {kind}, choose from {', '.join(vectors)}")

@@ -10,7 +10,6 @@ import torch
 
 from rfgrn.data.batches import as_tensor, map_frames
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import kind_of
 from rfgrn.data.rows import Rows
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
@@ -35,9 +34,9 @@ _NOISE_FLOOR = 0.15  # of the known classes' usual noise, which is about that of
 def with_classes(model: Model, data: Dataset, *, seed: int = 0) -> tuple[Model, list[str]]:
     """A copy of `model` with each class of `data` that it lacks, and notes on what was done."""
     data = usable(data)
-    model.classifier.require(kind_of(data.x.shape[1:]), data.name)
-    if data.tuned != model.origin.tuned:
-        mine, its = ("recordings", "ready-cut frames")[:: 1 if data.tuned else -1]
+    model.classifier.require(data.kind, data.name)
+    if data.kind is not model.classifier.kind:
+        mine, its = data.kind.title, model.classifier.kind.title
         raise InputError(f"{data.name}: holds {mine}, but the model learned from {its}; fine-tune it instead")
     known = {_spelling(name) for name in model.classes}
     old = [name for name in data.classes if _spelling(name) in known]
@@ -50,7 +49,7 @@ def with_classes(model: Model, data: Dataset, *, seed: int = 0) -> tuple[Model, 
         if name in old:
             continue
         examples = data.subset(np.flatnonzero(data.y == label))
-        if data.tuned:
+        if data.kind.scarce:
             model = _with_density(model, _burst_density(model, examples, seed), examples.x, name)
         else:
             model = _with_class(model, examples.x[:], name, seed=seed)
