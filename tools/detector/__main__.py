@@ -18,7 +18,7 @@ from rfgrn.radio.detection.networks import WEIGHTS_FILE
 from tools.detector import graphs, tiles, training
 
 _SCENES_A_SHARD = 250
-_TILE_SHARDS, _GRAPH_SHARDS = 40, 120
+_TILE_SHARDS, _GRAPH_SHARDS = 40, 200
 _STEPS = {"proposals": 24_000, "association": 22_000}
 _RATES = {"proposals": 5e-3, "association": 3e-3}
 _FOLDER = Path("detector.resume")

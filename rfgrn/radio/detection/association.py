@@ -22,6 +22,7 @@ _NEEDED = 0.4  # and of being needed for its box
 _LINK = 0.5  # the log odds that a link must have, since a wrong one costs two rows
 _OTHERS = 0.5  # where any of several candidates may be the whole, so much of the others' chances is added
 _SAY = 0.4  # of the likeliest member's chance: a less likely one has no say in the box
+_NOTED = 0.05  # of `least_chance`: a steady hump is more often ripple, but worth a note from this chance
 _PAUSE_CYCLES, _PAUSE_DURATIONS = 3000, 10  # two candidates are not linked across a pause longer than both
 
 
@@ -63,7 +64,10 @@ def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: 
             kind, min(chance, 1), found.boxes[members], errors[members], found.evidence[members, 2]
         )
 
-    detected = [joined("doubtful", 0, place) for place in np.argwhere(is_needed & (kinds == 0))]
+    durations = found.boxes[:, 1] - found.boxes[:, 0]
+    is_hump = (durations == durations.max()) & (found.boxes[:, 3] < 1 / 3)
+    is_doubtful = is_needed | (is_hump & (chances[:, TRANSMISSION] > _NOTED * least_chance))
+    detected = [joined("doubtful", 0, place) for place in np.argwhere(is_doubtful & (kinds == 0))]
     for members in map(np.array, _clusters(kinds, graph.neighbours, links - _LINK)):
         kind = kinds[members[0]]
         each = chances[members, kind]

@@ -98,10 +98,10 @@ class Block:
 
     def findings(self) -> Findings:
         """The transmissions that the CFAR test confirms, measured, and all else that was detected."""
-        found = Findings([], [])
+        found, told = Findings([], []), self._sent
         for detection in self.detections:
             kind, box = detection.kind, detection.box
-            if kind == "doubtful" and len(meeting(box, self._sent)):
+            if kind == "doubtful" and len(meeting(box, told)):
                 continue
             if kind == "passband" and box.bandwidth > _WHOLE_BAND:
                 continue
@@ -118,6 +118,8 @@ class Block:
                 else:
                     kind = "spur" if kind == "spur" else "unconfirmed"
                     box = _with_snr(box, contrast.density, contrast)
+                    if kind == "unconfirmed" and box.bandwidth < WIDE:  # one note for each place
+                        told = np.vstack([told, as_array([box])])
             if kind == "transmission":
                 found.boxes.append(box)
             else:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
 from rfgrn.radio.box import Box, as_array
 from rfgrn.radio.detection.spectra import TAIL_SHARE, noise_ceiling
@@ -115,6 +115,10 @@ class References:
         waterfall = self.waterfall_for(box)
         return float(waterfall.power[np.ix_(*_grid(waterfall, box))].mean())
 
+    def median(self, box: Box) -> float:
+        """The median of a box's pixels in the waterfall that resolves time best."""
+        return float(np.median((finest := self._waterfalls[0]).power[np.ix_(*_grid(finest, box))]))
+
     def unexplained(self, box: Box, others: np.ndarray) -> tuple[float, float]:
         """The shares of a box's energy over the noise, and of its area, that lie outside `others`."""
         waterfall = self.waterfall_for(
@@ -130,15 +134,15 @@ class References:
         return float(excess[free].sum() / max(excess.sum(), waterfall.least)), float(free.mean())
 
     def is_raised_floor(self, box: Box) -> bool:
-        """Whether the spectrum during a box is that of the quietest time in and around it, only higher.
+        """Whether the spectrum during a box is that of the quieter time around it, only higher.
 
         A step of the gain, or static, scales all of the passband alike.
         """
         waterfall = self._waterfalls[0]
         top, bottom, *_ = _pixels(waterfall, box)
         during = waterfall.power[top : bottom : -(-(bottom - top) // _MOST_ROWS)]
-        rows = np.vstack([waterfall.power[:top][-_MOST_ROWS:], during, waterfall.power[bottom:][:_MOST_ROWS]])
-        totals = ndimage.uniform_filter1d(rows.sum(1), 3)
+        rows = np.vstack([waterfall.power[:top][-_MOST_ROWS:], waterfall.power[bottom:][:_MOST_ROWS]])
+        totals = rows.sum(1)
         quiet = rows[(totals > 0) & (totals < during.sum(1).mean() / _GAIN_STEP)]
         if len(quiet) < 2:
             return False

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import fft
@@ -55,6 +56,8 @@ def with_edges(
             if (first == 0 and edge < 2 * row) or (last == len(iq) and edge > last - 3 * row)
             else 1.25 * row
         )
+        if collides and edge in (0, len(iq)):
+            reach = min(reach, _SLACKS * error)
         first, last = max(int(edge - reach), first), min(int(edge + 1.5 * reach), last)
         if last - first > 2:
             envelope, step = _envelope(iq, first, last, box)
@@ -78,7 +81,8 @@ def between_silences(references: References, box: Box, fewest: int) -> list[Box]
     waterfall = references.waterfall_for(replace(box, stop=box.start + int(4 * _GAP_CYCLES / box.bandwidth)))
     row = waterfall.row_length
     top = max((box.start - waterfall.origin) // row, 0)
-    power = waterfall.power[top : box.stop // row].take(_columns(waterfall, box), 1, mode="wrap").mean(1)
+    rows, columns = waterfall.power[top : box.stop // row], _columns(waterfall, box)
+    power = rows.take(columns, 1, mode="wrap").mean(1)
     level = float(power @ power / (power.sum() + waterfall.least))  # while it is on
     is_on = power > min(level / _DEPTH, max(_DEPTH / 2 * waterfall.level, level / _DEPTH**2.5))
     packets = runs(is_on, max(_GAP_CYCLES / box.bandwidth / row - 2, 0))
@@ -86,6 +90,11 @@ def between_silences(references: References, box: Box, fewest: int) -> list[Box]
         return [box]
     dips = sum(np.sum((part := power[start:stop]) < part.mean() / 3) for start, stop in packets)
     if dips > 2 * len(packets) + 0.03 * is_on.sum():  # it fades, or it is speech
+        return [box]
+    wider = _columns(waterfall, replace(box, bandwidth=min(2 * box.bandwidth, 1)))
+    beside = rows.take(wider, 1, mode="wrap").sum(1) / len(columns) - power
+    gaps = np.concatenate([beside[stop:start] for (_, stop), (start, _) in pairwise(packets)])
+    if gaps.mean() - beside[is_on].mean() > level / 2:  # it has only swept out of the box
         return [box]
     edges = waterfall.origin + (top + packets) * row
     return [replace(box, start=start, stop=stop) for start, stop in edges.tolist()]

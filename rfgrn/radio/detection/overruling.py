@@ -13,7 +13,7 @@ from rfgrn.radio.detection.association import Detection
 from rfgrn.radio.detection.candidates import plateaus
 from rfgrn.radio.detection.cfar import References
 from rfgrn.radio.detection.measurement import CARRIER_BAND, CARRIER_CYCLES
-from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
+from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of, sub_band
 from rfgrn.radio.detection.structure import cyclic_prefix, structure_of
 from rfgrn.radio.detection.waterfall import Waterfall, row_means
 
@@ -25,10 +25,10 @@ _TESTED = 1 << 16  # samples
 _SURPRISE = 25  # noise reaches it less than once in 10 billion tests
 _SAME_POWER_DB, _PULSE_GAP = 6, 20  # the second in 1 / bandwidth
 _LONG_CYCLES = 2000  # duration times bandwidth
-_NARROW = 0.3  # cycles a sample; a wider box may be a rise of the floor
 _CAUSE = 10  # times the level of its image or splatter, at least
 _EVEN = 0.5  # of `Structure.kurtosis`; a crash of static has a higher one
 _CAUSES = ("transmission", "image")
+_PACKETS = 8  # so many brief boxes can pass for one long one
 _LINE_BINS = 9
 _HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
 
@@ -45,7 +45,7 @@ def overruled(
             else each
             for each in detected
         ]
-    sent = _distinct([each for each in detected if each.kind == "transmission"], references)
+    sent = _distinct([each for each in detected if each.kind == "transmission"], iq, references)
     aside, boxes, floor = [], as_array([each.box for each in sent]), float(waterfalls[0].level)
     others = [each for each in detected if each.kind != "transmission"]
     for each in sorted(others, key=lambda each: -each.box.duration * each.box.bandwidth):
@@ -54,7 +54,7 @@ def overruled(
             (kind == "image" and _has_no_cause(box, sent, boxes, references, floor))
             or (kind == "image" and _is_no_mirror(iq, box, boxes))
             or (kind == "passband" and abs(box.offset) > box.bandwidth)  # a receiver's holds 0 Hz
-            or (kind == "doubtful" and _switches_alone(box, sent, boxes, references, floor, len(iq)))
+            or (kind == "doubtful" and _switches_alone(box, sent, boxes, references, len(iq)))
             or (kind in ("static", "doubtful") and _is_packet(iq, box, boxes))
         ):
             sent.append(each._replace(kind="transmission"))
@@ -67,7 +67,7 @@ def overruled(
         aside = [each for each in aside if each.kind != "passband"]
     known, lost = as_array([each.box for each in sent + aside if each.kind in _CAUSES]), []
     for box in _lost_plateaus(waterfalls, references, known, len(iq)):
-        if _is_modulated(iq, box):
+        if abs(box.offset) + box.bandwidth / 2 < 0.5:  # a converter's noise rises to the band's edges
             lost.append(box)
         else:
             aside.append(_steady(box, len(iq))._replace(kind="doubtful"))
@@ -96,7 +96,7 @@ def _steady(box: Box, length: int) -> Detection:
     return Detection("transmission", replace(box, start=0, stop=length), (0, 0), pulsed=False, chance=1)
 
 
-def _distinct(sent: list[Detection], references: References) -> list[Detection]:
+def _distinct(sent: list[Detection], iq: np.ndarray, references: References) -> list[Detection]:
     """Without the boxes whose energy is that of denser ones, and those that are a ripple on a wider one."""
     boxes = as_array([each.box for each in sent])
     meets = {place: meeting(each.box, boxes) for place, each in enumerate(sent)}
@@ -113,7 +113,26 @@ def _distinct(sent: list[Detection], references: References) -> list[Detection]:
         hosts = (samples > 0.9 * box.duration) & (band > 0.9 * box.bandwidth) & kept[others]
         hosts &= (boxes[others, 3] > 2 * box.bandwidth) & (levels[place] < _RIPPLE * levels[others])
         kept[place] &= not hosts.any()
+        is_packet = (samples < box.duration / _PACKETS) & kept[others]
+        crossing = others[is_packet & (levels[others] < levels[place])]
+        alike = others[is_packet & (band > 0.4 * np.maximum(box.bandwidth, boxes[others, 3]))]
+        if len(crossing) >= _PACKETS and _is_their_carrier(iq, box, boxes[crossing]):
+            kept[place] = False
+        if len(alike) >= _PACKETS and _CAUSE * references.median(box) < np.median(levels[alike]):
+            kept[place] = False  # it is mostly the silence between them
     return list(compress(sent, kept))
+
+
+def _is_their_carrier(iq: np.ndarray, box: Box, packets: np.ndarray) -> bool:
+    """Whether a long box is empty once the packets that cross it are blanked."""
+    part = iq[box.start : box.stop][: 4 * _TESTED]
+    is_free = np.ones(len(part), bool)
+    for start, stop in (packets[:, :2] - box.start).clip(0).astype(int).tolist():
+        is_free[start:stop] = False
+    whole, left = (
+        power_of(sub_band(each, box.offset, box.bandwidth)).sum() for each in (part, part * is_free)
+    )
+    return bool(left < _UNEXPLAINED * is_free.mean() ** 2 * whole)
 
 
 def _has_no_cause(
@@ -126,18 +145,14 @@ def _has_no_cause(
 
 
 def _switches_alone(
-    box: Box, sent: list[Detection], boxes: np.ndarray, references: References, floor: float, length: int
+    box: Box, sent: list[Detection], boxes: np.ndarray, references: References, length: int
 ) -> bool:
-    """Whether a long or strong box comes and goes by itself. The CFAR test can then tell it from any floor."""
-    cycles = box.duration * box.bandwidth
-    if box.duration > 0.8 * length or box.bandwidth > _NARROW or cycles < _LONG_CYCLES / _CAUSE:
-        return False
-    level = references.level(box)
-    is_strong = level > _CAUSE * floor
-    if len(meeting(box, boxes)) or not (is_strong or (cycles > _LONG_CYCLES and not _is_on_spike(box))):
+    """Whether a long box comes and goes by itself. The CFAR test can then tell it from any floor."""
+    is_long = box.duration < 0.8 * length and _LONG_CYCLES / box.duration < box.bandwidth < 0.25
+    if not is_long or _is_on_spike(box) or len(meeting(box, boxes)):
         return False
     in_step = np.flatnonzero(abs(boxes[:, :2] - (box.start, box.stop)).max(1) < box.duration / 10)
-    return not any(references.level(sent[place].box) > _CAUSE * level for place in in_step)
+    return not any(references.level(sent[place].box) > _CAUSE * references.level(box) for place in in_step)
 
 
 def _is_packet(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
@@ -187,12 +202,6 @@ def _lost_plateaus(
             if is_free and _CAUSE * references.level(box) > strongest:
                 known = np.vstack([known, as_array([box])])
                 yield box
-
-
-def _is_modulated(iq: np.ndarray, box: Box) -> bool:
-    """Whether the band of a steady box differs from Gaussian noise, as a hump in the floor does not."""
-    count = min(len(iq), int(_TESTED / 8 / box.bandwidth), 8 * _TESTED)
-    return structure_of(iq[(len(iq) - count) // 2 :][:count], box.offset, box.bandwidth).surprise > _SURPRISE
 
 
 def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> Iterator[Box]:

@@ -46,8 +46,8 @@ class Structure(NamedTuple):
 
     @property
     def is_featureless(self) -> bool:
-        """Whether it shows no repetition and no even envelope, like 99 in 100 stretches of noise."""
-        return not self.repetition and self.kurtosis > -6 / self.looks**0.5
+        """Whether it shows no repetition, rhythm or even envelope, like 99 in 100 stretches of noise."""
+        return not (self.repetition or self.rhythm) and self.kurtosis > -6 / self.looks**0.5
 
 
 def structure_of(iq: np.ndarray, offset: float, bandwidth: float) -> Structure:

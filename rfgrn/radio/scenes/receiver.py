@@ -41,9 +41,10 @@ class Receiver:
         overload = 0.38 if alone else 0.1
         stages = (
             (_static, 0.1), (_impulses, 0.12), (_phase_noise, 0.3), (_sidebands, 0.22 if alone else 0.04),
-            (_spurs, 0.45), (_offset, 0.55), (_image, 0.4), (_gain_steps, 0.15), (_agc, 0.24 if alone else 0.1),
-            (_overload, overload), (self._filter, 1), (_late_spurs, 0.15), (_overload, overload / 2),
-            (_block_dc, 0.08), (_quantise, 0.22), (_drop_samples, 0.08), (_retune, 0.1), (_splice_noise, 0.14),
+            (_spurs, 0.45), (_offset, 0.55), (_image, 0.4), (_gain_steps, 0.15),
+            (_agc, 0.24 if alone else 0.1), (_overload, overload), (self._filter, 1), (_late_spurs, 0.15),
+            (_overload, overload / 2), (_block_dc, 0.08), (_quantise, 0.22), (_drop_samples, 0.08),
+            (_retune, 0.1), (_splice_noise, 0.14),
         )  # fmt: skip
         for stage, chance in stages:
             if rng.random() < chance:
@@ -209,8 +210,8 @@ def _offset(rng: Generator, scene: Scene) -> None:
 
 def _block_dc(rng: Generator, scene: Scene) -> None:
     """A high-pass filter notches the band at 0 Hz, and rings on after a strong burst."""
-    pole = np.float32(1 - log_uniform(rng, 1e-4, 0.02))
-    scene.samples = signal.lfilter(np.float32([1, -1]), np.float32([1, -pole]), scene.samples)
+    pole = 1 - log_uniform(rng, 1e-4, 0.02)
+    scene.samples = signal.lfilter([1, -1], [1, -pole], scene.samples).astype(np.complex64)
 
 
 def _copy(source: Source, multiple: int, weaker_db: float) -> Source:

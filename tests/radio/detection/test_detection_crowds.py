@@ -112,8 +112,8 @@ def test_a_carrier_where_a_harmonic_could_lie_is_kept(scene, seed):
     ("width", "period", "sweep"),
     [
         (200, 5000, 0.2),
-        pytest.param(4, 10_000, 0, marks=MISSED),
-        pytest.param(1000, 9000, -0.2, marks=MISSED),
+        (4, 10_000, 0),
+        (1000, 9000, -0.2),
     ],
 )
 def test_a_radar_is_one_box(scene, width, period, sweep):

@@ -5,7 +5,7 @@ import pytest
 from scipy import signal
 
 import rfgrn
-from rfgrn.radio.detection import find_signals
+from rfgrn.radio.detection import Search, find_signals
 
 N = 1 << 18
 
@@ -94,3 +94,31 @@ def test_a_thousand_hops_get_a_box_each_beside_a_steady_signal(scene):
     durations = sorted(box.duration for box in find_signals(made.samples))
     assert durations[-1] == 2_500_000
     assert sum(abs(duration - 2000) < 200 for duration in durations) > 0.95 * count
+
+
+@pytest.mark.parametrize("length", [1024, 8192, 65_536])
+def test_steps_of_the_gain_give_no_box(scene, length):
+    for seed in range(12):
+        made = scene(length, seed)
+        edges = np.sort(made.rng.integers(length, size=3))
+        made.iq *= np.repeat(10 ** made.rng.uniform(0, 1, 4), np.diff([0, *edges, length]))
+        assert find_signals(made.samples) == []
+
+
+@pytest.mark.parametrize("width", [0.01, 0.1])
+@pytest.mark.parametrize("snr_db", [-6, -3, 0])
+def test_a_weak_steady_signal_gets_a_row_or_a_note(scene, width, snr_db):
+    made = scene(1 << 19)
+    made.add(made.qpsk(1 << 19, width), offset=0.2, snr_db=snr_db, width=width)
+    (found,) = Search().scan(made.samples)
+    places = [box.offset for box in found.boxes] + [box.offset for _, box in found.set_aside]
+    assert places and places == pytest.approx([0.2] * len(places), abs=width / 2)
+
+
+def test_a_steady_carrier_and_the_packets_over_it_are_all_kept(scene):
+    made = scene(N).add(np.ones(N), offset=0.1, snr_db=30, width=0.02)
+    for start in range(500, N - 1000, 2000):
+        made.add(made.qpsk(240, 0.6), start=start, snr_db=15)
+    boxes = find_signals(made.samples)
+    assert [box.offset for box in boxes if box.duration > N / 2] == pytest.approx([0.1], abs=1e-3)
+    assert sum(box.duration < 400 for box in boxes) > 0.85 * N / 2000

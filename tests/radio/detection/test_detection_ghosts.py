@@ -82,9 +82,7 @@ def test_a_signal_at_exactly_zero_is_not_the_spike(scene, kind):
     [lambda iq: iq + 0.05 * iq.conj(), lambda iq: iq.view(float).clip(-20, 20).view(complex)],
     ids=["image", "clipping"],
 )
-def test_copies_of_a_strong_signal_are_dropped(scene, start, length, distort, request):
-    if request.node.callspec.id.startswith("clipping-0"):
-        request.applymarker(pytest.mark.xfail(reason="steady harmonics get a box"))
+def test_copies_of_a_strong_signal_are_dropped(scene, start, length, distort):
     made = scene(N)
     made.add(made.fsk(length, 20, [-0.01, 0.01]), start=start, offset=0.07, snr_db=35)
     (box,) = find_signals(distort(made.iq).astype(np.complex64))
