@@ -13,9 +13,9 @@ from rfgrn.radio.detection.association import Detection
 from rfgrn.radio.detection.candidates import plateaus
 from rfgrn.radio.detection.cfar import References
 from rfgrn.radio.detection.measurement import CARRIER_BAND, CARRIER_CYCLES
-from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of, sub_band
+from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
 from rfgrn.radio.detection.structure import cyclic_prefix, structure_of
-from rfgrn.radio.detection.waterfall import Waterfall, row_means
+from rfgrn.radio.detection.waterfall import SIZES, Waterfall, row_means
 
 THROUGHOUT = 0.85  # of the block: a longer box may never switch
 _UNEXPLAINED = 0.15  # of a box's energy; the skirts of signals within it can hold so much
@@ -114,9 +114,8 @@ def _distinct(sent: list[Detection], iq: np.ndarray, references: References) -> 
         hosts &= (boxes[others, 3] > 2 * box.bandwidth) & (levels[place] < _RIPPLE * levels[others])
         kept[place] &= not hosts.any()
         is_packet = (samples < box.duration / _PACKETS) & kept[others]
-        crossing = others[is_packet & (levels[others] < levels[place])]
         alike = others[is_packet & (band > 0.4 * np.maximum(box.bandwidth, boxes[others, 3]))]
-        if len(crossing) >= _PACKETS and _is_their_carrier(iq, box, boxes[crossing]):
+        if is_packet.sum() >= _PACKETS and _is_their_carrier(iq, box, boxes[others[is_packet]]):
             kept[place] = False
         if len(alike) >= _PACKETS and _CAUSE * references.median(box) < np.median(levels[alike]):
             kept[place] = False  # it is mostly the silence between them
@@ -124,15 +123,17 @@ def _distinct(sent: list[Detection], iq: np.ndarray, references: References) -> 
 
 
 def _is_their_carrier(iq: np.ndarray, box: Box, packets: np.ndarray) -> bool:
-    """Whether a long box is empty once the packets that cross it are blanked."""
+    """Whether a long box loses its power, and sinks to the noise, once its packets are blanked."""
     part = iq[box.start : box.stop][: 4 * _TESTED]
     is_free = np.ones(len(part), bool)
     for start, stop in (packets[:, :2] - box.start).clip(0).astype(int).tolist():
         is_free[start:stop] = False
-    whole, left = (
-        power_of(sub_band(each, box.offset, box.bandwidth)).sum() for each in (part, part * is_free)
-    )
-    return bool(left < _UNEXPLAINED * is_free.mean() ** 2 * whole)
+    if is_free.mean() < _FREE_AREA:
+        return False
+    whole, left = (power_of(fft.fft(each)) for each in (part, (part - part[is_free].mean()) * is_free))
+    bins, noise = bins_of(box.offset, box.bandwidth, len(part)), np.median(left) / np.log(2)
+    before, after = (each.take(bins, mode="wrap").mean() for each in (whole, left))
+    return bool(after < min(before * is_free.mean() / 2, 2 * noise))
 
 
 def _has_no_cause(
@@ -207,7 +208,7 @@ def _lost_plateaus(
 def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> Iterator[Box]:
     """The steady lines outside `known` boxes that are too strong for spurs, with their sidebands."""
     waterfall = next((each for each in waterfalls[::-1] if not each.fast and len(each.power) >= 12), None)
-    if waterfall is None or waterfall.size < 1024:
+    if waterfall is None or waterfall.size == SIZES[0]:
         return
     size, rows = waterfall.size, max(len(waterfall.power) // 32, 3)
     spectra = row_means(waterfall.power, rows)
@@ -228,7 +229,9 @@ def _carriers(waterfalls: list[Waterfall], known: np.ndarray, length: int) -> It
         pairs = (abs(apart[:, None] + apart) < 2.5 / size) & (power[:, None] < 1.5 * power)
         sidebands = weaker & (pairs & pairs.T & weaker).any(1)
         free &= ~sidebands
-        if sidebands.any() or abs(offsets[place]) > _HUM:
+        # The spike and its hum are as strong on the other side of 0 Hz.
+        is_one_sided = spectrum[size - 1 - peaks[place]] < spectrum[peaks[place]] / _CAUSE**2
+        if sidebands.any() or is_one_sided or abs(offsets[place]) > max(_HUM, 2 / size):
             yield Box(
                 0, length, float(offsets[place]), float(2 * abs(apart[sidebands]).max(initial=0) + 3 / size)
             )

@@ -21,7 +21,9 @@ _SURVEYED = 1 << 24  # samples, at most, in one thread's task
 _FEWEST_TASKS = 4  # unless that would leave each less than a block
 _OVERLAPPED = 1 << 21  # samples in a task; more give up the overlap of frames, for speed
 _CONTEXT = 1 << 20  # samples, at most, searched around a marked span
-_WIDTH_RATIO = 8  # two blocks' boxes of one signal differ in bandwidth by less
+# Two blocks' boxes of one signal differ less in bandwidth: if they are on together, and if they only meet.
+_WIDTH_RATIOS = 8, 2.5
+_LINE = 2e-3  # cycles a sample; the width of a narrower box may be just that of a waterfall's bins
 _EDGE_CYCLES = 64  # of its bandwidth: how far the end of a box can move from one block to the next
 
 
@@ -103,10 +105,25 @@ class Search:
         search = partial(self._search, samples, first)
         with thread_map(threaded=count > 1) as each:
             for until, (boxes, set_aside) in chain.from_iterable(each(search, spans)):
-                set_aside = [
-                    (kind, box) for kind, box in set_aside if box.stop > self.decided and box.start < until
-                ]
-                yield Findings(self._advance(boxes, until, closes=until == end), set_aside)
+                left = []
+                for kind, box in set_aside:
+                    if kind in ("spur", "unconfirmed") and (carrier := self._continued_by(box)):
+                        boxes.append(carrier)
+                    elif box.stop > self.decided and box.start < until:
+                        left.append((kind, box))
+                yield Findings(self._advance(boxes, until, closes=until == end), left)
+
+    def _continued_by(self, box: Box) -> Box | None:
+        """An open transmission over the time of a box that is more of it.
+
+        A weak signal that began in an earlier block may never switch in this one, and so pass for a spur.
+        """
+        for known in self._open if box.start < self.decided < box.stop else ():
+            narrow, wide = sorted((box.bandwidth, known.bandwidth))
+            is_alike = wide < _WIDTH_RATIOS[0] * narrow or wide < _LINE
+            if is_alike and abs(wrap(box.offset - known.offset)) < wide / 2:
+                return replace(known, start=box.start, stop=box.stop)
+        return None
 
     def _search(self, samples: Samples, first: int, span: tuple[int, int]) -> list[tuple[int, Findings]]:
         """The findings of each block in a span, and the sample up to which that block decides."""
@@ -145,7 +162,7 @@ class Search:
             if box.stop <= self.decided or box.start >= until:
                 continue
             if box.start < self.decided + MARGIN:
-                if places := sorted({leaders[place] for place in _same_signal(box, waiting)}):
+                if places := sorted({leaders[place] for place in _same_signal(box, waiting, self.decided)}):
                     # Earlier blocks have decided when it began.
                     box = replace(box, start=max(box.start, min(known[place].start for place in places)))
                     for place in places:
@@ -153,7 +170,7 @@ class Search:
                     known[places[0]] = box
                     leaders = [places[0] if leader in places else leader for leader in leaders]
                     continue
-                start = int(reported[_same_signal(box, reported), 1].max(initial=box.start))
+                start = int(reported[_same_signal(box, reported, self.decided), 1].max(initial=box.start))
                 if start > box.start and box.stop - start < min(
                     _EDGE_CYCLES / box.bandwidth, box.duration / 8
                 ):
@@ -171,14 +188,18 @@ class Search:
         return ended
 
 
-def _same_signal(box: Box, others: np.ndarray) -> np.ndarray:
+def _same_signal(box: Box, others: np.ndarray, decided: int) -> np.ndarray:
     """The places of the boxes, from an earlier block, that are of the same transmission."""
     samples, band = overlaps(as_array([box])[0], others)
     narrow, wide = np.minimum(box.bandwidth, others[:, 3]), np.maximum(box.bandwidth, others[:, 3])
     shorter = np.minimum(box.duration, others[:, 1] - others[:, 0])
     coincide = abs(box.start - others[:, 0]) + abs(box.stop - others[:, 1]) < shorter / 4
     centred = abs(wrap(box.offset - others[:, 2])) < wide / 2
-    alike = (wide < _WIDTH_RATIO * narrow) | coincide
+    own, theirs = (
+        np.clip(ends, decided - MARGIN, decided) for ends in ([box.start, box.stop], others[:, :2])
+    )
+    together = abs(theirs - own).sum(1) < np.minimum(np.diff(own), np.diff(theirs)[:, 0]) / 2
+    alike = (wide < np.where(together, *_WIDTH_RATIOS) * narrow) | coincide
     return np.flatnonzero(
         (samples > np.minimum(shorter / 4, _EDGE_CYCLES / wide)) & (band > 0) & centred & alike
     )

@@ -52,3 +52,12 @@ def test_slow_steady_data_is_no_spur(scene):
     made = scene(1 << 20)
     (box,) = find_signals(made.add(made.qpsk(1 << 20, 2e-4), offset=0.1, snr_db=25, width=2e-4).samples)
     assert box.offset == pytest.approx(0.1, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("length", "offset"), [(4000, 0.11), (8000, -0.3), (12_000, 0.23), (24_000, 0.4), (200_000, 0.0015)]
+)
+def test_a_strong_steady_tone_gets_a_row(scene, length, offset):
+    for seed in range(3):
+        (box,) = find_signals(scene(length, seed).add(np.ones(length), offset=offset).samples)
+        assert box.offset == pytest.approx(offset, abs=2 / length + 1e-4)

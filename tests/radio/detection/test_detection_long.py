@@ -110,3 +110,17 @@ def test_any_number_of_signals_is_reported(monkeypatch):
         for first in range(0, 500_000, 10_000)
     ]
     assert len(reported(monkeypatch, *blocks)) == 25_000
+
+
+def test_bursts_over_a_long_signal_are_kept_where_two_blocks_meet(scene):
+    made, starts = scene(4_400_000), [1_000_000, 2_190_000, 2_300_000]
+    made.add(made.fsk(4_000_000, 100, [-0.003, 0.003]), start=200_000, offset=0.2, width=0.012, snr_db=15)
+    for start in starts:
+        made.add(made.qpsk(20_000, 0.05), start=start, offset=0.2, width=0.05, snr_db=25)
+    assert [box.start for box in find_signals(made.samples)] == pytest.approx([200_000, *starts], abs=4000)
+
+
+def test_a_weak_carrier_that_outlasts_a_block_is_one_box(scene):
+    made = scene(8_500_000).add(np.ones(6_500_000), start=1_000_000, offset=0.2, snr_db=-8)
+    (box,) = find_signals(made.samples)
+    assert (box.start, box.stop) == pytest.approx((1_000_000, 7_500_000), abs=20_000)
