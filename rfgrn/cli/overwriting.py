@@ -19,6 +19,7 @@ from rfgrn.errors import InputError
 
 _HEAD_BYTES = 2**16
 _MAX_ONNX_BYTES = 2**28  # its reader takes the whole file, so a capture of many gigabytes is not tried
+_POLICY = "default-src 'none'; img-src data:;"
 _IN_A_REPORT = ("*.csv", "*.safetensors", "figures/*")
 
 
@@ -79,13 +80,15 @@ def _is_page(path: Path) -> bool:
 
 
 class _Generator(HTMLParser):
-    """Finds the program that a page names as its generator."""
+    """Finds the program that a page names as its generator. Those of 0.1.0 show it only by their policy."""
 
     name: str | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag == "meta" and ("name", "generator") in attrs:
             self.name = dict(attrs).get("content")
+        elif tag == "meta" and (dict(attrs).get("content") or "").startswith(_POLICY):
+            self.name = self.name or "rfgrn"
 
 
 def _head(path: Path) -> str:
@@ -97,7 +100,7 @@ MODEL = OutputType("model", (".safetensors",), _is_model)
 DATA_SET = OutputType(".npz data set", (".npz",), _is_data_set)
 SCENE = OutputType("scene", (), _is_scene)
 ONNX = OutputType("ONNX file", (".onnx",), _is_onnx)
-SIGNALS = OutputType("table of signals", (".csv",), _is_table)
+SIGNALS = OutputType("table of signals", (), _is_table)
 PAGE = OutputType("page", (".html", ".htm"), _is_page)
 
 

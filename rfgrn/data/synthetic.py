@@ -113,7 +113,8 @@ def generate_dataset(
     class_snr_db = np.repeat(levels_db, frames_per_cell)
 
     def batches() -> Iterator[np.ndarray]:
-        rng, size = np.random.default_rng(seed), max(_BATCH_SAMPLES // length, 1)
+        # The bare seed gives near copies of 0.1.0's frames, which its models would not recognise.
+        rng, size = np.random.default_rng([seed, 1]), max(_BATCH_SAMPLES // length, 1)
         for name, start in product(names, range(0, frames_per_class, size)):
             yield preset.link.receive(
                 rng, MODULATIONS[name], snr_db=class_snr_db[start : start + size], length=length

@@ -58,6 +58,8 @@ def _read(text: str) -> list[str] | None:
     bare = _OPENING.sub("", text).partition("dtype=")[0]
     if not re.search(r"[\w:=]", _QUOTED.sub("", bare).replace(" and ", "")):  # every name is quoted
         return [match[2] for match in _QUOTED.finditer(bare) if match[1]] or None
+    if text.startswith("[") and "," not in text and " " in bare.strip().partition("\n")[0].strip():
+        bare = " ".join(bare.split())  # an array printed with spaces, whose lines wrap
     names = _plain(bare.rstrip("]});") if text.startswith(("[", "{", "(")) else text)
     is_clean = all(not _LEFTOVER.search(name) and name.count("(") == name.count(")") for name in names or ())
     return names if is_clean else None

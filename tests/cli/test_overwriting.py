@@ -79,3 +79,16 @@ def test_an_hdf5_set_is_never_replaced_and_is_not_denied_to_be_a_data_set(run):
     command = "generate --out d.h5 --classes bpsk --frames 1 --snr 0"
     assert run(command)[0] == 0
     assert "d.h5: exists and is no .npz data set; give --out a new name" in run(command)[1]
+
+
+def test_a_csv_capture_is_not_taken_for_an_earlier_table(run):
+    for name in ("a.csv", "b.csv"):
+        Path(name).write_text("I,Q\n0.1,0.2\n")
+    assert run("score --csv a.csv b.csv --rate 1M")[0] == 1
+    assert Path("a.csv").read_text() == "I,Q\n0.1,0.2\n"
+
+
+def test_a_page_of_the_first_release_is_recognised(tmp_path):
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    (tmp_path / "old.html").write_text(f'<meta http-equiv="Content-Security-Policy" content="{policy}">')
+    assert overwriting.PAGE.wrote(tmp_path / "old.html")

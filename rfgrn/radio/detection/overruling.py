@@ -16,6 +16,7 @@ from rfgrn.radio.detection.measurement import CARRIER_BAND, CARRIER_CYCLES
 from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
 from rfgrn.radio.detection.structure import cyclic_prefix, structure_of
 from rfgrn.radio.detection.waterfall import SIZES, Waterfall, row_means
+from rfgrn.radio.dsp import runs
 
 THROUGHOUT = 0.85  # of the block: a longer box may never switch
 _UNEXPLAINED = 0.15  # of a box's energy; the skirts of signals within it can hold so much
@@ -29,6 +30,7 @@ _CAUSE = 10  # times the level of its image or splatter, at least
 _EVEN = 0.5  # of `Structure.kurtosis`; a crash of static has a higher one
 _CAUSES = ("transmission", "image")
 _PACKETS = 8  # so many brief boxes can pass for one long one
+_PULSE_LEVEL, _LONGEST_PULSE = 1 / 8, 32  # in power, where the largest component is 1; and in samples
 _LINE_BINS = 9
 _HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
 
@@ -38,6 +40,7 @@ def overruled(
 ) -> list[Detection]:
     """`detected`, with the signals that the networks set aside wrongly, and without mixtures of others."""
     references = References(waterfalls, [])
+    detected = _with_pulse_train(detected, iq, float(waterfalls[0].level))
     if _has_spike(waterfalls):  # its flicker noise is no Gaussian floor, so the CFAR test passes that
         detected = [
             each._replace(kind="doubtful")
@@ -75,6 +78,35 @@ def overruled(
     aside = [each for each in aside if each.kind != "spur" or not len(meeting(each.box, as_array(lost)))]
     sent += [_steady(box, len(iq)) for box in lost]
     return aside + sent
+
+
+def _with_pulse_train(detected: list[Detection], iq: np.ndarray, noise: float) -> list[Detection]:
+    """With one box for the strongest pulses, if they are brief, evenly spaced and share a carrier.
+
+    The networks take such a pulse for static, which has neither a period nor a carrier.
+    """
+    is_high = power_of(iq) > max(_PULSE_LEVEL, _CAUSE**2 * noise)
+    if not _PACKETS <= np.count_nonzero(is_high) < len(iq) / _LONGEST_PULSE:
+        return detected
+    pulses = runs(is_high, _LONGEST_PULSE)
+    periods, width = np.diff(pulses[:, 0]), float(np.median(np.diff(pulses)))
+    if len(pulses) < _PACKETS or width > _LONGEST_PULSE or np.ptp(periods) > 2 + periods.mean() / 50:
+        return detected
+    places = np.flatnonzero(is_high[:-1])
+    turn = np.vdot(iq[places], iq[places + 1]) / power_of(iq[places]).sum()
+    if abs(turn) < 0.8 * (width - 1) / width or width < 2:
+        return detected
+    train = Box(
+        int(pulses[0, 0]), int(pulses[-1, 1]), float(np.angle(turn)) / (2 * np.pi), min(2 / width, 0.7)
+    )
+
+    def is_made_of_them(box: Box) -> bool:
+        inside = pulses[(pulses[:, 1] > box.start) & (pulses[:, 0] < box.stop)]
+        is_one = len(inside) == 1 and box.bandwidth * box.duration < _LONG_CYCLES / _CAUSE
+        return is_one or (len(inside) > 0 and _is_their_carrier(iq, box, inside + np.array([-width, width])))
+
+    others = [each for each in detected if each.kind != "static" and not is_made_of_them(each.box)]
+    return [*others, Detection("transmission", train, (0, 0), pulsed=True, chance=1)]
 
 
 def _has_spike(waterfalls: list[Waterfall]) -> bool:

@@ -61,3 +61,11 @@ def test_a_strong_steady_tone_gets_a_row(scene, length, offset):
     for seed in range(3):
         (box,) = find_signals(scene(length, seed).add(np.ones(length), offset=offset).samples)
         assert box.offset == pytest.approx(offset, abs=2 / length + 1e-4)
+
+
+@pytest.mark.parametrize(("width", "period"), [(2, 5000), (4, 2000), (4, 10_000), (20, 10_000)])
+def test_strong_brief_pulses_at_a_steady_rate_are_one_signal(scene, width, period):
+    sent = np.arange(200_000 + width) % period < width
+    (box,) = find_signals(scene(N).add(sent, start=5000, offset=0.1, snr_db=44).samples)
+    assert (box.start, box.stop) == pytest.approx((5000, 5000 + len(sent)), abs=60)
+    assert box.offset == pytest.approx(0.1, abs=0.2 / width) and box.snr_db > 30
