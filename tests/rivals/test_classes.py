@@ -63,3 +63,7 @@ def test_names_keep_their_spaces_and_brackets():
 def test_a_list_without_a_clear_order_is_refused(text):
     with pytest.raises(InputError, match="two or more different"):
         class_names(text)
+
+
+def test_an_array_that_is_printed_over_several_lines():
+    assert list(class_names("[BPSK QPSK\n 8PSK]")) == ["BPSK", "QPSK", "8PSK"]

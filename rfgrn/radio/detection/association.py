@@ -23,6 +23,7 @@ _LINK = 0.5  # the log odds that a link must have, since a wrong one costs two r
 _OTHERS = 0.5  # where any of several candidates may be the whole, so much of the others' chances is added
 _SAY = 0.4  # of the likeliest member's chance: a less likely one has no say in the box
 _NOTED = 0.05  # of `least_chance`: a steady hump is more often ripple, but worth a note from this chance
+_SPIKE = 0.02  # cycles a sample; a hump nearer to 0 Hz is the spike's
 _PAUSE_CYCLES, _PAUSE_DURATIONS = 3000, 10  # two candidates are not linked across a pause longer than both
 
 
@@ -65,7 +66,8 @@ def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: 
         )
 
     durations = found.boxes[:, 1] - found.boxes[:, 0]
-    is_hump = (durations == durations.max()) & (found.boxes[:, 3] < 1 / 3)
+    offsets, widths = found.boxes[:, 2:].T
+    is_hump = (durations == durations.max()) & (widths < 1 / 3) & (abs(offsets) + widths / 2 > _SPIKE)
     is_doubtful = is_needed | (is_hump & (chances[:, TRANSMISSION] > _NOTED * least_chance))
     detected = [joined("doubtful", 0, place) for place in np.argwhere(is_doubtful & (kinds == 0))]
     for members in map(np.array, _clusters(kinds, graph.neighbours, links - _LINK)):
