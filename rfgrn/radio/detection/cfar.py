@@ -140,7 +140,7 @@ class References:
         """
         waterfall = self._waterfalls[0]
         top, bottom, *_ = _pixels(waterfall, box)
-        during = waterfall.power[top : bottom : -(-(bottom - top) // _MOST_ROWS)]
+        during = waterfall.power[_grid(waterfall, box)[0]]
         rows = np.vstack([waterfall.power[:top][-_MOST_ROWS:], waterfall.power[bottom:][:_MOST_ROWS]])
         totals = rows.sum(1)
         quiet = rows[(totals > 0) & (totals < during.sum(1).mean() / _GAIN_STEP)]

@@ -39,8 +39,8 @@ def overruled(
     detected: list[Detection], iq: np.ndarray, waterfalls: list[Waterfall], least_chance: float
 ) -> list[Detection]:
     """`detected`, with the signals that the networks set aside wrongly, and without mixtures of others."""
-    references = References(waterfalls, [])
-    detected = _with_pulse_train(detected, iq, float(waterfalls[0].level))
+    references, floor = References(waterfalls, []), float(waterfalls[0].level)
+    detected = _with_pulse_train(detected, iq, floor)
     if _has_spike(waterfalls):  # its flicker noise is no Gaussian floor, so the CFAR test passes that
         detected = [
             each._replace(kind="doubtful")
@@ -49,7 +49,7 @@ def overruled(
             for each in detected
         ]
     sent = _distinct([each for each in detected if each.kind == "transmission"], iq, references)
-    aside, boxes, floor = [], as_array([each.box for each in sent]), float(waterfalls[0].level)
+    aside, boxes = [], as_array([each.box for each in sent])
     others = [each for each in detected if each.kind != "transmission"]
     for each in sorted(others, key=lambda each: -each.box.duration * each.box.bandwidth):
         box, kind = each.box, each.kind
@@ -146,11 +146,13 @@ def _distinct(sent: list[Detection], iq: np.ndarray, references: References) -> 
         hosts &= (boxes[others, 3] > 2 * box.bandwidth) & (levels[place] < _RIPPLE * levels[others])
         kept[place] &= not hosts.any()
         is_packet = (samples < box.duration / _PACKETS) & kept[others]
+        if not kept[place] or is_packet.sum() < _PACKETS:
+            continue
         alike = others[is_packet & (band > 0.4 * np.maximum(box.bandwidth, boxes[others, 3]))]
-        if is_packet.sum() >= _PACKETS and _is_their_carrier(iq, box, boxes[others[is_packet]]):
-            kept[place] = False
-        if len(alike) >= _PACKETS and _CAUSE * references.median(box) < np.median(levels[alike]):
-            kept[place] = False  # it is mostly the silence between them
+        is_mostly_silent = len(alike) >= _PACKETS and _CAUSE * references.median(box) < np.median(
+            levels[alike]
+        )
+        kept[place] = not (is_mostly_silent or _is_their_carrier(iq, box, boxes[others[is_packet]]))
     return list(compress(sent, kept))
 
 
@@ -172,9 +174,10 @@ def _has_no_cause(
     box: Box, sent: list[Detection], boxes: np.ndarray, references: References, floor: float
 ) -> bool:
     """Whether a strong box stands alone, and over every transmission of which it could be a copy."""
+    if len(meeting(box, boxes)) or (level := references.level(box)) <= _CAUSE * floor:
+        return False
     during = np.flatnonzero(overlaps(as_array([box])[0], boxes)[0] > 0)
-    strongest = max([_CAUSE * floor, *(references.level(sent[place].box) for place in during)])
-    return references.level(box) > strongest and not len(meeting(box, boxes))
+    return all(references.level(sent[place].box) < level for place in during)
 
 
 def _switches_alone(
@@ -185,7 +188,8 @@ def _switches_alone(
     if not is_long or _is_on_spike(box) or len(meeting(box, boxes)):
         return False
     in_step = np.flatnonzero(abs(boxes[:, :2] - (box.start, box.stop)).max(1) < box.duration / 10)
-    return not any(references.level(sent[place].box) > _CAUSE * references.level(box) for place in in_step)
+    level = references.level(box)
+    return not any(references.level(sent[place].box) > _CAUSE * level for place in in_step)
 
 
 def _is_packet(iq: np.ndarray, box: Box, sent: np.ndarray) -> bool:
