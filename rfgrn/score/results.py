@@ -1,7 +1,7 @@
 """What scoring finds. The attributes are the keys of ``rfgrn score --json``."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from rfgrn.errors import InputError
@@ -44,6 +44,16 @@ class Signal:
         In a stream, it had not been seen to end when it was reported. Any rest follows as another signal.
     snr_is_lower_bound : bool
         Signals hide the noise around it, so its true SNR may be higher.
+    time_utc : str or None
+        Its start in ISO 8601, if the capture has a time.
+    power_dbfs : float or None
+        Its power while it is on, over that of a tone at full scale.
+    emitter : int or None
+        Its place in the result's `emitters`.
+    systems : tuple of str
+        At most three systems that it resembles. They are suggestions, and nothing was decoded.
+    parameters : dict
+        What was measured of its modulation, such as `shift_hz` or `roll_off`.
     """
 
     start_s: float | None
@@ -65,6 +75,11 @@ class Signal:
     runners_up: tuple[Candidate, ...]
     ongoing: bool = False
     snr_is_lower_bound: bool = False
+    time_utc: str | None = None
+    power_dbfs: float | None = None
+    emitter: int | None = None
+    systems: tuple[str, ...] = ()
+    parameters: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def box(self) -> Box:
@@ -90,6 +105,8 @@ class Result:
         Faults of the receiver or the recording that may spoil results.
     notes : tuple of str
         What was assumed, and where the format and the rate came from.
+    emitters : tuple of Emitter
+        The transmitters that the signals seem to come from.
     """
 
     file: str
@@ -103,6 +120,7 @@ class Result:
     health: tuple[Health, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    emitters: tuple[Any, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON would hold it: lists for tuples, and None for NaN and infinity."""
@@ -152,7 +170,11 @@ def described(
 def from_fields(fields: dict[str, Any]) -> Result:
     """The result whose `dataclasses.asdict` has been through JSON."""
     signals = tuple(
-        Signal(**signal | {"runners_up": tuple(Candidate(**other) for other in signal["runners_up"])})
+        replace(
+            Signal(**signal),
+            runners_up=tuple(Candidate(**other) for other in signal["runners_up"]),
+            systems=tuple(signal.get("systems", ())),
+        )
         for signal in fields["signals"]
     )
     health = tuple(Health(**figures) for figures in fields["health"])
