@@ -17,6 +17,7 @@ from rfgrn.devices import one_torch_thread
 from rfgrn.grn.model import Model
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
+from rfgrn.radio.parameters.measurement import Measurement
 from rfgrn.radio.sync.baseband import Baseband, to_baseband
 from rfgrn.radio.sync.symbols import constellation_points, equalise
 from rfgrn.radio.sync.timing import (
@@ -94,7 +95,7 @@ def _classify_batch(
             kind = prediction.label if prediction.label in _RATE_ESTIMATORS else prediction.family
             rate = symbol_rate(samples, box, usual[box], kind) if kind in _RATE_ESTIMATORS else None
             if is_final or rate or prediction.family not in _RATE_ESTIMATORS:
-                settled.append((box, replace(prediction, symbol_rate=rate)))
+                settled.append((box, replace(prediction, measurement=Measurement(rate))))
     return settled
 
 

@@ -1,7 +1,7 @@
 """Pooling the scores of a transmission's windows into one prediction."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from rfgrn.grn.classifier import WindowScores
 from rfgrn.grn.inputs import weighted_mean
 from rfgrn.grn.model import Model
 from rfgrn.radio.names import UNKNOWN, family
+from rfgrn.radio.parameters.measurement import Measurement
 
 FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
 _SURE_CLASS, _SURE_FAMILY = 0.6, 0.75
@@ -32,15 +33,20 @@ class Prediction:
         The probability that `label` is right. An unknown signal claims nothing, and has 0.
     runners_up : tuple of (str, float)
         The most probable classes but `label`.
-    symbol_rate : float or None
-        In symbols a sample of the capture.
+    measurement : Measurement
+        Its symbol rate and other parameters.
     """
 
     label: str
     family: str
     confidence: float
     runners_up: tuple[tuple[str, float], ...]
-    symbol_rate: float | None = None
+    measurement: Measurement = field(default_factory=Measurement)
+
+    @property
+    def symbol_rate(self) -> float | None:
+        """In symbols a sample of the capture."""
+        return self.measurement.symbol_rate
 
 
 class Predictor:

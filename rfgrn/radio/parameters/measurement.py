@@ -1,0 +1,85 @@
+"""What was measured of a transmission, its units, and the rule for reporting a value."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from statistics import median
+
+type Value = float | int | str | bool
+
+# The power of the sample rate that converts each parameter. Those that are not listed have no dimension.
+_DIMENSIONS = {
+    **dict.fromkeys(("pulse_width", "long_pulse_width", "gap_width", "long_gap_width"), -1),
+    **dict.fromkeys(("repetition_interval", "cyclic_prefix"), -1),
+    **dict.fromkeys(("shift", "subcarrier_spacing", "deviation"), 1),
+    **dict.fromkeys(("drift", "sweep_rate"), 2),
+}
+_SUFFIXES = {-1: "_s", 1: "_hz", 2: "_hz_per_s"}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The parameters of one transmission. What could not be measured is left out.
+
+    Attributes
+    ----------
+    symbol_rate : float or None
+        In symbols a sample of the capture.
+    values : mapping of str to float, int, str or bool
+        The other parameters, in samples and cycles a sample, under names without a unit: `shift`, `levels`.
+
+    Examples
+    --------
+    >>> Measurement(0.1, {"levels": 2, "shift": 0.05}).parameters(48_000)
+    {'levels': 2, 'shift_hz': 2400.0}
+    """
+
+    symbol_rate: float | None = None
+    values: Mapping[str, Value] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, symbol_rate: float | None = None, **values: Value | None) -> Measurement:
+        """A measurement of those `values` that are not None."""
+        return cls(symbol_rate, {name: value for name, value in values.items() if value is not None})
+
+    def __or__(self, other: Measurement) -> Measurement:
+        """The parameters of both. Where both have one, `other`'s holds."""
+        return Measurement(other.symbol_rate or self.symbol_rate, {**self.values, **other.values})
+
+    def parameters(self, rate_hz: float | None) -> dict[str, Value]:
+        """`values` in seconds and hertz, with the unit at the end of each name.
+
+        Returns
+        -------
+        dict
+            Without a sample rate, the values stay in samples and cycles a sample, under their bare names.
+        """
+        converted: dict[str, Value] = {}
+        for name, value in self.values.items():
+            if rate_hz and (power := _DIMENSIONS.get(name)):
+                converted[name + _SUFFIXES[power]] = float(value) * rate_hz**power
+            else:
+                converted[name] = value
+        return converted
+
+
+def agreed(estimates: Iterable[float | None], *, share: float = 0.0, margin: float = 0.0) -> float | None:
+    """The value that separate parts of a signal agree on, if they do.
+
+    More than half of the parts, and at least two, must lie within `share` of one estimate, plus `margin`.
+    A part without an estimate (None or NaN) counts against.
+
+    Returns
+    -------
+    float or None
+        The median of the estimates that agree.
+
+    Examples
+    --------
+    >>> agreed([100, 101, 250], share=0.02), agreed([100, None], share=0.02)
+    (100.5, None)
+    """
+    parts = list(estimates)
+    found = [float(estimate) for estimate in parts if estimate is not None]
+    groups = ([x for x in found if abs(x - centre) <= share * abs(centre) + margin] for centre in found)
+    largest = max(groups, key=len, default=[])
+    return median(largest) if len(largest) > max(len(parts) / 2, 1) else None
