@@ -1,0 +1,367 @@
+"""Which signals come from one transmitter. docs/emitters.md has the steps and their reasons.
+
+Signals that are alike and share a channel make a *track*. Tracks that are alike but for their channel are
+of one *kind*, and those of a kind that take turns are a hopper. Any other track is one emitter, unless its
+measurements fall into separate clusters, or its starts into separate periods.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+
+from rfgrn.radio.names import UNKNOWN
+from rfgrn.score.results import Signal
+from rfgrn.score.timing import in_step, period, trains, vacancies
+
+SIGNIFICANCE = 0.01  # the chance that one emitter is split, or that strangers pass for a hopper
+_SURE = 0.9  # the confidence from which a row's family counts against another's
+_LEVEL_DB = 3.0  # levels that differ by less are the same
+_LEVEL_RANGE_DB = 30.0  # the levels of unrelated transmitters spread over this much
+_WIDTH = math.log(1.4)  # a constant envelope's measured width moves by this much with its data and its SNR
+_LOOSE_WIDTH = math.log(3)  # and that of keyed or spoken signals, whose spectra have no edges
+_STEADY_FAMILIES = frozenset({"fsk", "psk", "qam", "ofdm", "chirp"})
+# What a transmitter keeps from burst to burst, and the share by which two measurements of it may differ.
+_TRAITS = {
+    "symbol_rate": 0.05,
+    "subcarrier_spacing": 0.05,
+    "sweep_rate": 0.2,
+    "shift": 0.2,
+    "levels": 0.01,
+    "spreading_factor": 0.01,
+}
+_FEW = 2  # rows that may be wrong in the same way by chance
+
+
+@dataclass(slots=True)
+class _Look:
+    """How a row or a set of rows looks. Widths, lengths and traits are natural logarithms."""
+
+    places: list[int]
+    receiver: int
+    centre: float
+    width: float
+    error: float  # of `width`
+    level_db: float
+    length: float
+    family: str | None  # if it is sure
+    steady: bool
+    traits: dict[str, float]
+
+    def add(self, other: _Look) -> None:
+        """Take in more rows. The means move, and so follow a carrier that drifts."""
+        self.places += other.places
+        share = len(other.places) / len(self.places)
+        self.centre += max(share, 0.25) * (other.centre - self.centre)
+        self.width += share * (other.width - self.width)
+        self.error += share * (other.error - self.error)
+        self.level_db += share * (other.level_db - self.level_db)
+        self.length += share * (other.length - self.length)
+        self.family = self.family or other.family
+        for name, value in other.traits.items():
+            self.traits[name] = self.traits.get(name, value) * (1 - share) + value * share
+
+
+def group(signals: Sequence[Signal], rate_hz: float | None) -> list[list[int]]:
+    """The places in `signals` of each emitter's rows. Both are in order of start."""
+    rows = _Rows(signals, rate_hz)
+    # The best measured rows found the tracks, and the others then choose among them.
+    order = sorted(rows.looks, key=lambda row: (-len(row.traits), rows.start[row.places[0]]))
+    tracks = _without_strays(_gathered(order, by_channel=True))
+    for number, track in enumerate(tracks):
+        rows.track[track.places] = number
+    tracks.sort(key=lambda track: (-len(track.traits), -len(track.places)))
+    groups = []
+    for kind in _gathered(tracks, by_channel=False):
+        groups += rows.emitters(rows.by_start(np.array(kind.places)))
+    groups = rows.completed(groups)
+    return sorted(
+        (places.tolist() for places in groups), key=lambda places: (rows.start[places[0]], places[0])
+    )
+
+
+def centre(signal: Signal, rate_hz: float | None) -> float:
+    """The middle of its band in cycles a sample, on a scale that retuning the receiver does not move."""
+    return signal.frequency_hz / rate_hz if rate_hz and signal.frequency_hz is not None else signal.offset
+
+
+def _look(place: int, signal: Signal, rate_hz: float | None) -> _Look:
+    measured = {key.partition("_hz")[0]: value for key, value in signal.parameters.items()}
+    measured["symbol_rate"] = signal.symbol_rate
+    bandwidth, length = max(signal.bandwidth, 1e-12), max(signal.n_samples, 1)
+    level_db = signal.power_dbfs
+    return _Look(
+        places=[place],
+        receiver=signal.channel,
+        centre=centre(signal, rate_hz),
+        width=math.log(bandwidth),
+        error=1 / math.sqrt(max(bandwidth * length, 1)),  # one part in the root of its independent samples
+        level_db=(signal.snr_db or 0) + 10 * math.log10(bandwidth) if level_db is None else level_db,
+        length=math.log(length),
+        family=signal.family if signal.confidence >= _SURE and signal.family != UNKNOWN else None,
+        steady=signal.family in _STEADY_FAMILIES,
+        traits={name: math.log(abs(measured[name])) for name in _TRAITS if measured.get(name)},
+    )
+
+
+def _conflicts(one: _Look, other: _Look) -> int:
+    """The ways in which two differ by more than measurement explains: in traits, width and family."""
+    shared = one.traits.keys() & other.traits.keys()
+    traits = any(abs(one.traits[name] - other.traits[name]) > _TRAITS[name] for name in shared)
+    confirmed = not traits and bool(shared - {"levels"})
+    apart, tight = abs(one.width - other.width), _WIDTH + 2 * math.hypot(one.error, other.error)
+    width = apart > (tight if one.steady and other.steady and not confirmed else _LOOSE_WIDTH)
+    twins = apart < tight and abs(one.level_db - other.level_db) < _LEVEL_DB
+    twins = twins and one.traits.keys() == other.traits.keys()
+    family = bool(one.family and other.family) and one.family != other.family and not (confirmed or twins)
+    return traits + width + family
+
+
+def _distance(one: _Look, other: _Look) -> float:
+    """For a choice among those without conflict."""
+    apart = abs(one.width - other.width) / _WIDTH + abs(one.level_db - other.level_db) / _LEVEL_DB
+    return apart + min(abs(one.length - other.length) / _WIDTH, 1)
+
+
+def _reach(one: _Look, other: _Look) -> float:
+    """The distance between their centres, over the most that is one channel."""
+    # A keyed carrier is narrow, and the cheap ones wander by more than their width.
+    share = 0.4 if one.steady or other.steady else 1.0
+    return abs(one.centre - other.centre) / (share * math.exp(max(one.width, other.width)))
+
+
+class _Grid:
+    """Looks filed by width and centre, so that each is compared with its neighbours only."""
+
+    def __init__(self, *, by_channel: bool) -> None:
+        self._by_channel = by_channel
+        self._cells: defaultdict[tuple[int, int, int], dict[int, _Look]] = defaultdict(dict)
+
+    def file(self, look: _Look) -> None:
+        """Enter it where it now lies."""
+        self._cells[self._cell(look)][id(look)] = look
+
+    def remove(self, look: _Look) -> None:
+        """Take it out, before it moves."""
+        del self._cells[self._cell(look)][id(look)]
+
+    def near(self, look: _Look) -> Iterator[_Look]:
+        """Those of a like width and, if channels count, on its channel."""
+        home = math.floor(look.width / _LOOSE_WIDTH)
+        for scale in (home - 1, home, home + 1):
+            column = self._column(look, scale)
+            for near in (column - 1, column, column + 1) if self._by_channel else (column,):
+                if cell := self._cells.get((look.receiver, scale, near)):
+                    yield from (
+                        one for one in cell.values() if not self._by_channel or _reach(look, one) <= 1
+                    )
+
+    def _cell(self, look: _Look) -> tuple[int, int, int]:
+        scale = math.floor(look.width / _LOOSE_WIDTH)
+        return look.receiver, scale, self._column(look, scale)
+
+    def _column(self, look: _Look, scale: int) -> int:
+        return math.floor(look.centre / math.exp((scale + 2) * _LOOSE_WIDTH)) if self._by_channel else 0
+
+
+def _gathered(looks: Iterable[_Look], *, by_channel: bool) -> list[_Look]:
+    """Each look joins the nearest set that it has no conflict with, or else starts one."""
+    grid, sets = _Grid(by_channel=by_channel), []
+    for look in looks:
+        if hosts := [host for host in grid.near(look) if not _conflicts(look, host)]:
+            host = min(hosts, key=lambda host: _distance(look, host)) if len(hosts) > 1 else hosts[0]
+            grid.remove(host)
+            host.add(look)
+        else:
+            host = replace(look, places=list(look.places), traits=dict(look.traits))
+            sets.append(host)
+        grid.file(host)
+    return sets
+
+
+def _without_strays(tracks: list[_Look]) -> list[_Look]:
+    """Very few rows with the channel and the level of a larger track, and one conflict, were mismeasured."""
+    grid, kept = _Grid(by_channel=True), []
+    for track in sorted(tracks, key=lambda track: -len(track.places)):
+        few = len(track.places) <= _FEW
+        hosts = [
+            host
+            for host in (grid.near(track) if few else ())
+            if len(host.places) > len(track.places)
+            and abs(host.level_db - track.level_db) < _LEVEL_DB
+            and _conflicts(track, host) + (abs(host.length - track.length) > _WIDTH) <= 1
+        ]
+        if hosts:
+            min(hosts, key=lambda host: _distance(track, host)).places += track.places
+        else:
+            grid.file(track)
+            kept.append(track)
+    return kept
+
+
+class _Rows:
+    """The rows as columns. Methods take and give arrays of places, in order of start."""
+
+    def __init__(self, signals: Sequence[Signal], rate_hz: float | None) -> None:
+        self.looks = [_look(place, signal, rate_hz) for place, signal in enumerate(signals)]
+        self.start = np.array([signal.start_sample for signal in signals], float)
+        self.stop = self.start + [signal.n_samples for signal in signals]
+        self.centre, self.width, self.level_db = (
+            np.array([getattr(look, name) for look in self.looks]) for name in ("centre", "width", "level_db")
+        )
+        self.rate = np.array([look.traits.get("symbol_rate", np.nan) for look in self.looks])
+        self.receiver = np.array([signal.channel for signal in signals])
+        self.track = np.zeros(len(signals), int)
+
+    def by_start(self, places: np.ndarray) -> np.ndarray:
+        """The same places, in order."""
+        return places[np.argsort(self.start[places], kind="stable")]
+
+    def emitters(self, kind: np.ndarray) -> list[np.ndarray]:
+        """The hoppers among rows of one kind, and what the other tracks fall into."""
+        found = []
+        if len(tracks := _parted(kind, self.track[kind])) > 1:
+            # One vote for each level on each channel, or a hopper would be split by its channels' gains.
+            votes = [level for track in tracks for level in _distinct(self.level_db[track].tolist())]
+            classes = np.digitize(self.level_db[kind], _valleys(np.array(votes), _LEVEL_DB / 2))
+            found = [hopper for peers in _parted(kind, classes) for hopper in self._hoppers(peers)]
+        if found:
+            rest = kind[~np.isin(kind, np.concatenate(found))]
+            tracks = _parted(rest, self.track[rest])
+        return found + [part for track in tracks for part in self._split(track)]
+
+    def completed(self, groups: list[np.ndarray]) -> list[np.ndarray]:
+        """A group joins a larger one if most of its rows fill gaps in that one's period, at its level."""
+        groups, owner = sorted(groups, key=len, reverse=True), np.zeros(len(self.start), int)
+        for number, places in enumerate(groups):
+            owner[places] = number
+        order = self.by_start(np.arange(len(owner)))
+        starts = self.start[order]
+        for number, places in enumerate(groups):
+            if not (gaps := vacancies(self.start[places], self.stop[places])):
+                continue
+            due = np.concatenate([order[first:last] for first, last in np.searchsorted(starts, gaps)])
+            due = due[(owner[due] > number) & (self.receiver[due] == self.receiver[places[0]])]
+            for column, most in (self.level_db, 2 * _LEVEL_DB), (self.width, _LOOSE_WIDTH):
+                due = due[abs(column[due] - np.median(column[places])) < most]
+            low, high, reach = self.centre[places].min(), self.centre[places].max(), np.exp(self.width[due])
+            due = due[(low - reach < self.centre[due]) & (self.centre[due] < high + reach)]
+            for other, count in Counter(owner[due].tolist()).items():
+                if 2 * count > len(groups[other]) > 0:
+                    groups[number] = self.by_start(np.concatenate([groups[number], groups[other]]))
+                    groups[other] = places[:0]
+        return [places for places in groups if len(places)]
+
+    def _hoppers(self, peers: np.ndarray) -> list[np.ndarray]:
+        """First the tracks that keep step with each other, then those that only take turns at one level."""
+        found = []
+        while len(tracks := _parted(peers, self.track[peers])) > 1:
+            stepping = peers[in_step(self.start[peers], self.stop[peers], self.track[peers])]
+            counts = Counter(self.track[stepping].tolist())
+            members = [track for track in tracks if 2 * counts[self.track[track[0]]] >= len(track)]
+            if len(members) < 2:
+                break
+            found.append(self.by_start(np.concatenate(members)))
+            peers = peers[~np.isin(peers, found[-1])]
+        free = [track for track in tracks if not period(self.start[track], self.stop[track])]
+        if not free:
+            return found
+        rest = self.by_start(np.concatenate(free))
+        if len(found) == 1 and self._take_turns(joined := self.by_start(np.concatenate([found[0], rest]))):
+            return [joined]  # the hops that were out of step, since their neighbours were missed
+        return [*found, rest] if self._take_turns(rest) else found
+
+    def _take_turns(self, places: np.ndarray) -> bool:
+        """Whether rows are almost never on together, and their tracks' levels agree beyond chance."""
+        levels = [median(self.level_db[track].tolist()) for track in _parted(places, self.track[places])]
+        together = self.start[places[1:]] < np.maximum.accumulate(self.stop[places])[:-1]
+        low, high = np.quantile(levels, [0.1, 0.9])
+        spread = max(high - low, _LEVEL_DB / 2)
+        chance = len(levels) * min(spread / _LEVEL_RANGE_DB, 1) ** (len(levels) - 1)
+        return bool(spread < 2 * _LEVEL_DB and chance < SIGNIFICANCE and together.mean() <= 0.02)
+
+    def _split(self, track: np.ndarray) -> list[np.ndarray]:
+        """A track's clusters in level, centre, width or symbol rate, and the periodic trains in each."""
+        if len(track) <= 2 * _FEW:
+            return [track]
+        bandwidth = math.exp(np.median(self.width[track]))
+        # Each column has the least step that no receiver or estimator makes by itself.
+        steps = (
+            (self.level_db, _LEVEL_DB / 2),
+            (self.centre, bandwidth / 20),
+            (self.width, 0.1),
+            (self.rate, 0.005),
+        )
+        for column, step in steps:
+            values = column[track]
+            if cuts := _valleys(values[np.isfinite(values)], step):
+                parts = _parted(track, np.digitize(_filled(values, self.level_db[track]), cuts))
+                return [emitter for part in parts for emitter in self._split(part)]
+        return _parted(track, trains(self.start[track], self.stop[track]))
+
+
+def _parted(places: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """The places that share each key, in their order."""
+    order = np.argsort(keys, kind="stable")
+    edges = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(places)]
+    places = places[order]
+    return [places[first:last] for first, last in pairwise(edges) if last > first]
+
+
+def _distinct(levels_db: list[float]) -> list[float]:
+    """One level for each run of levels that are the same."""
+    return [median(run) for run in runs(sorted(levels_db), lambda low, high: high - low < _LEVEL_DB)]
+
+
+def runs[T](items: Sequence[T], joined: Callable[[T, T], bool]) -> list[Sequence[T]]:
+    """`items`, cut between each pair of neighbours that are not `joined`."""
+    cuts = [place for place, pair in enumerate(pairwise(items), 1) if not joined(*pair)]
+    return [items[first:last] for first, last in pairwise([0, *cuts, len(items)])]
+
+
+def _filled(values: np.ndarray, guide: np.ndarray) -> np.ndarray:
+    """A missing value becomes that of a row with a like `guide`."""
+    known = np.isfinite(values)
+    order = np.argsort(guide[known])
+    nearest = np.searchsorted(guide[known][order], guide).clip(0, len(order) - 1)
+    return np.where(known, values, values[known][order][nearest])
+
+
+def _valleys(values: np.ndarray, step: float) -> list[float]:
+    """Cuts between clusters of values, from the lowest up.
+
+    A histogram with one peak falls steadily from it. So a valley is a cut if it holds under a quarter of
+    the density of the peaks on both sides, and a flat density would seldom leave it so empty.
+    """
+    from scipy.special import bdtr
+
+    if len(values) <= 2 * _FEW or np.ptp(values) < 2 * step:
+        return []
+    step = max(step, np.ptp(values) / 200) / 2
+    counts = np.bincount(((values - values.min()) / step).astype(int))
+    total = np.concatenate([[0], counts.cumsum()])
+    first, last = np.triu_indices(len(counts), 2)  # a valley is the bins from `first` to before `last`
+    inside, size, chances = total[last] - total[first], last - first, []
+    for span in (2, 4, 8):  # the bins in a peak
+        edges = np.arange(len(total))
+        below = np.maximum.accumulate(total - total[np.maximum(edges - span, 0)])[first]
+        above = np.maximum.accumulate((total[np.minimum(edges + span, len(counts))] - total)[::-1])[::-1][
+            last
+        ]
+        peak = np.minimum(below, above)
+        deep = (peak > _FEW) & (4 * inside * span < peak * size)
+        chance = np.ones(len(first))
+        chance[deep] = bdtr(inside[deep], (inside + peak)[deep], size[deep] / (size[deep] + span))
+        chances.append(chance)
+    chance = np.min(chances, axis=0)
+    # There are about as many valleys to try as there are peaks' widths that hold values.
+    if chance.min() * max(np.count_nonzero(counts) / 4, 1) >= SIGNIFICANCE:
+        return []
+    best = chance.argmin()
+    emptiest = first[best] + np.flatnonzero((bins := counts[first[best] : last[best]]) == bins.min())
+    cut = float(values.min() + (emptiest[len(emptiest) // 2] + 0.5) * step)
+    return [*_valleys(values[values < cut], 2 * step), cut, *_valleys(values[values >= cut], 2 * step)]
