@@ -12,6 +12,8 @@ from rfgrn.errors import InputError
 _MOST_CHANNELS = 8
 _MIN_CHANNEL_SAMPLES = 256
 
+IF_IQ = "or reshape(-1, 2) if I and Q alternate in it"
+
 
 def count_channels(shape: tuple[int, ...], is_complex: bool) -> int:
     """More than 1 for a complex matrix of a few long rows or columns, as from several antennas."""
@@ -47,13 +49,16 @@ def is_planar(shape: tuple[int, ...], dtype: np.dtype) -> bool:
     if math.prod(shape) < 2:
         raise InputError("holds no run of samples; give a complex vector")
     if len(axes) == 1:
-        raise InputError(
-            "is one real signal, not IQ; give a complex vector, or reshape(-1, 2) if I and Q alternate in it"
-        )
+        raise InputError(f"is one real signal, not IQ; give a complex vector, {IF_IQ}")
     raise InputError(
         f"has shape {shape}: a stack of frames is a data set, not a capture; give one row, "
         "or save it with its labels as .npz for `rfgrn sweep`"
     )
+
+
+def is_real_vector(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Whether it is one run of real samples."""
+    return dtype.kind in "fiu" and dtype.itemsize <= 8 and math.prod(shape) == max(shape, default=0) > 1
 
 
 def component_format(dtype: np.dtype) -> SampleFormat:
@@ -63,6 +68,8 @@ def component_format(dtype: np.dtype) -> SampleFormat:
 
 def samples_in_memory(array: np.ndarray) -> list[StoredSamples]:
     """The samples of each channel of an array, without a copy."""
+    if is_real_vector(array.shape, array.dtype):
+        return [StoredSamples(array.reshape(-1, 1), SampleFormat.of(array.dtype).real)]
     planar, sample_format = is_planar(array.shape, array.dtype), component_format(array.dtype)
     array = array.squeeze()
     if array.dtype.kind != "c":
@@ -75,7 +82,8 @@ def samples_in_file(
     source: Source, offset: int, shape: tuple[int, ...], dtype: np.dtype
 ) -> list[StoredSamples]:
     """The samples of each channel of an array that lies in a file in C order."""
-    planar, sample_format = is_planar(shape, dtype), component_format(dtype)
+    is_real = is_real_vector(shape, dtype)
+    planar, sample_format = not is_real and is_planar(shape, dtype), component_format(dtype)
     size = math.prod(shape) * dtype.itemsize
     if not 0 <= size <= source.path.stat().st_size - offset:
         raise InputError(f"is cut short: it should hold {size:,} bytes of samples; write or copy it again")
@@ -83,6 +91,8 @@ def samples_in_file(
     def parts(count: int) -> list[ByteRuns]:
         return [ByteRuns(source, [(offset + part * size // count, size // count)]) for part in range(count)]
 
+    if is_real:
+        return [StoredSamples(FileRows(parts(1)[0], sample_format.real, 1), sample_format.real)]
     if planar:
         i, q = (FileRows(part, sample_format, 1) for part in parts(2))
         return [StoredSamples(PlanarRows(i, q), sample_format)]

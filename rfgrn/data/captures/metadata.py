@@ -1,8 +1,10 @@
-"""A recording's rate and centre: what the user gives, then what the file says, then what its name says."""
+"""A recording's rate, centre and time: what the user gives, then what the file or else its name says."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta, tzinfo
 from numbers import Real
 from typing import NamedTuple
 
@@ -33,6 +35,11 @@ _FIELD = re.compile(
     rf"(?P<counted>[-_ ](?:{_COUNTED})(?![-_= ]?\d))?(?![a-z0-9])",
     re.IGNORECASE,
 )
+_UTC_IN_NAME = re.compile(
+    r"(?<!\d)(\d{4})-?(\d\d)-?(\d\d)[-_ t]?(\d\d)[-_:]?(\d\d)[-_:]?(\d\d)[-_ ]?(?:z|utc)(?![a-z])"
+    r"|gqrx_(\d{4})(\d\d)(\d\d)_(\d\d)(\d\d)(\d\d)_"
+)
+_YEARS = range(1980, 2200)  # a clock that was never set counts from 1970 or from 1950
 _MIN_HZ = 1000  # "cf32" is a format
 _MIN_CENTRE_HZ = 24e6  # below the tuners' range, "2.4M" may as well be a rate or a bandwidth
 _MAX_METRES = 300  # of a band or a distance; rtl_433's centres start at 315M
@@ -79,6 +86,42 @@ def stated_tuning(
         rate_hz, notes = agreed(_PERIOD_KEYS, "rate", power=-1)
     centre_hz, centre_notes = agreed(CENTRE_KEYS, "centre")
     return rate_hz, centre_hz, notes + centre_notes
+
+
+def stated_time(value: object, zone: tzinfo | None = UTC) -> datetime | None:
+    """A plausible time in UTC from ISO 8601, or None. One without a zone is taken to be in `zone`, if any."""
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(str(value))
+        if time.year in _YEARS and (zone := time.tzinfo or zone):
+            return time.replace(tzinfo=zone).astimezone(UTC)
+    return None
+
+
+def unix_time(seconds: float) -> datetime | None:
+    """`stated_time` for seconds since 1970."""
+    return stated_time(later(datetime.fromtimestamp(0, UTC), seconds))
+
+
+def later(time: datetime | None, seconds: float) -> datetime | None:
+    """So many seconds after a time. None if that is unknown, or off the calendar."""
+    with suppress(ValueError, OverflowError):
+        return time and time + timedelta(seconds=seconds)
+    return None
+
+
+def time_in_name(name: str) -> datetime | None:
+    """The time in a name that marks it as UTC, or in gqrx's. Other recorders may write local time."""
+    found = _UTC_IN_NAME.search(name.lower())
+    return stated_time("{}{}{}T{}{}{}".format(*filter(None, found.groups()))) if found else None
+
+
+def with_named_time(recording: Recording) -> Recording:
+    """Give its first samples the time in the file's name, unless the file has one."""
+    time = time_in_name(recording.path.name) if recording.path else None
+    if time is None or any(segment.time for segment in recording.segments):
+        return recording
+    segments = tuple(part if part.first_sample else replace(part, time=time) for part in recording.segments)
+    return replace(recording, segments=segments)
 
 
 def check_tuning(rate_hz: object, centre_hz: object) -> None:
@@ -196,8 +239,8 @@ def _other_reading(field: re.Match[str], fields: list[re.Match[str]]) -> str:
         return "metres"
     if prefix in ("g", "G") and number.isdigit():
         return "a kind of network, or a size"
-    later = {_kind(other) for other in fields if other.start() > field.start()}
-    if kind == "kilo" and _hz(field) < _MAX_CHANNEL_HZ and later & {"centre", "high"}:
+    following = {_kind(other) for other in fields if other.start() > field.start()}
+    if kind == "kilo" and _hz(field) < _MAX_CHANNEL_HZ and following & {"centre", "high"}:
         return "" if any(_kind(other) == "rate" for other in fields) else "a channel's width"
     return ""
 

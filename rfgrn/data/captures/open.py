@@ -9,12 +9,13 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rfgrn.data.captures.arrays import as_segments, samples_in_memory
+from rfgrn.data.captures.arrays import IF_IQ, as_segments, samples_in_memory
 from rfgrn.data.captures.folders import capture_files, is_capture, resolve_base_name
 from rfgrn.data.captures.formats import compressed, raw
 from rfgrn.data.captures.kinds import has_container_suffix, read_head, reader_of
-from rfgrn.data.captures.metadata import check_tuning, with_given_tuning, with_named_tuning
-from rfgrn.data.captures.plausibility import screened
+from rfgrn.data.captures.metadata import check_tuning, with_given_tuning, with_named_time, with_named_tuning
+from rfgrn.data.captures.plausibility import screened, screened_sound
+from rfgrn.data.captures.real import analytic
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat, parse_format
 from rfgrn.data.captures.sigmf import pair
@@ -32,6 +33,7 @@ def open_recordings(
     rate_hz: float | None = None,
     centre_hz: float | None = None,
     skip_bytes: int | None = None,
+    real: bool = False,
 ) -> list[Recording]:
     """The recordings in one file, with their samples left on disk. An archive may hold several.
 
@@ -45,6 +47,8 @@ def open_recordings(
     skip_bytes : int, optional
         The length of a header that is unknown or damaged. What follows it is read as raw IQ. A file whose
         header can be read ignores it, with a note.
+    real : bool
+        Take audio or a real IF, and give its analytic signal. `format` is then that of one value.
 
     Returns
     -------
@@ -72,17 +76,15 @@ def open_recordings(
     check_count(0, skip_bytes=skip_bytes or 0)
     with naming(path):
         file = resolve_base_name(Path(path).expanduser())
-        recordings = _read(file, given, skip_bytes)
+        recordings = _read(file, given, skip_bytes, real=real)
         if len(recordings) == 1:
             recordings = [replace(recordings[0], name=os.fspath(path))]
-        return [
-            with_named_tuning(with_given_tuning(_screened(recording), rate_hz, centre_hz))
-            for recording in recordings
-        ]
+        tuned = (with_given_tuning(_screened(one, real=real), rate_hz, centre_hz) for one in recordings)
+        return [with_named_time(with_named_tuning(recording)) for recording in tuned]
 
 
 def from_array(
-    samples: ArrayLike, *, rate_hz: float | None = None, centre_hz: float | None = None
+    samples: ArrayLike, *, rate_hz: float | None = None, centre_hz: float | None = None, real: bool = False
 ) -> Recording:
     """A recording of samples in memory, which are neither copied nor changed.
 
@@ -91,6 +93,8 @@ def from_array(
     samples : array of shape (n,), complex, or of shape (n, 2) or (2, n), real
         Integers are scaled as in a file of their type. A complex matrix of up to 8 long rows or columns
         is that many channels.
+    real : bool
+        Take a real vector, and give its analytic signal.
 
     Returns
     -------
@@ -103,15 +107,16 @@ def from_array(
         raise InputError("samples: are not an array of numbers; give a complex vector") from error
     with naming("samples"):
         segments, description = as_segments(samples_in_memory(array)), f"array, {array.dtype.name}"
-        recording = Recording("samples", segments, None, description, declares_iq=array.dtype.kind == "c")
-        return with_given_tuning(_screened(recording), rate_hz, centre_hz)
+        is_complex = array.dtype.kind == "c"
+        recording = Recording("samples", segments, None, description, declares_iq=is_complex, advice=IF_IQ)
+        return with_given_tuning(_screened(recording, real=real), rate_hz, centre_hz)
 
 
-def _read(path: Path, given: SampleFormat | None, skip_bytes: int | None) -> list[Recording]:
+def _read(path: Path, given: SampleFormat | None, skip_bytes: int | None, *, real: bool) -> list[Recording]:
     head = read_head(path)
     is_wrapped = compressed.recognises(path, head) and not has_container_suffix(path)
     if not is_wrapped or (skip_bytes is None and reader_of(path) is not compressed):
-        return _read_plain(path, path, given, skip_bytes)
+        return _read_plain(path, path, given, skip_bytes, real=real)
     unpacked = compressed.Unpacked(path)
     return [
         replace(
@@ -125,31 +130,33 @@ def _read(path: Path, given: SampleFormat | None, skip_bytes: int | None) -> lis
             path=path,
             notes=(*recording.notes, *unpacked.notes),
         )
-        for recording in _read_plain(path.with_suffix(""), unpacked.path, given, skip_bytes)
+        for recording in _read_plain(path.with_suffix(""), unpacked.path, given, skip_bytes, real=real)
     ]
 
 
 def _read_plain(
-    path: Path, stored: Path, given: SampleFormat | None, skip_bytes: int | None
+    path: Path, stored: Path, given: SampleFormat | None, skip_bytes: int | None, *, real: bool
 ) -> list[Recording]:
     """The recordings in the file `stored`. Side files of raw IQ are sought beside `path`."""
     is_metadata = path.suffix.lower().startswith(".sigmf")
+    stated = None if real else given  # to SigMF, a format says that its real values are I and Q
     try:
         if (reader := reader_of(stored)) is compressed:
             raise InputError("is compressed twice; unpack it and give its contents")
         if stored != path and path.suffix.lower() == pair.DATA and pair.metadata_path(path):
-            return pair.read(path, given, stored=stored)
+            return pair.read(path, stated, stored=stored)
         # Metadata beside a raw file remembers how it was opened, which `skip_bytes` corrects.
         if reader is not raw and (reader is not pair or is_metadata or skip_bytes is None):
             unused = ("--skip-bytes was not used: the file describes itself",) * (skip_bytes is not None)
-            return [replace(one, notes=one.notes + unused) for one in reader.read(stored, given)]
+            recordings = [replace(one, notes=one.notes + unused) for one in reader.read(stored, stated)]
+            return [screened_sound(one, path) if one.is_sound and not real else one for one in recordings]
     except ValueError, LookupError, struct.error:  # InputError, and what else a damaged header raises
         if skip_bytes is None or is_metadata:
             raise
-    return raw.read(path, given, skip_bytes, stored=stored)
+    return raw.read(path, given, skip_bytes, stored=stored, real=real)
 
 
-def _screened(recording: Recording) -> Recording:
+def _screened(recording: Recording, *, real: bool) -> Recording:
     if not any(len(segment.samples) for segment in recording.segments):
         raise InputError("holds no samples; record or copy it again")
-    return screened(levelled(recording))
+    return (analytic if real else screened)(levelled(recording))

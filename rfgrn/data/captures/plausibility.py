@@ -14,16 +14,18 @@ import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
-from rfgrn.data.captures.stored import ByteRuns
+from rfgrn.data.captures.stored import ByteRuns, StoredSamples
 from rfgrn.errors import InputError
 from rfgrn.radio.dsp import spread
 
 REMEDY = "record the receiver's IQ (baseband) output"
+_IF_REAL = f"score it with --real, or {REMEDY}"
 
 _CANDIDATES = (
     "cu8",
@@ -66,7 +68,7 @@ _CARRIER = 0.1  # the share of power at 0 Hz that makes a carrier
 _MAX_SOUND_RATE_HZ = 192_000
 _AUDIO_NAME = re.compile(r"[_ ]af$|^audio_\d+hz_|^gqrx_\d{8}_\d{6}_\d+$")
 _IQ_NAME = re.compile(r"(?<![a-z])(iq|rf|baseband)(?![a-z])")
-_MONO = "mono audio or another real signal (as rtl_fm writes)"
+MONO = "mono audio or another real signal (as rtl_fm writes)"
 _OR_NAME_IT = "or put IQ in its name if it is a generated baseband"
 
 
@@ -253,32 +255,31 @@ def _float_bits(stored: np.ndarray) -> np.ndarray:
     return np.zeros(1) if special.all() else np.where(normal, bits, np.inf)[~special]
 
 
-def check_name(path: Path) -> None:
-    """Refuse a sound file that its recorder named as audio."""
+def screened_sound(recording: Recording, path: Path) -> Recording:
+    """Refuse a sound file that is audio. Only a centre in its header, or its name, declares that it is IQ."""
     if _AUDIO_NAME.search(path.stem.lower()):
         raise InputError(
-            f"is named as a receiver names its audio, not IQ; {REMEDY}, or rename it if it is IQ"
+            f"is named as a receiver names its audio, not IQ; {_IF_REAL}, or rename it if it is IQ"
         )
-
-
-def check_channels(channels: int) -> None:
-    """Refuse a sound file that is not stereo."""
-    if channels == 1:
-        raise InputError(f"is mono audio, not IQ, which has two channels; {REMEDY}")
-    if channels != 2:
+    channels = len({segment.channel for segment in recording.segments})
+    if is_stored_real(recording):
+        if channels == 1:
+            raise InputError(f"is mono audio, not IQ, which has two channels; {_IF_REAL}")
         raise InputError(
-            f"has {channels} channels, so it is not IQ, which has two; save I and Q as a stereo file"
+            f"has {channels} channels, so it is not IQ, which has two; save I and Q as a stereo file, "
+            "or score each channel with --real"
         )
-
-
-def screened_sound(recording: Recording) -> Recording:
-    """The recording of a stereo sound file. Only a centre in its header, or its name, declares that IQ."""
-    if not recording.segments or recording.segments[0].centre_hz or _is_named_iq(recording):
+    if not channels or recording.segments[0].centre_hz or _is_named_iq(recording):
         return recording
     sound_file = (recording.sample_rate_hz or 0) <= _MAX_SOUND_RATE_HZ
-    if likeness := _likeness(_pieces(recording), sound_file=sound_file):
-        raise InputError(f"is {likeness}, not IQ; {REMEDY}, {_OR_NAME_IT}")
+    if likeness := likeness_of(pieces_of(recording), sound_file=sound_file):
+        raise InputError(f"is {likeness}, not IQ; {_IF_REAL}, {_OR_NAME_IT}")
     return recording
+
+
+def is_stored_real(recording: Recording) -> bool:
+    """Whether its samples are stored as single real values."""
+    return any(cast(StoredSamples, part.samples).sample_format.is_real for part in recording.segments)
 
 
 def screened(recording: Recording) -> Recording:
@@ -286,13 +287,15 @@ def screened(recording: Recording) -> Recording:
 
     It is no guess that a file is real if it states a sound card's rate and its Q is exactly 0.
     """
-    if not (likeness := _likeness(pieces := _pieces(recording))):
+    if is_stored_real(recording):
+        raise InputError(f"holds real samples, not IQ; {_IF_REAL}, {recording.advice}".removesuffix(", "))
+    if not (likeness := likeness_of(pieces := pieces_of(recording))):
         return recording
     if not recording.declares_iq:
-        raise InputError(f"is {likeness}, not IQ; {REMEDY}, or if it is IQ save it as complex64 or .cs16")
+        raise InputError(f"is {likeness}, not IQ; {_IF_REAL}, or if it is IQ save it as complex64 or .cs16")
     is_real = not pieces.imag.any() and 0 < (recording.sample_rate_hz or 0) <= _MAX_SOUND_RATE_HZ
     if is_real and not _is_named_iq(recording):
-        raise InputError(f"is {likeness}, not IQ; {REMEDY}, {_OR_NAME_IT}")
+        raise InputError(f"is {likeness}, not IQ; {_IF_REAL}, {_OR_NAME_IT}")
     return replace(
         recording, notes=(*recording.notes, f"is read as IQ, as it says, but resembles {likeness}")
     )
@@ -302,12 +305,13 @@ def _is_named_iq(recording: Recording) -> bool:
     return bool(recording.path and _IQ_NAME.search(recording.path.name.lower()))
 
 
-def _pieces(recording: Recording) -> np.ndarray:
+def pieces_of(recording: Recording) -> np.ndarray:
+    """A few evenly spread pieces of its longest segment, of shape (n_pieces, n)."""
     samples = max((segment.samples for segment in recording.segments), key=len)
     return np.stack([samples[span] for span in spread(len(samples), _PIECES, _PIECE)]).astype(complex)
 
 
-def _likeness(pieces: np.ndarray, *, sound_file: bool = False) -> str:
+def likeness_of(pieces: np.ndarray, *, sound_file: bool = False) -> str:
     """What the samples are if they are one real signal and not I and Q, or else nothing.
 
     A `sound_file` is one that could as well be audio, so its channels need only be alike.
@@ -317,7 +321,7 @@ def _likeness(pieces: np.ndarray, *, sound_file: bool = False) -> str:
     if pieces.size < _MIN_SAMPLES or not power:
         return ""
     if _is_mono(pieces):
-        return _MONO
+        return MONO
     # The covariance's eigenvalues are (E|x|² ± |E x²|) / 2, and its main axis has half the angle of E x².
     square = varying @ varying / varying.size
     off_axis = (1 - abs(square) / power) / 2
@@ -335,7 +339,7 @@ def _likeness(pieces: np.ndarray, *, sound_file: bool = False) -> str:
 def refuse_mono(pieces: np.ndarray) -> None:
     """Raise InputError if bytes that declare no format, read as `pieces`, are one real signal."""
     if _is_mono(pieces):
-        raise InputError(f"is {_MONO}, not IQ; {REMEDY}, or if it is IQ save it with a suffix like .cs16")
+        raise InputError(f"is {MONO}, not IQ; {_IF_REAL}, or if it is IQ save it with a suffix like .cs16")
 
 
 def _is_mono(pieces: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """What every capture format opens to."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from rfgrn.radio.dsp import Samples
@@ -26,6 +27,10 @@ class Segment:
         Integer formats are scaled so that full scale is 1.
     first_sample : int
         Where it starts in its recording.
+    unlabelled : tuple of Annotation
+        Boxes that were drawn and given no label.
+    time : datetime or None
+        That of its first sample, in UTC.
     """
 
     samples: Samples
@@ -33,6 +38,8 @@ class Segment:
     channel: int = 0
     centre_hz: float | None = None
     annotations: tuple[Annotation, ...] = ()
+    unlabelled: tuple[Annotation, ...] = ()
+    time: datetime | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +58,14 @@ class Recording:
         What a reader of results should know, such as where the format or the rate was taken from.
     declares_iq : bool
         Whether the file's type, header or name says that its samples are complex. If not, it may be audio.
+    is_sound : bool
+        It is a sound file, whose two channels may be I and Q or left and right.
+    is_analytic : bool
+        Its samples are the analytic signal of real ones, so only the upper half of its band is used.
+    doublings : int
+        Its samples are the file's, times 2 to this power.
+    advice : str
+        For real samples, the end of their refusal: how to read them if they are I and Q after all.
     """
 
     name: str
@@ -61,3 +76,7 @@ class Recording:
     dropped_samples: int = 0
     notes: tuple[str, ...] = ()
     declares_iq: bool = True
+    is_sound: bool = False
+    is_analytic: bool = False
+    doublings: int = 0
+    advice: str = ""

@@ -1,7 +1,7 @@
 """How I and Q are stored in bytes, and their conversion to complex64."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,12 +22,15 @@ class SampleFormat:
         The stored value that stands for 0.
     spare_bits : int
         The top bits of an integer that lie above full scale.
+    is_real : bool
+        A sample is one component, and has no Q.
     """
 
     dtype: np.dtype
     width: int
     zero: float = 0.0
     spare_bits: int = 0
+    is_real: bool = False
 
     @classmethod
     def of(cls, dtype: np.dtype | str) -> SampleFormat:
@@ -36,19 +39,29 @@ class SampleFormat:
         return cls(dtype, dtype.itemsize, np.iinfo(dtype).max / 2 if dtype.kind == "u" else 0.0)
 
     @property
+    def real(self) -> SampleFormat:
+        """The format of real samples of this type."""
+        return replace(self, is_real=True)
+
+    @property
     def name(self) -> str:
-        """As `--format` takes it: cu8, cs16, cf32_be."""
-        return f"c{self.dtype.kind.replace('i', 's')}{8 * self.width}{'_be' * (self.dtype.str[0] == '>')}"
+        """As `--format` takes it: cu8, cs16, cf32_be, or s16 for real samples."""
+        kind = "c" * (not self.is_real) + self.dtype.kind.replace("i", "s")
+        return f"{kind}{8 * self.width}{'_be' * (self.dtype.str[0] == '>')}"
 
     @property
     def sigmf_name(self) -> str:
         """As SigMF spells it: cu8, ci16_le, cf32_be."""
         order = {"|": "", "<": "_le", ">": "_be"}[self.dtype.str[0]]
-        return f"c{self.dtype.kind}{8 * self.width}{order}"
+        return f"{'r' if self.is_real else 'c'}{self.dtype.kind}{8 * self.width}{order}"
+
+    @property
+    def n_components(self) -> int:
+        return 1 if self.is_real else 2
 
     @property
     def sample_bytes(self) -> int:
-        return 2 * self.width
+        return self.n_components * self.width
 
     def unpack(self, raw: np.ndarray) -> np.ndarray:
         """The stored components in an array of bytes, as a vector of `dtype`."""
@@ -75,7 +88,7 @@ class SampleFormat:
                 values = np.ldexp(self.scaled(stored), doublings).astype(np.float32).reshape(-1)
             else:
                 values = self.scaled(stored, np.float32).reshape(-1)
-        return values.view(np.complex64)
+        return values.astype(np.complex64) if self.is_real else values.view(np.complex64)
 
 
 _COMPONENTS = ("u1", "i1", "i2", "u2", "i4", "u4", "f4", "f8")
@@ -98,9 +111,9 @@ _ALIASES = {
     "c32": "cs32",
 }
 _KINDS = {
-    **dict.fromkeys(("cu", "uc", "u", "uint", "cuint", "unsigned"), "cu"),
-    **dict.fromkeys(("cs", "sc", "ci", "s", "i", "int", "cint", "signed"), "cs"),
-    **dict.fromkeys(("cf", "fc", "f", "float", "cfloat"), "cf"),
+    **dict.fromkeys(("cu", "uc", "u", "ru", "uint", "cuint", "unsigned"), "cu"),
+    **dict.fromkeys(("cs", "sc", "ci", "s", "i", "ri", "int", "cint", "signed"), "cs"),
+    **dict.fromkeys(("cf", "fc", "f", "rf", "float", "cfloat"), "cf"),
 }
 
 

@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path, PureWindowsPath
 
-from rfgrn.data.captures.metadata import CENTRE_KEYS, MIN_RATE_HZ, RATE_KEYS, plain_key
+from rfgrn.data.captures.metadata import CENTRE_KEYS, MIN_RATE_HZ, RATE_KEYS, plain_key, stated_time
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
 from rfgrn.data.reading.text import parse_json, xml_fields
@@ -35,6 +36,7 @@ class Sidecar:
     sample_format: SampleFormat | None = None
     rate_hz: float | None = None
     centre_hz: float | None = None
+    time: datetime | None = None
     is_malformed: bool = False
 
 
@@ -95,4 +97,5 @@ def _sidecar(name: str, fields: dict[str, object]) -> Sidecar:
         agreed(_FORMAT_KEYS, lambda text: find_format(_SIGNAL_HOUND_TYPES.get(text.lower(), text))),
         rate_hz,
         centre_hz,
+        stated_time(fields.get("capturestartedutc")),
     )

@@ -7,6 +7,7 @@ state, and resident memory is that of the slices in use, which a memory map's wo
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 from pathlib import Path
 from typing import Protocol, cast
@@ -213,7 +214,7 @@ def levelled(recording: Recording) -> Recording:
     segments = tuple(
         replace(segment, samples=part) for segment, part in zip(recording.segments, parts, strict=True)
     )
-    return replace(recording, segments=segments, notes=notes)
+    return replace(recording, segments=segments, notes=notes, doublings=-exponent)
 
 
 def pulse_level(parts: Sequence[StoredSamples], *, whole: bool = True) -> float:
@@ -245,7 +246,7 @@ def _top_exponent(parts: Sequence[StoredSamples]) -> int:
     counts = np.zeros(len(_EXPONENTS), int)
     for part, span in _blocks(parts, whole=True):
         with np.errstate(invalid="ignore"):
-            larger = np.maximum(*abs(part.sample_format.scaled(part.rows[span])).T)
+            larger = reduce(np.maximum, abs(part.sample_format.scaled(part.rows[span])).T)
         exponents = np.frexp(larger[(larger > 0) & (larger < np.inf)])[1]
         counts += np.bincount(exponents - _EXPONENTS[0], minlength=len(counts))
     common = _EXPONENTS[counts > min(_GLITCHES, counts.sum() // 100)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.data.captures.sample_format import SampleFormat
@@ -20,6 +21,7 @@ class Stretch:
     n_bytes: int
     centre_hz: float | None = None
     after_gap: bool = False
+    time: datetime | None = None
 
 
 def join_stretches(
@@ -32,15 +34,14 @@ def join_stretches(
             groups.append([])
         groups[-1].append(stretch)
     check_segments(len(groups), channels)
-    row_bytes = channels * sample_format.sample_bytes
+    row_bytes, width = channels * sample_format.sample_bytes, sample_format.n_components
     segments, first_sample = [], 0
     for group in groups:
         data = ByteRuns(source, ((part.offset, part.n_bytes - part.n_bytes % row_bytes) for part in group))
         for channel in range(channels if len(data) else 0):
-            rows = FileRows(data, sample_format, 2 * channels, (2 * channel, 2 * channel + 2))
-            segments.append(
-                Segment(StoredSamples(rows, sample_format), first_sample, channel, group[0].centre_hz)
-            )
+            rows = FileRows(data, sample_format, width * channels, (width * channel, width * (channel + 1)))
+            samples = StoredSamples(rows, sample_format)
+            segments.append(Segment(samples, first_sample, channel, group[0].centre_hz, time=group[0].time))
         first_sample += len(data) // row_bytes
     return tuple(segments)
 

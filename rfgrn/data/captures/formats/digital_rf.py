@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from rfgrn.data.captures.formats.hdf5 import MAGIC
+from rfgrn.data.captures.metadata import unix_time
 from rfgrn.data.captures.plausibility import REMEDY
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording, Segment
@@ -96,7 +97,8 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
         for channel in range(channels):
             samples = StoredSamples(_Rows.of(run, channel, sample_format), sample_format)
             centre_hz = centres[min(channel, len(centres) - 1)] if centres else None
-            segments.append(Segment(samples, first, channel, centre_hz))
+            time = unix_time(run[0].first / rate_hz) if rate_hz else None
+            segments.append(Segment(samples, first, channel, centre_hz, time=time))
         first += run[-1].end - run[0].first
     lost = sum(max(later[0].first - earlier[-1].end, 0) for earlier, later in pairwise(runs))
     description = f"Digital RF, {sample_format.name}"

@@ -7,7 +7,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rfgrn.data.captures.plausibility import REMEDY
+from rfgrn.data.captures.metadata import unix_time
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
@@ -88,10 +88,11 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
         raise InputError("changes its sample rate or type part way; record each rate to its own file")
     sample_format, rate_hz = _sample_format(headers[0]), stated_hz(headers[0]["rx_rate"])
     gaps = _gaps(headers, rate_hz) if rate_hz else [0] * len(headers)
-    stretches = [
-        Stretch(at, size, stated_hz(header.get("rx_freq")), after_gap=gap != 0)
-        for (header, at, size), gap in zip(located, gaps, strict=True)
-    ]
+    stretches, elapsed = [], 0  # samples since the first header's time
+    for (header, at, size), gap in zip(located, gaps, strict=True):
+        time = unix_time(sum(headers[0]["rx_time"]) + (elapsed + gap) / rate_hz) if rate_hz else None
+        stretches.append(Stretch(at, size, stated_hz(header.get("rx_freq")), gap != 0, time))
+        elapsed += gap + size // sample_format.sample_bytes
     segments = join_stretches(Source(path), stretches, sample_format)
     dropped = sum(gap for gap in gaps if gap > 0)
     return [Recording(str(path), segments, rate_hz, f"GNU Radio meta, {sample_format.name}", path, dropped)]
@@ -136,8 +137,8 @@ def _sample_format(header: _Header) -> SampleFormat:
     sample_format = FORMATS.get(_TYPES.get(header["type"], ""))
     if sample_format and header["size"] == sample_format.sample_bytes:
         return sample_format
-    if not header["cplx"]:
-        raise InputError(f"holds real samples, not IQ; {REMEDY}")
+    if sample_format and not header["cplx"] and header["size"] == sample_format.width:
+        return sample_format.real
     raise InputError(f"holds vectors of {header['size']} bytes; record a stream with a vector length of 1")
 
 

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.data.captures import unpack
+from rfgrn.data.captures.metadata import stated_time, unix_time
 from rfgrn.data.captures.plausibility import REMEDY, Evidence, settle_format
 from rfgrn.data.captures.quantities import stated_hz
 from rfgrn.data.captures.recording import Recording
@@ -45,6 +47,8 @@ class _Layout:
         Their length. None, or the 0 that a recorder leaves when it is killed, means all of `data`.
     cuts : sequence of int
         The offsets in `data` before which time is missing.
+    time : datetime or None
+        That of the first sample.
     """
 
     data: ByteRuns
@@ -56,6 +60,7 @@ class _Layout:
     cuts: Sequence[int] = ()
     is_polar: bool = False
     notes: tuple[str, ...] = ()
+    time: datetime | None = None
 
 
 class _Kind(NamedTuple):
@@ -88,7 +93,7 @@ def _recording(name: str, path: Path, title: str, layout: _Layout) -> Recording:
         raise ValueError("its header states an impossible size")
     starts = [0, *(cut for cut in layout.cuts if 0 < cut < size)]
     stretches = [
-        Stretch(data.runs[0][0] + start, stop - start, layout.centre_hz, after_gap=True)
+        Stretch(data.runs[0][0] + start, stop - start, layout.centre_hz, True, None if start else layout.time)
         for start, stop in zip(starts, [*starts[1:], size], strict=True)
     ]
     segments = join_stretches(data.source, stretches, layout.sample_format, layout.channels)
@@ -116,13 +121,14 @@ def _has_sdriq_checksum(head: bytes) -> bool:
 
 def _sdriq(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layout]:
     head = _bytes(file, 0, 32)
-    rate_hz, centre_hz, bits = struct.unpack("<IQ8xI8x", head)
+    rate_hz, centre_hz, stamp, bits = struct.unpack("<IQQI8x", head)
     if not _has_sdriq_checksum(head) or bits not in (16, 24):
         raise InputError(
             "has a damaged SDRangel header; pass --skip-bytes 32 with --rate, and --format cs32 or cs16"
         )
     sample_format = FORMATS["cs16"] if bits == 16 else replace(FORMATS["cs32"], spare_bits=8)
-    return [_Layout(file.part(32), sample_format, stated_hz(rate_hz), stated_hz(centre_hz))]
+    time = unix_time(stamp) or unix_time(stamp / 1000)  # later versions count milliseconds
+    return [_Layout(file.part(32), sample_format, stated_hz(rate_hz), stated_hz(centre_hz), time=time)]
 
 
 def _ziq(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layout]:
@@ -138,6 +144,7 @@ def _ziq(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layout
 _BLUE_ORDERS = {b"EEEI": "<", b"IEEE": ">"}
 _BLUE_TYPES = {b"B": "i1", b"I": "i2", b"L": "i4", b"X": "i8", b"F": "f4", b"D": "f8"}
 _BLUE_HERTZ = 3  # among the codes for units
+_BLUE_EPOCH_S = -631_152_000  # the start of 1950, in Unix time
 
 
 def _blue(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layout]:
@@ -151,9 +158,12 @@ def _blue(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layou
         raise InputError(
             "is a BLUE file of spectra or records, not of samples in time; give a type 1000 file"
         )
-    if mode != b"C":
-        raise InputError(f"is a BLUE file of real samples, not IQ; {REMEDY}")
+    if mode not in (b"C", b"S"):
+        raise InputError(f"is a BLUE file of vectors, not IQ; {REMEDY}")
     sample_format, data = SampleFormat.of(data_order + _BLUE_TYPES[component]), file
+    sample_format = sample_format.real if mode == b"S" else sample_format
+    timecode_s, first_s = struct.unpack_from(f"{order}d192xd", head, 56)
+    time = unix_time(_BLUE_EPOCH_S + timecode_s + first_s)
     if is_detached:
         if not (samples_path := with_ending(path.with_suffix(""), DETACHED)):
             raise InputError(f"is a BLUE header without samples; put {path.stem + DETACHED!r} beside it")
@@ -167,7 +177,7 @@ def _blue(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layou
     abut = kind < 2000 or not frame_period_s or math.isclose(frame_period_s, frame * period_s, rel_tol=1e-6)
     cuts = range(0) if abut else range(0, min(int(size), len(data)), step)
     check_headers(len(cuts), MAX_TAGS)
-    return [_Layout(data, sample_format, _rate_hz(period_s), centre_hz, int(size), cuts=cuts)]
+    return [_Layout(data, sample_format, _rate_hz(period_s), centre_hz, int(size), cuts=cuts, time=time)]
 
 
 def _blue_keyword(extended: bytes, wanted: bytes, order: str) -> object:
@@ -271,10 +281,9 @@ def _iq_tar(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Lay
         raise InputError(f"holds {len(names)} .xml files, where R&S writes one; export it again")
     fields = xml_fields(_bytes(members[names[0]], 0, MAX_XML_BYTES + 1))
     form, sample_format = fields["Format"].lower(), find_format(fields["DataType"])
-    if form == "real":
-        raise InputError(f"holds real samples, not IQ; {REMEDY}")
-    if form not in ("complex", "polar") or sample_format is None:
+    if form not in ("complex", "polar", "real") or sample_format is None:
         raise ValueError("its Format or DataType is not one of R&S's")
+    sample_format = sample_format.real if form == "real" else sample_format
     if (data := members.get(fields["DataFilename"])) is None:
         raise InputError(f"lacks the data file {fields['DataFilename']!r:.200}; export it again")
     channels = int(fields.get("NumberOfChannels", 1))
@@ -314,7 +323,8 @@ def _tiq(path: Path, file: ByteRuns, given: SampleFormat | None) -> list[_Layout
     )
     size = int(fields.get("NumberSamples", 0)) * sample_format.sample_bytes
     rate_hz, centre_hz = stated_hz(fields.get("SamplingFrequency")), stated_hz(fields.get("Frequency"))
-    return [_Layout(file.part(start), sample_format, rate_hz, centre_hz, size)]
+    time = stated_time(fields.get("DateTime"), zone=None)
+    return [_Layout(file.part(start), sample_format, rate_hz, centre_hz, size, time=time)]
 
 
 _KINDS = (

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from numpy.lib import format as npy_format
 
-from rfgrn.data.captures.arrays import as_segments, samples_in_file
+from rfgrn.data.captures.arrays import IF_IQ, as_segments, samples_in_file
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import Source
@@ -22,6 +22,5 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
         shape, fortran_order, dtype, offset = read_npy_header(file)
     samples = samples_in_file(Source(path), offset, shape[::-1] if fortran_order else shape, dtype)
     description = f"NumPy, {dtype.name}"
-    return [
-        Recording(str(path), as_segments(samples), None, description, path, declares_iq=dtype.kind == "c")
-    ]
+    segments, is_complex = as_segments(samples), dtype.kind == "c"
+    return [Recording(str(path), segments, None, description, path, declares_iq=is_complex, advice=IF_IQ)]

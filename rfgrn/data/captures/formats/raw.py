@@ -55,9 +55,17 @@ def has_vague_suffix(path: Path) -> bool:
 
 
 def read(
-    path: Path, given: SampleFormat | None, skip_bytes: int | None = None, *, stored: Path | None = None
+    path: Path,
+    given: SampleFormat | None,
+    skip_bytes: int | None = None,
+    *,
+    stored: Path | None = None,
+    real: bool = False,
 ) -> list[Recording]:
-    """`stored` is where the bytes lie, if `path` only names them."""
+    """`stored` is where the bytes lie, if `path` only names them.
+
+    With `real` each value is a sample, unless the file is declared complex and no format is given.
+    """
     data = whole_file(stored or path).part(skip_bytes or 0)
     if skip_bytes is None and _is_vita49(data):
         raise InputError(
@@ -76,7 +84,13 @@ def read(
         declared, declarer = named_format(path), "its name"
     if path.suffix.lower() == ".sigmf-data":
         declarer = "its .sigmf-meta is missing, and its name"
-    sample_format, notes = settle_format(Evidence(data), declared, declarer, given)
+    notes: tuple[str, ...] = ()
+    if not real or (declared and not given):
+        sample_format, notes = settle_format(Evidence(data), declared, declarer, given)
+    elif component := given or find_format(path.suffix):
+        sample_format = component.real
+    else:
+        raise InputError("its name does not give the sample format; pass --format s16, f32, u8 or the like")
     if sidecar.is_malformed:
         notes += (f"{sidecar.name} beside it is malformed and is not used; mend it, or give --rate",)
     elif sidecar != Sidecar(sidecar.name):
@@ -85,8 +99,9 @@ def read(
         notes += (f"its first {skip_bytes:,} bytes are skipped",)
     if spare := len(data) % sample_format.sample_bytes:
         notes += (f"ends {spare} byte{'s' * (spare > 1)} into a sample, which is left out",)
-    segments = join_stretches(data.source, [Stretch(*data.runs[0], sidecar.centre_hz)], sample_format)
-    description = f"raw IQ, {sample_format.name}"
+    stretch = Stretch(*data.runs[0], sidecar.centre_hz, time=sidecar.time)
+    segments = join_stretches(data.source, [stretch], sample_format)
+    description = f"raw {'samples' if sample_format.is_real else 'IQ'}, {sample_format.name}"
     return [
         Recording(str(path), segments, sidecar.rate_hz, description, path, 0, notes, declared is not None)
     ]

@@ -1,4 +1,4 @@
-"""IQ in the other lossless sound files, which libsndfile reads: FLAC, Sun .au, AIFF, CAF and Wave64."""
+"""The other sound files, which libsndfile reads: FLAC, Sun .au, AIFF, CAF and Wave64."""
 
 import re
 from bisect import bisect_left
@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from rfgrn.data.captures.plausibility import check_channels, check_name, screened_sound
+from rfgrn.data.captures.arrays import as_segments
 from rfgrn.data.captures.quantities import stated_hz
-from rfgrn.data.captures.recording import Recording, Segment
+from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
 from rfgrn.data.captures.stored import StoredSamples
+from rfgrn.data.captures.stretches import check_segments
 from rfgrn.data.reading.checks import MAX_EXPANSION, check_expansion, naming
 from rfgrn.errors import InputError
 
@@ -31,6 +32,7 @@ class _Frames:
     path: Path
     length: int
     dtype: np.dtype
+    kept: tuple[int, int] = (0, 2)  # of its channels
 
     def __len__(self) -> int:
         return self.length
@@ -38,10 +40,10 @@ class _Frames:
     def __getitem__(self, span: slice, /) -> np.ndarray:
         with naming(self.path), _opened(self.path) as sound:
             sound.seek(span.start)
-            frames = sound.read(span.stop - span.start, self.dtype.name)
+            frames = sound.read(span.stop - span.start, self.dtype.name, always_2d=True)
             if len(frames) < span.stop - span.start:
                 raise ValueError("it ends before its samples do")
-            return frames
+            return frames[:, slice(*self.kept)]
 
     def reaches(self, length: int) -> bool:
         """Whether the file holds so many."""
@@ -56,9 +58,8 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
-    check_name(path)
     with _opened(path) as sound:
-        check_channels(sound.channels)
+        check_segments(1, channels := sound.channels)
         length, rate_hz, container, encoding = sound.frames, sound.samplerate, sound.format, sound.subtype
     if not (sample_format := _FORMATS.get(encoding.partition("_")[0])):
         raise InputError(f"is compressed audio ({encoding}), not IQ; save it as PCM or float")
@@ -68,11 +69,16 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
         lengths = range(1, min(length, MAX_EXPANSION * size))
         frames = replace(frames, length=bisect_left(lengths, True, key=lambda n: not frames.reaches(n)))
         notes.append(f"its header lacks its true length; {len(frames):,} samples are there and are read")
-    check_expansion(2 * len(frames), size)
-    segments = (Segment(StoredSamples(frames, sample_format)),) if len(frames) else ()
-    description = f"{container}, {encoding}"
+    check_expansion(channels * len(frames), size)
+    if channels == 2:
+        signals = [StoredSamples(frames, sample_format)]
+    else:
+        signals = [
+            StoredSamples(replace(frames, kept=(at, at + 1)), sample_format.real) for at in range(channels)
+        ]
+    segments, description = as_segments(signals) if len(frames) else (), f"{container}, {encoding}"
     return [
-        screened_sound(Recording(str(path), segments, stated_hz(rate_hz), description, path, 0, tuple(notes)))
+        Recording(str(path), segments, stated_hz(rate_hz), description, path, 0, tuple(notes), is_sound=True)
     ]
 
 

@@ -7,13 +7,14 @@ many data chunks, so the chunks are walked here.
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from rfgrn.data.captures.metadata import tuning_in_name
-from rfgrn.data.captures.plausibility import check_channels, check_name, screened_sound
+from rfgrn.data.captures.metadata import stated_time, time_in_name, tuning_in_name
 from rfgrn.data.captures.quantities import format_hz, stated_hz
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import FORMATS, SampleFormat
@@ -42,7 +43,6 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, given: SampleFormat | None) -> list[Recording]:
-    check_name(path)
     headers: dict[bytes, bytes] = {}
     runs, notes = [], []
     with path.open("rb") as file:
@@ -57,12 +57,14 @@ def read(path: Path, given: SampleFormat | None) -> list[Recording]:
                 headers[name] = file.read(min(size, _MAX_HEADER_BYTES))
     if b"fmt " not in headers or not runs:
         raise InputError("is a WAV file that lacks its format or its samples; record or copy it again")
-    sample_format, rate_hz = _encoding(headers[b"fmt "])
+    sample_format, channels, rate_hz = _encoding(headers[b"fmt "])
     centre_hz, centre_notes = _unwrapped(_centre_hz(headers.get(b"auxi", b"")), path, rate_hz)
-    segments = join_stretches(Source(path), [Stretch(*run, centre_hz) for run in runs], sample_format)
+    time = time_in_name(path.name) or _start_time(headers.get(b"auxi", b""))  # only a name states its zone
+    stretches = [Stretch(*run, centre_hz, time=time) for run in runs]
+    segments = join_stretches(Source(path), stretches, sample_format, channels)
     description, remarks = f"WAV, {sample_format.name}", (*notes[-1:], *centre_notes)
     return [
-        screened_sound(Recording(str(path), segments, stated_hz(rate_hz), description, path, notes=remarks))
+        Recording(str(path), segments, stated_hz(rate_hz), description, path, notes=remarks, is_sound=True)
     ]
 
 
@@ -112,7 +114,8 @@ def _is_id3(file: BinaryIO, position: int) -> bool:
     return file.read(3) in (b"ID3", b"TAG")
 
 
-def _encoding(fmt: bytes) -> tuple[SampleFormat, int]:
+def _encoding(fmt: bytes) -> tuple[SampleFormat, int, int]:
+    """The format, the number of signals and the rate. Only two channels may be I and Q."""
     tag, channels, rate_hz, _, block_bytes = struct.unpack_from("<HHIIH", fmt)
     if tag == _EXTENSIBLE:
         (tag,) = struct.unpack_from("<H", fmt, 24)
@@ -121,12 +124,12 @@ def _encoding(fmt: bytes) -> tuple[SampleFormat, int]:
             "is a WAV file whose header was never filled in, as when airspy_rx is killed; "
             "pass --skip-bytes 44 with --format and --rate"
         )
-    check_channels(channels)
-    if block_bytes % 2 or (tag, block_bytes // 2) not in _ENCODINGS:
+    if not channels or block_bytes % channels or (tag, block_bytes // channels) not in _ENCODINGS:
         raise InputError(
             f"is compressed audio or has an unknown encoding ({tag:#x}); save it as PCM or float"
         )
-    return _ENCODINGS[tag, block_bytes // 2], rate_hz
+    sample_format = _ENCODINGS[tag, block_bytes // channels]
+    return (sample_format, 1, rate_hz) if channels == 2 else (sample_format.real, channels, rate_hz)
 
 
 def _unwrapped(centre_hz: float | None, path: Path, rate_hz: int) -> tuple[float | None, tuple[str, ...]]:
@@ -139,6 +142,14 @@ def _unwrapped(centre_hz: float | None, path: Path, rate_hz: int) -> tuple[float
     return centre_hz, (
         f"centre {format_hz(centre_hz)} from the file's name, since its header holds only 32 bits",
     )
+
+
+def _start_time(auxi: bytes) -> datetime | None:
+    """From SpectraVue's record, which starts with Windows's SYSTEMTIME."""
+    with suppress(ValueError, struct.error):
+        year, month, _, day, hour, minute, second, ms = struct.unpack_from("<8H", auxi)
+        return stated_time(datetime(year, month, day, hour, minute, second, 1000 * ms, UTC))
+    return None
 
 
 def _centre_hz(auxi: bytes) -> float | None:

@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
 
-from rfgrn.data.captures.plausibility import REMEDY, Evidence, settle_format
+from rfgrn.data.captures.metadata import later, stated_time
+from rfgrn.data.captures.plausibility import Evidence, settle_format
 from rfgrn.data.captures.recording import Annotation, Recording, Segment
 from rfgrn.data.captures.sample_format import SampleFormat, find_format
 from rfgrn.data.captures.sigmf.meta import (
@@ -34,35 +35,47 @@ _CLOCK_SLACK_S = 0.01  # time stamps come from the host, and jitter
 
 
 def with_labels(recording: Recording, metadata: Metadata) -> Recording:
-    """Give each segment the labelled annotations that overlap it, cut to its ends, in every channel."""
+    """Give each segment the annotations that overlap it, cut to its ends, in every channel."""
     theirs = [item for item in metadata.annotations if not is_model_labelled(item)]
     origin = metadata.index_origin(theirs)
     runs = [segment for segment in recording.segments if segment.channel == 0]
     ends = [run.first_sample + len(run.samples) for run in runs]
     labels: dict[int, list[Annotation]] = {run.first_sample: [] for run in runs}
-    total = 0
+    total = broken = 0
     for item, label in zip(theirs, _labels(theirs), strict=True):
-        if not runs or not label:
+        if not runs:
+            break
+        try:
+            start = count(item, "sample_start") - origin
+            capture_end = metadata.capture_at(start)[1] or ends[-1]
+            stop = start + count(item, "sample_count", default=capture_end - start)
+            edges_hz = number(item, "freq_lower_edge"), number(item, "freq_upper_edge")
+        except InputError:
+            if label:
+                raise
+            broken += 1
             continue
-        start = count(item, "sample_start") - origin
-        capture_end = metadata.capture_at(start)[1] or ends[-1]
-        stop = start + count(item, "sample_count", default=capture_end - start)
         index = bisect_right(ends, start)
         while index < len(runs) and max(runs[index].first_sample, start) < stop:
             run = runs[index]
             span = max(start - run.first_sample, 0), min(stop, ends[index]) - run.first_sample
             rate_hz = recording.sample_rate_hz or metadata.rate_hz(metadata.capture_at(run.first_sample)[0])
-            labels[run.first_sample].append(Annotation(*span, label, _band(item, run, rate_hz)))
+            labels[run.first_sample].append(Annotation(*span, label, _band(*edges_hz, run, rate_hz)))
             index, total = index + 1, total + 1
         if total > 2 * MAX_ANNOTATIONS:
             raise InputError(
                 f"has over {2 * MAX_ANNOTATIONS:,} annotated spans, which is the limit; split it"
             )
-    kept = {first: tuple(sorted(found, key=lambda label: label.start)) for first, found in labels.items()}
-    segments = tuple(
-        replace(segment, annotations=kept[segment.first_sample]) for segment in recording.segments
-    )
-    return replace(recording, segments=segments)
+    kept: dict[int, Fields] = {}
+    for first, found in labels.items():
+        found.sort(key=lambda mark: mark.start)
+        kept[first] = {
+            "annotations": tuple(mark for mark in found if mark.label),
+            "unlabelled": tuple(mark for mark in found if not mark.label),
+        }
+    segments = tuple(replace(segment, **kept[segment.first_sample]) for segment in recording.segments)
+    notes = (f"{broken:,} of its unlabelled annotations are malformed, and are not read",) * bool(broken)
+    return replace(recording, segments=segments, notes=recording.notes + notes)
 
 
 def _labels(annotations: list[Fields]) -> list[str]:
@@ -105,9 +118,10 @@ def _modulation(annotation: Fields) -> str:
     return {"2PSK": "BPSK", "4PSK": "QPSK", "SSB": "AM-SSB", "DSB": "AM-DSB"}.get(name, name)
 
 
-def _band(annotation: Fields, segment: Segment, rate_hz: float | None) -> tuple[float, float] | None:
+def _band(
+    low: float | None, high: float | None, segment: Segment, rate_hz: float | None
+) -> tuple[float, float] | None:
     """Edges are radio frequencies if the centre is known, yet many writers give them from the centre."""
-    low, high = number(annotation, "freq_lower_edge"), number(annotation, "freq_upper_edge")
     if low is None or high is None or not rate_hz:
         return None
     for centre_hz in (segment.centre_hz or 0.0, 0.0):
@@ -139,6 +153,9 @@ def sigmf_recordings(
         notes += ("its data ends early or within a sample, so it may be cut short",)
     description = f"SigMF, {sample_format.sigmf_name}"
     whole = Recording(name, segments, None, description, path, dropped, notes)
+    if sample_format.is_real and channels == 2:
+        advice = f"or pass --format c{sample_format.name} if they are I and Q"
+        whole = replace(whole, advice=advice)
     return _by_rate(with_labels(whole, metadata), metadata)
 
 
@@ -164,26 +181,23 @@ def _by_rate(whole: Recording, metadata: Metadata) -> list[Recording]:
 def _sample_format(
     metadata: Metadata, data: ByteRuns, given: SampleFormat | None
 ) -> tuple[SampleFormat, int, tuple[str, ...]]:
-    """The format, the number of complex channels, and notes."""
+    """The format, the number of channels, and notes."""
     datatype = str(field(metadata.header, "datatype")).strip().lower()
     channels = count(metadata.header, "num_channels", default=1) or 1
     is_real = bool(re.match(r"r[fiu]\d", datatype))
     declared = find_format("c" + datatype[1:] if is_real else datatype)
     if is_real:
+        if declared is None:
+            raise InputError(f"has core:datatype {datatype!r:.20}, which SigMF lacks; mend the metadata")
         if given is None or given != declared or channels > 2:
-            hint = (
-                f", or pass --format {declared.name} if they are I and Q"
-                if declared and channels == 2
-                else ""
-            )
-            raise InputError(f"holds real samples ({datatype!r:.20}), not IQ; {REMEDY}{hint}")
+            return declared.real, channels, ()
         return given, 1, (f"its real samples are read as I and Q in turn, as --format {given.name} asks",)
     # Headers shift the samples that follow them, so only the first capture is sure to be aligned.
     captures = metadata.captures
     skipped = min(count(captures[0][1], "header_bytes"), len(data))
     size = len(data) - skipped - count(metadata.header, "trailing_bytes")
-    if declared and (later := [start for start, item in captures[1:] if count(item, "header_bytes")]):
-        size = min(size, later[0] * channels * declared.sample_bytes)
+    if declared and (headed := [start for start, item in captures[1:] if count(item, "header_bytes")]):
+        size = min(size, headed[0] * channels * declared.sample_bytes)
     evidence = Evidence(ByteRuns(data.source, [(data.runs[0][0] + skipped, max(size, 0))]))
     if given is None and declared and declared.dtype.kind == "f" and evidence.contradicts(declared):
         best = evidence.likely[0]
@@ -210,6 +224,7 @@ def _stretches(metadata: Metadata, data: ByteRuns, row_bytes: int) -> tuple[list
     size = len(data) - count(metadata.header, "trailing_bytes")
     stretches: list[Stretch] = []
     headers = dropped = 0
+    time = None
     skew = count(metadata.header, "offset")  # the receiver's count of samples, less the file's
     for index, (start, capture) in enumerate(captures):
         headers += count(capture, "header_bytes")
@@ -218,14 +233,16 @@ def _stretches(metadata: Metadata, data: ByteRuns, row_bytes: int) -> tuple[list
         jump = count(capture, "global_index", default=start + skew) - start - skew
         skew += jump
         before, rate_hz = captures[index - 1], metadata.rate_hz(capture)
+        rate_before_hz = metadata.rate_hz(before[1])
         after_gap = index > 0 and (
-            jump != 0
-            or rate_hz != metadata.rate_hz(before[1])
-            or _clock_jumps(before, captures[index], rate_hz)
+            jump != 0 or rate_hz != rate_before_hz or _clock_jumps(before, captures[index], rate_hz)
         )
         dropped += max(jump, 0) if index else 0
         centre_hz = number(capture, "frequency") or None
-        stretches.append(Stretch(data.runs[0][0] + first, max(last - first, 0), centre_hz, after_gap))
+        # A capture without a time follows on from the one before it.
+        time = later(time, (start - before[0] + jump) / rate_before_hz) if rate_before_hz else None
+        time = stated_time(field(capture, "datetime")) or time
+        stretches.append(Stretch(data.runs[0][0] + first, max(last - first, 0), centre_hz, after_gap, time))
     return stretches, dropped
 
 

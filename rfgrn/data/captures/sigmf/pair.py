@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import cast
 
 from rfgrn.data.captures.formats import compressed, raw, wav
+from rfgrn.data.captures.metadata import stated_time
 from rfgrn.data.captures.quantities import format_hz, stated_hz
+from rfgrn.data.captures.real import AnalyticSamples
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.sidecar import with_ending
@@ -121,11 +123,14 @@ def _described_wav(path: Path, recording: Recording, metadata: Metadata) -> Reco
             f"the rate of {format_hz(rate_hz, 'S/s')} is from its SigMF metadata; its WAV header differs",
         )
     centre_hz = number(metadata.captures[0][1], "frequency")
-    segments = tuple(replace(part, centre_hz=centre_hz or part.centre_hz) for part in recording.segments)
-    rate_hz = rate_hz or recording.sample_rate_hz
-    return with_labels(
-        Recording(str(path), segments, rate_hz, recording.description, path, notes=notes), metadata
+    time = stated_time(field(metadata.captures[0][1], "datetime"))
+    segments = tuple(
+        replace(part, centre_hz=centre_hz or part.centre_hz, time=time or part.time)
+        for part in recording.segments
     )
+    rate_hz = rate_hz or recording.sample_rate_hz
+    described = replace(recording, name=str(path), path=path, segments=segments, sample_rate_hz=rate_hz)
+    return with_labels(replace(described, notes=notes), metadata)
 
 
 def new_metadata(dataset: str | None) -> Metadata:
@@ -138,7 +143,10 @@ def new_metadata(dataset: str | None) -> Metadata:
 def record_settings(metadata: Metadata, recording: Recording) -> None:
     """Describe a raw or WAV file as it was opened, and leave the other fields as they are."""
     segment = recording.segments[0]
-    rows = cast(FileRows, cast(StoredSamples, segment.samples).rows)
+    stored = segment.samples.stored if isinstance(segment.samples, AnalyticSamples) else segment.samples
+    rows = cast(StoredSamples, stored).rows
+    if not isinstance(rows, FileRows) or rows.n_columns > rows.sample_format.n_components:
+        raise InputError("cannot be annotated in place as a real signal, unless it is mono; use --sigmf DIR")
     sample_format, path = rows.sample_format, rows.data.source.path
     if sample_format.width != sample_format.dtype.itemsize:
         raise InputError(
