@@ -1,8 +1,9 @@
 """Adversarial examples: any torch module, inputs and a budget give perturbed inputs."""
 
 from rfgrn.attacks.budget import Budget, psr_db
-from rfgrn.attacks.gradient import fgsm, noise, perturb, pgd
+from rfgrn.attacks.gradient import fgsm, noise, perturb, pgd, smoothed_transfer
 from rfgrn.attacks.guided import feature_match
+from rfgrn.attacks.impairments import structured
 from rfgrn.attacks.minimum_norm import carlini_wagner
 from rfgrn.attacks.model import FixedBatch
 from rfgrn.attacks.queries import score_based
@@ -25,6 +26,8 @@ __all__ = [
     "pgd",
     "psr_db",
     "score_based",
+    "smoothed_transfer",
     "ssim",
+    "structured",
     "universal",
 ]

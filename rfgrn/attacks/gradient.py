@@ -15,15 +15,17 @@ from rfgrn.attacks.loop import (
     backprop,
     climb,
     differentiate,
+    falling_step,
     fixed_step,
 )
 from rfgrn.attacks.model import call
 from rfgrn.attacks.queries import unblinded, unblinded_step
 from rfgrn.attacks.task import Goal, Task, attacking
-from rfgrn.errors import check_count
+from rfgrn.errors import InputError, check_count
 
 _LEAST_STEPS = 3  # before a run may be given up
 _OPTIMISM = 10.0  # how many times its linear forecast a run is assumed able to gain
+_MOMENTUM, _SMOOTHED_STEP = 0.75, 0.5  # the first step is in radii
 _TIE_BREAK = 1e-20  # beside a unit gradient, this only decides the values that are exactly zero
 
 
@@ -106,6 +108,7 @@ def pgd(
     *,
     steps: int = 20,
     restarts: int = 4,
+    start: Tensor | None = None,
     confidence: float = 0.0,
     target: ArrayLike | None = None,
     seed: int = 0,
@@ -125,6 +128,8 @@ def pgd(
     restarts : int
         Runs after the first, on the examples that still stand. Each starts at a random point and aims
         at the next runner-up class, since the nearest class in score is often not the nearest in space.
+    start : Tensor shaped like `x`, optional
+        Perturbed inputs for the first run to start from, such as another attack's. By default `x`.
     confidence : float
         The margin at which an example counts as fooled and its attack stops. Use ``math.inf`` for
         examples that are to be carried over to another model.
@@ -148,20 +153,73 @@ def pgd(
     check_count(0, restarts=restarts)
     with attacking(model, x, y, budget, target, seed, confidence) as task:
         x, best = task.x, task.best_margin()
+        if start is not None and start.shape != x.shape:
+            raise InputError(f"start has shape {tuple(start.shape)}; give that of x, {tuple(x.shape)}")
+        first = torch.zeros_like(x) if start is None else budget.in_band(start.detach() - x)
         for run in range(1 + restarts):
-            start = budget.draw(x, task.generator) if run else torch.zeros_like(x)
             objective = _towards_runner_up(task, run) if run and target is None else task.margin
             climb(
                 task.probe(objective),
                 AdaptiveStep(x, steps),
                 x,
                 budget,
-                start,
+                budget.draw(x, task.generator) if run else first,
                 steps + 1,
                 best,
                 _out_of_reach,
             )
         return task.result(unblinded(task, best.delta))
+
+
+def smoothed_transfer(
+    model: nn.Module,
+    x: Tensor,
+    y: ArrayLike,
+    budget: Budget,
+    *,
+    steps: int = 40,
+    smoothing: float = 0.25,
+    target: ArrayLike | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """Attack a smooth surrogate, the model averaged over Gaussian noise, and carry the result over.
+
+    The surrogate E f(x + n) has none of the fine steps and kinks that can trap `pgd` (Salman et al. 2019).
+    Each step draws one n, and momentum averages the gradients. The model itself is not asked whether it is
+    fooled, so every example takes all steps. Other arguments are as in `pgd`.
+
+    Parameters
+    ----------
+    smoothing : float
+        The norm of n, in radii of the budget.
+
+    Returns
+    -------
+    Tensor shaped like `x`
+        The last iterate.
+
+    Examples
+    --------
+    >>> model = nn.Flatten()  # I is the score of class 0, and Q that of class 1
+    >>> x, y = torch.tensor([[[1.0], [0.8]]]), [0]
+    >>> model(smoothed_transfer(model, x, y, Budget.psr(x, -10))).argmax(1)
+    tensor([1])
+    """
+    check_count(1, steps=steps)
+    with attacking(model, x, y, budget, target, seed) as task:
+        x, velocity = task.x, torch.zeros_like(task.x)
+
+        def objective(inputs: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+            noisy = inputs + smoothing * budget[rows].draw(inputs, task.generator)
+            loss = task.goal.log_odds(task.scores(noisy), rows)
+            return loss, loss
+
+        def rule(step: int, probed: ProbeResult, rows: Tensor, budget: Budget) -> Tensor:
+            velocity.mul_(_MOMENTUM).add_(L2.steepest(budget.in_band(probed.gradient)))
+            return falling(step, probed._replace(gradient=velocity), rows, budget)
+
+        falling = falling_step(_SMOOTHED_STEP, steps)
+        return task.result(climb(task.probe(objective), rule, x, budget, torch.zeros_like(x), steps))
 
 
 def blind_examples(model: nn.Module, x: Tensor, labels: Tensor) -> Tensor:

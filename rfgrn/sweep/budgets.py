@@ -80,7 +80,7 @@ class PowerBudgets:
         return f"{level:g} dB PSR"
 
     def _reachable(self, budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
-        return _for_bursts(budget_of, x) if self._kind.padded else budget_of(x)
+        return for_bursts(budget_of, x) if self._kind.padded else budget_of(x)
 
 
 class PixelBudgets:
@@ -144,7 +144,7 @@ class _BurstBudget(Budget):
         return kept
 
 
-def _for_bursts(budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
+def for_bursts(budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
     """The budgets that the frames `x` would get without their padding."""
     lengths = own_lengths(x)
     if (lengths == x.shape[2]).all():

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rfgrn.checkpoint import fingerprint
 from rfgrn.data.dataset import Dataset
 from rfgrn.devices import one_torch_thread
-from rfgrn.radio.names import match_class
+from rfgrn.radio.names import UNKNOWN, family, match_class
 
 _BATCH_VALUES = 1 << 15
 _FEWEST = {"frames": 4, "images": 32}  # image networks soon shrink their input
@@ -38,6 +38,30 @@ class AttackTarget(NamedTuple):
     numbers: np.ndarray
     key: str
     seconds: float
+
+
+class Families(nn.Module):
+    """A classifier of families: the log of the sum of each family's class probabilities.
+
+    Attributes
+    ----------
+    names : list of str
+        A class of no known family is a family of its own.
+    of_class : ndarray
+        The place in `names` of each class's family.
+    """
+
+    others: Tensor
+
+    def __init__(self, classifier: nn.Module, classes: Sequence[object]) -> None:
+        super().__init__()
+        families = [name if family(name) == UNKNOWN else family(name) for name in map(str, classes)]
+        names, self.of_class = np.unique(families, return_inverse=True)
+        self.classifier, self.names = classifier, names.tolist()
+        self.register_buffer("others", torch.tensor(self.of_class != np.arange(len(names))[:, None]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(x)[:, None].masked_fill(self.others, -torch.inf).logsumexp(2)
 
 
 def attack_target(module: nn.Module, classes: Sequence[object], data: Dataset) -> AttackTarget:

@@ -99,6 +99,8 @@ ATTACKS = {
     "feature_match": _feature_match,
     "score_based": partial(attacks.score_based, steps=4, queries=6),
     "universal": _universal,
+    "structured": partial(attacks.structured, queries=20),
+    "smoothed_transfer": partial(attacks.smoothed_transfer, steps=8),
 }
 
 
