@@ -1,0 +1,104 @@
+"""A chirp's sweep rate, and LoRa's spreading factor and symbol rate.
+
+For a sweep of k cycles a sample in each sample, x(n + d) x*(n) is a tone at k d, wherever the sweep began
+(Peleg and Porat, 1991). A longer delay d is more exact, until it nears the length of a sweep.
+"""
+
+import math
+from itertools import zip_longest
+
+import numpy as np
+from scipy import fft, ndimage
+
+from rfgrn.radio.box import Box
+from rfgrn.radio.detection.spectra import power_of
+from rfgrn.radio.dsp import Samples, median
+from rfgrn.radio.parameters.excerpts import excerpt, frame_spectra, peak_place
+from rfgrn.radio.parameters.measurement import Measurement, agreed
+
+_OVERSAMPLING = 2.0
+_LENGTHS = (2**12, 2**16)  # tuned samples; the last holds eight symbols at a spreading factor of 12
+_DELAYS = [factor * 2**power for power in range(1, 12) for factor in (2, 3)]
+_WINDOW = 4  # delays in a frame of the spectrum
+_PADDING = 2
+_SPREADING_FACTORS = range(5, 13)
+_OFF_A_POWER_OF_TWO = 0.25  # octaves, for a band that is measured to 9%
+_FEWEST_SYMBOLS = 8
+_SWEEPS_TO_BE_SURE = 6
+
+
+def measure_chirp(samples: Samples, box: Box) -> Measurement:
+    """The sweep rate, which is negative for a falling sweep, and what is particular to LoRa."""
+    step, rate = 1 / (_OVERSAMPLING * box.bandwidth), None
+    for length in _LENGTHS:
+        tuned = excerpt(samples, box, _OVERSAMPLING, length)
+        rate = _sweep_rate(tuned)
+        if len(tuned) < length or (rate and abs(rate) * length * _OVERSAMPLING > _SWEEPS_TO_BE_SURE):
+            break
+    if not rate:
+        return Measurement()
+    factor = _spreading_factor(tuned, abs(rate))
+    if factor:
+        symbol_rate = math.sqrt(abs(rate) / 2**factor) / step
+        if box.duration * symbol_rate >= _FEWEST_SYMBOLS and not _repeats(samples, box, 1 / symbol_rate):
+            return Measurement.of(symbol_rate, sweep_rate=rate / step**2, spreading_factor=factor)
+    return Measurement.of(sweep_rate=rate / step**2)
+
+
+def _sweep_rate(tuned: np.ndarray) -> float | None:
+    """The rate at the last of a run of delays that agree, if each half of the signal gives it too.
+
+    The delays grow until one is a quarter of a sweep. Past a whole sweep, the tone would be an alias.
+    """
+    delays = [delay for delay in _DELAYS if 2 * (_WINDOW + 1) * delay <= len(tuned)]
+    run: list[float] = []
+    for delay, following in zip_longest(delays, delays[1:], fillvalue=math.inf):
+        rate = _rate_at(tuned, int(delay))
+        run = [*run, rate] if rate and run and agreed([abs(run[-1]), abs(rate)], share=0.15) else [rate]
+        if len(run) > 1 and abs(rate) * following * _OVERSAMPLING > 0.26:
+            halves = (abs(_rate_at(half, int(delay))) for half in np.array_split(tuned, 2))
+            if agreed(halves, share=0.03):
+                return rate
+    return None
+
+
+def _rate_at(tuned: np.ndarray, delay: int) -> float:
+    """The sweep rate that one delay gives, or 0.
+
+    Rising and falling sweeps count alike. One that falls must be twice as strong to give its sign.
+    """
+    spectrum = frame_spectra(tuned[delay:] * tuned[:-delay].conj(), _WINDOW * delay, _PADDING).mean(0)
+    mirrored = np.roll(spectrum[::-1], 1)
+    both = (spectrum + mirrored)[: len(spectrum) // 2]
+    at = int(both.argmax())
+    if not 1.5 * _PADDING <= at < len(both) - 1:  # within the main lobe of a steady frequency
+        return 0.0
+    rate = peak_place(np.sqrt(both)) / len(spectrum) / delay
+    return -rate if mirrored[at] > 2 * spectrum[at] else rate
+
+
+def _spreading_factor(tuned: np.ndarray, rate: float) -> int | None:
+    """The logarithm of a sweep's time times its band, if that is whole.
+
+    A sweep's spectrum is flat, and falls to a quarter at each end of the sweep.
+    """
+    size = min(256, len(tuned) // 4)
+    spectrum = fft.fftshift(frame_spectra(tuned, size).mean(0))
+    spectrum = ndimage.uniform_filter1d(spectrum, 3)
+    offsets = abs(np.arange(size) / size - 0.5) * _OVERSAMPLING
+    top, floor = median(spectrum[offsets < 0.3]), float(spectrum[offsets < 0.7].min())
+    band = np.count_nonzero((spectrum > floor + 0.35 * (top - floor)) & (offsets < 0.7)) / size
+    exact = math.log2(max(band**2 / rate, 1))
+    factor = round(exact)
+    return factor if factor in _SPREADING_FACTORS and abs(exact - factor) < _OFF_A_POWER_OF_TWO else None
+
+
+def _repeats(samples: Samples, box: Box, symbol: float) -> bool:
+    """Whether the last sweeps repeat, as a radar's do. LoRa's carry data there, and so are shifted at random."""
+    start = max((box.start + box.stop) // 2, box.stop - round(16 * symbol))
+    tail = excerpt(samples, Box(start, box.stop, box.offset, box.bandwidth), _OVERSAMPLING, 2**17)
+    correlation = abs(fft.ifft(power_of(fft.fft(tail, fft.next_fast_len(2 * len(tail))))))
+    lags = np.arange(round(0.5 * symbol * box.bandwidth * _OVERSAMPLING), 2 * len(tail) // 3)
+    coherence = 1 / (1 + 10 ** (-box.snr_db / 10) * 1.6) if box.snr_db < 30 else 1
+    heights = correlation[lags] / (1 - lags / len(tail))
+    return bool(heights.max(initial=0) > 0.65 * coherence * correlation[0])

@@ -1,0 +1,135 @@
+"""Following a frequency that drifts, as a satellite's Doppler shift does, and taking the drift out."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from scipy import fft, ndimage
+
+from rfgrn.radio.box import Box
+from rfgrn.radio.detection.search import measure_box
+from rfgrn.radio.dsp import Samples, phasor
+from rfgrn.radio.parameters.excerpts import frame_spectra
+from rfgrn.radio.tuning import tune
+
+_OVERSAMPLING = 1.6
+_PIECES = 16
+_SHORTEST, _LONGEST = 64, 1024  # tuned samples in a piece
+_LEAST_DRIFT = 0.05  # of the box's band; less is not followed
+_SIGNIFICANT = 12  # times the scatter about the track; a curve through one step in frequency reaches 8
+_DEGREES = (1, 3, 5)
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A transmission's changing frequency, and the transmission without it.
+
+    Attributes
+    ----------
+    track : Polynomial
+        The middle of its band in cycles a sample, as a function of the capture's sample.
+    rate : float
+        The track's mean slope, in cycles a sample for each sample.
+    samples : Samples
+        The capture, shifted so that the transmission stays at one frequency.
+    box : Box
+        The transmission in `samples`, with its own bandwidth and the SNR in that.
+    """
+
+    track: Polynomial
+    rate: float
+    samples: Samples
+    box: Box
+
+
+@dataclass(frozen=True)
+class _Steadied:
+    """Samples that are turned back by `cycles`, a function of the sample, as they are read."""
+
+    samples: Samples
+    cycles: Polynomial
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        start, stop, _ = span.indices(len(self))
+        cycles = self.cycles(np.arange(start, stop, dtype=float))
+        return self.samples[start:stop] * phasor(-2 * np.pi * (cycles - np.floor(cycles)))
+
+
+def follow_drift(samples: Samples, box: Box) -> Drift | None:
+    """Follow the frequency of the transmission in a box.
+
+    A polynomial is fitted to the middles of the spectra of sixteen pieces.
+
+    Returns
+    -------
+    Drift or None
+        None unless the frequency moves smoothly one way, and by a twentieth of the box's band or more.
+
+    Examples
+    --------
+    >>> time = np.arange(20_000)
+    >>> tone = np.exp(1j * np.pi * 5e-6 * time**2) + np.random.default_rng(0).normal(0, 0.1, 40_000).view(complex)
+    >>> drift = follow_drift(tone.astype(np.complex64), Box(0, 20_000, offset=0.05, bandwidth=0.1))
+    >>> f"{drift.rate:.1e}", drift.box.bandwidth < 0.01
+    ('5.0e-06', True)
+    """
+    step = 1 / (_OVERSAMPLING * box.bandwidth)
+    length = min(int(box.duration / step / _PIECES), _LONGEST)
+    if length < _SHORTEST:
+        return None
+    starts = np.linspace(box.start, box.stop - length * step, _PIECES)
+
+    @cache
+    def piece(index: int) -> np.ndarray:
+        return tune(samples, box, step=step, start=int(starts[index]), count=length)
+
+    # Most transmissions are steady, and two or four pieces show that.
+    for glance in ((0, 15), (0, 5, 10, 15)):
+        moves = np.diff(_middles(np.stack([piece(index) for index in glance]))) * _OVERSAMPLING
+        if abs(moves.sum()) < _LEAST_DRIFT or (moves * np.sign(moves.sum())).min() < -_LEAST_DRIFT / 5:
+            return None
+    pieces = np.stack([piece(index) for index in range(_PIECES)])
+    track = _smooth_track(starts + length * step / 2, _middles(pieces) / step, box)
+    if track is None:
+        return None
+
+    middle = float(track((box.start + box.stop) / 2))
+    steadied = _Steadied(samples, (track - middle).integ())
+    offset, excursion = box.offset + middle, float(np.ptp(track(starts)))
+    reach = max(box.bandwidth - excursion / 2, box.bandwidth / 4) / 2
+    own = measure_box(steadied, box.start, box.stop, (offset - reach, offset + reach))
+    rate = float(track(box.stop) - track(box.start)) / box.duration
+    return Drift(track + box.offset, rate, steadied, own)
+
+
+def _middles(pieces: np.ndarray) -> np.ndarray:
+    """The centroid of the upper part of each piece's spectrum, in cycles a tuned sample. NaN where it is off."""
+    peak = np.abs(pieces).max()
+    if not 0 < peak < np.inf:
+        return np.full(len(pieces), np.nan)
+    size = max(pieces.shape[1] // 8, _SHORTEST // 2)
+    frequencies = fft.fftshift(fft.fftfreq(2 * size))
+    inside = abs(frequencies) < 0.58 / _OVERSAMPLING
+    spectra = fft.fftshift(frame_spectra(pieces / peak, size, 2).mean(1), axes=1)[:, inside]
+    levels = np.sqrt(ndimage.uniform_filter1d(spectra, 5, axis=1).clip(0))
+    tops, floors = levels.max(1, keepdims=True), levels.min(1, keepdims=True)
+    weights = np.clip((levels - floors) / (tops - floors + 1e-30), 0.35, 0.6) - 0.35
+    middles = weights @ frequencies[inside] / (weights.sum(1) + 1e-30)
+    return np.where(tops[:, 0] > 0.3 * np.quantile(tops, 0.8), middles, np.nan)
+
+
+def _smooth_track(times: np.ndarray, offsets: np.ndarray, box: Box) -> Polynomial | None:
+    """The polynomial that Schwarz's criterion prefers, if it moves far more than the offsets scatter."""
+    times, offsets = times[~np.isnan(offsets)], offsets[~np.isnan(offsets)]
+    count = len(times)
+    if count < _PIECES // 2 or np.ptp(offsets) < _LEAST_DRIFT * box.bandwidth:
+        return None
+    fits = [Polynomial.fit(times, offsets, degree) for degree in _DEGREES if degree <= count / 3]
+    scatters = [np.sqrt(np.sum((fit(times) - offsets) ** 2) / (count - len(fit))) for fit in fits]
+    best = min(range(len(fits)), key=lambda at: scatters[at] * count ** (len(fits[at]) / (2 * count)))
+    least = max(_SIGNIFICANT * scatters[best], _LEAST_DRIFT * box.bandwidth)
+    return fits[best] if np.ptp(fits[best](times)) > least else None

@@ -1,0 +1,273 @@
+"""OFDM's subcarrier spacing and cyclic prefix, and the evidence that a band has a prefix at all.
+
+A prefix repeats the samples that lie one reciprocal of the spacing later, so the product x(n + lag) x*(n)
+has a mean during the prefix and none for the rest of the symbol (van de Beek, Sandell and Börjesson, 1997).
+The autocorrelation proposes lags, and a gate that opens once a symbol tests each. Only the contrast between
+the inside and the outside of the gate counts, because an echo or a tone correlates all the time.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft, special
+
+from rfgrn.radio.box import Box
+from rfgrn.radio.detection.spectra import power_of
+from rfgrn.radio.dsp import Samples, quantile
+from rfgrn.radio.parameters.excerpts import excerpt, peak_place
+from rfgrn.radio.parameters.measurement import Measurement, agreed
+
+_OVERSAMPLING = 2.0  # a lag that is rounded then keeps 0.9 of its correlation
+_LENGTHS = (2**12, 2**15, 2**17, 2**20)  # tuned samples; the last shows 1/128 in DVB-T2's 32k mode
+_FEWEST_SUBCARRIERS, _MOST_SUBCARRIERS = 9, 2**15  # a box may be narrower than twelve subcarriers
+_FEWEST_SYMBOLS, _MOST_SYMBOLS = 3, 1024
+_SHORTEST_PREFIX, _LONGEST_PREFIX = 1 / 140, 0.82  # of the lag: DVB-T2 has 1/128, and DRM's mode D 11/14
+_USUAL_PREFIXES = np.array([1 / 4, 1 / 8, 1 / 14])
+_SHORTEST_LAG = round(_OVERSAMPLING * _FEWEST_SUBCARRIERS)
+_LAGS = 8  # that the autocorrelation proposes
+# The prefix of one resource block of twelve subcarriers is too faint for it to propose, in a short burst.
+_BLOCK_LAGS, _FAINT_BLOCK = range(22, 28), 2**13
+_PHASES = 4  # of the carrier, that the search of a gate tells apart
+_CELLS = 256  # the products of one lag's time are summed into at least so many
+_HARMONICS = 12  # of the symbol rate, which find the period
+_MEAN_OVER_MEDIAN = 1.19  # of a sum of two exponential powers
+_LINE = 8  # times the level around it; a stronger bin is a spur or a pilot
+_FOUND = 7.0  # nats; noise reaches it less than once in a thousand times
+_IN_EACH_HALF = 2.0  # nats, or two standard deviations
+_UNFORESEEN = 0.01  # the share of OFDM that is taken to show no prefix however long it is watched
+
+
+@dataclass(frozen=True)
+class _Prefix:
+    """A gate that opens for `period - lag` tuned samples, at `start` and once each period from there.
+
+    Attributes
+    ----------
+    evidence : float
+        The log-likelihood ratio, after allowing for the search.
+    in_weaker_half : float
+        That of this one gate, in the half of the signal that shows it less.
+    is_steady : bool
+        Each half by itself gives the same length of prefix.
+    """
+
+    lag: float
+    period: float
+    start: float
+    evidence: float
+    in_weaker_half: float
+    is_steady: bool
+
+
+def measure_ofdm(samples: Samples, box: Box) -> Measurement:
+    """The subcarrier spacing and the mean length of the cyclic prefix, if both halves of a signal show them."""
+    prefix, _ = _search(samples, box)
+    if not prefix or prefix.evidence < 1.5 * _FOUND or prefix.in_weaker_half < _IN_EACH_HALF:
+        return Measurement()
+    step = 1 / (_OVERSAMPLING * box.bandwidth)
+    length = (prefix.period - prefix.lag) * step if prefix.is_steady else None
+    return Measurement.of(subcarrier_spacing=1 / (prefix.lag * step), cyclic_prefix=length)
+
+
+def cyclic_prefix_evidence(samples: Samples, box: Box) -> float:
+    """The log-likelihood ratio of "has a cyclic prefix" over "is stationary Gaussian noise".
+
+    Echoes, spurs and static do not count as a prefix.
+
+    Parameters
+    ----------
+    samples : Samples
+        The capture.
+    box : Box
+        The transmission. A low `snr_db` makes the lack of a prefix say less.
+
+    Returns
+    -------
+    float
+        In nats. Over 7 if a prefix was found, about 0 if there are too few samples to tell, and down to
+        -4.6 if a prefix of 1/14 or more would have been found.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> noise = rng.normal(size=(200, 128)).view(complex).astype(np.complex64)
+    >>> ofdm = np.hstack([noise[:, -16:], noise]).ravel()
+    >>> box = Box(0, 12_000, offset=0, bandwidth=0.9)
+    >>> cyclic_prefix_evidence(ofdm, box) > 100, cyclic_prefix_evidence(noise.ravel(), box) < -4
+    (True, True)
+    """
+    prefix, looks = _search(samples, box)
+    is_cut = box.duration >= 0.99 * len(samples)
+    missed = math.log(_chance_of_a_miss(looks, box.snr_db, is_cut))
+    return float(np.logaddexp(missed, prefix.evidence)) if prefix else missed
+
+
+def _chance_of_a_miss(looks: float, snr_db: float, is_cut: bool) -> float:
+    """That a usual prefix is not among the `_LAGS` highest correlations of so many independent samples.
+
+    A whole transmission holds several symbols. One that the capture cuts may not, so there the number of
+    subcarriers has a log-uniform prior.
+    """
+    lags = looks / _FEWEST_SYMBOLS
+    if lags <= 2 * _FEWEST_SUBCARRIERS:
+        return 1.0
+    coherence = 1.0 if math.isnan(snr_db) else special.expit(snr_db * math.log(10) / 10)
+    expected = coherence * _USUAL_PREFIXES / (1 + _USUAL_PREFIXES) * math.sqrt(looks)
+    needed = math.sqrt(max(math.log(lags / _LAGS), _FOUND))
+    missed = float(special.ndtr(math.sqrt(2) * (needed - expected)).mean())
+    too_long = is_cut * max(math.log(_MOST_SUBCARRIERS / lags), 0) / math.log(_MOST_SUBCARRIERS / 12)
+    return 1 - (1 - missed) * (1 - too_long) * (1 - _UNFORESEEN)
+
+
+def _search(samples: Samples, box: Box) -> tuple[_Prefix | None, float]:
+    """The likeliest prefix, and the independent samples that were read. It reads on until it finds one."""
+    prefix, looks = None, 0.0
+    for length in _LENGTHS:
+        tuned = excerpt(samples, box, _OVERSAMPLING, length)
+        if len(tuned) < 2 * _SHORTEST_LAG * _FEWEST_SYMBOLS or not tuned.any():
+            break
+        prefix, looks = _likeliest(tuned)
+        is_clear = prefix and prefix.evidence > 4 * _FOUND and prefix.in_weaker_half > _FOUND
+        if is_clear or len(tuned) < length:
+            break
+    return prefix, looks
+
+
+def _likeliest(tuned: np.ndarray) -> tuple[_Prefix | None, float]:
+    """The likeliest prefix in an excerpt, and its number of independent samples."""
+    tuned = _cleaned(tuned)
+    power = power_of(fft.fft(tuned, fft.next_fast_len(len(tuned) * 4 // 3, real=True)))
+    correlation = power_of(fft.rfft(power)[: len(tuned) // _FEWEST_SYMBOLS + 2] / power.sum())
+    spread = 2 * float(correlation[:_SHORTEST_LAG].sum()) - 1
+    lags = _peaks(correlation)
+    if len(tuned) <= _FAINT_BLOCK:
+        lags += [lag for lag in _BLOCK_LAGS if lag not in lags and lag < len(correlation)]
+
+    found: list[_Prefix] = []
+    best = None
+    for lag in lags:
+        if not best or best.evidence < 2 * _FOUND or 1.1 * best.lag < lag < best.period:
+            found.append(_gated(tuned, lag, spread))
+            best = max(found, key=lambda prefix: prefix.evidence)
+    if best and best.evidence > _FOUND:
+        # Symbols that use every nth subcarrier, as pilots do, also repeat at fractions of the true lag.
+        alike = (one for one in found if one.evidence > _FOUND and abs(one.period / best.period - 1) < 0.01)
+        longest = max(alike, key=lambda prefix: prefix.lag)
+        best = replace(longest, lag=_exact_lag(tuned, longest), evidence=best.evidence)
+    return best, len(tuned) / spread
+
+
+def _cleaned(tuned: np.ndarray) -> np.ndarray:
+    """Without its neighbours, its spectral lines and the peaks of static."""
+    size = fft.next_fast_len(len(tuned))
+    spectrum = fft.fft(tuned, size)
+    edge = math.ceil(0.55 * size / _OVERSAMPLING)
+    spectrum[edge : size - edge] = 0
+    magnitude = np.abs(spectrum)
+    ceiling = math.sqrt(_LINE) * quantile(magnitude[:: size // 2048 + 1], 0.85)
+    tuned = fft.ifft(spectrum * (ceiling / np.maximum(magnitude, ceiling + 1e-20)))[: len(tuned)]
+    magnitude = np.abs(tuned)
+    return tuned / np.maximum(magnitude, quantile(magnitude[:: size // 2048 + 1], 0.95) + 1e-20)
+
+
+def _peaks(power: np.ndarray) -> list[int]:
+    """The `_LAGS` highest peaks of a squared autocorrelation, from the highest."""
+    first = _SHORTEST_LAG
+    inner = power[first:-1]
+    lags = first + np.flatnonzero((inner > power[first - 1 : -2]) & (inner >= power[first + 1 :]))
+    return lags[np.argsort(-power[lags])[:_LAGS]].tolist()
+
+
+def _gated(tuned: np.ndarray, lag: int, spread: float) -> _Prefix:
+    """The gate with the most contrast at one lag. `spread` samples make one that is independent."""
+    cell = max(lag // _CELLS, 1)
+    count = min(len(tuned) - lag, _MOST_SYMBOLS * lag) // cell
+    early, late = tuned[: count * cell].reshape(count, cell), tuned[lag:][: count * cell].reshape(count, cell)
+    products = np.vecdot(early, late)
+    varying = products - products.mean()
+    period = _period(varying, lag / cell)
+
+    places = math.ceil(period)
+    cycles = np.arange(count) / period
+    phases = ((cycles - cycles.astype(int)) * places).astype(int)
+    folded = np.bincount(phases, varying.real, places) + 1j * np.bincount(phases, varying.imag, places)
+    opened = max(round((1 - lag / cell / period) * places), 1)
+    sums = np.cumsum(np.concatenate([[0], folded, folded]))
+    contrasts = sums[opened : opened + places] - sums[:places]
+    first = int(abs(contrasts).argmax())
+    is_open = ((np.arange(places) - first) % places < opened)[phases]
+
+    powers = np.stack([np.vecdot(early, early).real, np.vecdot(late, late).real])
+    cells = np.stack([
+        (products * np.complex64(np.exp(-1j * np.angle(contrasts[first])))).real,
+        powers.mean(0),
+        powers.prod(0) * (spread / cell),
+        np.full(count, cell / spread, np.float32),
+    ])  # fmt: skip
+    gates = np.stack([is_open, ~is_open], axis=1).astype(np.float32)
+    before, after = (cells[:, half] @ gates[half] for half in (slice(count // 2), slice(count // 2, None)))
+    # Occam's factors: the gates that were tried, and the strengths that a prefix might have had.
+    tried, strengths = _LAGS * _PHASES * places * count / period, math.sqrt(count * cell / spread)
+    evidence = _contrast(before + after) - math.log(tried * strengths)
+    is_steady = evidence > _FOUND and agreed(
+        [_period(half, lag / cell) - lag / cell for half in np.array_split(varying, 2)], share=0.15
+    )
+    weaker = min(_contrast(before), _contrast(after))
+    return _Prefix(lag, period * cell, first * period / places * cell, evidence, weaker, bool(is_steady))
+
+
+def _contrast(sums: np.ndarray) -> float:
+    """The log-likelihood ratio that Gaussian pairs correlate more inside a gate than outside it.
+
+    It is 2 n ln cosh(z₁ - z₀), with Fisher's z of each side and the harmonic sum n of their independent pairs.
+    Uneven power, as of static, makes for fewer pairs.
+
+    Parameters
+    ----------
+    sums : ndarray of shape (4, 2)
+        The products, the powers, the products' variances and the independent pairs, inside and outside.
+    """
+    products, powers, variances, most = sums.astype(float)
+    if not variances.all():
+        return 0.0
+    correlation = np.clip(products / powers, -0.99, 0.99)
+    inside, outside = np.arctanh(correlation)
+    pairs = np.minimum(powers**2 / variances * (1 + correlation**2), most)
+    pairs = np.maximum(pairs - 1.5, 1e-9)  # Fisher's n - 3, for real numbers
+    return float(2 / (1 / pairs).sum() * math.log(math.cosh(max(inside - outside, 0))))
+
+
+def _period(values: np.ndarray, lag: float) -> float:
+    """The period of a gate, from the power at the harmonics of the symbol rate."""
+    size = fft.next_fast_len(4 * len(values))
+    both_sides = power_of(fft.fft(values, size))
+    power = both_sides[: size // 2] + np.roll(both_sides[::-1], 1)[: size // 2]
+    longest, shortest = lag * (1 + _LONGEST_PREFIX), lag + max(lag * _SHORTEST_PREFIX, 1)
+    near = power[: int(_HARMONICS * size / shortest)]
+    power -= quantile(near[:: len(near) // 256 + 1], 0.5) * _MEAN_OVER_MEDIAN
+    power[-1] = 0
+    step = min(1 / 4, size / lag / 1024)
+    rate = _strongest_comb(power, np.arange(size / longest, size / shortest, step), lag / size, _HARMONICS)
+    if (count := int(1 / (1 - rate * lag / size))) > 2 * _HARMONICS:  # a short prefix has many more
+        rates = np.linspace(rate - 4 * step, min(rate + 4 * step, size / shortest), count)
+        rate = _strongest_comb(power, rates, lag / size, count)
+    return size / rate
+
+
+def _strongest_comb(power: np.ndarray, rates: np.ndarray, lag: float, count: int) -> float:
+    """The one of `rates`, in bins, with the most power in `count` harmonics, weighted as a gate has them."""
+    harmonics = np.arange(1, count + 1, dtype=np.float32)[:, None]
+    weights = np.sinc(harmonics * (1 - rates * lag).astype(np.float32)) ** 2
+    heights = power.take((harmonics * rates + 0.5).astype(int), mode="clip")
+    return float(rates[((weights * heights).sum(0) / np.sqrt((weights**2).sum(0))).argmax()])
+
+
+def _exact_lag(tuned: np.ndarray, prefix: _Prefix) -> float:
+    """The lag to a fraction of a sample, from the correlation of the prefixes alone."""
+    lag = int(prefix.lag)
+    starts = np.arange(prefix.start - prefix.period, len(tuned), prefix.period)[:_MOST_SYMBOLS]
+    times = (starts[:, None] + np.arange(min(prefix.period - lag, _CELLS))).astype(int).ravel()
+    times = times[(times >= 0) & (times < len(tuned) - lag - 2)]
+    heights = abs(tuned[times + lag + np.arange(-2, 3)[:, None]] @ tuned[times].conj())
+    return lag - 2 + peak_place(heights)
