@@ -1,5 +1,7 @@
 """One self-contained page about any number of captures."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,30 +14,56 @@ from rfgrn.score.results import Result
 from rfgrn.score.task import MOST_DRAWN
 
 _MOST_LISTED, _MOST_LISTED_LATE = 500, 5
-_MOST_PLOTTED = 12
-_MOST_NUMBERED = 40
+_MOST_EMITTERS, _MOST_LANES = 100, 16
+_MOST_PLOTTED = 24
+_MOST_LABELLED = 60
 _ANCHOR = "<anchor>"  # until a section's place on the page is known. No escaped text can hold it.
 
 
 def draw(recording: Recording, result: Result) -> str:
-    """A capture's part of the page, with pictures of it and of its strongest signals."""
+    """A capture's part of the page, with pictures of its band, its emitters and its strongest signals."""
     # Only a process that draws pays for Matplotlib and torch.
-    from rfgrn.report.plots import close_up_plots, waterfall_plot
+    from rfgrn.report import capture_plots as plots
     from rfgrn.score.views import view
 
-    listed = {place: result.signals[place] for place in result.strongest(_MOST_LISTED)}
-    plotted = result.strongest(_MOST_PLOTTED)
-    views = view(recording, list(listed.values()), [listed[place] for place in plotted])
-    waterfalls = [
-        waterfall_plot(power_db, result, {p: s for p, s in listed.items() if s.channel == channel})
-        for channel, power_db in enumerate(views.waterfalls)
-    ]
+    ranked = _ranked(result)
+    listed = {place: result.signals[place] for place in sorted(ranked[:_MOST_LISTED])}
+    plotted = sorted(ranked[:_MOST_PLOTTED])
+    labelled = ranked if len(ranked) <= _MOST_LABELLED else ranked[:_MOST_PLOTTED]
+    views, bands = view(recording, list(listed.values()), [listed[place] for place in plotted]), []
+    for channel, whole in enumerate(views.waterfalls):
+        boxed = {place: signal for place, signal in listed.items() if signal.channel == channel}
+        lanes = [e for e in signals.busiest(result, _MOST_LANES) if result.emitters[e].channel == channel]
+        boxes = [signal.box for signal in result.signals if signal.channel == channel]
+        timeline = [plots.timeline_plot(whole, result, lanes)] if lanes else []
+        waterfall = plots.waterfall_plot(whole, result, boxed, labelled)
+        bands.append([waterfall, *timeline, *plots.band_plots(whole, result, boxes)])
     close_ups = {
-        place: close_up_plots(close_up, listed[place], result.sample_rate_hz)
+        place: plots.close_up_plots(close_up, listed[place], result.sample_rate_hz)
         for place, close_up in zip(plotted, views.close_ups, strict=True)
     }
-    numbered = listed if len(listed) <= _MOST_NUMBERED else plotted
-    return _section(result, listed=listed, numbered=numbered, waterfalls=waterfalls, close_ups=close_ups)
+    return _section(
+        result,
+        listed=listed,
+        bands=bands,
+        close_ups=close_ups,
+        emitters=signals.busiest(result, _MOST_EMITTERS),
+        examples={listed[place].emitter: place for place in reversed(ranked[:_MOST_PLOTTED])},
+    )
+
+
+def _ranked(result: Result) -> list[int]:
+    """The places of the signals: each emitter's strongest, then each one's second, and so on.
+
+    In each round the emitters with the most signals come first.
+    """
+    counts, rounds, keys = Counter(signal.emitter for signal in result.signals), Counter[int | None](), []
+    power = [(signal.snr_db or 0) + 10 * math.log10(signal.bandwidth) for signal in result.signals]
+    for place in sorted(range(len(power)), key=lambda place: -power[place]):
+        emitter = result.signals[place].emitter
+        rounds[emitter] += 1
+        keys.append((rounds[emitter], -counts[emitter], len(keys), place))
+    return [place for *_, place in sorted(keys)]
 
 
 class Section(NamedTuple):
@@ -60,7 +88,7 @@ class CapturePage:
         """A capture with what `draw` made of it. Without that, or late on the page, it gets a short table."""
         if drawing is None or len(self.sections) >= MOST_DRAWN:
             listed = result.strongest(_MOST_LISTED_LATE)
-            drawing = _section(result, listed=listed, waterfalls=[], close_ups={})
+            drawing = _section(result, listed=listed, bands=[], close_ups={}, emitters=[])
         self.sections.append(Section(result, drawing))
 
     def html(self) -> str:

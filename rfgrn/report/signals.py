@@ -42,6 +42,11 @@ def _snr(signal: Signal) -> str:
     return "-" if signal.snr_db is None else f"{'>' * signal.snr_is_lower_bound}{round(signal.snr_db)} dB"
 
 
+def confidence(signal: Signal | Emitter) -> str:
+    """To two places. An unknown signal has none."""
+    return f"{signal.confidence:.2f}" if signal.confidence else "-"
+
+
 _IN_SAMPLES: tuple[Column[Signal], ...] = (
     Column("Start", 9, lambda s: str(s.start_sample)),
     Column("Length", 7, lambda s: str(s.n_samples)),
@@ -60,7 +65,7 @@ _RATES: tuple[Column[Any], ...] = (
     Column("Baud", 6, _baud),
 )
 _SNR = Column("SNR", 6, _snr)
-_CONFIDENCE = Column[Any]("Confidence", 10, lambda s: f"{s.confidence:.2f}" if s.confidence else "-")
+_CONFIDENCE = Column("Confidence", 10, confidence)
 _CHANNEL = Column[Any]("Ch", 2, lambda s: str(s.channel))
 
 
@@ -151,11 +156,25 @@ def suggestion(signal: Signal | Emitter) -> str:
     return f"perhaps {' or '.join(map(printable, signal.systems))}" if signal.systems else ""
 
 
-def details(signal: Signal | Emitter, result: Result) -> str:
-    """What has no column: a hopper's channels, the parameters and the suggested systems."""
+def measured(signal: Signal | Emitter, result: Result) -> str:
+    """What has no column: a hopper's channels, and the parameters."""
     channels = hops(signal, result) if isinstance(signal, Emitter) else ""
-    measured = ", ".join(f"{name} {value}" for name, value in parameters(signal))
-    return "; ".join(filter(None, (channels, measured, suggestion(signal))))
+    listed = ", ".join(f"{name} {value}" for name, value in parameters(signal))
+    return "; ".join(filter(None, (channels, listed)))
+
+
+def details(signal: Signal | Emitter, result: Result) -> str:
+    """What was `measured`, and then the `suggestion`."""
+    return "; ".join(filter(None, (measured(signal, result), suggestion(signal))))
+
+
+def facts(signal: Signal, result: Result) -> list[tuple[str, str]]:
+    """The name and the value of everything that is known of a signal, but for its label."""
+    cells = [(column.title, column.cell(signal)) for column in columns(result) if column is not _CONFIDENCE]
+    cells += [("Level", f"{signal.power_dbfs:.1f} dBFS")] if signal.power_dbfs is not None else []
+    cells += [("UTC", printable(signal.time_utc))] if signal.time_utc else []
+    cells += [(name[:1].upper() + name[1:], value) for name, value in parameters(signal)]
+    return [(name, value) for name, value in cells if value != "-"]
 
 
 def busiest(result: Result, count: int) -> list[int]:

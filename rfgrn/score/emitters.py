@@ -10,7 +10,7 @@ import numpy as np
 
 from rfgrn.radio.names import UNKNOWN, family
 from rfgrn.score.emitter import Emitter
-from rfgrn.score.grouping import centre, group, runs
+from rfgrn.score.grouping import KEYED_FAMILIES, centre, group, runs
 from rfgrn.score.results import Candidate, Result, Signal
 from rfgrn.score.timing import period
 
@@ -257,7 +257,8 @@ def _emitter(
 
 
 def _channel_gap(family: str) -> float:
-    return 1.0 if family in ("ook-ask", "pulse", "carrier") else 0.3
+    """The least distance between channels, in bandwidths. A keyed carrier's middle is the less certain."""
+    return 1.0 if family in KEYED_FAMILIES or family == UNKNOWN else 0.3
 
 
 def _parameters(rows: Sequence[Signal]) -> dict[str, Any]:

@@ -23,8 +23,13 @@ _SURE = 0.9  # the confidence from which a row's family counts against another's
 _LEVEL_DB = 3.0  # levels that differ by less are the same
 _LEVEL_RANGE_DB = 30.0  # the levels of unrelated transmitters spread over this much
 _WIDTH = math.log(1.4)  # a constant envelope's measured width moves by this much with its data and its SNR
-_LOOSE_WIDTH = math.log(3)  # and that of keyed or spoken signals, whose spectra have no edges
+_LOOSE_WIDTH = math.log(3)  # a collision, or the pauses in speech, can move it by this much
+_KEYED_WIDTH = 2 * _LOOSE_WIDTH  # the clicks of a keyed carrier reach as far as they stay above the noise
+_DEEPEST_FADE_DB = 20.0  # Rayleigh fading is deeper for 1% of the time
 _STEADY_FAMILIES = frozenset({"fsk", "psk", "qam", "ofdm", "chirp"})
+KEYED_FAMILIES = frozenset({"ook-ask", "pulse", "carrier"})
+# Families that one transmitter switches between, or that a short burst does not tell apart.
+_KIN = dict.fromkeys(KEYED_FAMILIES, "ook-ask") | {"qam": "psk"}
 # What a transmitter keeps from burst to burst, and the share by which two measurements of it may differ.
 _TRAITS = {
     "symbol_rate": 0.05,
@@ -35,6 +40,7 @@ _TRAITS = {
     "spreading_factor": 0.01,
 }
 _FEW = 2  # rows that may be wrong in the same way by chance
+_MOST_TWINS = 64  # the rows of a track among which one is sought
 
 
 @dataclass(slots=True)
@@ -50,6 +56,7 @@ class _Look:
     length: float
     family: str | None  # if it is sure
     steady: bool
+    keyed: bool
     traits: dict[str, float]
 
     def add(self, other: _Look) -> None:
@@ -71,7 +78,7 @@ def group(signals: Sequence[Signal], rate_hz: float | None) -> list[list[int]]:
     rows = _Rows(signals, rate_hz)
     # The best measured rows found the tracks, and the others then choose among them.
     order = sorted(rows.looks, key=lambda row: (-len(row.traits), rows.start[row.places[0]]))
-    tracks = _without_strays(_gathered(order, by_channel=True))
+    tracks = _without_strays(_gathered(order, by_channel=True), rows.looks)
     for number, track in enumerate(tracks):
         rows.track[track.places] = number
     tracks.sort(key=lambda track: (-len(track.traits), -len(track.places)))
@@ -93,7 +100,7 @@ def _look(place: int, signal: Signal, rate_hz: float | None) -> _Look:
     measured = {key.partition("_hz")[0]: value for key, value in signal.parameters.items()}
     measured["symbol_rate"] = signal.symbol_rate
     bandwidth, length = max(signal.bandwidth, 1e-12), max(signal.n_samples, 1)
-    level_db = signal.power_dbfs
+    level_db, is_sure = signal.power_dbfs, signal.confidence >= _SURE and signal.family != UNKNOWN
     return _Look(
         places=[place],
         receiver=signal.channel,
@@ -102,7 +109,8 @@ def _look(place: int, signal: Signal, rate_hz: float | None) -> _Look:
         error=1 / math.sqrt(max(bandwidth * length, 1)),  # one part in the root of its independent samples
         level_db=(signal.snr_db or 0) + 10 * math.log10(bandwidth) if level_db is None else level_db,
         length=math.log(length),
-        family=signal.family if signal.confidence >= _SURE and signal.family != UNKNOWN else None,
+        family=_KIN.get(signal.family, signal.family) if is_sure else None,
+        keyed=signal.family in KEYED_FAMILIES,
         steady=signal.family in _STEADY_FAMILIES,
         traits={name: math.log(abs(measured[name])) for name in _TRAITS if measured.get(name)},
     )
@@ -114,7 +122,8 @@ def _conflicts(one: _Look, other: _Look) -> int:
     traits = any(abs(one.traits[name] - other.traits[name]) > _TRAITS[name] for name in shared)
     confirmed = not traits and bool(shared - {"levels"})
     apart, tight = abs(one.width - other.width), _WIDTH + 2 * math.hypot(one.error, other.error)
-    width = apart > (tight if one.steady and other.steady and not confirmed else _LOOSE_WIDTH)
+    loose = _KEYED_WIDTH if one.keyed and other.keyed else _LOOSE_WIDTH
+    width = apart > (tight if one.steady and other.steady and not confirmed else loose)
     twins = apart < tight and abs(one.level_db - other.level_db) < _LEVEL_DB
     twins = twins and one.traits.keys() == other.traits.keys()
     family = bool(one.family and other.family) and one.family != other.family and not (confirmed or twins)
@@ -131,7 +140,7 @@ def _reach(one: _Look, other: _Look) -> float:
     """The distance between their centres, over the most that is one channel."""
     # A keyed carrier is narrow, and the cheap ones wander by more than their width.
     share = 0.4 if one.steady or other.steady else 1.0
-    return abs(one.centre - other.centre) / (share * math.exp(max(one.width, other.width)))
+    return abs(one.centre - other.centre) / (share * math.exp((one.width + other.width) / 2))
 
 
 class _Grid:
@@ -152,7 +161,8 @@ class _Grid:
     def near(self, look: _Look) -> Iterator[_Look]:
         """Those of a like width and, if channels count, on its channel."""
         home = math.floor(look.width / _LOOSE_WIDTH)
-        for scale in (home - 1, home, home + 1):
+        scales = round((_KEYED_WIDTH if look.keyed else _LOOSE_WIDTH) / _LOOSE_WIDTH)
+        for scale in range(home - scales, home + scales + 1):
             column = self._column(look, scale)
             for near in (column - 1, column, column + 1) if self._by_channel else (column,):
                 if cell := self._cells.get((look.receiver, scale, near)):
@@ -183,17 +193,21 @@ def _gathered(looks: Iterable[_Look], *, by_channel: bool) -> list[_Look]:
     return sets
 
 
-def _without_strays(tracks: list[_Look]) -> list[_Look]:
-    """Very few rows with the channel and the level of a larger track, and one conflict, were mismeasured."""
+def _without_strays(tracks: list[_Look], rows: list[_Look]) -> list[_Look]:
+    """A few rows were mismeasured if they have one conflict with a larger track, and a twin in it."""
+
+    def has_twin(host: _Look, stray: _Look) -> bool:
+        return any(
+            abs(row.level_db - stray.level_db) < _LEVEL_DB and abs(row.length - stray.length) < _WIDTH
+            for row in map(rows.__getitem__, host.places[:_MOST_TWINS])
+        )
+
     grid, kept = _Grid(by_channel=True), []
     for track in sorted(tracks, key=lambda track: -len(track.places)):
-        few = len(track.places) <= _FEW
         hosts = [
             host
-            for host in (grid.near(track) if few else ())
-            if len(host.places) > len(track.places)
-            and abs(host.level_db - track.level_db) < _LEVEL_DB
-            and _conflicts(track, host) + (abs(host.length - track.length) > _WIDTH) <= 1
+            for host in (grid.near(track) if len(track.places) <= _FEW else ())
+            if len(host.places) > len(track.places) and _conflicts(track, host) <= has_twin(host, track)
         ]
         if hosts:
             min(hosts, key=lambda host: _distance(track, host)).places += track.places
@@ -214,6 +228,7 @@ class _Rows:
             np.array([getattr(look, name) for look in self.looks]) for name in ("centre", "width", "level_db")
         )
         self.rate = np.array([look.traits.get("symbol_rate", np.nan) for look in self.looks])
+        self.steady = np.array([look.steady for look in self.looks])
         self.receiver = np.array([signal.channel for signal in signals])
         self.track = np.zeros(len(signals), int)
 
@@ -286,22 +301,27 @@ class _Rows:
 
     def _split(self, track: np.ndarray) -> list[np.ndarray]:
         """A track's clusters in level, centre, width or symbol rate, and the periodic trains in each."""
-        if len(track) <= 2 * _FEW:
+        if len(track) == 1:
             return [track]
-        bandwidth = math.exp(np.median(self.width[track]))
-        # Each column has the least step that no receiver or estimator makes by itself.
-        steps = (
-            (self.level_db, _LEVEL_DB / 2),
-            (self.centre, bandwidth / 20),
-            (self.width, 0.1),
-            (self.rate, 0.005),
-        )
-        for column, step in steps:
-            values = column[track]
-            if cuts := _valleys(values[np.isfinite(values)], step):
-                parts = _parted(track, np.digitize(_filled(values, self.level_db[track]), cuts))
+        for column, cuts in self._cuts(track):
+            if cuts:
+                parts = _parted(track, np.digitize(_filled(column[track], self.level_db[track]), cuts))
                 return [emitter for part in parts for emitter in self._split(part)]
         return _parted(track, trains(self.start[track], self.stop[track]))
+
+    def _cuts(self, track: np.ndarray) -> Iterator[tuple[np.ndarray, list[float]]]:
+        """Each column, and where the track's values in it fall apart."""
+        levels = np.sort(self.level_db[track])
+        yield self.level_db, (levels[1:][np.diff(levels) > _DEEPEST_FADE_DB] - _LEVEL_DB).tolist()
+        if len(track) <= 2 * _FEW:
+            return
+        # Each has the least step that no receiver or estimator makes by itself.
+        steps = [(self.level_db, _LEVEL_DB / 2), (self.rate, _TRAITS["symbol_rate"] / 10)]
+        if self.steady[track].mean() > 0.5:  # the band of the others moves with what they send
+            steps += [(self.centre, math.exp(np.median(self.width[track])) / 10), (self.width, _WIDTH / 3)]
+        for column, step in steps:
+            values = column[track]
+            yield column, _valleys(values[np.isfinite(values)], step)
 
 
 def _parted(places: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
