@@ -141,8 +141,8 @@ def _above_noise(message: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 
 def _agreed_peak(messages: np.ndarray, noises: np.ndarray) -> float | None:
-    """The peak of the parts together, if each has about that peak."""
-    return agreed(map(_peak, messages, noises), share=_PEAKS_AGREE)
+    """The peak of each part's message, if they agree."""
+    return agreed(map(_peak, messages, noises, strict=True), share=_PEAKS_AGREE)
 
 
 def _peak(message: np.ndarray, noise: np.ndarray) -> float | None:

@@ -94,7 +94,7 @@ def _spreading_factor(tuned: np.ndarray, rate: float) -> int | None:
 
 
 def _repeats(samples: Samples, box: Box, symbol: float) -> bool:
-    """Whether the last sweeps repeat, as a radar's do. LoRa's carry data there, and so are shifted at random."""
+    """Whether the last sweeps repeat, as a radar's do. LoRa's carry data, which shifts them at random."""
     start = max((box.start + box.stop) // 2, box.stop - round(16 * symbol))
     tail = excerpt(samples, Box(start, box.stop, box.offset, box.bandwidth), _OVERSAMPLING, 2**17)
     correlation = abs(fft.ifft(power_of(fft.fft(tail, fft.next_fast_len(2 * len(tail))))))

@@ -72,7 +72,8 @@ def follow_drift(samples: Samples, box: Box) -> Drift | None:
     Examples
     --------
     >>> time = np.arange(20_000)
-    >>> tone = np.exp(1j * np.pi * 5e-6 * time**2) + np.random.default_rng(0).normal(0, 0.1, 40_000).view(complex)
+    >>> noise = np.random.default_rng(0).normal(0, 0.1, 40_000).view(complex)
+    >>> tone = np.exp(1j * np.pi * 5e-6 * time**2) + noise
     >>> drift = follow_drift(tone.astype(np.complex64), Box(0, 20_000, offset=0.05, bandwidth=0.1))
     >>> f"{drift.rate:.1e}", drift.box.bandwidth < 0.01
     ('5.0e-06', True)
@@ -107,7 +108,7 @@ def follow_drift(samples: Samples, box: Box) -> Drift | None:
 
 
 def _middles(pieces: np.ndarray) -> np.ndarray:
-    """The centroid of the upper part of each piece's spectrum, in cycles a tuned sample. NaN where it is off."""
+    """The middle of each piece's spectrum, in cycles a tuned sample. NaN where the signal is off."""
     peak = np.abs(pieces).max()
     if not 0 < peak < np.inf:
         return np.full(len(pieces), np.nan)

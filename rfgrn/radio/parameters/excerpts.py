@@ -31,7 +31,7 @@ def excerpt(samples: Samples, box: Box, oversampling: float, length: int) -> np.
 
 
 def frame_spectra(values: np.ndarray, size: int, padding: int = 1) -> np.ndarray:
-    """The power in Hann frames of `size` along the last axis: (..., n_frames, padding * size), as `fft` orders it."""
+    """The power spectra of Hann frames of `size` along the last axis: (..., n_frames, padding * size)."""
     count = values.shape[-1] // size
     frames = values[..., : count * size].reshape(*values.shape[:-1], count, size)
     window = np.sin(np.pi * (np.arange(size, dtype=np.float32) + 0.5) / size) ** 2

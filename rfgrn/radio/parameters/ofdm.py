@@ -61,7 +61,7 @@ class _Prefix:
 
 
 def measure_ofdm(samples: Samples, box: Box) -> Measurement:
-    """The subcarrier spacing and the mean length of the cyclic prefix, if both halves of a signal show them."""
+    """The subcarrier spacing and the cyclic prefix's mean length, if both halves of a signal show them."""
     prefix, _ = _search(samples, box)
     if not prefix or prefix.evidence < 1.5 * _FOUND or prefix.in_weaker_half < _IN_EACH_HALF:
         return Measurement()
@@ -140,7 +140,7 @@ def _likeliest(tuned: np.ndarray) -> tuple[_Prefix | None, float]:
     power = power_of(fft.fft(tuned, fft.next_fast_len(len(tuned) * 4 // 3, real=True)))
     correlation = power_of(fft.rfft(power)[: len(tuned) // _FEWEST_SYMBOLS + 2] / power.sum())
     spread = 2 * float(correlation[:_SHORTEST_LAG].sum()) - 1
-    lags = _peaks(correlation)
+    lags = _peaks(correlation, len(tuned) / spread)
     if len(tuned) <= _FAINT_BLOCK:
         lags += [lag for lag in _BLOCK_LAGS if lag not in lags and lag < len(correlation)]
 
@@ -171,12 +171,20 @@ def _cleaned(tuned: np.ndarray) -> np.ndarray:
     return tuned / np.maximum(magnitude, quantile(magnitude[:: size // 2048 + 1], 0.95) + 1e-20)
 
 
-def _peaks(power: np.ndarray) -> list[int]:
-    """The `_LAGS` highest peaks of a squared autocorrelation, from the highest."""
-    first = _SHORTEST_LAG
-    inner = power[first:-1]
-    lags = first + np.flatnonzero((inner > power[first - 1 : -2]) & (inner >= power[first + 1 :]))
-    return lags[np.argsort(-power[lags])[:_LAGS]].tolist()
+def _peaks(correlation: np.ndarray, looks: float) -> list[int]:
+    """The `_LAGS` clearest peaks of a squared autocorrelation that lie a twentieth apart, from the clearest.
+
+    Each is held against noise and against the side lobes of a band with sharp edges.
+    """
+    lags = np.arange(len(correlation), dtype=np.float32).clip(1)
+    heights = correlation / (1 / looks + (_OVERSAMPLING / np.pi / lags) ** 2)
+    heights[1:-1] *= (correlation[1:-1] > correlation[:-2]) & (correlation[1:-1] >= correlation[2:])
+    heights[:_SHORTEST_LAG] = heights[-1] = 0
+    found: list[int] = []
+    while len(found) < _LAGS and heights[lag := int(heights.argmax())] > 0:
+        found.append(lag)
+        heights[int(0.95 * lag) : int(1.05 * lag) + 1] = 0
+    return found
 
 
 def _gated(tuned: np.ndarray, lag: int, spread: float) -> _Prefix:
@@ -220,8 +228,8 @@ def _gated(tuned: np.ndarray, lag: int, spread: float) -> _Prefix:
 def _contrast(sums: np.ndarray) -> float:
     """The log-likelihood ratio that Gaussian pairs correlate more inside a gate than outside it.
 
-    It is 2 n ln cosh(z₁ - z₀), with Fisher's z of each side and the harmonic sum n of their independent pairs.
-    Uneven power, as of static, makes for fewer pairs.
+    It is 2 n ln cosh(z₁ - z₀), with Fisher's z of each side and the harmonic sum n of their independent
+    pairs. Uneven power, as of static, makes for fewer pairs.
 
     Parameters
     ----------
