@@ -1,10 +1,12 @@
 """Threads within one process. BLAS's own count is the allowance, so OMP_NUM_THREADS limits them all."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import numpy  # noqa: F401  Loads the BLAS that is asked.
 from threadpoolctl import ThreadpoolController
@@ -13,6 +15,8 @@ Map = Callable[..., Iterator]
 
 MIN_THREADED_VALUES = 500_000  # for a pass over a smaller array, handing out tasks costs more than it saves
 _MOST_THREADS = 4  # more only queue for the interpreter
+# Extension modules, which Python lists only once their libraries are loaded.
+_BRING_BLAS = ("scipy.linalg.cython_blas", "torch._C")
 
 
 def allowed_threads() -> int:
@@ -38,7 +42,12 @@ def thread_map(*, threaded: bool) -> Iterator[Map]:
 
 
 def _blas() -> ThreadpoolController:
-    """Sought each time, since an import, such as SciPy's, may have brought another library."""
+    """The loaded BLAS libraries. Finding them takes a millisecond, and only an import can bring another."""
+    return _find_blas(frozenset(name for name in _BRING_BLAS if name in sys.modules))
+
+
+@cache
+def _find_blas(imported: frozenset[str]) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 

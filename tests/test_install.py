@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rfgrn.extras import _EXTRAS
+from rfgrn.errors import _EXTRAS
 from tools import setup
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -50,7 +50,7 @@ def generate(
 
 
 def _write_scene(out: Path, length: int, seed: int) -> None:
-    from rfgrn.data.scene_file import write_scene
+    from rfgrn.data.synthetic import write_scene
     from rfgrn.radio.scenes import generate_scene
 
     source_of = click.get_current_context().get_parameter_source

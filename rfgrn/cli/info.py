@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rfgrn.cli import options
-from rfgrn.data.reading.signatures import is_safetensors
+from rfgrn.data.reading.discovery import is_safetensors
 from rfgrn.errors import InputError
 from rfgrn.grn.shipped import model_path
 from rfgrn.report.text import printable

@@ -7,26 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.formats import (
-    cifar,
-    hisarmod,
-    idx,
-    image_folder,
-    npz,
-    radioml2016,
-    radioml2018,
-    tar,
-    torchvision,
-)
+from rfgrn.data.formats import hisarmod, image_folder, npz, radioml2016, radioml2018, torchvision
 from rfgrn.data.reading import checks
-from rfgrn.data.reading.signatures import GIT_LFS, GIT_LFS_POINTER
+from rfgrn.data.reading.discovery import GIT_LFS, GIT_LFS_POINTER
 from rfgrn.data.rows import is_large
 from rfgrn.data.screening import usable
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 
 # The first that recognises a path reads it.
-FORMATS = (npz, hisarmod, radioml2018, idx, cifar, torchvision, tar, radioml2016, image_folder)
+FORMATS = (npz, hisarmod, radioml2018, torchvision, radioml2016, image_folder)
 
 
 def load_dataset(

@@ -9,8 +9,7 @@ import numpy as np
 
 from rfgrn.data.batches import map_frames
 from rfgrn.data.synthetic import generate_dataset
-from rfgrn.errors import InputError
-from rfgrn.extras import require
+from rfgrn.errors import InputError, require
 from rfgrn.files import atomic_write
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.model import Model
@@ -68,8 +67,8 @@ def export_onnx(model: GRN | str | os.PathLike[str], out: str | os.PathLike[str]
 
 def _checked_onnx(model: Model) -> bytes:
     """Most examples have to agree, not all: rounding can tip the receiver's choice between two peaks."""
-    from rfgrn.export.conversion import as_onnx
     from rfgrn.export.runtime import InferenceSession
+    from rfgrn.export.tracing import as_onnx
 
     classifier = model.classifier
     if sum(weights.numel() for weights in classifier.parameters()) > _MOST_WEIGHTS:

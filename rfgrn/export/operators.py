@@ -1,19 +1,115 @@
-"""The real torch operations that ONNX has an operator for.
+"""An ONNX graph under construction, and the translation of torch's operations into it.
 
-Each translation takes the graph, a tensor like the result, and then torch's own arguments. The batch is
-the first axis of every traced tensor, which is all that it takes to leave its size open.
+`OPERATORS` has the operations that ONNX has. `REWRITES` and `COMPLEX` express the others in terms of those.
 """
 
-from collections.abc import Callable, Sequence
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
+import onnx
 import torch
+from onnx import helper, numpy_helper
 from torch import Tensor
+from torch.nn import functional as F
 
-from rfgrn.export.graph import Graph, Value
+from rfgrn import __version__
 
-Axes = Sequence[int]
+_OPSET = 18
+
+
+_FFT_WIDTH = 64
+_LINEAR = (
+    "cat", "clone", "constant_pad_nd", "flatten", "gather", "index", "neg", "permute", "select", "slice",
+    "sum", "unflatten", "unsqueeze", "zeros_like",
+)  # fmt: skip
+
+
+Axes = list[int] | tuple[int, ...]
+
+
+class Value(str):
+    """The name of a tensor in the graph."""
+
+
+class Graph:
+    """Nodes in the order that they run. A node or a constant that comes again is stored once."""
+
+    def __init__(self) -> None:
+        self._graph = onnx.GraphProto(name="rfgrn")
+        self._known: dict[bytes, Value] = {}
+
+    def input(self, name: str, shape: tuple[int, ...]) -> Value:
+        """A float32 batch of any size, with examples of `shape`."""
+        self._graph.input.append(_batch_of(name, np.dtype("float32"), shape))
+        return Value(name)
+
+    def output(self, name: str, value: Value, dtype: np.dtype, shape: tuple[int, ...]) -> None:
+        """Give `value` out under `name`."""
+        self._graph.node.append(helper.make_node("Identity", [value], [name]))
+        self._graph.output.append(_batch_of(name, dtype, shape))
+
+    def add(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+        """An operator's output. Its inputs are values, traced tensors or constants."""
+        return self.add_many(1, operator, *inputs, **attributes)[0]
+
+    def add_many(self, n_outputs: int, operator: str, *inputs: Any, **attributes: Any) -> list[Value]:
+        """`add` for an operator with several outputs."""
+        node = helper.make_node(operator, [self._value(item) for item in inputs], [], **attributes)
+        stem, is_new = self._name(node)
+        outputs = [stem, *(Value(f"{stem}_{index}") for index in range(1, n_outputs))]
+        if is_new:
+            node.name = stem  # older runtimes cannot fuse nameless nodes
+            node.output.extend(outputs)
+            self._graph.node.append(node)
+        return outputs
+
+    def cast(self, value: Any, dtype: torch.dtype) -> Value:
+        """`value` in another type."""
+        return self.add(
+            "Cast", value, to=helper.np_dtype_to_tensor_dtype(torch.empty(0, dtype=dtype).numpy().dtype)
+        )
+
+    def serialised(self, metadata: Mapping[str, str]) -> bytes:
+        """The contents of an ONNX file."""
+        model = helper.make_model_gen_version(
+            self._graph,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            producer_name="rfgrn",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, dict(metadata))
+        return model.SerializeToString()
+
+    def _value(self, item: Any) -> Value:
+        item = getattr(item, "value", item)
+        if isinstance(item, Value):
+            return item
+        constant = numpy_helper.from_array(
+            item.detach().numpy() if isinstance(item, Tensor) else np.array(item)
+        )
+        constant.name, is_new = self._name(constant)
+        if is_new:
+            self._graph.initializer.append(constant)
+        return Value(constant.name)
+
+    def _name(self, part: onnx.NodeProto | onnx.TensorProto) -> tuple[Value, bool]:
+        count = len(self._known)
+        return self._known.setdefault(part.SerializeToString(), Value(f"v{count}")), len(self._known) > count
+
+
+def _batch_of(name: str, dtype: np.dtype, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), ["batch", *shape])
+
+
+# The real operations that ONNX has an operator for.
+#
+# Each translation takes the graph, a tensor like the result, and then torch's own arguments. The batch is the
+# first axis of every traced tensor, which is all that it takes to leave its size open.
 
 
 def _typed(operand: Any, dtype: torch.dtype) -> Tensor:
@@ -132,4 +228,161 @@ OPERATORS: dict[str, Callable[..., Value | list[Value]]] = {
     "select": lambda graph, _, x, axis, index: graph.add("Gather", x, index, axis=axis),
     "slice": _slice,
     "sort": _sort,
+}
+
+
+# Torch operations that ONNX lacks, in terms of those that it has. Each takes torch's own arguments.
+
+
+def _rearranged(x: Tensor, axis: int, rearrange: Callable[[Tensor], Tensor]) -> Tensor:
+    """Do to one axis of `x` what `rearrange` does to a row of indices."""
+    return x[(slice(None),) * (axis % x.ndim) + (rearrange(torch.arange(x.shape[axis])),)]
+
+
+def _mapped(x: Tensor, linear_map: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    """A linear function of the last axis, as a product with its matrix."""
+    return x @ linear_map(torch.eye(x.shape[-1])[None], *arguments)[0]
+
+
+def _adaptive_pool(x: Tensor, sizes: Axes) -> Tensor:
+    rows = _mapped(x, F.adaptive_avg_pool1d, sizes[-1])
+    return rows if len(sizes) == 1 else _adaptive_pool(rows.mT, sizes[:1]).mT
+
+
+def _atan2(y: Tensor, x: Tensor) -> Tensor:
+    half_turn = torch.pi - 2 * torch.pi * (1 / y < 0)  # the reciprocal tells -0 from 0
+    return (y / x).nan_to_num().atan() + half_turn * (x < 0)
+
+
+def _inverse(matrices: Tensor) -> Tensor:
+    """Gauss-Jordan elimination without pivoting, which is stable for positive definite matrices only."""
+    size = matrices.shape[-1]
+    identity = torch.eye(size)
+    both = torch.cat([matrices, torch.zeros_like(matrices) + identity], dim=-1)
+    for k in range(size):
+        row = both[..., k : k + 1, :] / both[..., k : k + 1, k : k + 1].real
+        both = both - (both[..., k : k + 1] - identity[:, k : k + 1]) * row
+    return both[..., size:]
+
+
+def _logsumexp(x: Tensor, axes: Axes, keepdim: bool = False) -> Tensor:
+    """ONNX's own need not take out the peak, and log densities would underflow."""
+    return (x - x.amax(axes, keepdim=True)).exp().sum(axes, keepdim).log() + x.amax(axes, keepdim)
+
+
+def _real_fft(x: Tensor, size: int | None = None) -> Tensor:
+    spectrum = torch.fft.fft(torch.complex(x, torch.zeros_like(x)), size)
+    return spectrum[..., : spectrum.shape[-1] // 2 + 1]
+
+
+def _split(x: Tensor, sizes: Axes, axis: int = 0) -> list[Tensor]:
+    return [torch.ops.aten.slice(x, axis, *ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def _transpose(x: Tensor, first: int, second: int) -> Tensor:
+    axes = list(range(x.ndim))
+    axes[first], axes[second] = axes[second], axes[first]
+    return x.permute(axes)
+
+
+REWRITES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("alias", "contiguous", "detach"), lambda x, **layout: x.clone()),
+    **dict.fromkeys(("adaptive_avg_pool1d", "adaptive_avg_pool2d"), _adaptive_pool),
+    "addcmul": lambda x, first, second, value=1: x + value * first * second,
+    "any": lambda x, axis, keepdim=False: x.float().amax(axis, keepdim) > 0,
+    "atan2": _atan2,
+    "clamp": lambda x, low, high: x.clamp_min(low).clamp_max(high),
+    "fft_rfft": _real_fft,
+    "flip": lambda x, axes: _rearranged(x, axes[0], lambda row: row.flip(0)),
+    "floor_divide": lambda x, divisor: (x / divisor).floor().to(x.dtype),
+    "gelu": lambda x: x * ((x / 2**0.5).erf() + 1) * 0.5,
+    "linalg_inv": _inverse,
+    "linear": lambda x, weight, bias=None: x @ weight.T if bias is None else x @ weight.T + bias,
+    "logsumexp": _logsumexp,
+    "max": lambda x, axis, keepdim=False: (x.amax(axis, keepdim), x.argmax(axis, keepdim)),
+    "nan_to_num": lambda x: x.masked_fill(x.isnan(), 0).clamp(
+        torch.finfo(x.dtype).min, torch.finfo(x.dtype).max
+    ),
+    "ne": lambda x, other: (x == other).logical_not(),
+    "repeat_interleave": lambda x, times, axis: _rearranged(
+        x, axis, lambda row: row.repeat_interleave(times)
+    ),
+    "roll": lambda x, shifts, axes: _rearranged(x, axes[0], lambda row: row.roll(shifts)),
+    "rsqrt": lambda x: x.sqrt().reciprocal(),
+    "rsub": lambda x, other: -x + other,
+    "silu": lambda x: x * x.sigmoid(),
+    "split": lambda x, size, axis=0: _split(x, [size] * -(-x.shape[axis] // size), axis),
+    "split_with_sizes": _split,
+    "square": lambda x: x * x,
+    "stack": lambda parts, axis=0: torch.cat([part.unsqueeze(axis) for part in parts], axis),
+    "transpose": _transpose,
+    "unbind": lambda x, axis=0: [x.select(axis, index) for index in range(x.shape[axis])],
+    "unfold": lambda x, axis, *window: _rearranged(x, axis, lambda row: row.unfold(0, *window)).movedim(
+        axis % x.ndim + 1, -1
+    ),
+    "upsample_linear1d": lambda x, *how: _mapped(x, torch.ops.aten.upsample_linear1d.vec, *how),
+}
+
+
+# Complex operations in terms of real and imaginary parts, since ONNX has no complex arithmetic.
+
+
+def is_complex(operand: Any) -> bool:
+    """Whether an argument of an operation is a complex tensor."""
+    return isinstance(operand, Tensor) and operand.is_complex()
+
+
+def _linear(name: str, z: Tensor | list[Tensor], *arguments: Any, **options: Any) -> Tensor:
+    """An operation that treats both parts alike."""
+    parts = ([*map(part, z)] if isinstance(z, list) else part(z) for part in (torch.real, torch.imag))
+    return torch.complex(*(getattr(torch.ops.aten, name)(part, *arguments, **options) for part in parts))
+
+
+def _sum(combine: Callable[[Any, Any], Tensor], a: Any, b: Any) -> Tensor:
+    first, second = (z.imag if is_complex(z) else z * 0 for z in (a, b))
+    return torch.complex(combine(a.real, b.real), combine(first, second))
+
+
+def _product(times: Callable[[Any, Any], Tensor], a: Any, b: Any) -> Tensor:
+    if not is_complex(a):
+        return torch.complex(times(a, b.real), times(a, b.imag))
+    if not is_complex(b):
+        return torch.complex(times(a.real, b), times(a.imag, b))
+    return torch.complex(
+        times(a.real, b.real) - times(a.imag, b.imag), times(a.real, b.imag) + times(a.imag, b.real)
+    )
+
+
+def _fourier(z: Tensor, axes: list[int], scaling: int, forward: bool) -> Tensor:
+    """One Cooley-Tukey step along the last axis, as two matrix products.
+
+    ONNX Runtime's own DFT is slower, and keeps only three digits unless the size is a power of two.
+    """
+    if axes != [z.ndim - 1]:
+        raise NotImplementedError("an FFT along an inner axis has no translation")
+    size, sign = z.shape[-1], -1 if forward else 1
+    width = math.gcd(size, _FFT_WIDTH)
+    height = size // width
+
+    def roots(rows: int, columns: int, period: int) -> Tensor:
+        turns = torch.outer(torch.arange(rows), torch.arange(columns)).double() / period
+        return (sign * 2j * torch.pi * turns).exp().to(z.dtype)
+
+    down = roots(height, height, height) @ z.unflatten(-1, (height, width))
+    across = (down * roots(height, width, size)) @ (roots(width, width, width) / size ** (scaling / 2))
+    return across.mT.flatten(-2)
+
+
+COMPLEX: dict[str, Callable[..., Tensor]] = {
+    **{name: partial(_linear, name) for name in _LINEAR},
+    "_conj": lambda z: torch.complex(z.real, -z.imag),
+    "_fft_c2c": _fourier,
+    "abs": lambda z: (z.real.square() + z.imag.square()).sqrt(),
+    "add": partial(_sum, operator.add),
+    "div": lambda z, real_divisor: torch.complex(z.real / real_divisor, z.imag / real_divisor),
+    "matmul": partial(_product, operator.matmul),
+    "mul": partial(_product, operator.mul),
+    "sub": partial(_sum, operator.sub),
+    "view_as_complex": lambda pairs: torch.complex(*pairs.unbind(-1)),
+    "view_as_real": lambda z: torch.stack([z.real, z.imag], dim=-1),
 }

@@ -8,9 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rfgrn.data.batches import Result, map_fields
-from rfgrn.data.image_transforms import centred, image_profile, resized
 from rfgrn.data.images import check_image_shape
-from rfgrn.data.transforms import VECTORS, profile, unit_power
+from rfgrn.data.transforms import VECTORS, centred, image_profile, profile, resized, unit_power
 
 _Transform = Callable[[Tensor], Tensor]
 

@@ -18,10 +18,10 @@ from rfgrn.errors import InputError, check_count
 from rfgrn.mixture.density import Mixture, latent_coordinates, log_joint, project, squared_distances
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.points import gpu_for
-from rfgrn.mixture.variational.predictive import as_mixture
+from rfgrn.mixture.variational.posterior import as_mixture
+from rfgrn.mixture.variational.scatter import gpu_for
 from rfgrn.mixture.variational.search import Fit, Schedule
-from rfgrn.mixture.variational.state import Model
+from rfgrn.mixture.variational.steps import Model
 from rfgrn.mixture.variational.stream import Memory, learn, learn_more
 from rfgrn.threads import MIN_THREADED_VALUES, thread_map
 

@@ -1,4 +1,4 @@
-"""Other people's classifiers, as torch modules that a sweep can attack."""
+"""External classifiers, as torch modules that a sweep can attack."""
 
 from rfgrn.rivals.rival import Rival, load_onnx
 

@@ -1,6 +1,6 @@
-"""Reading someone else's ONNX classifier, and checking its translation to torch.
+"""Reading an external ONNX classifier, and checking its translation to torch.
 
-ONNX Runtime is the reference for the translation, on random examples, and the stand-in where there is none.
+ONNX Runtime is the reference for the translation, on random examples, and the fallback where there is none.
 """
 
 import re
@@ -23,8 +23,7 @@ from rfgrn.errors import InputError
 from rfgrn.export.runtime import InferenceSession, RunOptions, SessionOptions, onnxruntime
 from rfgrn.rivals.adapter import agree
 from rfgrn.rivals.classes import listed
-from rfgrn.rivals.onnx_module import OnnxModule
-from rfgrn.rivals.program import STANDARD_DOMAINS, Program, needed_nodes
+from rfgrn.rivals.onnx_module import STANDARD_DOMAINS, OnnxModule, Program, needed_nodes
 
 MOST_TRIAL_SECONDS = 60
 MOST_TRIAL_BYTES = 4 * 2**30

@@ -1,23 +1,25 @@
-"""Someone else's classifier, to be swept beside ours."""
+"""An external classifier, to be compared in a sweep."""
 
 import copy
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from rfgrn.data.dataset import Dataset, as_examples, digests
-from rfgrn.data.reading.signatures import is_safetensors
+from rfgrn.data.reading.discovery import is_safetensors
 from rfgrn.data.sketches import sketches
-from rfgrn.errors import InputError
-from rfgrn.extras import require
+from rfgrn.errors import InputError, require
 from rfgrn.rivals.adapter import Shape
 from rfgrn.rivals.classes import class_names
-from rfgrn.rivals.onnx_module import OnnxModule
+
+if TYPE_CHECKING:
+    from rfgrn.rivals.onnx_module import OnnxModule
 
 _ONNX = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")  # the IR version, then another field
 _NEEDS_CODE = re.compile(rb"PK\x03\x04|\x80[\x02-\x05]|\x89HDF")  # torch.save and Keras; pickle; older Keras

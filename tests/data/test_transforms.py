@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.signal import periodogram
 
-from rfgrn.data.transforms import VECTORS, profile, unit_power, unit_range
+from rfgrn.data.transforms import VECTORS, profile, shifted, unit_power, unit_range, warped
 
 
 def test_vectors_match_their_definitions(frames):
@@ -56,3 +56,23 @@ def test_silence_and_constants_give_finite_values_and_gradients(frames, name):
 def test_the_profile_of_a_tone_peaks_at_its_frequency():
     phase = 2 * torch.pi * 5 / 32 * torch.arange(256)
     assert profile(torch.stack([phase.cos(), phase.sin()])[None])[0, :32].argmax() == 5
+
+
+def test_a_shift_moves_whole_pixels_by_up_to_an_eighth_and_mirrors_half():
+    dot = torch.zeros(3000, 1, 16, 32)
+    dot[:, :, 7, 10] = 1
+    moved = shifted(dot, torch.Generator().manual_seed(0)).nonzero()
+    assert len(moved) == 3000 and set(moved[:, 2].tolist()) == set(range(5, 10))
+    assert set(moved[:, 3].tolist()) == {*range(6, 15), *range(17, 26)}
+
+
+def test_the_papers_warp_keeps_to_its_ranges():
+    """On ramps the result shows where each pixel was read from."""
+    ramp = (torch.arange(32) + 0.5) / 32
+    images = torch.stack([ramp.expand(32, 32), ramp[:, None].expand(32, 32)]).expand(2000, 2, 32, 32)
+    centre = warped(images, torch.Generator().manual_seed(0))[:, :, 15:17, 15:17]
+    across = 32 * (centre[:, :, 0, 1] - centre[:, :, 0, 0])
+    assert (centre.mean((2, 3)) - 0.5).abs().max() == pytest.approx(0.2, abs=0.002)
+    assert across.norm(dim=1).aminmax() == pytest.approx((0.8, 1.2), abs=0.005)
+    assert (across[:, 1] / across[:, 0]).atan().rad2deg().abs().max() == pytest.approx(10, abs=0.05)
+    assert (across[:, 0] < 0).float().mean() == pytest.approx(0.5, abs=0.04)

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from rfgrn.data.image_transforms import centred, image_profile
-from rfgrn.data.transforms import profile
-from rfgrn.export.graph import Graph
+from rfgrn.data.transforms import centred, image_profile, profile
+from rfgrn.export.operators import Graph
 from rfgrn.export.tracing import Real
 from rfgrn.grn.head import ClassDensities
 from rfgrn.mixture.density import Mixture

@@ -73,3 +73,10 @@ with thread_map(threaded=True):
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.stdout.split() == ["False", "{1}"]
+
+
+def test_libraries_are_not_sought_again_until_an_import_may_have_brought_one(monkeypatch):
+    allowed_threads()
+    monkeypatch.setattr("rfgrn.threads.ThreadpoolController", lambda: pytest.fail("it was sought again"))
+    with thread_map(threaded=True):
+        assert allowed_threads() == 1

@@ -3,8 +3,7 @@
 import numpy as np
 
 from rfgrn.radio.box import as_array, overlaps
-from rfgrn.radio.detection.candidates import REACH, USUAL_WIDTH
-from rfgrn.radio.detection.gate import active_cells
+from rfgrn.radio.detection.candidates import REACH, USUAL_WIDTH, active_cells
 from rfgrn.radio.detection.waterfall import CELL, N_FEATURES, SIZES, pyramid
 from rfgrn.radio.dsp import bridged
 from rfgrn.radio.scenes import generate_scene

@@ -12,8 +12,8 @@ from rfgrn.data.captures.formats import compressed, digital_rf, gnuradio, header
 from rfgrn.data.captures.sidecar import with_ending
 from rfgrn.data.captures.sigmf import archive, collection, pair
 from rfgrn.data.reading.checks import naming
+from rfgrn.data.reading.discovery import visible_files
 from rfgrn.data.reading.unpickle import is_pickle
-from rfgrn.data.reading.walking import visible_files
 from rfgrn.errors import InputError
 
 SIDE_SUFFIXES = (*sidecar.SUFFIXES, gnuradio.DETACHED, headers.DETACHED)

@@ -21,8 +21,8 @@ from rfgrn.data.captures.formats import (
 from rfgrn.data.captures.sigmf import archive, collection, pair
 from rfgrn.data.captures.unpack import decompressed
 from rfgrn.data.reading import unpickle
+from rfgrn.data.reading.discovery import GIT_LFS, GIT_LFS_POINTER, SAFETENSORS
 from rfgrn.data.reading.packed import is_plain_tar
-from rfgrn.data.reading.signatures import GIT_LFS, GIT_LFS_POINTER, SAFETENSORS
 from rfgrn.errors import InputError
 
 # Each has SUFFIXES, recognises(path, head) and read(path, given). The first that recognises a file reads it;

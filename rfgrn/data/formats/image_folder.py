@@ -8,7 +8,7 @@ import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.reading import checks
-from rfgrn.data.reading.walking import HIDDEN, visible_files
+from rfgrn.data.reading.discovery import HIDDEN, visible_files
 from rfgrn.errors import InputError
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm"}

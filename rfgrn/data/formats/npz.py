@@ -10,10 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_examples, stated_symbol_length
-from rfgrn.data.formats.parts import Part, joined
 from rfgrn.data.reading import checks, packed
-from rfgrn.data.reading.npy_header import read_npy_header
-from rfgrn.data.reading.on_disk import FileFrames
+from rfgrn.data.reading.on_disk import FileFrames, read_npy_header
 from rfgrn.data.rows import chunks
 from rfgrn.errors import InputError
 
@@ -48,9 +46,10 @@ def read(path: Path) -> Dataset:
     if fields.get("rfgrn_version", _VERSION) > _VERSION:
         raise InputError("was written by a newer rfgrn; upgrade rfgrn to read it")
     if "x_test" in fields and "y_test" in fields:
-        parts = Part(fields["x"], fields["y"], False), Part(fields["x_test"], fields["y_test"], True)
-        fields["x"], fields["y"], _ = joined(parts)
-        fields["given_test"] = np.arange(len(fields["y"])) >= len(parts[0].y)
+        training = checks.Part(fields["x"], fields["y"], False)
+        test = checks.Part(fields["x_test"], fields["y_test"], True)
+        fields["x"], fields["y"], _ = checks.joined([training, test])
+        fields["given_test"] = np.arange(len(fields["y"])) >= len(training.y)
     x = fields["x"] if isinstance(fields["x"], FileFrames) else as_examples(fields["x"])
     checks.check_size(n := len(x), x.shape[2])
     y, classes = _labels(fields["y"], fields.get("classes"), n)

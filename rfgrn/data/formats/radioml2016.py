@@ -1,4 +1,4 @@
-"""RadioML 2016.04c, 10a and 10b, and RML22: a pickled dict from (class, SNR) to frames."""
+"""RadioML 2016.04c, 10a and 10b, and RML22: a pickled dict from (class, SNR) to frames, bare or in a tar."""
 
 import re
 from io import BufferedReader
@@ -8,7 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from rfgrn.data.dataset import Dataset, as_frames
-from rfgrn.data.reading import checks, unpickle
+from rfgrn.data.formats import radioml2018
+from rfgrn.data.reading import checks, packed, unpickle
 from rfgrn.errors import InputError
 from rfgrn.radio.names import canonical_name
 
@@ -20,17 +21,22 @@ _NOTE_2016 = (
 )
 _NOT_CELLS = "is a pickle, but not RadioML's dict from (class, SNR) to frames; save its arrays as .npz"
 
+_NOT_UNPACKED = (b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
+
 
 def recognises(path: Path, head: bytes) -> bool:
-    return unpickle.is_pickle(head)
+    return unpickle.is_pickle(head) or _is_archive(head)
 
 
 def read(path: Path) -> Dataset:
     with path.open("rb", buffering=2**20) as file:
-        return read_stream(cast(BufferedReader, file), path.stat().st_size)
+        if _is_archive(file.read(512)):
+            return _read_archive(path)
+        file.seek(0)
+        return _read_pickle(cast(BufferedReader, file), path.stat().st_size)
 
 
-def read_stream(file: BufferedReader, size: int) -> Dataset:
+def _read_pickle(file: BufferedReader, size: int) -> Dataset:
     """The data set in an open pickle of `size` bytes, by class, then SNR, then the file's order."""
     if re.match(rb"\(d[^\n]*\r\n", file.peek()):
         raise InputError("is a text pickle whose line endings were changed to CRLF; undo that with dos2unix")
@@ -78,3 +84,30 @@ def _frames(cell: Any) -> np.ndarray:
     if not isinstance(array, np.ndarray):
         raise InputError(_NOT_CELLS)
     return as_frames(array)
+
+
+def _is_archive(head: bytes) -> bool:
+    return packed.is_plain_tar(head) or packed.is_compressed(head) or head.startswith(_NOT_UNPACKED)
+
+
+def _read_archive(path: Path) -> Dataset:
+    """The pickle in the tar archive that it is published in. Nothing is written to disk."""
+    with path.open("rb") as stored:
+        if stored.peek().startswith(_NOT_UNPACKED):
+            raise InputError("is packed with zstd, 7-Zip or RAR; unpack it and give the data file")
+    dataset = None
+    for member, file in packed.tar_members(path):
+        head = file.peek()
+        if head.startswith(radioml2018.MAGIC):
+            raise InputError(
+                "holds an HDF5 file, which cannot be read inside an archive; "
+                f"unpack it with `tar -xf` ({member.size / 1e9:.1f} GB) and give {member.name!r:.200}"
+            )
+        checks.check_memory(member.offset_data + member.size)
+        if unpickle.is_pickle(head):
+            if dataset is not None:
+                raise InputError("holds several pickles; unpack it and give one of them")
+            dataset = _read_pickle(file, member.size)
+    if dataset is None:
+        raise InputError("is a tar archive without a RadioML pickle; unpack it and give the data file")
+    return dataset

@@ -1,4 +1,4 @@
-"""Limits and checks that every format shares. Messages leave the file's name to `naming`."""
+"""Limits, and checks of labels, that every format shares. Messages leave the file's name to `naming`."""
 
 import errno
 import math
@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ MAX_CLASSES = 10_000
 MAX_EXPANSION = 1000  # times the file's size; noise-free signals reach a few hundred
 FREE_BYTES = 2**28  # so much may come of a file of any size
 
-_NOT_THE_SYSTEMS = (None, 0, errno.EINVAL, errno.EOVERFLOW)  # a decoder's error, or a seek to a bad offset
+_DECODER_ERRNOS = (None, 0, errno.EINVAL, errno.EOVERFLOW)  # a decoder's error, or a seek to a bad offset
 
 
 @contextmanager
@@ -34,13 +35,13 @@ def naming(name: object) -> Iterator[None]:
     except InputError as error:
         raise InputError(" ".join(f"{name}: {_unnamed(str(error), str(name))}".splitlines())) from error
     except Exception as error:  # pickle, zip, tar and HDF5 raise a dozen types between them on bad bytes
-        if _is_the_programs(error):
+        if _is_program_error(error):
             raise
         raise InputError(f"{name}: {_explained(error)}") from error
 
 
-def _is_the_programs(error: Exception) -> bool:
-    """Whether no bytes could have caused it. A broken library raises any type, but while it is imported."""
+def _is_program_error(error: Exception) -> bool:
+    """Whether the file cannot be the cause. A broken library raises any type, but while it is imported."""
     places = (frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))
     return isinstance(error, ImportError | NameError) or "<module>" in places
 
@@ -53,7 +54,7 @@ def _unnamed(message: str, name: str) -> str:
 def _explained(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "does not fit in memory; use a part of it, or a larger machine"
-    if isinstance(error, OSError) and error.errno not in _NOT_THE_SYSTEMS:
+    if isinstance(error, OSError) and error.errno not in _DECODER_ERRNOS:
         return f"{os.strerror(error.errno or 0)}; check the path, its permissions and the disk"
     detail = " ".join(str(error).split())[:120] or type(error).__name__
     if isinstance(error, KeyError) and re.fullmatch(r"'\w+'", detail):
@@ -140,3 +141,27 @@ def named_classes(indices: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray
     for index in used.tolist():
         renumbered[index] = numbers.setdefault(canonical_name(names[index]), len(numbers))
     return renumbered[indices], tuple(numbers)
+
+
+class Part(NamedTuple):
+    """Examples and their labels, from the training or the test part of a published set."""
+
+    x: np.ndarray
+    y: np.ndarray
+    is_test: bool
+
+
+def joined(parts: Sequence[Part]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Examples, labels and `given_test`, training parts first. One side alone marks no test set."""
+    parts = sorted(parts, key=lambda part: part.is_test)
+    for part in parts:
+        if len(part.x) != len(part.y):
+            raise InputError(f"has {len(part.y):,} labels for {len(part.x):,} examples; give one for each")
+    if len({(part.x.shape[1:], part.x.dtype.kind, part.x.dtype == np.uint16) for part in parts}) > 1:
+        raise InputError("has parts that differ in the size or type of their examples; make them alike")
+    given_test = np.concatenate([np.full(len(part.y), part.is_test) for part in parts])
+    return (
+        np.concatenate([part.x for part in parts]),
+        np.concatenate([part.y for part in parts]),
+        given_test if parts[0].is_test != parts[-1].is_test else None,
+    )

@@ -1,10 +1,13 @@
-"""Frames that lie end to end in a file, read on demand."""
+"""Arrays that are stored flat in a file: frames that are read on demand, and the header of a .npy array."""
 
 import os
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy_format
 
 from rfgrn.data.dataset import as_frames
 from rfgrn.data.reading import checks
@@ -12,9 +15,11 @@ from rfgrn.data.rows import Lazy, row_numbers
 from rfgrn.errors import InputError
 from rfgrn.files import read_into, stamp
 
+_HEAD_BYTES = 2**14  # NumPy refuses a longer header, but only after setting aside all that it claims
+
 
 class FileFrames(Lazy):
-    """No handle stays open, so threads and processes can share it.
+    """Frames that lie end to end in a file. No handle stays open, so threads and processes can share it.
 
     Plain reads skip HDF5's cost for each selection, and unlike a memory map they leave no pages charged to
     the process and survive a file that is cut while in use.
@@ -44,3 +49,11 @@ def runs(rows: np.ndarray) -> Iterator[tuple[int, int, int]]:
     """The first row of each run of consecutive rows, and the run's start and stop in `rows`."""
     starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
     return zip(rows[starts].tolist(), starts.tolist(), [*starts[1:].tolist(), len(rows)], strict=False)
+
+
+def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """A .npy array's shape, whether it is in Fortran order, its type, and its header's length in bytes."""
+    head = BytesIO(file.read(_HEAD_BYTES))
+    major, _ = npy_format.read_magic(head)
+    read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    return *read_header(head), head.tell()

@@ -14,8 +14,7 @@ from typing import Any
 from rfgrn.data.captures.formats.gnuradio import read_value
 from rfgrn.data.captures.quantities import MAX_HZ
 from rfgrn.data.streams.feed import POLL_S, Block, Blocks, Tags
-from rfgrn.errors import InputError
-from rfgrn.extras import require
+from rfgrn.errors import InputError, require
 
 HANDSHAKE_S = 3.0  # after which whatever has accepted the connection counts as no sink
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.image_transforms import shifted, warped
 from rfgrn.data.rows import RowSubset, chunks
+from rfgrn.data.transforms import shifted, warped
 from rfgrn.errors import InputError
 
 _Augmentation = Callable[[Tensor, torch.Generator], Tensor]

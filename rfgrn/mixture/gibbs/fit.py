@@ -3,10 +3,9 @@
 import numpy as np
 
 from rfgrn.mixture.density import Mixture, stacked_loadings
-from rfgrn.mixture.gibbs.chain import Chain, Members
+from rfgrn.mixture.gibbs.chain import Chain, Members, draw_prior, draw_weights
+from rfgrn.mixture.gibbs.conditionals import Hyper, State
 from rfgrn.mixture.gibbs.moves import Cluster, ClusterFitter, regroup
-from rfgrn.mixture.gibbs.parameters import draw_prior, draw_weights
-from rfgrn.mixture.gibbs.state import Hyper, State
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.start import partition
 from rfgrn.threads import MIN_THREADED_VALUES, thread_map
@@ -38,16 +37,16 @@ class _Component:
         factors = members.tracked[on]
         loadings = state.scales[t, factors, None] * state.directions[t, factors]
         # The likelihood ignores the factors' order, sign and rotation, so these drift, and a plain
-        # average would shrink L. Turn each draw to face the sum so far (orthogonal Procrustes).
+        # average would shrink L. Rotate each draw onto the sum so far (orthogonal Procrustes).
         left, _, right = np.linalg.svd(self.loadings @ loadings.T, full_matrices=False)
-        turn = left @ right
+        rotation = left @ right
         self.size += size
         self.weight += np.exp(state.log_weights[t])
         self.noise_variance += size / state.noise_precisions[t]
         self.mean += size * state.means[t]
-        self.loadings += (size * turn) @ loadings
-        self.w += turn @ statistics.w[on]
-        self.ww_excess += turn @ (statistics.ww[on][:, on] - size * np.eye(len(factors))) @ turn.T
+        self.loadings += (size * rotation) @ loadings
+        self.w += rotation @ statistics.w[on]
+        self.ww_excess += rotation @ (statistics.ww[on][:, on] - size * np.eye(len(factors))) @ rotation.T
 
     def gaussian(self, n_sweeps: int) -> tuple[np.ndarray, np.ndarray, float]:
         """μ + Lξ, (N,); a root of LΛLᵀ, (N, k); and the noise variance."""
@@ -57,10 +56,10 @@ class _Component:
         n_dims, noise_variance, m = len(loadings), self.noise_variance / self.size, self.size / n_sweeps
         # Two kinds of factor say nothing of new points, and join the noise: those too faint for m points
         # to tell from it, and the (m − 1)th, which would pass through them all and leave no noise.
-        clear = scales**2 > noise_variance * np.sqrt(n_dims / m)
-        clear[max(round(m) - 2, 0) :] = False
-        noise_variance += (scales[~clear] ** 2).sum() / n_dims
-        return self.mean / self.size + loadings @ xi, (directions * scales)[:, clear], noise_variance
+        resolved = scales**2 > noise_variance * np.sqrt(n_dims / m)
+        resolved[max(round(m) - 2, 0) :] = False
+        noise_variance += (scales[~resolved] ** 2).sum() / n_dims
+        return self.mean / self.size + loadings @ xi, (directions * scales)[:, resolved], noise_variance
 
 
 class Predictive:

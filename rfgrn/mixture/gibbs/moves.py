@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from rfgrn.mixture.density import Mixture, log_joint, stacked_loadings
-from rfgrn.mixture.gibbs.state import Hyper
+from rfgrn.mixture.gibbs.conditionals import Hyper
 from rfgrn.mixture.start import partition, principal_axes
 from rfgrn.threads import Map
 
@@ -22,7 +22,7 @@ _MIN_POINTS = 3  # smaller clusters only memorise their points; those rejoin the
 _NEIGHBOURS = 2  # merges tried for each cluster
 _PROBE_POINTS = 16  # of a cluster, scored under the others to find its neighbours
 _REFINEMENTS = 3  # of a split, by reassigning its points and refitting
-_STRAY_LEVERAGE_RATIO = 4  # to the average, so that a cluster with few points a factor keeps them
+_OUTLIER_LEVERAGE_RATIO = 4  # to the average, so that a cluster with few points a factor keeps them
 
 
 # Sets of points, each with its best single factor analyzer and an estimate of the evidence for it.
@@ -69,7 +69,7 @@ def _explain_scatter(
     excess = (energies / (dof * noise[:, None]) - 1 - aspect).clip(0)
     snr = np.where(excess**2 > 4 * aspect, excess + np.sqrt(np.abs(excess**2 - 4 * aspect)), 0) / 2
     gains = 0.5 * (dof * (snr - np.log1p(snr)) - n_dims * np.log1p(snr / aspect))
-    # The prior's price for one more factor, and the price of learning its scale.
+    # The prior's penalty for one more factor, and that for learning its scale.
     gains += min(np.log(hyper.a / hyper.b), 0) - 0.5 * np.log1p(min(dof, n_dims))
     evidence = gains.clip(0).sum(1) - 0.5 * (dof * n_dims * np.log(2 * np.pi * noise) + total / noise)
     best = evidence.argmax()
@@ -83,7 +83,7 @@ def _log_mean_evidence(mean: np.ndarray, size: int, noise_variance: float, hyper
 
 
 def _log_noise_cost(noise_variance: float, n_values: int, hyper: Hyper) -> float:
-    """Laplace's price for learning log α: its prior density times its posterior width."""
+    """The Laplace approximation's Occam factor for log α: its prior density times its posterior width."""
     rate = hyper.h / noise_variance
     return hyper.g * np.log(rate) - rate - gammaln(hyper.g) + 0.5 * np.log(4 * np.pi / n_values)
 
@@ -222,19 +222,19 @@ def _split(
     return settled + clusters
 
 
-def _evict_strays(fit: ClusterFitter, cluster: Cluster, rng: np.random.Generator) -> Cluster:
+def _drop_outliers(fit: ClusterFitter, cluster: Cluster, rng: np.random.Generator) -> Cluster:
     """Refit without the points that have a factor to themselves, which would hold them there for good."""
     size, rank = len(cluster.rows), cluster.loadings.shape[1]
     energies = (fit.x[cluster.rows] @ cluster.loadings - cluster.mean @ cluster.loadings) ** 2
     leverage = (energies / energies.sum(0)).sum(1)  # near 1 for such a point, and rank / size on average
-    strays = leverage > max(0.5, _STRAY_LEVERAGE_RATIO * rank / size)
-    return fit(cluster.rows[~strays], rng) if strays.any() else cluster
+    outliers = leverage > max(0.5, _OUTLIER_LEVERAGE_RATIO * rank / size)
+    return fit(cluster.rows[~outliers], rng) if outliers.any() else cluster
 
 
 def regroup(
     fit: ClusterFitter, labels: np.ndarray, max_clusters: int, rng: np.random.Generator, map_tasks: Map = map
 ) -> tuple[list[Cluster], bool]:
-    """Improve a partition, given as labels (n,), by merges, then splits, then evictions.
+    """Improve a partition, given as labels (n,), by merges, then splits, then dropping outliers.
 
     Returns the clusters, largest first, and whether any merge or split was made.
     """
@@ -244,5 +244,5 @@ def regroup(
     clusters = list(map_tasks(fit, groups, rng.spawn(len(groups))))
     clusters = _split(fit, _merge(fit, clusters, rng, map_tasks), max_clusters, rng, map_tasks)
     moved = sorted(len(cluster.rows) for cluster in clusters) != sorted(map(len, groups))
-    clusters = list(map_tasks(partial(_evict_strays, fit), clusters, rng.spawn(len(clusters))))
+    clusters = list(map_tasks(partial(_drop_outliers, fit), clusters, rng.spawn(len(clusters))))
     return sorted(clusters, key=lambda cluster: -len(cluster.rows)), moved

@@ -1,6 +1,6 @@
 """Variational inference for BNP-MFA.
 
-From the bottom up: `points` holds the data and `scatter` summarises a component's share of them;
-`posterior` and `state` turn summaries into the bound, and `predictive` into a density and the score to
-expect of it; `steps` and `moves` raise either objective; `search` and `stream` decide when.
+`scatter` computes each component's sufficient statistics, and `posterior` its posterior and its predictive
+density. `steps` has the E and M steps, `search` the births, merges and their schedule, and `stream` the
+incremental fit.
 """

@@ -1,17 +1,46 @@
-"""Coordinate ascent: the schedule of steps and moves."""
+"""Coordinate ascent with birth and merge moves, which choose the number of components.
 
-from collections.abc import Callable
+A move is kept only if it raises the objective.
+"""
+
+from collections.abc import Callable, Iterable
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from rfgrn.mixture.start import partition
-from rfgrn.mixture.variational.moves import merge, rearrange
-from rfgrn.mixture.variational.points import Members, Points
-from rfgrn.mixture.variational.state import Draft, Model, State
-from rfgrn.mixture.variational.steps import contest, fit_components, prune, share_out, shortlist
+from rfgrn.mixture.variational.posterior import Posterior
+from rfgrn.mixture.variational.scatter import MIN_SPREAD_MASS, Members, Points
+from rfgrn.mixture.variational.steps import (
+    Component,
+    Draft,
+    Model,
+    State,
+    expected_log_joint,
+    fit_components,
+    log_joint,
+    prune,
+    responsibilities,
+    shortlist,
+)
 from rfgrn.threads import Map
+
+_CUTS_OF_A_KIND = 4
+_ALIGNED = 0.6  # of the mean alignment with a seed; points from another subspace fall well below it
+_OUTLIER_SHARES = (0.5, 0.1, 0.01)
+_MIN_SIDE = 3
+_REFINEMENTS = 3
+
+_BIRTH_STEPS = 6
+_FIRST_HEADROOM = (
+    0.03  # nats a point and dimension that steps may add to a first cut, beside the entropy of q(t)
+)
+_MIN_PARENT_ROWS = 8
+_MERGE_SAMPLE = 64  # members of each component by which its partner is chosen
+
+_RETRY_CHANGE = 0.25  # share by which a component's mass must change before it is tried again
+_STICK_NATS = 20.0  # a move that loses more than this is not saved by its sticks
 
 _FIRST_SAMPLE = 4000
 _SAMPLE_GROWTH = 4
@@ -23,6 +52,253 @@ _MOVE_TOL = 0.1  # of the tolerance: a birth that gains little often clears the 
 
 
 Moves = Callable[[Points, State, Model], State]
+
+
+# A first guess at how one component's points fall into two kinds.
+#
+# The kinds may differ in position, in subspace or in spread. Cuts of each sort are tried together in a
+# model that is cheap and too small to overfit: on each side, a Gaussian that is diagonal in the parent's
+# leading axes and isotropic in the rest.
+
+
+def _candidates(white: np.ndarray, mahalanobis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Masks, (cuts, m): by an axis's sign, by alignment with a random point, and by Mahalanobis distance."""
+    alignment = np.abs(white[rng.integers(len(white), size=_CUTS_OF_A_KIND)] @ white.T)
+    limits = np.sort(mahalanobis)[[-1 - max(int(share * len(white)), _MIN_SIDE) for share in _OUTLIER_SHARES]]
+    return np.vstack(
+        [
+            white.T[:_CUTS_OF_A_KIND] > 0,
+            alignment > _ALIGNED * alignment.mean(1, keepdims=True),
+            mahalanobis > limits[:, None],
+        ]
+    )
+
+
+def _fit_sides(sums: np.ndarray, n_rest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussians from sums of the features (1, z, z², mean square of the rest), one for each row.
+
+    Returns each one's maximised log-likelihood and the coefficients of its log joint in the features.
+    """
+    masses = sums[:, :1]
+    moments = sums / masses
+    middle = moments.shape[1] // 2
+    means, squares = moments[:, 1:middle], moments[:, middle:-1]
+    variances, rest = squares - means**2, moments[:, -1:]
+    log_scale = np.log(masses) - (np.log(variances).sum(1, keepdims=True) + n_rest * np.log(rest)) / 2
+    slopes = means / variances
+    constant = log_scale - (slopes * means).sum(1, keepdims=True) / 2
+    return (masses * log_scale)[:, 0], np.hstack([constant, slopes, -0.5 / variances, -0.5 * n_rest / rest])
+
+
+def _best_cut(points: Points, weights: np.ndarray, parent: Posterior, model: Model) -> np.ndarray:
+    """A mask over the parent's points, true on the less typical side."""
+    scatter = parent.scatter
+    axes = scatter.axes[:, : parent.rank + 1]
+    n_axes, n_rest = axes.shape[1], points.n_dims - axes.shape[1]
+    coordinates, distances = points.project(scatter.mean, axes)
+    white = coordinates / np.sqrt(np.maximum(scatter.energies[:n_axes] / scatter.mass, 1 / parent.precision))
+    rest = np.maximum(distances - np.vecdot(coordinates, coordinates), 0) * (parent.precision / n_rest)
+    mahalanobis = np.vecdot(white, white) + n_rest * rest
+
+    features = np.column_stack([np.ones(len(rest)), white, white**2, rest])
+    weighted = features * weights[:, None]
+    whole = weighted.sum(0)
+    typical = np.repeat([1.0, 0, 1, 1], [1, n_axes, n_axes, 1]) / points.n_dims  # keeps an empty side finite
+    cuts = _candidates(white, mahalanobis, model.rng)
+    for refinements_left in reversed(range(_REFINEMENTS + 1)):
+        inside = cuts.astype(float) @ weighted
+        sums = np.vstack([inside, whole - inside, whole]) + typical
+        fit, coefficients = _fit_sides(sums, n_rest)
+        if refinements_left:
+            cuts = (coefficients[: len(cuts)] - coefficients[len(cuts) : -1]) @ features.T > 0
+
+    gain = fit[:-1].reshape(2, -1).sum(0) - fit[-1] - 2 * n_axes  # less what chance alone would give
+    # Where every cut loses, the one that moves fewest points loses least, so losses count per point.
+    smaller = sums[:-1, 0].reshape(2, -1).min(0)
+    rating = np.where(gain > 0, gain, gain / smaller)
+    cut = cuts[np.where(smaller > _MIN_SIDE - 1, rating, -np.inf).argmax()]
+    return cut if (cut - cut.mean()) @ mahalanobis > 0 else ~cut
+
+
+# Candidate births and merges, each of which changes a few components only.
+
+
+class _Move(NamedTuple):
+    """Components that could replace others with the same points between them."""
+
+    old: dict[int, Component]  # by position in the state
+    new: list[Component]
+    gain: float  # in the objective, with Σ m log m standing in for the sticks
+
+    @classmethod
+    def of(cls, old: dict[int, Component], new: list[Component]) -> _Move:
+        after, before = (sum(c.score + c.mass * np.log(c.mass) for c in side) for side in (new, old.values()))
+        return cls(old, new, after - before)
+
+
+def _best_first(moves: Iterable[_Move]) -> list[_Move]:
+    return sorted(moves, key=lambda move: -move.gain)
+
+
+def _partners(points: Points, state: State) -> list[tuple[int, int]]:
+    """Each component with the one that would best explain its points."""
+    samples = [c.members.rows[c.members.weights > 0.5][:_MERGE_SAMPLE] for c in state.components]
+    scores = log_joint(points.subset(np.concatenate(samples)), state.components, state.sticks.log_weights)
+    owner = np.repeat(np.eye(len(samples), dtype=scores.dtype), [len(rows) for rows in samples], axis=0)
+    fit = scores @ owner
+    np.fill_diagonal(fit, -np.inf)
+    return sorted({(min(s, t), max(s, t)) for s, t in enumerate(fit.argmax(0).tolist()) if s != t})
+
+
+def _union(a: Component, b: Component) -> Draft:
+    rows, position = np.unique(np.concatenate([a.members.rows, b.members.rows]), return_inverse=True)
+    weights = np.bincount(position, np.concatenate([a.members.weights, b.members.weights]))
+    return Draft(Members(rows, weights), (a if a.mass > b.mass else b).posterior, a.past + b.past)
+
+
+def _propose_merges(points: Points, state: State, model: Model) -> list[_Move]:
+    """Each component pooled with its partner, best first."""
+    pairs = [{t: state.components[t] for t in pair} for pair in _partners(points, state)]
+    unions = fit_components(points, [_union(*pair.values()) for pair in pairs], model)
+    return _best_first(_Move.of(pair, [union]) for pair, union in zip(pairs, unions, strict=True))
+
+
+def _children(parent: Component, shares: list[Members], guides: list[Component]) -> list[Draft]:
+    """Two drafts that share the parent's points; the first inherits its past."""
+    rows, weights = parent.members
+    return [
+        Draft(Members(rows[share.rows], weights[share.rows] * share.weights), guide.posterior, past)
+        for share, guide, past in zip(shares, guides, (parent.past, ()), strict=True)
+    ]
+
+
+def _initial_split(points: Points, parent: Component, model: Model) -> list[Draft]:
+    rows, weights = parent.members
+    cut = _best_cut(points.subset(rows), weights, parent.posterior, model)
+    shares = [Members(np.flatnonzero(side), np.ones(side.sum())) for side in (~cut, cut)]
+    return _children(parent, shares, [parent, parent])
+
+
+def _reassign(points: Points, parent: Component, children: list[Component]) -> list[Draft]:
+    scores = log_joint(points.subset(parent.members.rows), children, np.log([c.mass for c in children]))
+    return _children(parent, responsibilities(scores), children)
+
+
+def _is_viable(child: Draft) -> bool:
+    return bool(child.past) or child.members.weights.sum() >= MIN_SPREAD_MASS
+
+
+def _propose_births(
+    points: Points, parents: dict[int, Component], threshold: float, model: Model
+) -> list[_Move]:
+    """Two children for each parent, fitted until they gain `threshold` or evidently will not; best first.
+
+    All births advance together, because an estimate costs about the same for one component as for many.
+    """
+    births: dict[int, _Move] = {}
+    drafts = {
+        t: _initial_split(points, parent, model)
+        for t, parent in parents.items()
+        if len(parent.members.rows) >= _MIN_PARENT_ROWS
+    }
+    for steps_left in reversed(range(_BIRTH_STEPS)):
+        running = [t for t, pair in drafts.items() if all(map(_is_viable, pair))]
+        children = fit_components(points, [draft for t in running for draft in drafts[t]], model)
+        drafts = {}
+        for i, t in enumerate(running):
+            birth = _Move.of({t: parents[t]}, children[2 * i : 2 * i + 2])
+            if t in births:
+                headroom = steps_left * (birth.gain - births[t].gain)
+            else:
+                headroom = parents[t].mass * (np.log(2) + _FIRST_HEADROOM * points.n_dims)
+            if birth.gain < threshold < birth.gain + headroom:
+                drafts[t] = _reassign(points, parents[t], birth.new)
+            births[t] = birth
+    return _best_first(births.values())
+
+
+class _MoveSet:
+    """The components as moves change them. Each original can take part in one move."""
+
+    def __init__(self, state: State, model: Model) -> None:
+        self.originals = dict(enumerate(state.components))
+        self.added: list[Component] = []
+        self.objective = state.objective
+        self.model = model
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.originals) + len(self.added) == self.model.max_components
+
+    def state(self) -> State:
+        return State.of([*self.originals.values(), *self.added], self.model)
+
+    def settled(self, parents: dict[int, Component]) -> State:
+        """The state, in which those of `parents` that still stand are not to be tried again as they are."""
+        for t in parents.keys() & self.originals.keys():
+            self.originals[t] = parents[t]._replace(settled_mass=parents[t].mass)
+        return self.state()
+
+    def allows(self, move: _Move) -> bool:
+        return move.old.keys() <= self.originals.keys()
+
+    def attempt(self, move: _Move) -> None:
+        """Make the move if it raises the objective, sticks included."""
+        if move.gain > -_STICK_NATS and self.allows(move):
+            originals = {t: c for t, c in self.originals.items() if t not in move.old}
+            objective = State.of([*originals.values(), *self.added, *move.new], self.model).objective
+            if objective > self.objective:
+                self.originals, self.objective = originals, objective
+                self.added += move.new
+
+
+def _unsettled(components: dict[int, Component]) -> dict[int, Component]:
+    """Those that have changed since a birth from them last failed."""
+    return {t: c for t, c in components.items() if abs(c.mass - c.settled_mass) > _RETRY_CHANGE * c.mass}
+
+
+def merge(points: Points, state: State, model: Model) -> State:
+    """Merge the pairs that do better as one."""
+    changes = _MoveSet(state, model)
+    for move in _propose_merges(points, state, model):
+        changes.attempt(move)
+    return changes.state()
+
+
+def _split(points: Points, state: State, model: Model) -> State:
+    """Make the best births that there is room for."""
+    changes = _MoveSet(state, model)
+    parents = _unsettled(changes.originals)
+    for birth in _propose_births(points, parents, 0.0, model):
+        if changes.is_full:
+            return changes.state()
+        changes.attempt(birth)
+    return changes.settled(parents)
+
+
+def _exchange(points: Points, state: State, model: Model) -> State:
+    """Make room for births with merges, even losing ones if the birth gains more."""
+    changes, merges = _MoveSet(state, model), _propose_merges(points, state, model)
+    for move in merges:
+        changes.attempt(move)
+    parents = _unsettled(changes.originals)
+    for birth in _propose_births(points, parents, -merges[0].gain if changes.is_full else 0.0, model):
+        spare = [m for m in merges if changes.allows(m) and m.old.keys().isdisjoint(birth.old)]
+        if not changes.is_full:
+            changes.attempt(birth)
+        elif spare:
+            changes.attempt(_Move.of(spare[0].old | birth.old, spare[0].new + birth.new))
+    return changes.settled(parents)
+
+
+def rearrange(points: Points, state: State, model: Model) -> State:
+    """Births while they pay and there is room; merges, which seldom pay meanwhile, after that."""
+    if model.max_components == 1 or not _unsettled(dict(enumerate(state.components))):
+        return state
+    if len(state.components) == model.max_components:
+        return _exchange(points, state, model)
+    divided = _split(points, state, model)
+    return divided if divided.objective > state.objective else merge(points, divided, model)
 
 
 class Schedule(NamedTuple):
@@ -43,6 +319,9 @@ class Fit(NamedTuple):
     refinement: Ascent  # of the expected held-out log-likelihood
 
 
+# The schedule of steps and moves.
+
+
 def start(points: Points, labels: np.ndarray, model: Model) -> State:
     """A component for each label."""
     clusters = [np.flatnonzero(labels == t) for t in range(labels.max() + 1)]
@@ -51,18 +330,18 @@ def start(points: Points, labels: np.ndarray, model: Model) -> State:
 
 
 def step(points: Points, state: State, model: Model) -> State:
-    """Share the points out, drop the components that are not worth keeping, and refit the rest.
+    """Update the responsibilities, drop the components that are not worth keeping, and refit the rest.
 
     With many factors, each point is scored against its best few components only, until the next move.
     """
     components = state.components
-    points.suit(max(c.posterior.dynamic_range for c in components))
-    scores = contest(points, state)
-    shares = share_out(scores)
+    points.widen_for(max(c.posterior.dynamic_range for c in components))
+    scores = expected_log_joint(points, state)
+    shares = responsibilities(scores)
     kept = prune(scores, components, shares)
     if len(kept) < len(components):
         scores = scores[kept]
-        shares = share_out(scores)
+        shares = responsibilities(scores)
     drafts = [components[t].given(members) for t, members in zip(kept, shares, strict=True)]
     refitted = fit_components(points, drafts, model)
     if state.shortlists is None:
@@ -72,7 +351,7 @@ def step(points: Points, state: State, model: Model) -> State:
     return State.of(refitted, model)._replace(shortlists=shortlists)
 
 
-def climb(
+def ascend(
     points: Points, state: State, model: Model, schedule: Schedule, moves: Moves | None = rearrange
 ) -> Ascent:
     """Alternate steps and moves until steps gain little and the last moves led to little."""
@@ -93,19 +372,19 @@ def climb(
 
 
 def _search(x: np.ndarray, points: Points, model: Model, schedule: Schedule) -> Ascent:
-    """Merge many k-means clusters and, if they end up overlapping, climb from a single one too.
+    """Merge many k-means clusters and, if they end up overlapping, start from a single one too.
 
     Too many clusters are cheaper to mend than too few, and births can wait for the refinement, which takes
     more of them. But overlapping pieces of one Gaussian prop one another up, so that no merge of two pays.
     """
     n_clusters = min(model.max_components, ceil(len(x) / _CLUSTER_POINTS))
     clusters = start(points, partition(x, n_clusters, model.rng), model)
-    from_many = climb(points, clusters, model, schedule, merge)
+    from_many = ascend(points, clusters, model, schedule, merge)
     if from_many.state.entropy < _OVERLAP * len(x):
         return from_many
-    from_one = climb(points, start(points, np.zeros(len(x), int), model), model, schedule)
+    from_one = ascend(points, start(points, np.zeros(len(x), int), model), model, schedule)
     predictor = model.predictor(x)
-    return max(from_many, from_one, key=lambda ascent: ascent.state.revalued(predictor).objective)
+    return max(from_many, from_one, key=lambda ascent: ascent.state.rescored(predictor).objective)
 
 
 def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Fit:
@@ -121,8 +400,8 @@ def fit_variational(x: np.ndarray, model: Model, schedule: Schedule) -> Fit:
     else:
         sample = x[model.rng.choice(len(x), len(x) // _SAMPLE_GROWTH, replace=False)]
         rough = fit_variational(sample, model, schedule).refinement.state._replace(shortlists=None)
-        first = climb(points, step(points, rough, model), model, coarse, moves=None)
+        first = ascend(points, step(points, rough, model), model, coarse, moves=None)
 
     predictor = model.predictor(x)
     rest = schedule._replace(max_iter=schedule.max_iter - len(first.trace) + 1)
-    return Fit(first.trace, climb(points, first.state.revalued(predictor), predictor, rest))
+    return Fit(first.trace, ascend(points, first.state.rescored(predictor), predictor, rest))

@@ -9,11 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.points import Members, Points
-from rfgrn.mixture.variational.scatter import Scatter
-from rfgrn.mixture.variational.search import Fit, Schedule, climb, fit_variational, step
-from rfgrn.mixture.variational.state import Component, Draft, Model, State
-from rfgrn.mixture.variational.steps import summarise
+from rfgrn.mixture.variational.scatter import Members, Points, Scatter
+from rfgrn.mixture.variational.search import Fit, Schedule, ascend, fit_variational, step
+from rfgrn.mixture.variational.steps import Component, Draft, Model, State, summarise
 
 WINDOW = 4096
 
@@ -35,19 +33,19 @@ def learn(x: np.ndarray, model: Model, schedule: Schedule) -> tuple[Fit, Memory]
     return fit, Memory(units, x[:0].copy(), scatters, [(scatter,) for scatter in scatters])
 
 
-def _recall(memory: Memory, units: Units, model: Model) -> State:
+def _restore(memory: Memory, units: Units, model: Model) -> State:
     """The last fit in the new units."""
     gain, offset = memory.units.scale / units.scale, (memory.units.centre - units.centre) / units.scale
     posteriors = model.estimate([s.mapped(gain, offset) for s in memory.scatters])
-    nobody = Members(np.empty(0, int), np.empty(0))
+    empty = Members(np.empty(0, int), np.empty(0))
     components = [
-        Component.of(Draft(nobody, past=tuple(s.mapped(gain, offset) for s in past)), posterior)
+        Component.of(Draft(empty, past=tuple(s.mapped(gain, offset) for s in past)), posterior)
         for posterior, past in zip(posteriors, memory.pasts, strict=True)
     ]
     return State.of(components, model)
 
 
-def _retire(points: Points, component: Component, n_old: int, model: Model) -> tuple[Scatter, ...]:
+def _summarise_past(points: Points, component: Component, n_old: int, model: Model) -> tuple[Scatter, ...]:
     """The component's past, now including its members among the first `n_old` points."""
     rows, weights = component.members
     old = rows < n_old
@@ -56,7 +54,7 @@ def _retire(points: Points, component: Component, n_old: int, model: Model) -> t
     (past,) = summarise(points, [component.given(Members(rows[old], weights[old]))], model)
     if len(past.energies) == points.n_dims - 1:
         return (past,)
-    # Spare axes are the luckiest directions of the noise. Saved batch after batch, they would become factors.
+    # Spare axes are where the noise happened to be strongest. Saved each time, they would become factors.
     rank = component.posterior.rank
     return (past._replace(energies=past.energies[:rank], axes=past.axes[:, :rank]),)
 
@@ -74,12 +72,12 @@ def learn_more(
     else:
         # The bound would merge components that only the points now gone could tell apart again.
         predictor = model.predictor(x)
-        ascent = climb(
-            points, step(points, _recall(memory, units, predictor), predictor), predictor, schedule
+        ascent = ascend(
+            points, step(points, _restore(memory, units, predictor), predictor), predictor, schedule
         )
-        fit = Fit([ascent.state.revalued(model).objective], ascent)
+        fit = Fit([ascent.state.rescored(model).objective], ascent)
 
     components = fit.refinement.state.components
-    points.suit(max(c.posterior.dynamic_range for c in components))
-    pasts = [_retire(points, c, len(rows) - WINDOW, model) for c in components]
+    points.widen_for(max(c.posterior.dynamic_range for c in components))
+    pasts = [_summarise_past(points, c, len(rows) - WINDOW, model) for c in components]
     return fit, Memory(units, rows[-WINDOW:].copy(), [c.posterior.scatter for c in components], pasts)

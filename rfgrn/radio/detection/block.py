@@ -14,11 +14,19 @@ from rfgrn.radio.box import Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.association import Detection, detections
 from rfgrn.radio.detection.candidates import find_candidates
 from rfgrn.radio.detection.cfar import Contrast, References
-from rfgrn.radio.detection.envelope import between_silences, density_while_on, with_edges
 from rfgrn.radio.detection.graph import WIDE, build_graph, structure_in
-from rfgrn.radio.detection.measurement import CARRIER_BAND, CARRIER_CYCLES, Band, occupied_band, widened
+from rfgrn.radio.detection.measurement import (
+    CARRIER_BAND,
+    CARRIER_CYCLES,
+    Band,
+    between_silences,
+    density_while_on,
+    occupied_band,
+    widened,
+    with_edges,
+)
 from rfgrn.radio.detection.networks import shipped_weights
-from rfgrn.radio.detection.overruling import THROUGHOUT, is_spur, overruled, without_repeats
+from rfgrn.radio.detection.overruling import THROUGHOUT, is_on_spike, is_spur, overruled, without_repeats
 from rfgrn.radio.detection.spectra import read
 from rfgrn.radio.detection.waterfall import Waterfall, pyramid
 from rfgrn.radio.dsp import Samples
@@ -101,7 +109,7 @@ class Block:
         found, told = Findings([], []), self._sent
         for detection in self.detections:
             kind, box = detection.kind, detection.box
-            is_spike = abs(box.offset) < box.bandwidth / 2 < CARRIER_CYCLES / box.duration
+            is_spike = is_on_spike(box, CARRIER_CYCLES / box.duration)
             is_spike &= box.duration > THROUGHOUT * len(self._iq)
             if kind == "doubtful" and (is_spike or len(meeting(box, told))):
                 continue

@@ -1,4 +1,7 @@
-"""Candidate boxes: the first network's answers on a waterfall, chained along time."""
+"""Candidate boxes: the first network's answers on a waterfall, chained along time.
+
+Cheap tests first choose the cells of each waterfall that the network sees.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,19 +10,32 @@ import numpy as np
 from scipy import ndimage, special
 
 from rfgrn.radio.box import overlaps, wrap
-from rfgrn.radio.detection.gate import active_cells, changing_rows, splashed
 from rfgrn.radio.detection.networks import Weights, propose
-from rfgrn.radio.detection.spectra import lobes, noise_ceiling, opening
-from rfgrn.radio.detection.waterfall import CELL, N_FEATURES, SIZES, Waterfall, row_means
+from rfgrn.radio.detection.spectra import TAIL_SHARE, noise_ceiling, opening
+from rfgrn.radio.detection.waterfall import (
+    CELL,
+    FEWEST_LOOKS,
+    N_FEATURES,
+    PLATEAU_BINS,
+    SIZES,
+    SLOWING,
+    VALLEY,
+    WIDEST_CELLS,
+    Waterfall,
+    row_means,
+)
 from rfgrn.radio.dsp import runs
+
+_SIGMAS = 4.5
+_SETTLED_CELLS, _SETTLED_RATIO = 17, 7.0  # within which the cells of a noise-like burst lie
+_SKIRTS, _PEAK = 1.5, 4.0  # widths from the middle of a burst; times the cells around
+_THINNING = 8  # one of so many rows is kept where nothing changes
 
 REACH = 10.0  # rows: a cell tells of a start or a stop up to this far away
 USUAL_WIDTH = 8.0  # bins
 _LEAST_SCORE = 0.25  # of a cell in a chain
 _SURE_SCORE, _SUM_OF_SCORES = 0.45, 1.1  # a chain needs one such cell, or so much from all of its cells
 _DISCORD = 3.5  # rows. A chain that breaks too often can be joined later, but one that runs on cannot be cut.
-_VALLEY, _FEWEST_LOOKS = 2.3, 24  # between two plateaus, in a spectrum whose noise makes none so deep
-_PLATEAU_BINS = (7, 200)
 _HUMP_SIGMAS, _LOWEST_HUMP, _MOST_HUMPS = 5, 1.12, 4  # a passband's ripple has many more
 _UNSCORED = (0.5, 0, 0, 1, 1, 0, 0)  # the evidence of a candidate that is not the network's
 _HEAVY_TRAFFIC, _PACKET_SCORE, _PACKET_CYCLES = 200, 0.8, 30  # so many sure packets of such a size in a block
@@ -80,7 +96,7 @@ def find_candidates(waterfalls: list[Waterfall], length: int, weights: Weights) 
         sure = np.vstack([sure, boxes[evidence[:, 0] > _SURE_SCORE]])
     views = np.repeat(np.arange(len(found)), [len(boxes) for boxes, _ in found])
     fast = [each for each in waterfalls if each.fast is None]
-    bands = [*(band for each in fast for band in (*plateaus(each, _VALLEY), *_humps(each))), (0, 1)]
+    bands = [*(band for each in fast for band in (*each.plateaus(VALLEY), *_humps(each))), (0, 1)]
     sizes = np.array([waterfall.size for waterfall in waterfalls])
     resolving = [np.flatnonzero(sizes == sizes[sizes * width >= 4][0])[-1] for _, width in bands]
     boxes = np.vstack([*(boxes for boxes, _ in found), *((0, length, *band) for band in bands)])
@@ -112,44 +128,24 @@ def _without_trains(found: Candidates, waterfalls: list[Waterfall]) -> Candidate
     return Candidates(*(part[kept] for part in found))
 
 
-def plateaus(waterfall: Waterfall, depth: float) -> Iterator[tuple[float, float]]:
-    """The offset and half-power width of each steady lobe that stands `depth` times over its valleys.
-
-    Channels that lie edge to edge leave the network no floor to see them against.
-    """
-    if waterfall.size == SIZES[0] or waterfall.looks(rows := len(waterfall.power) // 4, 1) < _FEWEST_LOOKS:
-        return
-    spectrum = opening(row_means(waterfall.power, rows).min(0) + waterfall.least, 5)
-    spectrum = np.roll(spectrum, -(first := int(spectrum.argmin())))  # a lobe may run past the band's edge
-    for lobe in lobes(spectrum, _VALLEY):
-        part = spectrum[lobe]
-        high = np.flatnonzero(part > part.max() / 2)
-        width = high[-1] + 1 - high[0]
-        if part.max() > depth * max(part[0], part[-1]) and _PLATEAU_BINS[0] <= width <= _PLATEAU_BINS[1]:
-            yield (
-                wrap((first + lobe.start + high[0] + width / 2) / waterfall.size - 0.5),
-                width / waterfall.size,
-            )
-
-
 def _humps(waterfall: Waterfall) -> list[tuple[float, float]]:
     """The offset and half-height width of the clearest steady rises that are too low for plateaus."""
-    if waterfall.size == SIZES[0] or waterfall.looks(rows := len(waterfall.power) // 3, 5) < _FEWEST_LOOKS:
+    if waterfall.size == SIZES[0] or waterfall.looks(rows := len(waterfall.power) // 3, 5) < FEWEST_LOOKS:
         return []
     thirds = ndimage.uniform_filter1d(row_means(waterfall.power, rows)[:3], 5) + waterfall.least
-    spectrum, widest = thirds.mean(0), min(waterfall.size // 3, _PLATEAU_BINS[1] // 2) | 1
+    spectrum, widest = thirds.mean(0), min(waterfall.size // 3, PLATEAU_BINS[1] // 2) | 1
     floor = opening(ndimage.uniform_filter1d(spectrum, 5), widest)
     floor *= np.median(spectrum / floor)
     rise, found = spectrum / floor - 1, []
     for low, high in runs(rise > (_LOWEST_HUMP - 1) / 2).tolist():
-        if high - low < _PLATEAU_BINS[0] or (peak := rise[low:high].max()) > _VALLEY:
+        if high - low < PLATEAU_BINS[0] or (peak := rise[low:high].max()) > VALLEY:
             continue
         upper = low + np.flatnonzero(rise[low:high] > peak / 2)
         band = slice(upper[0], upper[-1] + 1)
         width, level = band.stop - band.start, 1 + rise[band].mean()
         is_steady = (thirds[:, band] / floor[band] - 1).mean(1).min() > (level - 1) / 2
         needed = max(noise_ceiling(waterfall.looks(3 * rows, width), _HUMP_SIGMAS), _LOWEST_HUMP)
-        if is_steady and level > needed and width >= _PLATEAU_BINS[0]:
+        if is_steady and level > needed and width >= PLATEAU_BINS[0]:
             found.append((level, (band.start + width / 2) / waterfall.size - 0.5, width / waterfall.size))
     return [(offset, width) for _, offset, width in sorted(found)[-_MOST_HUMPS:]]
 
@@ -299,3 +295,66 @@ def _chain(size: int, rows: np.ndarray, columns: np.ndarray, said: Outputs) -> t
     )
     kept = (evidence[:, 1] > _SURE_SCORE) | (np.bincount(chain, score) > _SUM_OF_SCORES)
     return boxes[kept], evidence[kept]
+
+
+# The choice of cells.
+
+
+def active_cells(waterfall: Waterfall) -> np.ndarray:
+    """The cells that stand over the floor."""
+    ratio = waterfall.cells / waterfall.quiet
+    return _rises(waterfall, ratio) | _steady(waterfall, ratio)
+
+
+def _rises(waterfall: Waterfall, ratio: np.ndarray) -> np.ndarray:
+    """A CFAR test of each cell, and of each four in a column, against the column's quiet level."""
+    looks = TAIL_SHARE * waterfall.looks(CELL, CELL)
+    known = len(waterfall.usual) / 2  # the cells that a quartile is worth
+    longer = row_means(ratio, 4, partial=True) > noise_ceiling(looks / (1 / 4 + 1 / known), _SIGMAS)
+    return (ratio > noise_ceiling(looks / (1 + 1 / known), _SIGMAS)) | np.repeat(longer, 4, 0)[: len(ratio)]
+
+
+def _steady(waterfall: Waterfall, ratio: np.ndarray) -> np.ndarray:
+    """The columns of steady signals. A fast waterfall leaves those without gaps to a long slow one."""
+    spectrum = (waterfall.fast or waterfall).spectrum
+    contrast = noise_ceiling(TAIL_SHARE * waterfall.looks(len(waterfall.power), 3), _SIGMAS + 2)
+    steady = spectrum > opening(spectrum, CELL * WIDEST_CELLS + 1) * max(contrast, 1.05)
+    steady = steady.reshape(-1, CELL).any(1)
+    if waterfall.fast is None and len(ratio) >= CELL * SLOWING:
+        steady |= waterfall.size == SIZES[0]
+        steady &= ratio.min(0) < noise_ceiling(TAIL_SHARE * waterfall.looks(CELL, CELL), -_SIGMAS - 1)
+    return steady
+
+
+def changing_rows(waterfall: Waterfall, active: np.ndarray) -> np.ndarray:
+    """The rows of cells that are left when the unchanging middle of each long burst is thinned out."""
+    rows, columns = np.arange(len(active)), active.any(0)
+    if waterfall.fast is not None or len(rows) < 4 * _SETTLED_CELLS:
+        return rows
+    active, power = active[:, columns], waterfall.cells[:, columns]
+    lowest = ndimage.minimum_filter1d(power * active, _SETTLED_CELLS, 0)
+    settled = ndimage.maximum_filter1d(power, _SETTLED_CELLS, 0) < _SETTLED_RATIO * lowest
+    idle = ~ndimage.maximum_filter1d(active, _SETTLED_CELLS, 0)
+    return rows[~((settled | idle).all(1) & settled.any(1)) | (rows % _THINNING == 0)]
+
+
+def splashed(waterfall: Waterfall, boxes: np.ndarray) -> np.ndarray:
+    """The cells that hold only those `boxes` of coarser waterfalls that are too brief and wide for this one.
+
+    A box that lasts longer than a cell may be a mixture of narrow signals. A peak may be one that crosses it.
+    """
+    first, last, middle, width = waterfall.pixels(boxes)
+    brief = (last - first < CELL) & (width > CELL * WIDEST_CELLS)
+    mask = np.zeros(waterfall.cells.shape, bool)
+    if not brief.any():
+        return mask
+    reach = _SKIRTS * width
+    edges = (
+        np.stack([first - 0.5, last + 0.5 + CELL, middle - reach, middle + reach + CELL])[:, brief] // CELL
+    )
+    for top, bottom, low, high in edges.T.clip(0).astype(int).tolist():
+        mask[top:bottom, low:high] = True
+    rows = np.flatnonzero(mask.any(1))
+    levels = np.log(waterfall.cells[rows] + waterfall.least)
+    mask[rows] &= levels < ndimage.uniform_filter1d(levels, WIDEST_CELLS) + np.log(_PEAK)
+    return mask

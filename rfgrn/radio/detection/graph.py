@@ -9,7 +9,7 @@ import numpy as np
 
 from rfgrn.radio.box import overlaps, wrap
 from rfgrn.radio.detection.candidates import Candidates
-from rfgrn.radio.detection.structure import Structure, structure_of
+from rfgrn.radio.detection.cfar import Structure, structure_of
 from rfgrn.radio.detection.waterfall import CELL, SIZES, Waterfall
 
 _ALONG, _ACROSS = (np.arange(16) + 0.5) / 16, (np.arange(8) + 0.5) / 8 - 0.5  # places inside a box

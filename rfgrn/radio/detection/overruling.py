@@ -10,11 +10,9 @@ from scipy import fft, ndimage
 
 from rfgrn.radio.box import STRONGEST_SPUR, Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.association import Detection
-from rfgrn.radio.detection.candidates import plateaus
-from rfgrn.radio.detection.cfar import References
+from rfgrn.radio.detection.cfar import References, cyclic_prefix, structure_of
 from rfgrn.radio.detection.measurement import CARRIER_BAND, CARRIER_CYCLES
 from rfgrn.radio.detection.spectra import bins_of, noise_ceiling, opening, power_of
-from rfgrn.radio.detection.structure import cyclic_prefix, structure_of
 from rfgrn.radio.detection.waterfall import SIZES, Waterfall, row_means
 from rfgrn.radio.dsp import runs
 
@@ -31,6 +29,7 @@ _EVEN = 0.5  # of `Structure.kurtosis`; a crash of static has a higher one
 _CAUSES = ("transmission", "image")
 _PACKETS = 8  # so many brief boxes can pass for one long one
 _PULSE_LEVEL, _LONGEST_PULSE = 1 / 8, 32  # in power, where the largest component is 1; and in samples
+_PEAK_POWER = 2.001  # I² + Q² of such samples, with room for rounding
 _LINE_BINS = 9
 _HUM = 0.003  # cycles a sample; mains hum and flicker noise lie nearer to 0 Hz
 
@@ -44,7 +43,7 @@ def overruled(
     if _has_spike(waterfalls):  # its flicker noise is no Gaussian floor, so the CFAR test passes that
         detected = [
             each._replace(kind="doubtful")
-            if each.kind == "transmission" and each.chance**3 < least_chance and _is_on_spike(each.box)
+            if each.kind == "transmission" and each.chance**3 < least_chance and is_on_spike(each.box)
             else each
             for each in detected
         ]
@@ -85,7 +84,9 @@ def _with_pulse_train(detected: list[Detection], iq: np.ndarray, noise: float) -
 
     The networks take such a pulse for static, which has neither a period nor a carrier.
     """
-    is_high = power_of(iq) > max(_PULSE_LEVEL, _CAUSE**2 * noise)
+    if (level := max(_PULSE_LEVEL, _CAUSE**2 * noise)) > _PEAK_POWER:
+        return detected
+    is_high = power_of(iq) > level
     if not _PACKETS <= np.count_nonzero(is_high) < len(iq) / _LONGEST_PULSE:
         return detected
     pulses = runs(is_high, _LONGEST_PULSE)
@@ -114,8 +115,9 @@ def _has_spike(waterfalls: list[Waterfall]) -> bool:
     return bool(quiet[len(quiet) // 2] > 2 * waterfall.level)
 
 
-def _is_on_spike(box: Box) -> bool:
-    return abs(box.offset) < box.bandwidth / 2 < 0.2
+def is_on_spike(box: Box, reach: float = 0.2) -> bool:
+    """Whether a box covers 0 Hz, and extends less than `reach` cycles a sample to each side of its centre."""
+    return abs(box.offset) < box.bandwidth / 2 < reach
 
 
 def _are_faint(sent: list[Detection], references: References, energy: float) -> bool:
@@ -185,7 +187,7 @@ def _switches_alone(
 ) -> bool:
     """Whether a long box comes and goes by itself. The CFAR test can then tell it from any floor."""
     is_long = box.duration < 0.8 * length and _LONG_CYCLES / box.duration < box.bandwidth < 0.25
-    if not is_long or _is_on_spike(box) or len(meeting(box, boxes)):
+    if not is_long or is_on_spike(box) or len(meeting(box, boxes)):
         return False
     in_step = np.flatnonzero(abs(boxes[:, :2] - (box.start, box.stop)).max(1) < box.duration / 10)
     level = references.level(box)
@@ -229,7 +231,7 @@ def _lost_plateaus(
 ) -> Iterator[Box]:
     """The high, steady plateaus beside 0 Hz that the `known` boxes neither explain nor could have caused."""
     for waterfall in (each for each in waterfalls if each.fast is None and each.size <= 1024):
-        for box in (Box(0, length, *band) for band in plateaus(waterfall, _CAUSE)):
+        for box in (Box(0, length, *band) for band in waterfall.plateaus(_CAUSE)):
             quiet = waterfall.quiet[int((box.offset + 0.5) * len(waterfall.quiet))]
             if abs(box.offset) < box.bandwidth or quiet < _CAUSE * waterfall.level:
                 continue

@@ -10,7 +10,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import ndimage
 
-from rfgrn.radio.detection.spectra import count_looks, noise_ceiling, opening, periodograms
+from rfgrn.radio.box import wrap
+from rfgrn.radio.detection.spectra import count_looks, lobes, noise_ceiling, opening, periodograms
 from rfgrn.radio.dsp import phasor
 
 SIZES = (16, 128, 1024, 8192, 65536)
@@ -19,6 +20,8 @@ SLOWING = 16  # fast rows in a slow one
 N_FEATURES = 2 * CELL * CELL + 12
 _QUIET_SIGMAS = -0.674  # the lower quartile
 WIDEST_CELLS = 17  # a wider plateau is floor to this waterfall, and a signal to a coarser one
+VALLEY, FEWEST_LOOKS = 2.3, 24  # between two plateaus, in a spectrum whose noise makes none so deep
+PLATEAU_BINS = (7, 200)
 _DEPTH = 1e-8  # of the usual mean power: nothing lies lower, not even digital silence
 
 
@@ -111,6 +114,29 @@ class Waterfall:
     def spectrum(self) -> np.ndarray:
         """The mean of all rows, over three bins."""
         return ndimage.uniform_filter1d(row_means(self.power, len(self.power))[0], 3) + self.least
+
+    def plateaus(self, depth: float) -> list[tuple[float, float]]:
+        """The offset and half-power width of each steady lobe that stands `depth` times over its valleys.
+
+        Channels that lie edge to edge leave the network no floor to see them against.
+        """
+        return [band for band, peak, valley in self._steady_lobes if peak > depth * valley]
+
+    @cached_property
+    def _steady_lobes(self) -> list[tuple[tuple[float, float], float, float]]:
+        """The band, the peak and the higher valley of each."""
+        if self.size == SIZES[0] or self.looks(rows := len(self.power) // 4, 1) < FEWEST_LOOKS:
+            return []
+        spectrum, found = opening(row_means(self.power, rows).min(0) + self.least, 5), []
+        spectrum = np.roll(spectrum, -(first := int(spectrum.argmin())))  # a lobe may cross the band's edge
+        for lobe in lobes(spectrum, VALLEY):
+            part = spectrum[lobe]
+            high = np.flatnonzero(part > part.max() / 2)
+            width = high[-1] + 1 - high[0]
+            if PLATEAU_BINS[0] <= width <= PLATEAU_BINS[1]:
+                offset = wrap((first + lobe.start + high[0] + width / 2) / self.size - 0.5)
+                found.append(((offset, width / self.size), part.max(), max(part[0], part[-1])))
+        return found
 
     def features(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """What the network is given at these rows and columns of cells: (n_rows, n_columns, N_FEATURES).

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rfgrn.mixture.gibbs.state import Hyper
+from rfgrn.mixture.gibbs.conditionals import Hyper
 
 
 @pytest.fixture

@@ -8,9 +8,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from rfgrn.mixture.gibbs import conditionals
-from rfgrn.mixture.gibbs.chain import Chain
-from rfgrn.mixture.gibbs.parameters import capped_gamma, draw_prior
-from rfgrn.mixture.gibbs.state import Hyper, Statistics
+from rfgrn.mixture.gibbs.chain import Chain, capped_gamma, draw_prior
+from rfgrn.mixture.gibbs.conditionals import Hyper, Statistics
 
 M, N, K = 6, 4, 3
 

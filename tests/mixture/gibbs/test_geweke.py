@@ -6,9 +6,8 @@ sweep with fresh data. Any step that does not leave the posterior alone pulls th
 
 import numpy as np
 
-from rfgrn.mixture.gibbs.chain import Chain
-from rfgrn.mixture.gibbs.parameters import draw_prior
-from rfgrn.mixture.gibbs.state import State
+from rfgrn.mixture.gibbs.chain import Chain, draw_prior
+from rfgrn.mixture.gibbs.conditionals import State
 
 N_POINTS, T, K, N = 4, 3, 3, 3
 N_BATCHES = 30

@@ -1,10 +1,9 @@
 import numpy as np
 from scipy import stats
 
-from rfgrn.mixture.gibbs.chain import Members
+from rfgrn.mixture.gibbs.chain import Members, draw_prior
+from rfgrn.mixture.gibbs.conditionals import Statistics
 from rfgrn.mixture.gibbs.fit import Predictive
-from rfgrn.mixture.gibbs.parameters import draw_prior
-from rfgrn.mixture.gibbs.state import Statistics
 
 T, K, N, M = 2, 4, 6, 500
 

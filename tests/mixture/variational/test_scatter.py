@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from rfgrn.mixture.prior import Prior
-from rfgrn.mixture.variational.points import Members, Points
-from rfgrn.mixture.variational.state import Draft, Model
-from rfgrn.mixture.variational.steps import summarise
+from rfgrn.mixture.variational.scatter import Members, Points
+from rfgrn.mixture.variational.steps import Draft, Model, summarise
 
 
 @pytest.mark.parametrize(("n", "n_dims"), [(2, 500), (30, 500), (29, 30), (30, 30), (500, 30)])

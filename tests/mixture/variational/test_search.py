@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 from rfgrn import BNPMFA
 from rfgrn.mixture.prior import Prior
 from rfgrn.mixture.units import Units
-from rfgrn.mixture.variational.points import Points
-from rfgrn.mixture.variational.search import Schedule, climb, start
-from rfgrn.mixture.variational.state import Model
+from rfgrn.mixture.variational.scatter import Points
+from rfgrn.mixture.variational.search import Schedule, ascend, start
+from rfgrn.mixture.variational.steps import Model
 
 SCHEDULE = Schedule(200, 1e-3, None, map)
 
@@ -35,14 +35,14 @@ def test_the_start_does_not_decide_the_answer(plant, n_start):
     truth, x, _ = plant(5000)
     rng = np.random.default_rng(0)
     model, points = Model(Prior(), 50, 48, rng), Points(Units.of(x).standardise(x))
-    ascent = climb(points, start(points, rng.integers(n_start, size=len(x)), model), model, SCHEDULE)
+    ascent = ascend(points, start(points, rng.integers(n_start, size=len(x)), model), model, SCHEDULE)
     assert sorted(c.posterior.rank for c in ascent.state.components) == sorted(truth.ranks)
 
 
 def test_births_take_apart_a_lump_of_many_subspaces(plant):
     truth, x, _ = plant(1800, n_dims=600, n_components=9, ranks=(8, 10))
     model, points = Model(Prior(), 50, 600, np.random.default_rng(0)), Points(Units.of(x).standardise(x))
-    ascent = climb(points, start(points, np.zeros(len(x), int), model), model, SCHEDULE)
+    ascent = ascend(points, start(points, np.zeros(len(x), int), model), model, SCHEDULE)
     np.testing.assert_allclose(
         sorted(c.posterior.rank for c in ascent.state.components), sorted(truth.ranks), atol=1
     )
@@ -53,7 +53,7 @@ def test_a_full_mixture_trades_a_merge_for_a_birth():
     x = 0.05 * rng.normal(size=(900, 5)) + np.repeat(np.eye(5)[:3], 300, axis=0)
     labels = np.where(np.arange(900) < 300, x[:, 4] > 0, 2)  # one cluster cut in two, two lumped together
     model, points = Model(Prior(), 3, 5, rng), Points(x)
-    ascent = climb(points, start(points, labels, model), model, SCHEDULE)
+    ascent = ascend(points, start(points, labels, model), model, SCHEDULE)
     np.testing.assert_allclose([c.mass for c in ascent.state.components], 300)
 
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection import Findings, Search, find_signals, search
-from rfgrn.radio.detection.survey import Excerpts, excerpts
+from rfgrn.radio.detection.search import Excerpts, excerpts
 
 N = 1 << 16
 

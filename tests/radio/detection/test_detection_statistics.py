@@ -12,10 +12,9 @@ from scipy import signal, stats
 from rfgrn.checkpoint import Checkpoint
 from rfgrn.progress import silent
 from rfgrn.radio.box import Box
-from rfgrn.radio.detection.cfar import References
+from rfgrn.radio.detection.cfar import References, structure_of
 from rfgrn.radio.detection.networks import propose, shipped_weights
 from rfgrn.radio.detection.spectra import noise_ceiling
-from rfgrn.radio.detection.structure import structure_of
 from rfgrn.radio.detection.waterfall import N_FEATURES, pyramid
 from rfgrn.radio.scenes import ARTEFACTS, Source
 from tools.detector import graphs, tiles, training

@@ -8,7 +8,7 @@ from rfgrn.data.captures.arrays import IF_IQ, as_segments, samples_in_file
 from rfgrn.data.captures.recording import Recording
 from rfgrn.data.captures.sample_format import SampleFormat
 from rfgrn.data.captures.stored import Source
-from rfgrn.data.reading.npy_header import read_npy_header
+from rfgrn.data.reading.on_disk import read_npy_header
 
 SUFFIXES = (".npy",)
 

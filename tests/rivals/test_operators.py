@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from onnx.backend.test.case.node import collect_testcases
 
+from rfgrn.rivals.onnx_module import Program
 from rfgrn.rivals.operators import OPERATORS
-from rfgrn.rivals.program import Program
 
 TYPES = ("float32", "float64", "int32", "int64", "bool")
 # Uses that no classifier makes, and that a check at load would catch.

@@ -1,12 +1,18 @@
-"""The files under a folder, as a user sees them."""
+"""Listing the files under a folder, and the file signatures that several readers check."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from rfgrn.errors import InputError
 
 HIDDEN = (".", "__MACOSX", "__pycache__", "Thumbs.db")  # what systems and editors leave behind
+
+GIT_LFS = b"version https://git-lfs"
+GIT_LFS_POINTER = "a Git LFS pointer, not the data; fetch it with `git lfs pull`"
+
+SAFETENSORS = re.compile(rb'.{4}\0{4}\{"', re.DOTALL)  # eight bytes of length, then JSON
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
@@ -23,3 +29,11 @@ def visible_files(folder: Path) -> Iterator[Path]:
 
 def _refuse(error: OSError) -> None:
     raise InputError(f"{error.filename}: {error.strerror}; check the path and its permissions")
+
+
+def is_safetensors(path: Path) -> bool:
+    """Whether `path` is a file of that format, as rfgrn's models are."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(SAFETENSORS.match(file.read(10)))

@@ -10,8 +10,7 @@ import psutil
 import pytest
 
 from rfgrn import InputError, Workers
-from rfgrn.workers import cluster as dask_engine
-from rfgrn.workers import engines, pool
+from rfgrn import workers as engines
 
 NAMES = [str(number) for number in range(8)]
 
@@ -91,7 +90,7 @@ def test_processes_start_only_for_work_that_pays_for_them(monkeypatch, seconds, 
 
 
 def test_an_address_without_a_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr(dask_engine, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(engines, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{closed.getsockname()[1]}", "carrier-pigeon://127.0.0.1"):
@@ -127,15 +126,15 @@ def test_a_result_that_cannot_be_fetched_from_a_cluster_is_an_error_and_no_hang(
             return int, ("not installed",)
 
     with (
-        dask_engine.cluster(cluster.scheduler_address) as engine,
+        engines.cluster(cluster.scheduler_address) as engine,
         pytest.raises(ValueError, match="not installed"),
     ):
         engine.submit(Foreign).result(timeout=30)
 
 
 def test_a_worker_of_another_version_computes_nothing_even_if_it_joins_late(cluster, monkeypatch):
-    with dask_engine.cluster(cluster.scheduler_address) as engine:
-        monkeypatch.setattr(dask_engine, "__version__", "0.0")
+    with engines.cluster(cluster.scheduler_address) as engine:
+        monkeypatch.setattr(engines, "__version__", "0.0")
         with pytest.raises(InputError, match="install that on every worker"):
             engine.submit(int).result(timeout=30)
     with pytest.raises(InputError, match="install that on every worker"):
@@ -152,7 +151,7 @@ def test_processes_stop_quietly_just_after_they_were_given_work():
 
 PARENT = """
 import os, time
-from rfgrn.workers import engines
+from rfgrn import workers as engines
 with engines.processes(1) as engine:
     print(engine.submit(os.getpid).result(), os.getpid(), flush=True)
     engine.submit(lambda: time.sleep(60)).result()
@@ -180,7 +179,7 @@ def own_cluster():
 
 def test_a_cluster_takes_a_large_task_quietly_and_forgets_it_once_done(own_cluster, recwarn, monkeypatch):
     monkeypatch.setattr(engines, "run_pickled", lambda threads, pickled: len(pickled))  # sets no limits here
-    with dask_engine.cluster(own_cluster.scheduler_address) as engine:
+    with engines.cluster(own_cluster.scheduler_address) as engine:
         future = engine.submit(partial(len, bytes(11 * 2**20)))
         assert future.result() > 11 * 2**20
         deadline = time.monotonic() + 30
@@ -194,9 +193,9 @@ def test_a_cluster_takes_a_large_task_quietly_and_forgets_it_once_done(own_clust
 def test_a_cluster_that_falls_apart_ends_the_run_with_one_line(
     own_cluster, monkeypatch, caplog, lost, message
 ):
-    monkeypatch.setattr(dask_engine, "_WORKERLESS_SECONDS", 0.2)
-    monkeypatch.setattr(dask_engine, "_CONNECT_SECONDS", 2)
-    monkeypatch.setattr(pool, "_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(engines, "_WORKERLESS_SECONDS", 0.2)
+    monkeypatch.setattr(engines, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr(engines, "_POLL_SECONDS", 0.1)
 
     def task(name):
         own_cluster.sync(own_cluster.workers[0].close)

@@ -104,3 +104,24 @@ def test_missing_cifar_batches_get_a_note(tmp_path):
     ten, hundred = (write_cifar(tmp_path / str(hundred), hundred, True) for hundred in (False, True))
     assert load_dataset(ten).notes == ("The set lacks data_batch_3, data_batch_4, data_batch_5.",)
     assert load_dataset(hundred).notes == load_dataset(ten / "test_batch.bin").notes == ()
+
+
+@pytest.mark.parametrize("pattern", ["{}-{}-idx{}-ubyte.gz", "{}-{}.idx{}-ubyte", "X-{}-{}-IDX{}-UBYTE"])
+def test_idx_files_load_under_their_usual_names(tmp_path, pattern):
+    for part, rows in (("train", slice(0, 6)), ("t10k", slice(6, 9))):
+        write_idx(tmp_path / pattern.format(part, "images", 3), PIXELS[rows, 0, :28, :20])
+        write_idx(tmp_path / pattern.format(part, "labels", 1), np.uint8(LABELS[rows]))
+    data = load_dataset(tmp_path)
+    np.testing.assert_allclose(data.x, PIXELS[:, :1, :28, :20] / 255, rtol=1e-6)
+    assert data.y.tolist() == LABELS and data.given_test.sum() == 3
+    assert len(load_dataset(tmp_path / pattern.format("t10k", "images", 3))) == 3
+    (tmp_path / pattern.format("train", "labels", 1)).unlink()
+    with pytest.raises(InputError, match=r"lacks the file of .*train-labels"):
+        load_dataset(tmp_path)
+
+
+def test_an_idx_header_cannot_claim_all_memory(tmp_path):
+    write_idx(tmp_path / "train-labels-idx1-ubyte", np.uint8(LABELS))
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(struct.pack(">2xBB3I", 8, 3, 2**31, 2**31, 2**31))
+    with pytest.raises(InputError, match="over the limit"):
+        load_dataset(tmp_path)
