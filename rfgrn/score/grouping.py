@@ -63,7 +63,7 @@ class _Look:
         """Take in more rows. The means move, and so follow a carrier that drifts."""
         self.places += other.places
         share = len(other.places) / len(self.places)
-        self.centre += max(share, 0.25) * (other.centre - self.centre)
+        self.centre += max(share, 0.5) * (other.centre - self.centre)
         self.width += share * (other.width - self.width)
         self.error += share * (other.error - self.error)
         self.level_db += share * (other.level_db - self.level_db)
@@ -240,9 +240,7 @@ class _Rows:
         """The hoppers among rows of one kind, and what the other tracks fall into."""
         found = []
         if len(tracks := _parted(kind, self.track[kind])) > 1:
-            # One vote for each level on each channel, or a hopper would be split by its channels' gains.
-            votes = [level for track in tracks for level in _distinct(self.level_db[track].tolist())]
-            classes = np.digitize(self.level_db[kind], _valleys(np.array(votes), _LEVEL_DB / 2))
+            classes = np.digitize(self.level_db[kind], self._level_cuts(kind, tracks))
             found = [hopper for peers in _parted(kind, classes) for hopper in self._hoppers(peers)]
         if found:
             rest = kind[~np.isin(kind, np.concatenate(found))]
@@ -271,6 +269,14 @@ class _Rows:
                     groups[other] = places[:0]
         return [places for places in groups if len(places)]
 
+    def _level_cuts(self, kind: np.ndarray, tracks: list[np.ndarray]) -> list[float]:
+        """Cuts between the levels of several hoppers, but not between the gains of one hopper's channels."""
+        levels = [sorted(self.level_db[track].tolist()) for track in tracks]
+        cuts = _valleys(self.level_db[kind], _LEVEL_DB / 2)
+        if shared := [cut for cut in cuts if sum(own[0] < cut < own[-1] for own in levels) >= _FEW]:
+            return shared
+        return _valleys(np.array([median(own) for own in levels]), _LEVEL_DB / 2) if cuts else []
+
     def _hoppers(self, peers: np.ndarray) -> list[np.ndarray]:
         """First the tracks that keep step with each other, then those that only take turns at one level."""
         found = []
@@ -282,7 +288,12 @@ class _Rows:
                 break
             found.append(self.by_start(np.concatenate(members)))
             peers = peers[~np.isin(peers, found[-1])]
-        free = [track for track in tracks if not period(self.start[track], self.stop[track])]
+        timed = [bool(period(self.start[track], self.stop[track])) for track in tracks]
+        # Among many tracks, one of three bursts will seem periodic by chance.
+        least = 3 if 2 * sum(timed) >= len(tracks) else 4
+        free = [
+            track for track, is_timed in zip(tracks, timed, strict=True) if len(track) < least or not is_timed
+        ]
         if not free:
             return found
         rest = self.by_start(np.concatenate(free))
@@ -291,13 +302,17 @@ class _Rows:
         return [*found, rest] if self._take_turns(rest) else found
 
     def _take_turns(self, places: np.ndarray) -> bool:
-        """Whether rows are almost never on together, and their tracks' levels agree beyond chance."""
-        levels = [median(self.level_db[track].tolist()) for track in _parted(places, self.track[places])]
-        together = self.start[places[1:]] < np.maximum.accumulate(self.stop[places])[:-1]
-        low, high = np.quantile(levels, [0.1, 0.9])
-        spread = max(high - low, _LEVEL_DB / 2)
-        chance = len(levels) * min(spread / _LEVEL_RANGE_DB, 1) ** (len(levels) - 1)
-        return bool(spread < 2 * _LEVEL_DB and chance < SIGNIFICANCE and together.mean() <= 0.02)
+        """Whether rows are almost never on together and have one level, beyond what strangers would do."""
+        tracks, start, stop = _parted(places, self.track[places]), self.start[places], self.stop[places]
+        low, high = np.quantile([median(self.level_db[track].tolist()) for track in tracks], [0.1, 0.9])
+        together = start[1:] < np.maximum.accumulate(stop)[:-1]
+        if len(tracks) < 2 or high - low > 2 * _LEVEL_DB or together.mean() > 2 * SIGNIFICANCE:
+            return False
+        alike = len(tracks) * (max(high - low, _LEVEL_DB / 2) / _LEVEL_RANGE_DB) ** (len(tracks) - 1)
+        # Strangers' bursts would meet a Poisson number of times.
+        pairs = len(places) ** 2 - sum(len(track) ** 2 for track in tracks)
+        meetings = pairs * np.median(stop - start) / (stop.max() - start[0])
+        return bool(alike * math.exp(-meetings) < SIGNIFICANCE)
 
     def _split(self, track: np.ndarray) -> list[np.ndarray]:
         """A track's clusters in level, centre, width or symbol rate, and the periodic trains in each."""
@@ -320,8 +335,13 @@ class _Rows:
         if self.steady[track].mean() > 0.5:  # the band of the others moves with what they send
             steps += [(self.centre, math.exp(np.median(self.width[track])) / 10), (self.width, _WIDTH / 3)]
         for column, step in steps:
-            values = column[track]
-            yield column, _valleys(values[np.isfinite(values)], step)
+            values = column[track][np.isfinite(column[track])]
+            jumps = abs(np.diff(values))
+            # What passes a cut in small steps is drifting.
+            yield (
+                column,
+                [cut for cut in _valleys(values, step) if jumps[np.diff(values > cut)].max() > 2 * step],
+            )
 
 
 def _parted(places: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
@@ -330,11 +350,6 @@ def _parted(places: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
     edges = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(places)]
     places = places[order]
     return [places[first:last] for first, last in pairwise(edges) if last > first]
-
-
-def _distinct(levels_db: list[float]) -> list[float]:
-    """One level for each run of levels that are the same."""
-    return [median(run) for run in runs(sorted(levels_db), lambda low, high: high - low < _LEVEL_DB)]
 
 
 def runs[T](items: Sequence[T], joined: Callable[[T, T], bool]) -> list[Sequence[T]]:

@@ -11,6 +11,8 @@ _MOST = 0.6  # the share of intervals that must fit
 _MOST_MISSED = 3  # bursts in a row
 _LEAST_TRAIN = 4
 _MOST_TRAINS = 6
+_EXPLAINED = 0.85  # the share of bursts that trains must hold
+_LEAST_HOPS = 0.4  # the share of bursts that lead to a hop; two hoppers may share the bursts
 
 
 def period(start: np.ndarray, stop: np.ndarray) -> float | None:
@@ -22,7 +24,8 @@ def period(start: np.ndarray, stop: np.ndarray) -> float | None:
         return None
     usual = np.sort(intervals)[(len(intervals) - 1) // 2]
     multiples = np.rint(intervals / usual).clip(1, _MOST_MISSED + 1)
-    fits = abs(intervals - multiples * usual) <= _JITTER * usual
+    error = _JITTER if len(intervals) >= _LEAST_TRAIN else _STEP_ERROR / 2  # fewer would fit by chance
+    fits = abs(intervals - multiples * usual) <= error * usual
     if fits.mean() < _MOST or np.sum(fits & (multiples == 1)) < 2:
         return None
     return float(intervals[fits].sum() / multiples[fits].sum())
@@ -66,8 +69,8 @@ def in_step(start: np.ndarray, stop: np.ndarray, channel: np.ndarray) -> np.ndar
             linked[following[leads]] = True
             again = np.sum(hops & leads[following])
             if (
-                again >= max(2, 0.4 * hops.sum())
-                and hops.sum() >= 0.4 * len(start)
+                again >= max(2, _LEAST_HOPS * hops.sum())
+                and hops.sum() >= _LEAST_HOPS * len(start)
                 and linked.sum() > best.sum()
             ):
                 best = linked
@@ -94,17 +97,21 @@ def trains(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
     numbers, periods = np.full(len(start), -1), list[float]()
     if len(start) < 2 * _LEAST_TRAIN or np.ptp(np.diff(start)) < 2 * _JITTER * np.median(np.diff(start)):
         return np.zeros(len(start), int)
-    while len(periods) < _MOST_TRAINS and len(free := np.flatnonzero(numbers < 0)) >= _LEAST_TRAIN:
+    strays = 0  # free bursts that start no train, as when two collided
+    while len(periods) < _MOST_TRAINS and strays <= _MOST_MISSED:
+        if len(free := np.flatnonzero(numbers < 0)[strays:]) < _LEAST_TRAIN:
+            break
         tries = (_train(start[free], step) for step in start[free[1 : 2 * _MOST_TRAINS]] - start[free[0]])
         if not (train := next(filter(None, tries), None)):
-            break
+            strays += 1
+            continue
         members = free[train]
         step = float(np.median(np.diff(start[members])))
         ratios = [max(step, other) / min(step, other) for other in periods]
         same = [abs(ratio - round(ratio)) < _STEP_ERROR / 4 for ratio in ratios]
         numbers[members] = same.index(True) if any(same) else len(periods)
         periods.append(step)
-    return numbers.clip(0) if np.mean(numbers >= 0) >= 0.9 else np.zeros(len(start), int)
+    return numbers.clip(0) if np.mean(numbers >= 0) >= _EXPLAINED else np.zeros(len(start), int)
 
 
 def _train(start: np.ndarray, step: float) -> list[int]:
@@ -116,7 +123,7 @@ def _train(start: np.ndarray, step: float) -> list[int]:
         if abs(start[near] - due) <= _STEP_ERROR / 2 * step:
             places.append(near)
             due = start[near] + step
-        elif 4 * (missed := missed + 1) > len(places):
+        elif (missed := missed + 1) > 1 + len(places) // 4:
             return []
         else:
             due += step
