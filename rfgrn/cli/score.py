@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,12 +21,26 @@ from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 if TYPE_CHECKING:
     from rfgrn.cli.score_outputs import Outputs
     from rfgrn.data.captures.recording import Recording
+    from rfgrn.score.extraction import Extractor
     from rfgrn.score.results import Failure, Result
+    from rfgrn.score.selection import Selection
+    from rfgrn.score.systems import System
 
 _PATIENCE_S = 5.0  # before a stream that has sent nothing is remarked on
 _SWITCH_INTERVAL_S = 0.0002
 _OBJECTS_A_COLLECTION = 100_000
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has all
+
+
+def _band(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    from rfgrn.data.captures.quantities import parse_hz
+
+    if text.count(":") != 1:
+        raise InputError(f"{text!r:.60} is not a band; write it like --band=-20k:20k or --band 433.8M:434M")
+    low, high = (parse_hz(edge, signed=True) for edge in text.split(":"))
+    return low, high
 
 
 @click.command()
@@ -36,6 +50,19 @@ _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has a
 @options.rate
 @skip_bytes_option
 @click.option("--centre", "--center", metavar="HZ", help="Their centre frequency, such as 433.92M.")
+@click.option("--real", is_flag=True, help="They hold mono audio or a real IF, not I and Q.")
+@click.option("--start", "start_s", type=float, metavar="SECONDS", help="Score a file from this time on.")
+@click.option(
+    "--duration", "duration_s", type=float, metavar="SECONDS",
+    help="Score only this much of a file, or stop a stream after this long.",
+)  # fmt: skip
+@click.option(
+    "--band", "band_hz", callback=_band, metavar="LOW:HIGH",
+    help="Score only this band: offsets such as -20k:20k, or frequencies such as 433.8M:434M.",
+)  # fmt: skip
+@click.option("--as-one", is_flag=True, help="Seek no signals; name the whole time and band as one.")
+@click.option("--marked", is_flag=True, help="Seek no signals; name the boxes in the SigMF annotations.")
+@click.option("--systems", type=options.PATH, help="A CSV table of your own systems to suggest.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each capture, and no table.")
 @click.option("--csv", type=options.OUT_FILE, help="Also write a row for each signal; - prints the rows.")
 @click.option("--html", type=options.OUT_FILE, help="Also write a page of waterfalls and plots.")
@@ -45,8 +72,10 @@ _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has a
     help="Also write annotated copies that IQEngine and inspectrum show.",
 )  # fmt: skip
 @click.option(
-    "--duration", "duration_s", type=float, metavar="SECONDS", help="Stop a stream after this long."
-)
+    "--extract", type=click.Path(path_type=Path, file_okay=False), metavar="DIR",
+    help="Also write each signal as a tuned and decimated SigMF recording.",
+)  # fmt: skip
+@click.option("--symbols", is_flag=True, help="Write the symbols of OOK, FSK, PSK and QAM beside those.")
 @click.option(
     "--false-alarms", default=FALSE_ALARMS, show_default=True, metavar="N",
     help="Rows that noise may give in 100 million samples. More finds weaker signals.",
@@ -57,7 +86,9 @@ _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has a
 def score(
     paths: tuple[str, ...], model: Path | None, centre: str | None, as_json: bool, csv: Path | None,
     html: Path | None, annotate: bool, sigmf: Path | None, duration_s: float | None, device: str | None,
-    scheduler: str | None, jobs: int | None, false_alarms: float, **opening: Any,
+    scheduler: str | None, jobs: int | None, false_alarms: float, start_s: float | None,
+    band_hz: tuple[float, float] | None, as_one: bool, marked: bool, extract: Path | None, symbols: bool,
+    systems: Path | None, **opening: Any,
 ) -> int:  # fmt: skip
     """Find and name the signals in captures.
 
@@ -68,7 +99,11 @@ def score(
     from rfgrn.cli.score_outputs import open_outputs
     from rfgrn.data.captures.quantities import parse_hz
     from rfgrn.data.streams.open import is_stream
+    from rfgrn.score.selection import Selection
+    from rfgrn.score.systems import load_systems
 
+    selection = Selection(start_s, duration_s, band_hz, as_one, marked)
+    table = load_systems(systems.expanduser()) if systems else None
     check_false_alarms(false_alarms)
     opening["centre_hz"] = None if centre is None else parse_hz(centre, signed=True)
     live = any(map(is_stream, paths))
@@ -80,20 +115,21 @@ def score(
         )
     if live and (scheduler or jobs):
         raise InputError("--scheduler and --jobs are for files; leave them out")
-    if duration_s is not None and not live:
-        raise InputError("--duration is for streams; leave it out")
+    if live and (start_s is not None or not selection.detects):
+        raise InputError("--start, --as-one and --marked are for files; record the stream and score the file")
     options.check_exclusive("a cluster has its own workers", {"--scheduler": scheduler}, {"--jobs": jobs})
     if sigmf:
         sigmf = sigmf.expanduser()
         sigmf.mkdir(parents=True, exist_ok=True)  # now, so that a long run does not end in a refusal
+    clips = _extractor(extract, symbols)
     # Finished results are kept until the outputs are in place.
     with (
         ExitStack() as kept,
         open_outputs(as_json, csv, html, inputs=[*map(Path, paths)], live=live) as outputs,
     ):
-        outputs.outlasts_stdout |= bool(annotate or sigmf)
+        outputs.outlasts_stdout |= bool(annotate or sigmf or clips)
         if live:
-            _score_stream(paths[0], model, device, outputs, false_alarms, duration_s=duration_s, **opening)
+            _score_stream(paths[0], model, device, outputs, false_alarms, selection, table, clips, **opening)
         else:
             from rfgrn.score.annotations import reopened
             from rfgrn.score.batch import Archive
@@ -105,6 +141,7 @@ def score(
                 paths, opening, portable(model, device), workers=Workers(scheduler, jobs),
                 checkpoint_dir=_cache_folder(), draw=outputs.draw, annotating=annotate, tell=outputs.tell,
                 false_alarms=false_alarms, on_signals=outputs.show_early if outputs.prints_rows else None,
+                selection=selection, systems=table, clips=clips,
             )  # fmt: skip
             results = {}
             for outcome in kept.enter_context(archive):
@@ -113,7 +150,17 @@ def score(
                     results[outcome.result.file] = outcome.result
             if results:
                 _serve_viewers(reopened(paths, opening, results), sigmf, outputs)
+        if clips:
+            outputs.tell(outputs.clips_written(clips.folder, symbols=symbols))
     return int(outputs.failed)
+
+
+def _extractor(folder: Path | None, symbols: bool) -> Extractor | None:
+    if not (folder or symbols):
+        return None  # without the imports, for which a stream would wait
+    from rfgrn.score.extraction import extractor
+
+    return extractor(folder, symbols)
 
 
 @contextmanager
@@ -173,11 +220,15 @@ def _score_stream(
     device: str | None,
     outputs: Outputs,
     false_alarms: float,
+    selection: Selection,
+    systems: Sequence[System] | None,
+    clips: Extractor | None,
     **opening: Any,
 ) -> None:
-    from rfgrn.data.streams.open import open_stream
+    from rfgrn.score.selection import open_live
 
-    stream = open_stream(address, **opening)  # before the slow imports, or its first seconds would be lost
+    # Before the slow imports, or its first seconds would be lost
+    stream = open_live(address, duration_s=selection.duration_s, **opening)
 
     def remind() -> None:
         if not stream.feed.position:
@@ -190,10 +241,11 @@ def _score_stream(
             if sys.stderr.isatty():
                 outputs.tell(f"reading {address}; Ctrl-C ends it")
             from rfgrn.score.loading import load_signal_classifier
-            from rfgrn.score.stream import results_of
+            from rfgrn.score.stream import Extras, results_of
 
             classify = load_signal_classifier(model, device)
-            outputs.follow(address, results_of(stream, classify, false_alarms), stream.feed.stop)
+            extras = Extras(opening["real"], selection.band_hz, systems, clips)
+            outputs.follow(address, results_of(stream, classify, false_alarms, extras), stream.feed.stop)
     finally:
         reminder.cancel()
         stream.feed.stop()

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,12 +16,15 @@ from rfgrn.cli import options, overwriting
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write, growing_file
 from rfgrn.report import signals
-from rfgrn.report.text import printable
-from rfgrn.score.results import Failure, Outcome, Result, failure
+from rfgrn.report.text import counted, printable
+from rfgrn.score.results import Failure, Outcome, Result, Signal, failure
 
 if TYPE_CHECKING:
     from rfgrn.report.capture_page import CapturePage
     from rfgrn.score.task import Draw
+
+_MANY_ROWS = 8  # past this, a table gives its emitters, unless each row is one
+_DETAILS = textwrap.TextWrapper(80, " " * 6, " " * 6, break_on_hyphens=False)
 
 
 @dataclass
@@ -51,6 +55,8 @@ class Outputs:
     _is_heard: bool = True
     _growing: Result | None = None  # the last part of a table that is not finished
     _count: int = 0  # its rows
+    _clips: int = 0
+    _demodulated: int = 0
 
     @property
     def prints_rows(self) -> bool:
@@ -74,8 +80,11 @@ class Outputs:
         result = outcome.result
         rest = replace(result, signals=()) if self._growing else result
         self._record(result if self.as_table else rest)
-        self._grow(rest)
-        self._print([f"  {signals.tally(result, len(result.signals))}", ""])
+        is_grouped = len(result.signals) > max(_MANY_ROWS, len(result.emitters)) and bool(result.emitters)
+        self._grow(rest, grouped=is_grouped and rest is result)
+        if is_grouped and rest is not result:  # its rows went out before its emitters were known
+            self._print(["", *signals.emitter_rows(result)])
+        self._print([f"  {_tally(result, len(result.signals))}", ""])
         self._growing = None
         if self.page:
             self.page.add(result, outcome.drawing)
@@ -95,21 +104,31 @@ class Outputs:
         except Exception as error:
             self._fail(failure(name, error, "record it and score the file"))  # what was found is kept
         if last := self._growing:
-            tally = signals.tally(last, self._count)
+            if self._count > 1 and last.emitters:
+                self._print(["", *signals.emitter_rows(last)])
+            tally = _tally(last, self._count)
             self._print([f"  {tally}; {last.dropped_samples:,} samples dropped"])
             if last.dropped_samples and not self.failed:
                 cause = f"{last.dropped_samples:,} samples were dropped, so signals may be missing"
                 self._fail(Failure(name, f"{name}: {cause}; try a lower rate"))
 
-    def _grow(self, result: Result) -> None:
-        """Begin a table, or add to it what is new."""
+    def clips_written(self, folder: Path, *, symbols: bool) -> str:
+        """A line on the clips of all results so far."""
+        line = f"{counted(self._clips, 'clip')} in {folder}"
+        if symbols:
+            line += f", {self._demodulated:,} with symbols"
+            line += "; those need OOK, FSK, PSK or QAM with a symbol rate" * (self._demodulated < self._clips)
+        return line
+
+    def _grow(self, result: Result, *, grouped: bool = False) -> None:
+        """Begin a table, or add to it what is new. In a `grouped` one, the emitters have the details."""
         if last := self._growing:
             self._print(signals.remarks("Note", _new(result.notes, last.notes)))
         else:
             self._count = 0
             self._print(signals.heading(result))
         self._print(signals.remarks("Warning", _new(result.warnings, last.warnings if last else ())))
-        self._print(signals.rows(result, first=self._count + 1))
+        self._print(_grouped_rows(result) if grouped else _detailed_rows(result, self._count + 1))
         self._growing, self._count = result, self._count + len(result.signals)
 
     def tell(self, message: str) -> None:
@@ -139,6 +158,8 @@ class Outputs:
 
     def _record(self, result: Result) -> None:
         self.latest = result.file
+        self._clips += sum(signal.clip is not None for signal in result.signals)
+        self._demodulated += sum(signal.n_symbols is not None for signal in result.signals)
         if self.write_csv:
             self.write_csv(signals.csv_rows(result).encode())
         if self.as_json:
@@ -188,6 +209,33 @@ def open_outputs(
             write_page(outputs.page.html().encode())
     if outputs.broken:
         raise outputs.broken
+
+
+def _detailed_rows(result: Result, first: int) -> Iterator[str]:
+    """The table's rows, each with its parameters and suggested systems under it."""
+    lines = list(signals.rows(result, first))
+    yield from lines[: (titles := len(lines) - len(result.signals))]
+    for line, signal in zip(lines[titles:], result.signals, strict=True):
+        yield line
+        yield from _DETAILS.wrap(signals.details(signal, result))
+
+
+def _grouped_rows(result: Result) -> Iterator[str]:
+    """The emitters, and then the rows. Each names its emitter, which has its family and its details."""
+    yield from ("", *signals.emitter_rows(result), "")
+    shown = [*signals.columns(result), signals.Column[Signal]("By", 3, lambda s: f"E{(s.emitter or 0) + 1}")]
+    yield f"  # {' '.join(column.title.rjust(column.width) for column in shown)}  Label"
+    for number, signal in enumerate(result.signals, 1):
+        cells = " ".join(column.cell(signal).rjust(column.width) for column in shown)
+        yield f"{number:>3} {cells}  {printable(signal.label)}"
+
+
+def _tally(result: Result, count: int) -> str:
+    """Such as "198 signals in 6 s", where the time is that which was scored."""
+    if result.span:
+        length, rate_hz = result.span[1] - result.span[0], result.sample_rate_hz
+        result = replace(result, n_samples=length, duration_s=length / rate_hz if rate_hz else None)
+    return signals.tally(result, count)
 
 
 def _new(texts: tuple[str, ...], seen: tuple[str, ...]) -> list[str]:

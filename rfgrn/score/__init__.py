@@ -4,6 +4,7 @@ from rfgrn.lazy import exports
 
 _HOMES = {
     "Candidate": "rfgrn.score.results",
+    "Emitter": "rfgrn.score.emitter",
     "Result": "rfgrn.score.results",
     "Signal": "rfgrn.score.results",
     "score_capture": "rfgrn.score.run",

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +12,24 @@ from rfgrn.data.captures.sigmf import pair, viewers
 from rfgrn.errors import InputError
 from rfgrn.score.batch_inputs import Capture, list_captures
 from rfgrn.score.channels import channels
-from rfgrn.score.results import Failure, Result
+from rfgrn.score.results import Failure, Result, Signal
+from rfgrn.score.selection import EVERYTHING, Selection
 
-_GENERATOR = f"rfgrn {__version__}"
+GENERATOR = f"rfgrn {__version__}"
 
 
-def annotate(recording: Recording, result: Result) -> Path:
-    """Add an annotation for each signal, in place of any from an earlier run, and return the file's path."""
-    return write_annotations(recording, _found(recording, result), generator=_GENERATOR)
+def annotate(recording: Recording, result: Result, selection: Selection = EVERYTHING) -> Path:
+    """Add an annotation for each signal, and return the file's path.
+
+    They replace those that earlier runs made in the part that was scored.
+    """
+    within = None if selection == EVERYTHING else selection.regions(recording)[0]
+    return write_annotations(recording, _found(recording, result), generator=GENERATOR, within=within)
 
 
 def write_copies(recording: Recording, result: Result, folder: Path) -> list[Path]:
     """Write it as annotated SigMF that any viewer shows, and return the paths of the metadata."""
-    return viewers.write_copies(recording, _found(recording, result), folder, generator=_GENERATOR)
+    return viewers.write_copies(recording, _found(recording, result), folder, generator=GENERATOR)
 
 
 def viewers_obstacle(recording: Recording) -> str | None:
@@ -51,10 +55,23 @@ def _found(recording: Recording, result: Result) -> list[Found]:
     runs, found = channels(recording), []
     for signal in result.signals:
         segment = runs[signal.channel].segment_at(signal.start_sample)
-        start = signal.start_sample - segment.first_sample
-        box = replace(signal.box, start=start, stop=start + signal.n_samples)
-        comment = f"family {signal.family}, confidence {signal.confidence:.2f}"
-        if signal.snr_db is not None:
-            comment += f", SNR {signal.snr_db:.1f} dB"
-        found.append(Found(segment, box, signal.label, comment))
+        found.append(
+            Found(segment, signal.extent.moved(-segment.first_sample), signal.label, comment(signal))
+        )
     return found
+
+
+def comment(signal: Signal) -> str:
+    """What an annotation says of a signal beside its label. Parameters have the keys of the JSON."""
+    facts = [f"family {signal.family}", f"confidence {signal.confidence:.2f}"]
+    if signal.snr_db is not None:
+        facts.append(f"SNR {signal.snr_db:.1f} dB")
+    if signal.emitter is not None:
+        facts.append(f"emitter E{signal.emitter + 1}")
+    figures = {"power_dbfs": signal.power_dbfs, "symbol_rate_hz": signal.symbol_rate_hz, **signal.parameters}
+    facts += [
+        f"{key} {float(f'{value:.4g}'):.10g}" if isinstance(value, float) else f"{key} {value}"
+        for key, value in figures.items()
+        if value is not None
+    ]
+    return ", ".join(facts) + (f"; perhaps {' or '.join(signal.systems)}" if signal.systems else "")

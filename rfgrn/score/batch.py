@@ -18,8 +18,11 @@ from rfgrn.errors import InputError
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.score.annotations import annotate
 from rfgrn.score.batch_inputs import Capture, absolute, list_captures
+from rfgrn.score.extraction import Extractor, extractor
 from rfgrn.score.loading import PortableModel, portable
 from rfgrn.score.results import Failure, Outcome, Result, Scored, failure, from_fields
+from rfgrn.score.selection import EVERYTHING, Selection
+from rfgrn.score.systems import System, load_systems
 from rfgrn.score.task import MOST_DRAWN, Draw, Task, glance
 from rfgrn.workers import LOCAL, Workers
 
@@ -39,6 +42,15 @@ def score_recordings(
     rate_hz: float | None = None,
     centre_hz: float | None = None,
     skip_bytes: int | None = None,
+    real: bool = False,
+    start_s: float | None = None,
+    duration_s: float | None = None,
+    band_hz: tuple[float, float] | None = None,
+    as_one: bool = False,
+    marked: bool = False,
+    extract_dir: PathLike | None = None,
+    symbols: bool = False,
+    systems: PathLike | None = None,
     false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
     workers: Workers = LOCAL,
@@ -49,8 +61,10 @@ def score_recordings(
 
     Parameters
     ----------
-    model, format, rate_hz, centre_hz, skip_bytes, false_alarms
+    model, format, rate_hz, centre_hz, skip_bytes, real, false_alarms
         As for `score_capture`.
+    start_s, duration_s, band_hz, as_one, marked, extract_dir, symbols, systems
+        As for `score_capture`, for each recording. This process writes the clips.
     device : str, optional
         By default several captures on this machine run on its CPU, since each process would take its own
         share of a GPU's memory. Naming a GPU keeps them in this process, unless `workers` has `jobs`.
@@ -84,11 +98,14 @@ def score_recordings(
     results = []
     archive = Archive(
         names,
-        opening,
+        opening | {"real": real},
         portable(model, device),
         workers=workers,
         checkpoint_dir=folder,
         false_alarms=false_alarms,
+        selection=Selection(start_s, duration_s, band_hz, as_one, marked),
+        systems=None if systems is None else load_systems(systems),
+        clips=extractor(extract_dir, symbols),
     )
     with archive as outcomes:
         for outcome in outcomes:
@@ -112,6 +129,8 @@ class Archive:
         Workers call it on each of the first `MOST_DRAWN` captures, with its result.
     annotating : bool
         Whether to write each result into its capture's SigMF metadata, which this process does.
+    clips : Extractor, optional
+        It writes each result's signals, also in this process.
     tell : callable
         Takes a line for the user.
     on_signals : callable, optional
@@ -122,20 +141,26 @@ class Archive:
         self, paths: Sequence[str], opening: Mapping[str, Any], model: PortableModel, *, workers: Workers,
         checkpoint_dir: Path | None, draw: Draw | None = None, annotating: bool = False,
         tell: Callable[[str], object] = _LOG.warning, false_alarms: float = FALSE_ALARMS,
-        on_signals: Callable[[Result], object] | None = None,
+        on_signals: Callable[[Result], object] | None = None, selection: Selection = EVERYTHING,
+        systems: Sequence[System] | None = None, clips: Extractor | None = None,
     ) -> None:  # fmt: skip
         if opening.get("format") is not None:
             parse_format(opening["format"])  # one message for a mistake, and not one for each file
         self._model, self._workers, self._draw = model, workers, draw
-        self._annotating, self._tell = annotating, tell
+        self._annotating, self._tell, self._clips = annotating, tell, clips
+        self._selection, self._systems = selection, systems
         self._false_alarms = check_false_alarms(false_alarms)
         self._entries = [entry for path in paths for entry in list_captures(path, opening, tell)]
         captures = [entry for entry in self._entries if isinstance(entry, Capture)]
         if model.device is None and workers.scheduler is None and len(captures) > 1:
             self._model = replace(model, device="cpu")  # a context for each process could fill a GPU
-        self._on_signals = on_signals if len(self._entries) == 1 and workers.scheduler is None else None
+        is_alone = len(self._entries) == 1 and workers.scheduler is None
+        self._on_signals = on_signals if is_alone and not clips else None
         self._drawn = set(captures[:MOST_DRAWN] if draw else ())
-        self._settings = (model.digest, model.device, sorted(opening.items()), annotating, false_alarms)
+        # An option that is not used leaves the keys as they are, so that stored runs without it resume.
+        opened = sorted(item for item in opening.items() if item != ("real", False))
+        chosen = [option for option in (selection, systems) if option not in (EVERYTHING, None)]
+        self._settings = (model.digest, model.device, opened, annotating, false_alarms, *chosen)
         self._keys = {capture: self._key(capture) for capture in captures}
         run = fingerprint((self._settings, bool(draw), list(map(absolute, paths))))
         self._store = _OutcomeStore(checkpoint_dir if len(captures) > 1 else None, run, tell)
@@ -163,14 +188,39 @@ class Archive:
                 if isinstance(entry, Failure):
                     yield entry
                 else:
-                    yield from (outcomes := next(arrivals))
+                    outcomes = next(arrivals)
+                    yield from self._extract(entry, outcomes, self._clips) if self._clips else outcomes
                     if self._annotating:
                         yield from self._annotate(entry, outcomes)
 
     def _task(self, capture: Capture) -> Task:
         seen = None if self._workers.scheduler is None else glance(capture)
         draw = self._draw if capture in self._drawn else None
-        return Task(capture, self._model, draw, seen, self._false_alarms, self._on_signals)
+        return Task(
+            capture,
+            self._model,
+            draw,
+            seen,
+            self._false_alarms,
+            self._selection,
+            self._systems,
+            self._on_signals,
+        )
+
+    def _extract(self, capture: Capture, outcomes: list[Outcome], clips: Extractor) -> Iterator[Outcome]:
+        """The outcomes, whose signals name their clips. A result is not lost if those cannot be written."""
+        recordings = None
+        for outcome in outcomes:
+            if isinstance(outcome, Failure) or not outcome.result.signals:
+                yield outcome
+                continue
+            try:
+                recordings = recordings or {one.name: one for one in capture.open()}
+                result = clips.of_recording(recordings[outcome.result.file], outcome.result)
+            except Exception as error:
+                yield from (outcome, failure(outcome.result.file, error))
+            else:
+                yield replace(outcome, result=result)
 
     def _annotate(self, capture: Capture, outcomes: list[Outcome]) -> Iterator[Failure]:
         """Write the annotations. That changes the capture's key, so its outcomes are saved again."""
@@ -183,7 +233,7 @@ class Archive:
             return
         for recording in recordings:
             try:
-                written = annotate(recording, results[recording.name])
+                written = annotate(recording, results[recording.name], self._selection)
             except Exception as error:
                 yield failure(recording.name, error)
             else:

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from typing import Any
 
 from rfgrn.errors import InputError
 from rfgrn.radio.box import Box
 from rfgrn.radio.health import Health
-
-if TYPE_CHECKING:
-    from rfgrn.score.pooling import Prediction
+from rfgrn.score.emitter import Emitter
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,10 @@ class Signal:
         At most three systems that it resembles. They are suggestions, and nothing was decoded.
     parameters : dict
         What was measured of its modulation, such as `shift_hz` or `roll_off`.
+    clip : str or None
+        The SigMF metadata of its own recording, if that was extracted.
+    n_symbols : int or None
+        How many symbols were written beside that recording, if any.
     """
 
     start_s: float | None
@@ -80,11 +83,25 @@ class Signal:
     emitter: int | None = None
     systems: tuple[str, ...] = ()
     parameters: dict[str, Any] = field(default_factory=dict, hash=False)
+    clip: str | None = None
+    n_symbols: int | None = None
 
     @property
     def box(self) -> Box:
         """Where it lies in its recording."""
         return Box(self.start_sample, self.start_sample + self.n_samples, self.offset, self.bandwidth)
+
+    @property
+    def extent(self) -> Box:
+        """Its `box`, widened by as much as it drifts."""
+        drift = self.parameters.get("drift", 0)  # as it is named where the rate is unknown
+        if self.duration_s and "drift_hz_per_s" in self.parameters:
+            drift = self.parameters["drift_hz_per_s"] * (self.duration_s / self.n_samples) ** 2
+        bandwidth = min(self.bandwidth + abs(drift) * self.n_samples, 1.0)
+        snr_db = (
+            math.nan if self.snr_db is None else self.snr_db - 10 * math.log10(bandwidth / self.bandwidth)
+        )
+        return replace(self.box, bandwidth=bandwidth, snr_db=snr_db)
 
 
 @dataclass(frozen=True)
@@ -106,7 +123,9 @@ class Result:
     notes : tuple of str
         What was assumed, and where the format and the rate came from.
     emitters : tuple of Emitter
-        The transmitters that the signals seem to come from.
+        The transmitters that the signals seem to come from. Of a stream's results, only the last has them.
+    span : (int, int) or None
+        If only a part of its time was scored, that part's first sample and the one after its last.
     """
 
     file: str
@@ -120,7 +139,8 @@ class Result:
     health: tuple[Health, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-    emitters: tuple[Any, ...] = ()
+    emitters: tuple[Emitter, ...] = ()
+    span: tuple[int, int] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON would hold it: lists for tuples, and None for NaN and infinity."""
@@ -132,39 +152,9 @@ class Result:
         return sorted(sorted(range(len(power)), key=lambda place: -power[place])[:count])
 
 
-def described(
-    box: Box,
-    prediction: Prediction,
-    *,
-    first: int,
-    channel: int,
-    rate_hz: float | None,
-    centre_hz: float | None,
-) -> Signal:
-    """The signal in a box of samples that begin at `first` in their recording."""
-    start, length = first + int(box.start), int(box.stop - box.start)
-    offset, bandwidth = float(box.offset), float(box.bandwidth)
-    symbol_rate = float(prediction.symbol_rate) if prediction.symbol_rate else None
-    return Signal(
-        start_s=start / rate_hz if rate_hz else None,
-        duration_s=length / rate_hz if rate_hz else None,
-        offset_hz=offset * rate_hz if rate_hz else None,
-        bandwidth_hz=bandwidth * rate_hz if rate_hz else None,
-        snr_db=float(box.snr_db) if math.isfinite(box.snr_db) else None,
-        label=str(prediction.label),
-        family=prediction.family,
-        confidence=float(prediction.confidence),
-        frequency_hz=centre_hz + offset * rate_hz if rate_hz and centre_hz is not None else None,
-        symbol_rate_hz=symbol_rate * rate_hz if rate_hz and symbol_rate else None,
-        start_sample=start,
-        n_samples=length,
-        offset=offset,
-        bandwidth=bandwidth,
-        symbol_rate=symbol_rate,
-        channel=channel,
-        runners_up=tuple(Candidate(str(label), float(p)) for label, p in prediction.runners_up),
-        snr_is_lower_bound=bool(box.snr_is_lower_bound),
-    )
+def iso_time(time: datetime | None) -> str | None:
+    """A time in UTC as SigMF writes it, to the microsecond."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S.%fZ") if time else None
 
 
 def from_fields(fields: dict[str, Any]) -> Result:
@@ -177,9 +167,15 @@ def from_fields(fields: dict[str, Any]) -> Result:
         )
         for signal in fields["signals"]
     )
-    health = tuple(Health(**figures) for figures in fields["health"])
-    warnings, notes = tuple(fields["warnings"]), tuple(fields["notes"])
-    return replace(Result(**fields), signals=signals, health=health, warnings=warnings, notes=notes)
+    return replace(
+        Result(**fields),
+        signals=signals,
+        health=tuple(Health(**figures) for figures in fields["health"]),
+        warnings=tuple(fields["warnings"]),
+        notes=tuple(fields["notes"]),
+        emitters=tuple(map(Emitter.from_fields, fields.get("emitters", ()))),
+        span=tuple(fields.get("span") or ()) or None,
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -29,6 +29,12 @@ _WORDING = {
         "{count:,} possible signals are too uncertain to list, the strongest near {place} at {time}; "
         "a higher --false-alarms may list them",
     ),
+    "beside": (
+        "a signal near {place} reaches into the band but has its middle outside; "
+        "--as-one names what is inside",
+        "{count:,} signals reach into the band but have their middles outside, the strongest near {place}; "
+        "--as-one names what is inside",
+    ),
 }
 _HIDDEN_FLOOR = "signals hide the noise floor around {count:,} of the rows, whose SNR is only a lower bound"
 

@@ -1,29 +1,44 @@
 """Scoring a stream: scan a sliding window as pieces arrive, and report what has ended."""
 
+import os
 import re
-from collections.abc import Generator, Iterator
-from dataclasses import replace
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from rfgrn.data.captures.metadata import later, unix_time
 from rfgrn.data.captures.quantities import format_hz
+from rfgrn.data.captures.real import AnalyticSamples, InTurn
 from rfgrn.data.captures.stored import StoredSamples, pulse_level
-from rfgrn.data.streams.feed import Piece, Tags
-from rfgrn.data.streams.open import Stream, open_stream
+from rfgrn.data.reading.checks import naming
+from rfgrn.data.streams.feed import Feed, Piece, Tags
+from rfgrn.data.streams.open import Stream
 from rfgrn.errors import InputError
-from rfgrn.radio.detection import Search
+from rfgrn.radio.detection import Findings, Search
 from rfgrn.radio.detection.search import MARGIN
+from rfgrn.radio.dsp import Samples
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.radio.health import Health, check_health
+from rfgrn.score.emitters import Roster
+from rfgrn.score.extraction import Extractor, extractor
 from rfgrn.score.loading import SignalClassifier, load_signal_classifier
-from rfgrn.score.results import Result, Signal, described
+from rfgrn.score.results import Result, Signal
+from rfgrn.score.rows import Source, grouped
+from rfgrn.score.selection import Band, Selection, Tuner, View, open_live
 from rfgrn.score.set_aside import SetAside
+from rfgrn.score.systems import System, load_systems
 
 _PIECE = 1 << 24  # samples; a stream that ends within its first piece is scanned exactly as a file is
 _PIECE_BYTES = 1 << 26  # the same, for the wide formats
 _GUARD_S = 0.5  # the silence that ends a transmission, unless `MARGIN` is less
 _PERIOD_S = 5.0  # between reports of one that goes on
+_CLOCK_SLACK_S, _CLOCK_SLACK = 0.6, 0.02  # a receiver's buffer, and a share of the time that has passed
+_CLOCK_READINGS = 64
 
 
 def score_stream(
@@ -35,6 +50,11 @@ def score_stream(
     centre_hz: float | None = None,
     duration_s: float | None = None,
     skip_bytes: int | None = None,
+    real: bool = False,
+    band_hz: tuple[float, float] | None = None,
+    extract_dir: str | os.PathLike[str] | None = None,
+    symbols: bool = False,
+    systems: str | os.PathLike[str] | None = None,
     false_alarms: float = FALSE_ALARMS,
     device: str | None = None,
 ) -> Generator[Result]:
@@ -54,13 +74,15 @@ def score_stream(
         Stop after this long.
     skip_bytes : int, optional
         The length of a header in a pipe or a file object.
-    model, false_alarms, device
+    real : bool
+        Take a real signal from a pipe or a file object. It needs a `format`, such as "s16".
+    model, band_hz, extract_dir, symbols, systems, false_alarms, device
         As for `score_capture`.
 
     Returns
     -------
     generator of Result
-        The last has the stream's whole length, and its count of dropped samples.
+        The last has the stream's whole length, its count of dropped samples, and its emitters.
 
     Examples
     --------
@@ -71,25 +93,42 @@ def score_stream(
     (0.05, ())
     """
     check_false_alarms(false_alarms)
-    stream = open_stream(
+    band_hz = Selection(band_hz=band_hz).band_hz
+    extras = Extras(real, band_hz, load_systems(systems), extractor(extract_dir, symbols))
+    stream = open_live(
         source,
         format=format,
         rate_hz=rate_hz,
         centre_hz=centre_hz,
         duration_s=duration_s,
         skip_bytes=skip_bytes,
+        real=real,
     )
     try:
-        yield from results_of(stream, load_signal_classifier(model, device), false_alarms)
+        classify = load_signal_classifier(model, device)
+        yield from results_of(stream, classify, false_alarms, extras)
     finally:
         stream.feed.stop()
 
 
+@dataclass(frozen=True)
+class Extras:
+    """The options of `score_stream` that `results_of` acts on. By default `systems` are the packaged ones."""
+
+    real: bool = False
+    band_hz: Band | None = None
+    systems: Sequence[System] | None = None
+    clips: Extractor | None = None
+
+
 def results_of(
-    stream: Stream, classify: SignalClassifier, false_alarms: float = FALSE_ALARMS
+    stream: Stream,
+    classify: SignalClassifier,
+    false_alarms: float = FALSE_ALARMS,
+    extras: Extras | None = None,
 ) -> Iterator[Result]:
     """What `score_stream` yields. If the source or a scan fails, that is raised after the last result."""
-    feed, scanner = stream.feed, _Scanner(stream, classify, false_alarms)
+    feed, scanner = stream.feed, _Scanner(stream, classify, false_alarms, extras or Extras())
     told: tuple[str, ...] | None = None
     signals: list[Signal] = []
     for piece in feed.pieces(scanner.most):
@@ -102,7 +141,7 @@ def results_of(
             yield result
         told, signals = result.warnings + result.notes, []
     if feed.position:
-        yield scanner.result(signals)
+        yield scanner.last_result(signals)
     if isinstance(feed.error, InputError):
         raise InputError(f"{stream.name}: {feed.error}") from feed.error
     if feed.error:
@@ -111,6 +150,27 @@ def results_of(
         raise InputError(f"{stream.name}: no samples arrived; check that the source is running")
     if scanner.failure:
         raise InputError(f"{stream.name}: {scanner.failure}")
+    if scanner.unwritten:
+        raise InputError(f"{stream.name}: {scanner.unwritten}")
+
+
+class _Clock:
+    """The time of a stream's first sample by this machine's clock, if samples come as from a receiver."""
+
+    def __init__(self, feed: Feed, rate_hz: float | None) -> None:
+        self._feed, self._rate_hz, self._position = feed, rate_hz, feed.position
+        self._readings: deque[float] = deque(maxlen=_CLOCK_READINGS)
+
+    def start(self) -> datetime | None:
+        """Each call takes a reading. Buffers can only make one late, so the earliest recent one is best."""
+        feed = self._feed
+        if self._rate_hz and (position := feed.position) > self._position:
+            self._position, length_s, elapsed_s = position, position / self._rate_hz, position / feed.pace
+            if not feed.held_up and abs(length_s - elapsed_s) < _CLOCK_SLACK_S + _CLOCK_SLACK * elapsed_s:
+                self._readings.append(time.time() - length_s)
+            else:
+                self._readings.clear()
+        return unix_time(min(self._readings)) if self._readings else None
 
 
 class _Scanner:
@@ -120,14 +180,24 @@ class _Scanner:
     ----------
     failure : str
         How many samples could not be scanned, and the latest cause; empty if all could.
+    unwritten : str
+        Why no more clips are written, if that failed.
     """
 
-    def __init__(self, stream: Stream, classify: SignalClassifier, false_alarms: float) -> None:
+    def __init__(
+        self, stream: Stream, classify: SignalClassifier, false_alarms: float, extras: Extras
+    ) -> None:
+        self._step = step = 2 if extras.real else 1  # samples for each of the feed's, which come in pairs
+        self._band_hz, self._systems = extras.band_hz, extras.systems or load_systems()
+        self._clips, self.unwritten = extras.clips, ""
+        self._rate_hz = stream.sample_rate_hz and step * stream.sample_rate_hz
+        self._clock, self._roster, self._count = _Clock(stream.feed, stream.sample_rate_hz), Roster(), 0
+        self._tuner: Tuner | None = None
         self._stream, self._classify, self._false_alarms = stream, classify, false_alarms
         self._sample_bytes = stream.sample_format.sample_bytes
         self.most = min(_PIECE, _PIECE_BYTES // self._sample_bytes)
         self._window, self._end = b"", 0  # as it arrived: decoded, it would be up to four times the size
-        self._search, self._set_aside = Search(false_alarms), SetAside(stream.sample_rate_hz)
+        self._search, self._set_aside = Search(false_alarms), SetAside(self._rate_hz)
         self._first_notes: dict[str, str] = {}
         self._health, self._pulse_level = Health(), 0.0
         self._faults: dict[str, str] = {}
@@ -166,14 +236,19 @@ class _Scanner:
         samples = StoredSamples(rows, sample_format, pulse_level=self._pulse_level)
         self._pulse_level = max(self._pulse_level, pulse_level([samples]))
         samples, first = replace(samples, pulse_level=self._pulse_level), self._end - len(rows)
-        if is_first or first == 0:  # again as more arrives: the first piece may be too short to tell
+        if self._tuner is None:  # only now have the sender's tags given the centre
+            with naming(stream.name):
+                self._tuner = Tuner(self._band_hz, self._rate_hz, {self._centre_hz}, is_real=self._step > 1)
+        if self._step == 1 and (
+            is_first or first == 0
+        ):  # again as more arrives: the first piece may be too short to tell
             self._notes = stream.check_format(self._window)
         open_from = max(self._search.open_from, first)
         try:
-            return self._due(samples, first, closes=piece.closes)
+            return self._due(samples, first, self._tuner.band(self._centre_hz), closes=piece.closes)
         except Exception as error:  # the window is given up, since it would fail again with more in it
             self._restart(self._end)
-            self._unscanned += self._end - open_from
+            self._unscanned += self._step * (self._end - open_from)
             cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             self.failure = f"{self._unscanned:,} samples could not be scanned and were dropped ({cause})"
             return []
@@ -181,29 +256,61 @@ class _Scanner:
     def _restart(self, sample: int) -> None:
         self._window, self._search = b"", Search(self._false_alarms, start=sample)
 
-    def _due(self, samples: StoredSamples, first: int, *, closes: bool) -> list[Signal]:
+    def _due(self, samples: StoredSamples, first: int, band: Band | None, *, closes: bool) -> list[Signal]:
         """Search the window, whose first sample is `first`, and trim it to what is still open."""
         stream, search = self._stream, self._search
         pace, due = max(stream.feed.pace, stream.sample_rate_hz or 0), []
         guard = 0 if closes else max(min(int(_GUARD_S * pace), MARGIN), 1)
-        for found in search.scan(samples, first=first, guard=guard):
-            self._set_aside.add(found)
+        step, whole = self._step, self._whole(samples)
+        view, band = View(whole, 0, len(whole), step), band or (1.0, 1.0)  # no signal's middle lies at 1
+        for found in search.scan(view, first=first, guard=guard):
+            self._set_aside.add(found := view.findings(found, band))
             due += [(box, False) for box in found.boxes]
-        due += [(box, True) for box in search.release(min(int(_PERIOD_S * pace), self.most))]
+        lasting = Findings(search.release(min(int(_PERIOD_S * pace), self.most)), [])
+        due += [(box, True) for box in view.findings(lasting, band).boxes]
         due.sort(key=lambda entry: (entry[0].start, entry[0].offset))
-        predictions = self._classify(samples, [box.moved(-first) for box, _ in due])
-        self._examine(samples)
+        time = later(self._clock.start(), step * first / (self._rate_hz or 1))
+        source = Source(whole, self._rate_hz, self._centre_hz, step * first, time=time)
+        named = source.signals([box.moved(-source.first) for box, _ in due], self._classify, self._systems)
+        self._examine(whole)
         self._window = self._window[max(search.open_from - MARGIN - first, 0) * self._sample_bytes :]
-        place: dict[str, Any] = {"rate_hz": stream.sample_rate_hz, "centre_hz": self._centre_hz}
         return [
-            replace(described(box, prediction, first=0, channel=0, **place), ongoing=ongoing)
-            for (box, ongoing), prediction in zip(due, predictions, strict=True)
+            self._extracted(source, replace(signal, ongoing=ongoing))
+            for signal, (_, ongoing) in zip(named, due, strict=True)
         ]
+
+    def _whole(self, samples: StoredSamples) -> Samples:
+        """The window at the stream's own rate."""
+        if self._step == 1:
+            return samples
+        real_format = samples.sample_format.real
+        return AnalyticSamples(replace(samples, rows=InTurn(samples.rows), sample_format=real_format))
+
+    def _extracted(self, source: Source, signal: Signal) -> Signal:
+        """A fault of the disk ends the clips, but not the rows, which cannot be had again."""
+        self._count += 1
+        if self._clips and not self.unwritten:
+            try:
+                return self._clips.write(source, self._stream.name, signal, self._count)
+            except InputError as error:
+                self.unwritten = f"no clips are written from signal {self._count:,} on: {error}"
+        return signal
+
+    def last_result(self, signals: list[Signal]) -> Result:
+        """`result`, with the emitters of the whole stream."""
+        result = self.result(signals)
+        if len(signals) == self._count:  # none has gone out yet, so they are grouped as a file's are
+            return grouped(result, result.n_samples)
+        emitters, notes = self._roster.emitters(), result.notes
+        if forgotten := self._roster.forgotten:
+            notes += (f"the emitters leave out {forgotten:,} signals of transmitters that fell silent",)
+        return replace(result, emitters=emitters, notes=notes)
 
     def result(self, signals: list[Signal]) -> Result:
         """`signals`, with the state of the stream."""
-        stream, feed, rate_hz = self._stream, self._stream.feed, self._stream.sample_rate_hz
+        stream, feed, rate_hz, step = self._stream, self._stream.feed, self._rate_hz, self._step
         warnings, notes = [*stream.warnings, *self._faults.values()], stream.notes + self._notes
+        notes += self._tuner.notes if self._tuner else ()
         if self._tags.centre_hz is not None and self._centre_hz is not None:
             notes += ("the centre follows the sender's rx_freq tags",)
         if self._tags.rate_hz and self._tags.rate_hz != rate_hz:
@@ -217,30 +324,33 @@ class _Scanner:
             warnings.append(f"the sender dropped {feed.skipped:,} samples; try a lower rate")
         if feed.overflowed:
             warnings.append(
-                f"scoring fell behind, and {feed.overflowed:,} samples were dropped; try a lower rate"
+                f"scoring fell behind, and {step * feed.overflowed:,} samples were dropped; try a lower rate"
             )
-        if self.failure:
-            warnings.append(self.failure)
+        warnings += filter(None, (self.failure, self.unwritten))
         if feed.held_up and rate_hz is None:
             notes += (
                 "the source was made to wait; if it is a receiver, give --rate to have its losses counted",
             )
-        length = feed.position if feed.drained else self._end
-        return Result(
+        length = step * (feed.position if feed.drained else self._end)
+        result = Result(
             file=stream.name,
             sample_rate_hz=rate_hz,
             signals=tuple(signals),
             centre_hz=self._centre_hz,
-            format=f"raw IQ, {stream.sample_format.name}",
+            format=f"raw samples, {stream.sample_format.real.name}"
+            if step > 1
+            else f"raw IQ, {stream.sample_format.name}",
             n_samples=length,
             duration_s=length / rate_hz if rate_hz else None,
-            dropped_samples=feed.skipped + feed.overflowed + self._unscanned,
+            dropped_samples=step * (feed.skipped + feed.overflowed) + self._unscanned,
             health=(self._health,),
             warnings=tuple(warnings),
             notes=notes,
         )
+        self._roster.add(result)
+        return result
 
-    def _examine(self, samples: StoredSamples) -> None:
+    def _examine(self, samples: Samples) -> None:
         """Keep the first warning of each kind, whatever its figures, so that none is repeated."""
         self._health = check_health(samples)
         for warning in self._health.warnings():

@@ -15,6 +15,8 @@ from rfgrn.score.batch_inputs import Capture
 from rfgrn.score.loading import PortableModel
 from rfgrn.score.results import Outcome, Result, Scored, failure
 from rfgrn.score.run import score_recording
+from rfgrn.score.selection import Selection
+from rfgrn.score.systems import System
 
 if TYPE_CHECKING:
     from rfgrn.score.pooling import Prediction
@@ -32,6 +34,8 @@ class Task:
     ----------
     seen : str or None
         For a worker on another machine, the `glance` that the capture must give there too.
+    systems : sequence of System, or None
+        None for the packaged table, which every worker has.
     on_signals : callable or None
         As for `score_recording`. Only a task that stays in its process can have one.
     """
@@ -41,6 +45,8 @@ class Task:
     draw: Draw | None
     seen: str | None
     false_alarms: float
+    selection: Selection
+    systems: Sequence[System] | None
     on_signals: Callable[[Result], object] | None = None
 
     def __call__(self) -> list[Outcome]:
@@ -60,7 +66,9 @@ class Task:
         for place, recording in enumerate(recordings):
             result = None
             try:
-                result = score_recording(recording, self._classify, self.false_alarms, on_signals)
+                result = score_recording(
+                    recording, self._classify, self.false_alarms, on_signals, self.selection, self.systems
+                )
                 yield Scored(
                     result, self.draw(recording, result) if self.draw and place < MOST_DRAWN else None
                 )

@@ -77,8 +77,8 @@ def test_an_unforeseen_fault_does_not_stop_a_batch_either(score, monkeypatch):
 
 @pytest.mark.parametrize("options", [(), ("--csv", "-"), ("--csv", "out.csv")])
 def test_a_long_capture_s_rows_are_printed_as_they_are_found_and_once(score, options, monkeypatch, capsys):
-    for module in (search, run):
-        monkeypatch.setattr(module, "BLOCK", 50_000)
+    monkeypatch.setattr(search, "BLOCK", 50_000)
+    monkeypatch.setattr(run, "LONG", 50_000)
     early, show = [], Outputs.show
     monkeypatch.setattr(Outputs, "show", lambda *given: early.append(capsys.readouterr().out) or show(*given))
     status, rest, _ = score(NAME, *options)
@@ -141,7 +141,20 @@ def test_in_an_input_folder_only_our_earlier_reports_are_replaced(score):
         (f"{NAME} --csv x --html x", "both"),
         (f"{NAME} --csv {NAME}/x.csv", "cannot be written"),
         (f"{NAME} --csv - --json", "both print"),
-        (f"{NAME} --duration 1", "for streams"),
+        (f"{NAME} --duration -1", "positive"),
+        (f"{NAME} --start nan", "give seconds"),
+        (f"{NAME} --start 0.1", "ends at 0.1 s"),
+        (f"{NAME} --band 20k", "not a band"),
+        (f"{NAME} --band 20k:10k", "lower edge"),
+        (f"{NAME} --band 868M:869M", "433.42 MHz to 434.42 MHz"),
+        (f"{NAME} --as-one --marked", "leave one out"),
+        (f"{NAME} --marked", "no annotations"),
+        (f"{NAME} --real", "holds I and Q"),
+        (f"{NAME} --symbols", "--extract"),
+        (f"{NAME} --extract {NAME}/clips", "another folder"),
+        (f"{NAME} --systems none.csv", "CSV file of systems"),
+        ("- --start 1", "for files"),
+        ("- --real", "--format s16"),
         (f"{NAME} -", "on its own"),
         ("- --html x.html", "record the stream"),
         ("- --duration 0", "positive"),

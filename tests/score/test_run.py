@@ -33,9 +33,8 @@ def test_a_result_is_frozen_and_its_attributes_are_the_json_keys(two_bursts):
     plain = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert plain == result.to_dict()
     assert all(hasattr(result, key) for key in plain)
-    assert all(
-        getattr(result.signals[0], k) == v for k, v in plain["signals"][0].items() if k != "runners_up"
-    )
+    scalars = {key: value for key, value in plain["signals"][0].items() if not isinstance(value, list)}
+    assert scalars == {key: getattr(result.signals[0], key) for key in scalars}
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.signals[0].label = "OOK"
 

@@ -224,7 +224,7 @@ def follow(score, make, monkeypatch):
     """Run the command on a given feed."""
 
     def follow(source, *options):
-        monkeypatch.setattr("rfgrn.data.streams.open.open_stream", lambda *_, **__: stream_of(source, 20_000))
+        monkeypatch.setattr("rfgrn.score.selection.open_stream", lambda *_, **__: stream_of(source, 20_000))
         monkeypatch.setattr("rfgrn.score.loading.load_signal_classifier", lambda *_: make.any_name)
         return score("-", *options)
 

@@ -54,7 +54,11 @@ class Found(NamedTuple):
 
 
 def write_annotations(
-    recording: Recording, found: Iterable[tuple[Segment, Box, str, str]], *, generator: str
+    recording: Recording,
+    found: Iterable[tuple[Segment, Box, str, str]],
+    *,
+    generator: str,
+    within: Iterable[tuple[Segment, Box]] | None = None,
 ) -> Path:
     """Put the found signals in a recording's SigMF metadata.
 
@@ -68,6 +72,8 @@ def write_annotations(
     generator : str
         What named the signals, such as "rfgrn 0.1.0". It is stored marked as model-labelled, and
         `open_recordings` leaves annotations with that mark out of `Segment.annotations`.
+    within : iterable of (Segment, Box), optional
+        The part that was looked at, if not all was. What an earlier call wrote outside it stays.
 
     Returns
     -------
@@ -103,15 +109,21 @@ def write_annotations(
             meta_path = _free_name(path)
             metadata = new_metadata(None if path.suffix.lower() == pair.DATA else path.name)
         theirs = [item for item in metadata.annotations if not is_model_labelled(item)]
+        earlier = list(filter(is_model_labelled, metadata.annotations))
+        before = _tuning(metadata, 0)
         if not known or has_own_settings(metadata):
-            before = _tuning(metadata, 0)
             record_settings(metadata, recording)
             _retune(theirs, before, _tuning(metadata, 0))
         _state_centres(metadata)
         origin = metadata.index_origin(theirs)
         first = recording.first_sample if isinstance(recording, Part) else 0
         ours = [signed(_annotation(Found(*signal), metadata, origin, first), generator) for signal in found]
-        ours = _without_adopted(ours, theirs) + _of_other_parts(metadata, recording, origin)
+        if within is None or before != _tuning(metadata, 0):  # at another tuning they would lie elsewhere
+            kept = _of_other_parts(metadata, recording, origin)
+        else:
+            regions = [_annotation(Found(*region, ""), metadata, origin, first) for region in within]
+            kept = _outside(earlier, regions)
+        ours = _without_adopted(ours, theirs) + kept
         if len(theirs) + len(ours) > MAX_ANNOTATIONS:
             raise InputError(f"would have over {MAX_ANNOTATIONS:,} annotations, which is the limit; split it")
         metadata.body["annotations"] = sorted(theirs + ours, key=lambda item: count(item, "sample_start"))
@@ -152,6 +164,16 @@ def _of_other_parts(metadata: Metadata, recording: Recording, origin: int) -> li
     own = range(start, start + last.first_sample + len(last.samples))
     ours = filter(is_model_labelled, metadata.annotations)
     return [item for item in ours if count(item, "sample_start") not in own]
+
+
+def _outside(items: list[Fields], regions: list[Fields]) -> list[Fields]:
+    """The annotations that share no time with a region whose band holds their middle."""
+    start, stop, middle, width = as_array(list(map(_box, regions))).T
+    return [
+        item
+        for item, box in zip(items, map(_box, items), strict=True)
+        if not np.any((box.start < stop) & (start < box.stop) & ~(abs(box.offset - middle) > width / 2))
+    ]
 
 
 def _tuning(metadata: Metadata, sample: int) -> tuple[float | None, float]:

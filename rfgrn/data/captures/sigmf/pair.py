@@ -22,8 +22,8 @@ from rfgrn.data.captures.stored import FileRows, StoredSamples, whole_file
 from rfgrn.errors import InputError
 from rfgrn.files import file_fingerprint
 
-_VERSION = "1.2.0"
-_EXTENSION = {"name": "rfgrn", "version": "1.0.0", "optional": True}
+VERSION = "1.2.0"
+EXTENSION = {"name": "rfgrn", "version": "1.0.0", "optional": True}
 _SETTINGS_DIGEST, _FILE_DIGEST = "rfgrn:settings_digest", "rfgrn:file_digest"
 _GLOBAL_KEYS = ("core:datatype", "core:sample_rate", "core:trailing_bytes", "core:num_channels")
 _CAPTURE_KEYS = ("core:frequency", "core:header_bytes")
@@ -135,7 +135,7 @@ def _described_wav(path: Path, recording: Recording, metadata: Metadata) -> Reco
 
 def new_metadata(dataset: str | None) -> Metadata:
     """Metadata that awaits its settings. `dataset` names the file, unless that is its .sigmf-data."""
-    header = {"core:version": _VERSION, "core:extensions": [_EXTENSION]}
+    header = {"core:version": VERSION, "core:extensions": [EXTENSION]}
     header |= {"core:dataset": dataset} if dataset else {}
     return Metadata({"global": header, "captures": [{"core:sample_start": 0}], "annotations": []})
 

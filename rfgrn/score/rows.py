@@ -1,0 +1,167 @@
+"""From boxes to the rows of a result: their band if the user drew them, their level, time and systems."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import fft
+
+from rfgrn.data.captures.metadata import later
+from rfgrn.data.captures.recording import Recording, Segment
+from rfgrn.radio.box import Box
+from rfgrn.radio.detection import SHORTEST, measure_box
+from rfgrn.radio.detection.spectra import (
+    bins_of,
+    count_looks,
+    mean_spectrum,
+    noise_ceiling,
+    power_of,
+    read,
+    sub_band,
+)
+from rfgrn.radio.dsp import Samples, median, quantile, spread
+from rfgrn.score.emitters import with_emitters
+from rfgrn.score.loading import SignalClassifier
+from rfgrn.score.results import Candidate, Result, Signal, iso_time
+from rfgrn.score.selection import View, edges
+from rfgrn.score.systems import System, suggest
+
+if TYPE_CHECKING:
+    from rfgrn.score.pooling import Prediction
+
+_LEVEL_PIECES, _LEVEL_CYCLES = 4, 512  # the latter of the signal's bandwidth, in each piece
+_MOST_READ = 1 << 20  # samples, for one piece or one spectrum
+_SKIRTS = 1.2  # in bandwidths
+_BINS_A_BAND, _FEWEST_FRAMES = 128, 8
+_OCCUPIED, _MOST_OF_IT = 0.99, 0.8  # shares of the power in a drawn box
+
+
+@dataclass(frozen=True)
+class Source:
+    """Samples in which boxes lie, and what places them.
+
+    Attributes
+    ----------
+    first : int
+        Where the samples begin in their recording.
+    time : datetime or None
+        That of the first of them.
+    doublings : int
+        As in `Recording`.
+    """
+
+    samples: Samples
+    rate_hz: float | None
+    centre_hz: float | None
+    first: int = 0
+    channel: int = 0
+    time: datetime | None = None
+    doublings: int = 0
+
+    @classmethod
+    def of(cls, recording: Recording, part: Segment) -> Source:
+        """That of a segment."""
+        tuning = recording.sample_rate_hz, part.centre_hz
+        return cls(part.samples, *tuning, part.first_sample, part.channel, part.time, recording.doublings)
+
+    def signals(
+        self, boxes: Sequence[Box], classify: SignalClassifier, systems: Sequence[System]
+    ) -> list[Signal]:
+        """A row for each box."""
+        rows = map(self._signal, boxes, classify(self.samples, boxes), strict=True)
+        return [replace(row, systems=suggest(row, systems)) for row in rows]
+
+    def _signal(self, box: Box, prediction: Prediction) -> Signal:
+        rate_hz, centre_hz, measurement = self.rate_hz, self.centre_hz, prediction.measurement
+        start, length = self.first + int(box.start), int(box.duration)
+        offset, bandwidth = float(box.offset), float(measurement.bandwidth or box.bandwidth)
+        snr_db = box.snr_db + 10 * math.log10(
+            box.bandwidth / bandwidth
+        )  # less noise lies in a drift-free band
+        symbol_rate = float(measurement.symbol_rate) if measurement.symbol_rate else None
+        time = later(self.time, box.start / rate_hz) if rate_hz else None
+        is_keyed = prediction.family == "pulse" or prediction.label in ("OOK", "ook-ask")
+        power = signal_power(self.samples, box, is_keyed=is_keyed)
+        return Signal(
+            start_s=start / rate_hz if rate_hz else None,
+            duration_s=length / rate_hz if rate_hz else None,
+            offset_hz=offset * rate_hz if rate_hz else None,
+            bandwidth_hz=bandwidth * rate_hz if rate_hz else None,
+            snr_db=float(snr_db) if math.isfinite(snr_db) else None,
+            label=str(prediction.label),
+            family=prediction.family,
+            confidence=float(prediction.confidence),
+            frequency_hz=centre_hz + offset * rate_hz if rate_hz and centre_hz is not None else None,
+            symbol_rate_hz=symbol_rate * rate_hz if rate_hz and symbol_rate else None,
+            start_sample=start,
+            n_samples=length,
+            offset=offset,
+            bandwidth=bandwidth,
+            symbol_rate=symbol_rate,
+            channel=self.channel,
+            runners_up=tuple(Candidate(str(label), float(p)) for label, p in prediction.runners_up),
+            snr_is_lower_bound=bool(box.snr_is_lower_bound),
+            time_utc=iso_time(time),
+            power_dbfs=10 * math.log10(power) - 20 * math.log10(2) * self.doublings if power else None,
+            parameters=measurement.parameters(rate_hz),
+        )
+
+
+def grouped(result: Result, n_samples: int) -> Result:
+    """`with_emitters`. A row that suggests no system, or was taken for another family, gets its emitter's."""
+    pooled, signals = with_emitters(result, n_samples=n_samples), []
+    for alone, signal in zip(result.signals, pooled.signals, strict=True):
+        emitter = pooled.emitters[signal.emitter or 0]
+        own = signal.systems if signal.family == alone.family else ()
+        signals.append(replace(signal, systems=own or emitter.systems * (signal.family == emitter.family)))
+    return replace(pooled, signals=tuple(signals))
+
+
+def signal_power(samples: Samples, box: Box, *, is_keyed: bool) -> float:
+    """The mean of |x|² in a box's band, less the noise that its SNR implies, from a few pieces of it.
+
+    A keyed signal counts only while it is on, which is above half the amplitude of its pulses.
+    """
+    powers, size = [], int(min(_LEVEL_CYCLES / box.bandwidth, _MOST_READ))
+    for span in spread(box.duration, _LEVEL_PIECES, fft.next_fast_len(size, real=True)):
+        iq, peak = read(samples, box.start + span.start, box.start + span.stop)
+        bins = sub_band(iq / np.float32(peak), box.offset, _SKIRTS * box.bandwidth)
+        envelope = power_of(fft.ifft(bins, norm="ortho")).astype(float)
+        powers.append(envelope * len(bins) / len(iq) * peak**2)
+    power = np.concatenate(powers)
+    level = float(power.mean())
+    if is_keyed and level:
+        for _ in range(3):  # from the mean up to the pulses, however brief they are
+            level = float(power[power >= max(level / 4, power.mean())].mean())
+        level = median(power[power >= level / 4])
+    return level / (1 + _SKIRTS * 10 ** (-max(box.snr_db, 0) / 10)) if math.isfinite(box.snr_db) else level
+
+
+def measured(view: View, drawn: Box) -> Box:
+    """A box that the user drew on the samples beneath `view`, with the band and SNR of what is in it.
+
+    The detector's measure of the strongest signal there is taken if that has most of the box's power. If not,
+    as when it takes the tones of FSK for separate signals, the band is that of all the power.
+    """
+    box = view.from_source(drawn)
+    if box.duration < SHORTEST:
+        return replace(drawn, bandwidth=max(drawn.bandwidth, min(4 / drawn.duration, 1)))
+    found = measure_box(view, box.start, box.stop, edges(box))
+    wanted = min(_BINS_A_BAND / min(box.bandwidth, 4 * found.bandwidth), box.duration / _FEWEST_FRAMES)
+    size = 2 ** int(np.log2(np.clip(wanted, 8, _MOST_READ / _FEWEST_FRAMES)))
+    spectrum, frames = mean_spectrum(view, box.start, box.stop, size, _MOST_READ)
+    looks, bins = count_looks(frames, 1), bins_of(box.offset, box.bandwidth, size)
+    # Noise alone has its lower quartile 0.67 deviations under its mean.
+    around = spectrum.take(bins_of(box.offset, 3 * box.bandwidth, size), mode="wrap")
+    noise, inside = quantile(around, 0.25) / noise_ceiling(looks, -0.67), spectrum.take(bins, mode="wrap")
+    excess = np.where(inside > noise * max(noise_ceiling(looks, 4), 2), inside - noise, 0)
+    is_found = abs(bins / size - found.offset) <= found.bandwidth / 2 + 1 / size
+    if noise and excess[is_found].sum() < _MOST_OF_IT * excess.sum():
+        shares = np.array([1 - _OCCUPIED, 1 + _OCCUPIED]) / 2
+        low, high = np.searchsorted(excess.cumsum(), shares * excess.sum()).tolist()
+        snr_db = 10 * math.log10(excess[low : high + 1].mean() / noise)
+        found = Box(box.start, box.stop, (bins[low] + bins[high]) / 2 / size, (high - low + 1) / size, snr_db)
+    return replace(view.in_source(found), start=drawn.start, stop=drawn.stop)
