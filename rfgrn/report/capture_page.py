@@ -30,7 +30,8 @@ def draw(recording: Recording, result: Result) -> str:
     listed = {place: result.signals[place] for place in sorted(ranked[:_MOST_LISTED])}
     plotted = sorted(ranked[:_MOST_PLOTTED])
     labelled = ranked if len(ranked) <= _MOST_LABELLED else ranked[:_MOST_PLOTTED]
-    views, bands = view(recording, list(listed.values()), [listed[place] for place in plotted]), []
+    views = view(recording, list(listed.values()), [listed[place] for place in plotted], result.span)
+    bands = []
     for channel, whole in enumerate(views.waterfalls):
         boxed = {place: signal for place, signal in listed.items() if signal.channel == channel}
         lanes = [e for e in signals.busiest(result, _MOST_LANES) if result.emitters[e].channel == channel]

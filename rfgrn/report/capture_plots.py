@@ -44,7 +44,7 @@ class Axis(NamedTuple):
         """The place and the text of each."""
         if self.names:
             return [(int(self.place(lane + 0.5)), name) for lane, name in enumerate(self.names)]
-        locator = MaxNLocator(max(self.pixels // 70, 4 if self.pixels > 100 else 2), steps=[1, 2, 5, 10])
+        locator = MaxNLocator(round(self.pixels**0.5 / 2.7 - 0.5), steps=[1, 2, 5, 10])
         values = [
             value for value in locator.tick_values(self.low, self.high) if self.low <= value <= self.high
         ]
@@ -124,7 +124,7 @@ def waterfall_plot(
     """
     time, frequency = _time_unit(whole.stop, result.sample_rate_hz), _band_unit(result)
     plot = _picture("Waterfall", whole, time, frequency, _WIDE)
-    frames = {place: _frame(place, signal.box, plot, time, frequency) for place, signal in signals.items()}
+    frames = {place: _frame(place, signal.extent, plot, time, frequency) for place, signal in signals.items()}
     named = [(frames[place], signals[place].label) for place in labelled if place in frames]
     return replace(plot, frames=list(frames.values()), tags=_tags(named, plot))
 

@@ -196,8 +196,12 @@ def setting(result: Result) -> str:
 
 
 def tally(result: Result, n_signals: int) -> str:
-    """Such as "2 signals in 524 ms"."""
-    length = seconds(result.duration_s) if result.duration_s else counted(result.n_samples, "sample")
+    """Such as "2 signals in 524 ms". The time is that which was scored."""
+    first, last = result.span or (0, result.n_samples)
+    rate_hz = result.sample_rate_hz
+    length = (
+        seconds((last - first) / rate_hz) if rate_hz and last > first else counted(last - first, "sample")
+    )
     return f"{counted(n_signals, 'signal') if n_signals else 'No signals'} in {length}"
 
 

@@ -6,7 +6,7 @@ measurements fall into separate clusters, or its starts into separate periods.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -144,35 +144,41 @@ def _reach(one: _Look, other: _Look) -> float:
 
 
 class _Grid:
-    """Looks filed by width and centre, so that each is compared with its neighbours only."""
+    """Looks filed by width, centre and symbol rate, so that each is compared with its neighbours only."""
 
-    def __init__(self, *, by_channel: bool) -> None:
-        self._by_channel = by_channel
-        self._cells: defaultdict[tuple[int, int, int], dict[int, _Look]] = defaultdict(dict)
+    def __init__(self, *, by_channel: bool, by_rate: bool = True) -> None:
+        self._by_channel, self._by_rate = by_channel, by_rate
+        self._cells: dict[tuple[int, int, int], dict[int | None, dict[int, _Look]]] = {}
 
     def file(self, look: _Look) -> None:
         """Enter it where it now lies."""
-        self._cells[self._cell(look)][id(look)] = look
+        self._shelf(look)[id(look)] = look
 
     def remove(self, look: _Look) -> None:
         """Take it out, before it moves."""
-        del self._cells[self._cell(look)][id(look)]
+        del self._shelf(look)[id(look)]
 
-    def near(self, look: _Look) -> Iterator[_Look]:
-        """Those of a like width and, if channels count, on its channel."""
-        home = math.floor(look.width / _LOOSE_WIDTH)
+    def near(self, look: _Look) -> list[_Look]:
+        """Those of a like width and, where they count, of a like rate and on its channel."""
+        home, rate, found = math.floor(look.width / _LOOSE_WIDTH), self._rate(look), list[_Look]()
         scales = round((_KEYED_WIDTH if look.keyed else _LOOSE_WIDTH) / _LOOSE_WIDTH)
         for scale in range(home - scales, home + scales + 1):
-            column = self._column(look, scale)
-            for near in (column - 1, column, column + 1) if self._by_channel else (column,):
-                if cell := self._cells.get((look.receiver, scale, near)):
-                    yield from (
-                        one for one in cell.values() if not self._by_channel or _reach(look, one) <= 1
-                    )
+            middle = self._column(look, scale)
+            for column in (middle - 1, middle, middle + 1) if self._by_channel else (middle,):
+                if cell := self._cells.get((look.receiver, scale, column)):
+                    for near in cell if rate is None else (None, rate - 1, rate, rate + 1):
+                        if near in cell:
+                            found += cell[near].values()
+        return [one for one in found if _reach(look, one) <= 1] if self._by_channel else found
 
-    def _cell(self, look: _Look) -> tuple[int, int, int]:
+    def _shelf(self, look: _Look) -> dict[int, _Look]:
         scale = math.floor(look.width / _LOOSE_WIDTH)
-        return look.receiver, scale, self._column(look, scale)
+        cell = self._cells.setdefault((look.receiver, scale, self._column(look, scale)), {})
+        return cell.setdefault(self._rate(look), {})
+
+    def _rate(self, look: _Look) -> int | None:
+        rate = look.traits.get("symbol_rate") if self._by_rate else None
+        return None if rate is None else math.floor(rate / _TRAITS["symbol_rate"])
 
     def _column(self, look: _Look, scale: int) -> int:
         return math.floor(look.centre / math.exp((scale + 2) * _LOOSE_WIDTH)) if self._by_channel else 0
@@ -202,7 +208,7 @@ def _without_strays(tracks: list[_Look], rows: list[_Look]) -> list[_Look]:
             for row in map(rows.__getitem__, host.places[:_MOST_TWINS])
         )
 
-    grid, kept = _Grid(by_channel=True), []
+    grid, kept = _Grid(by_channel=True, by_rate=False), []
     for track in sorted(tracks, key=lambda track: -len(track.places)):
         hosts = [
             host
@@ -212,8 +218,9 @@ def _without_strays(tracks: list[_Look], rows: list[_Look]) -> list[_Look]:
         if hosts:
             min(hosts, key=lambda host: _distance(track, host)).places += track.places
         else:
-            grid.file(track)
             kept.append(track)
+            if len(track.places) > 1:
+                grid.file(track)
     return kept
 
 

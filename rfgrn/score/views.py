@@ -25,7 +25,7 @@ _ZOOM_SPAN = 2.5  # in bandwidths
 _ZOOM_MARGIN = 0.1  # of what is shown of a signal, before it and after it
 _ZOOM_COLUMNS = 250
 _ZOOM_SAMPLES = 1 << 15  # tuned
-_ZOOM_CHIRPS = 12
+_CHIRPS = 12  # in a close-up; more would blur into a block
 _TONE_GAIN = (3 / 8) ** 2 / (35 / 128)  # of `frame_powers` for each sample in a frame, under its sin⁴ window
 _DEPTH = 1e-14  # of the strongest power, where silence is drawn
 
@@ -92,25 +92,29 @@ class Views:
     close_ups: list[CloseUp]
 
 
-def view(recording: Recording, boxed: list[Signal], close: list[Signal]) -> Views:
-    """Waterfalls in which each of `boxed` shows, and a close-up of each of `close`."""
-    samples, first = channels(recording), min(segment.first_sample for segment in recording.segments)
+def view(
+    recording: Recording, boxed: list[Signal], close: list[Signal], span: tuple[int, int] | None = None
+) -> Views:
+    """Waterfalls of any `span`, in which each of `boxed` shows, and a close-up of each of `close`."""
+    samples = channels(recording)
+    first, last = span or (0, max(map(len, samples)))
     waterfalls = [
-        waterfall(channel, [signal.box for signal in boxed if signal.channel == number], first)
+        waterfall(channel, [signal.box for signal in boxed if signal.channel == number], first, last)
         for number, channel in enumerate(samples[:_MOST_CHANNELS])
-        if len(channel) - first > 1  # one sample has no spectrum
+        if min(len(channel), last) - first > 1  # one sample has no spectrum
     ]
     waterfalls = [_as_stored(whole, recording) for whole in waterfalls]
     return Views(waterfalls, [close_up(samples[signal.channel], signal) for signal in close])
 
 
-def waterfall(samples: Samples, boxes: list[Box], first: int = 0) -> Waterfall:
-    """The whole band from sample `first` on, from a few frames in each column.
+def waterfall(samples: Samples, boxes: list[Box], first: int = 0, last: int | None = None) -> Waterfall:
+    """The whole band from sample `first` to before `last`, from a few frames in each column.
 
     Those frames would miss a burst that is short beside its column, so each such box is painted in.
     The mean is taken before that.
     """
-    length = len(samples) - first
+    last = min(last or len(samples), len(samples))
+    length = last - first
     size = min(int(np.clip(2 ** round(np.log2(length) / 2), 64, 512)), max(length // 2 * 2, 2))
     stride = length / _COLUMNS
     span = int(np.clip(stride, size, _FRAMES_A_COLUMN * size))
@@ -125,7 +129,7 @@ def waterfall(samples: Samples, boxes: list[Box], first: int = 0) -> Waterfall:
             left, right = (max(int((sample - first) / stride), 0) for sample in (box.start, box.stop - 1))
             power[rows, left : right + 1] = burst[rows, None]
     gain = _TONE_GAIN * size
-    return Waterfall(_db(power / gain), first, len(samples), -0.5, 0.5, _db(mean / gain))
+    return Waterfall(_db(power / gain), first, last, -0.5, 0.5, _db(mean / gain))
 
 
 def _as_stored(whole: Waterfall, recording: Recording) -> Waterfall:
@@ -137,10 +141,10 @@ def _as_stored(whole: Waterfall, recording: Recording) -> Waterfall:
 
 def zoom(samples: Samples, signal: Signal) -> Waterfall:
     """A waterfall of a signal's surroundings, with its length shared evenly between time and frequency."""
-    step = max(1 / (_ZOOM_SPAN * signal.bandwidth), 1)
+    step = max(1 / (_ZOOM_SPAN * signal.extent.bandwidth), 1)
     wanted = _ZOOM_SAMPLES * step
-    if signal.family == "chirp":  # more sweeps would blur into a block
-        wanted = _ZOOM_CHIRPS / signal.symbol_rate if signal.symbol_rate else wanted / 4
+    if signal.family == "chirp":
+        wanted = _CHIRPS / signal.symbol_rate if signal.symbol_rate else wanted / 4
     shown = min(signal.n_samples, wanted, _MOST_TUNED_FROM)
     start = max(round(signal.start_sample - _ZOOM_MARGIN * shown), 0)
     length = min(signal.start_sample + (1 + _ZOOM_MARGIN) * shown, len(samples)) - start
@@ -212,7 +216,8 @@ def _band(samples: Samples, box: Box) -> tuple[np.ndarray, np.ndarray]:
 def _excerpt(samples: Samples, signal: Signal) -> tuple[np.ndarray, float]:
     """Tuned samples from the middle of a signal, and the step between them."""
     step = usual_step(signal.box) / 2
-    wanted = _TRACE_SYMBOLS / signal.symbol_rate if signal.symbol_rate else 16 * _TRACE_POINTS * step
+    symbols = _CHIRPS if signal.family == "chirp" else _TRACE_SYMBOLS
+    wanted = symbols / signal.symbol_rate if signal.symbol_rate else 16 * _TRACE_POINTS * step
     span = min(wanted, signal.n_samples, _MOST_TUNED_FROM)
     step = min(step, span / 64)
     start = signal.start_sample + int(signal.n_samples - span) // 2

@@ -61,16 +61,16 @@ def hops(rng, starts_s, count=20):
 
 
 BANDS = {
-    "two symbol rates on one channel": lambda r: [bursts(r, every(0.5)), bursts(r, every(0.5, 0.2), baud=12e3)],
-    "two periods on one channel": lambda r: [bursts(r, every(0.5)), bursts(r, every(0.73, 0.11))],
-    "three levels on one channel": lambda r: [bursts(r, at_random(r, 12), level_db=x) for x in (-20, -28, -36)],
-    "two crystals on one channel": lambda r: [bursts(r, at_random(r, 12), f) for f in (0, 5e3)],
-    "one model on five channels": lambda r: [bursts(r, every(0.9, r.uniform(0, 0.9)), 4e4 * n) for n in range(5)],
+    "two symbol rates": lambda r: [bursts(r, every(0.5)), bursts(r, every(0.5, 0.2), baud=12e3)],
+    "two periods": lambda r: [bursts(r, every(0.5)), bursts(r, every(0.73, 0.11))],
+    "three levels": lambda r: [bursts(r, at_random(r, 12), level_db=x) for x in (-20, -28, -36)],
+    "two crystals": lambda r: [bursts(r, at_random(r, 12), f) for f in (0, 5e3)],
+    "five of one model": lambda r: [bursts(r, every(0.9, r.uniform(0, 0.9)), 4e4 * n) for n in range(5)],
     "strangers on five channels": lambda r: [
         bursts(r, at_random(r, 4), 4e4 * n, level_db=level) for n, level in enumerate(r.uniform(-50, -20, 5))
     ],
     "carriers side by side": lambda r: [bursts(r, [0], 2e4 * n, length_s=10) for n in range(9)],
-    "a hopper and a sensor like it": lambda r: [bursts(r, *hops(r, every(0.1))), bursts(r, every(0.93), -1e5)],
+    "a hopper and a sensor": lambda r: [bursts(r, *hops(r, every(0.1))), bursts(r, every(0.93), -1e5)],
     "two hoppers": lambda r: [
         bursts(r, *hops(r, every(0.1))), bursts(r, *hops(r, every(0.13, 0.04)), level_db=-42)
     ],
@@ -81,7 +81,7 @@ BANDS = {
         [row for n in range(3) for row in bursts(r, every(1, 0.012 * n), 1e5 * n)]
     ],
     "a sensor that fades": lambda r: [bursts(r, every(0.2), level_db=r.uniform(-45, -25, 50))],
-    "a sensor that repeats itself": lambda r: [[row for n in range(3) for row in bursts(r, every(1, 0.1 * n))]],
+    "a sensor that repeats": lambda r: [[row for n in range(3) for row in bursts(r, every(1, 0.1 * n))]],
     "a satellite": lambda r: [bursts(r, every(0.2), 2e4 * np.tanh(2.5 - every(0.2) / 2))],
     "two inputs": lambda r: [bursts(r, every(0.5), channel=n) for n in range(2)],
 }  # fmt: skip
