@@ -17,12 +17,22 @@ from rfgrn.cli.folder_lock import InUse, locked
 from rfgrn.errors import InputError
 from rfgrn.files import atomic_write
 from rfgrn.report.text import printable
-from rfgrn.sweep.settings import ATTACKS, DEFAULTS, FOR_CAPTURES, Settings, suited
+from rfgrn.sweep.settings import (
+    ATTACKS,
+    DEFAULTS,
+    END_TO_END,
+    END_TO_END_SIGNALS,
+    END_TO_END_SNR_DB,
+    FOR_CAPTURES,
+    Settings,
+    suited,
+)
 
 if TYPE_CHECKING:
     from rfgrn.data.dataset import Dataset
     from rfgrn.grn.model import Model
     from rfgrn.sweep.models import Entry
+    from rfgrn.sweep.results import EndToEndResult, SweepResult
     from rfgrn.workers import Workers
 
 _NAME = "sweep-report"
@@ -34,10 +44,14 @@ _FIRST_RUN_ATTACK_FRAMES = 440
 
 def _default(name: str) -> str:
     """A setting's defaults, as the help shows them."""
-    usual, captures = (
-        re.sub(r"[( )]|\.0", "", str(getattr(each, name))) for each in (DEFAULTS, FOR_CAPTURES)
+    usual, captures, end_to_end = (
+        _listed(getattr(each, name)) for each in (DEFAULTS, FOR_CAPTURES, END_TO_END)
     )
-    return f"[default: {usual}; for captures, {captures}]"
+    return f"[default: {usual}; for captures, {captures}; end to end, {end_to_end}]"
+
+
+def _listed(values: object) -> str:
+    return re.sub(r"[( )]|\.0", "", str(values))
 
 
 @click.command()
@@ -71,7 +85,8 @@ def _default(name: str) -> str:
     type=click.Choice(list(ATTACKS), case_sensitive=False),
     multiple=True,
     help="Run only this attack, beside noise; repeat it for several.  "
-    f"[default: all; for captures, {', '.join(FOR_CAPTURES.attacks)}]",
+    f"[default: all but structured; for captures, {', '.join(FOR_CAPTURES.attacks)}; "
+    "end to end, pgd and structured]",
 )
 @click.option(
     "--psr",
@@ -96,6 +111,17 @@ def _default(name: str) -> str:
     "--certify-frames", type=int, help=f"Frames to certify; 0 for none.  {_default('certify_frames')}"
 )
 @click.option("--smoothing-db", default=DEFAULTS.smoothing_db, help="Certification noise over frame power.")
+@click.option(
+    "--snr",
+    "snr_db",
+    type=options.Numbers(),
+    help=f"End to end: the SNRs in dB, in the signal's own band.  [default: {_listed(END_TO_END_SNR_DB)}]",
+)
+@click.option(
+    "--signals",
+    type=click.IntRange(1),
+    help=f"End to end: signals of each class and length at each SNR.  [default: {END_TO_END_SIGNALS}]",
+)
 @options.sample_format
 @options.rate
 @options.seed
@@ -108,13 +134,17 @@ def sweep(
     arguments: list[str], data: Path | None, paths: tuple[Path, ...], classes: tuple[str, ...],
     out: Path | None, recipe: str | None, start: Path | None, epochs: float | None,
     samples_per_symbol: float | None, format: str | None, rate_hz: float | None, device: str | None,
-    scheduler: str | None, jobs: int | None, split_seed: int, **measures: Any,
+    scheduler: str | None, jobs: int | None, split_seed: int, snr_db: tuple[float, ...] | None,
+    signals: int | None, **measures: Any,
 ) -> None:  # fmt: skip
     """Report accuracy against SNR, clean and under attack; for images, against the attack's budget.
 
     Without DATA it uses a generated set. Without --model it first trains a GRN and its softmax baseline
     on 80% of the data. Frames that a model has learned from are never tested on. On recordings it
     fine-tunes the shipped model, and adds noise to make the SNR axis. An interrupted command resumes.
+
+    `--model shipped` without DATA, or a model taught from it, is swept end to end: generated captures go
+    through the detector and scoring, in up to ten minutes on two cores.
     """
     training = {
         "--recipe": recipe,
@@ -129,7 +159,7 @@ def sweep(
     out = click.get_current_context().with_resource(report_folder(out))
 
     from rfgrn.progress import Printer
-    from rfgrn.report.sweep import verdict, write_report
+    from rfgrn.sweep.end_to_end import run_end_to_end, takes_tuned_signals
     from rfgrn.sweep.models import prepare_models
     from rfgrn.sweep.run import default_settings, run_sweep
     from rfgrn.workers import Workers
@@ -138,6 +168,19 @@ def sweep(
     workers = Workers(scheduler, jobs)
     workers.check()
     read = _read(paths, classes)
+    size: dict[str, Any] = {
+        k: v for k, v in (("snr_db", snr_db), ("signals", signals)) if v not in (None, ())
+    }
+    if not data and read and all(map(takes_tuned_signals, read.values())):
+        generated = run_end_to_end(
+            read, replace(END_TO_END, **given), **size, device=device, workers=workers,
+            checkpoint_dir=out / _RESUME, progress=Printer(),
+        )  # fmt: skip
+        return _report(generated, out, arguments)
+    if size:
+        raise InputError(
+            "--snr and --signals are for `--model shipped` or a taught model without DATA; leave them out"
+        )
     dataset = _dataset(data, format, rate_hz, seed)
     if samples_per_symbol is not None:
         dataset = dataset.with_symbol_length(samples_per_symbol)
@@ -155,10 +198,16 @@ def sweep(
             dataset, prepared, replace(settings, **given), device=device, workers=workers,
             checkpoint_dir=out / _RESUME, progress=Printer(),
         )  # fmt: skip
-        page = write_report(result, out, command=shlex.join(["rfgrn", *arguments]))
-        discard_checkpoints(out / _RESUME)
-    for note in result.notes:
-        click.echo(printable(note), err=True)
+        for note in result.notes:
+            click.echo(printable(note), err=True)
+        _report(result, out, arguments)
+
+
+def _report(result: SweepResult | EndToEndResult, out: Path, arguments: list[str]) -> None:
+    from rfgrn.report.sweep import verdict, write_report
+
+    page = write_report(result, out, command=shlex.join(["rfgrn", *arguments]))
+    discard_checkpoints(out / _RESUME)
     click.echo("\n".join(map(printable, [*verdict(result), f"Report: {page}"])))
 
 

@@ -25,7 +25,7 @@ from rfgrn.paper.threats import (
     evaluate,
     surrogate,
 )
-from rfgrn.sweep.networks import class_numbers
+from rfgrn.sweep.cells import class_numbers
 from rfgrn.sweep.statistics import Estimate, accuracy, auroc, auroc_difference, mean, paired_difference
 
 _LEAD = "GRN's lead"

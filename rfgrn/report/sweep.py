@@ -1,7 +1,7 @@
 """Writing a sweep's report."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,25 @@ import numpy as np
 
 from rfgrn import __version__
 from rfgrn.files import write_files
-from rfgrn.report.drawing import Picture, inline, picture_files
+from rfgrn.report import end_to_end
+from rfgrn.report.drawing import Picture, inline, picture_files, rendered
 from rfgrn.report.figures import OPTIONAL_FIGURE, paper_attack, pictures
 from rfgrn.report.templates import TEMPLATES
 from rfgrn.report.text import csv_text, printable
-from rfgrn.sweep.results import ModelResult, SweepResult, masking_signs
-from rfgrn.sweep.settings import NOISE, WORST
+from rfgrn.sweep.results import MEASURES, EndToEnd, EndToEndResult, ModelResult, SweepResult, masking_signs
+from rfgrn.sweep.settings import CLEAN, NOISE, WORST
 from rfgrn.sweep.statistics import Estimate, accuracy, calibration_error
 
 _Row = dict[str, object]
 
 _FEW_FRAMES = 400  # fewer leave an interval wider than about 5 points each way
 _USABLE_SHARE = 0.9
+_OPTIONAL_TABLES = ("classes.csv", "calibration.csv", "certified.csv", "end-to-end.csv")
 
 
-def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command: str = "") -> Path:
+def write_report(
+    result: SweepResult | EndToEndResult, folder: str | os.PathLike[str], *, command: str = ""
+) -> Path:
     """Write ``report.html``, the CSV files and ``figures/`` into `folder`.
 
     `command` is shown as the way to repeat the sweep.
@@ -45,19 +49,40 @@ def write_report(result: SweepResult, folder: str | os.PathLike[str], *, command
     ...     write_report(result, folder).name
     'report.html'
     """
-    result = _legible(result)
-    folder, figures = Path(folder).expanduser(), pictures(result)
-    tables = {name: text.encode() for name, text in _csv_files(result).items()}
-    page = _page(result, figures, printable(command)).encode()
-    write_files(folder, tables | picture_files(figures) | {"report.html": page})
+    if isinstance(result, EndToEndResult):
+        result = _legible(result)
+        figures = rendered(end_to_end.figures(result.models))
+        page = _end_to_end_page(result, figures, printable(command))
+        rows = {"results": _pooled(result), "end-to-end": _end_to_end(result.models)}
+    else:
+        result = _legible(result)
+        figures, rows = pictures(result), _tables(result)
+        page = _page(result, figures, printable(command))
+    folder = Path(folder).expanduser()
+    files = {f"{name}.csv": _text(table).encode() for name, table in rows.items()} | picture_files(figures)
+    write_files(folder, files | {"report.html": page.encode()})
+    for name in set(_OPTIONAL_TABLES) - set(files):
+        if _is_own_table(folder / name):
+            (folder / name).unlink()
     for path in (folder / "figures").iterdir():
         if OPTIONAL_FIGURE.fullmatch(path.name) and path.stem not in figures:
             path.unlink()  # an earlier report's, which would pass for this one's
     return folder / "report.html"
 
 
-def verdict(result: SweepResult) -> list[str]:
+def _is_own_table(path: Path) -> bool:
+    """Whether an earlier report wrote this file, and not the user."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.readline(200)
+    return not head or (head.startswith(b"model,") and b",n,accuracy,ci_low,ci_high" in head)
+
+
+def verdict(result: SweepResult | EndToEndResult) -> list[str]:
     """What the first model achieves, how the others compare, and what limits trust in that."""
+    if isinstance(result, EndToEndResult):
+        return end_to_end.verdict(result)
     first, (band, strongest) = result.models[0], result.strongest
     budgets, examples, level = result.budgets, result.examples, result.budgets.headline
     clean, worst = first.outcome(), first.outcome(WORST, level)
@@ -71,6 +96,7 @@ def verdict(result: SweepResult) -> list[str]:
     )
     met = "attacks" if first.is_white_box else "black-box attacks"
     sentences = [
+        *result.misfits,
         f"{first.name} classifies {clean.accuracy(strongest).value:.1%} of {examples} correctly"
         f"{where}{overall}.{_usable_snr(result, first)}",
         f"An attacker at {budgets.text(level)} takes it from {before:.1%} to {after:.1%} on {len(tried):,} "
@@ -81,6 +107,10 @@ def verdict(result: SweepResult) -> list[str]:
         f"Beside {other.name}, it is {_standing(clean.lead_over(other.outcome(), result.everything))} on all "
         f"clean {examples}, and {_standing_attacked(result, first, other)}."
         for other in result.models[1:]
+    ]
+    sentences += [
+        f"From end to end, with the detector before {model.name}: {end_to_end.sensitivity(model)}."
+        for model in result.end_to_end
     ]
     sentences += result.caveats
     if len(tried) < _FEW_FRAMES:
@@ -127,10 +157,29 @@ def _standing(lead: Estimate) -> str:
     return f"{100 * abs(lead.value):.1f} points {'better' if lead.value > 0 else 'worse'}"
 
 
-def _csv_files(result: SweepResult) -> dict[str, str]:
-    """The name and the text of each CSV file."""
+def _tables(result: SweepResult) -> dict[str, Iterator[_Row]]:
+    """The stem and the rows of each CSV file."""
     tables = {"results": _results, "classes": _classes, "calibration": _calibration, "certified": _certified}
-    return {f"{name}.csv": _text(rows(result)) for name, rows in tables.items()}
+    detected = {"end-to-end": _end_to_end(result.end_to_end)} if result.end_to_end else {}
+    return {name: rows(result) for name, rows in tables.items()} | detected
+
+
+def _end_to_end(models: Sequence[EndToEnd]) -> Iterator[_Row]:
+    return (row | _columns(estimate) for row, estimate in end_to_end.table(models))
+
+
+def _pooled(result: EndToEndResult) -> Iterator[_Row]:
+    """The right class, over all classes and lengths, in the columns of any sweep's results."""
+    for model in result.models:
+        for outcome in (outcome for outcome in model.outcomes["class"] if outcome.attack in (CLEAN, WORST)):
+            for snr_db, estimate in model.curve(outcome).items():
+                row = {
+                    "model": model.name,
+                    "attack": outcome.attack,
+                    "psr_db": outcome.budget,
+                    "snr_db": snr_db,
+                }
+                yield row | _columns(estimate) | {"eps": None}
 
 
 def _results(result: SweepResult) -> Iterator[_Row]:
@@ -181,7 +230,7 @@ def _text(table: Iterable[_Row]) -> str:
     return csv_text([list(rows[0]), *(list(row.values()) for row in rows)] if rows else [])
 
 
-def _legible(result: SweepResult) -> SweepResult:
+def _legible[R: (SweepResult, EndToEndResult)](result: R) -> R:
     """A name may hold control codes, or a file name's undecodable bytes, which no font or XML takes."""
 
     def spelled(record: Any) -> Any:
@@ -191,9 +240,29 @@ def _legible(result: SweepResult) -> SweepResult:
                 texts[field.name] = printable(getattr(record, field.name))
             elif field.type == tuple[str, ...]:
                 texts[field.name] = tuple(map(printable, getattr(record, field.name)))
+            elif field.name in ("models", "end_to_end"):
+                texts[field.name] = tuple(map(spelled, getattr(record, field.name)))
+            elif field.name == "labels":
+                texts[field.name] = np.array(list(map(printable, record.labels)))
         return replace(record, **texts)
 
-    return replace(spelled(result), models=tuple(map(spelled, result.models)))
+    return spelled(result)
+
+
+def _end_to_end_page(result: EndToEndResult, figures: dict[str, Picture], command: str) -> str:
+    return TEMPLATES.get_template("end_to_end.html").render(
+        result=result,
+        settings=result.settings,
+        command=command,
+        version=__version__,
+        verdict=verdict(result),
+        images=inline(figures),
+        stages=end_to_end.stages(result.settings),
+        attacked_signals=end_to_end.attacked_signals,
+        both=np.logical_and,
+        SHARE=end_to_end.SHARE,
+        MEASURES=MEASURES,
+    )
 
 
 def _page(result: SweepResult, figures: dict[str, Picture], command: str) -> str:

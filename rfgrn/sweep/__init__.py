@@ -4,11 +4,14 @@ from rfgrn.lazy import exports
 
 _HOMES = {
     "ATTACKS": "rfgrn.sweep.settings",
+    "EndToEnd": "rfgrn.sweep.results",
+    "EndToEndResult": "rfgrn.sweep.results",
     "Estimate": "rfgrn.sweep.statistics",
     "ModelResult": "rfgrn.sweep.results",
     "Outcome": "rfgrn.sweep.results",
     "Settings": "rfgrn.sweep.settings",
     "SweepResult": "rfgrn.sweep.results",
+    "run_end_to_end": "rfgrn.sweep.end_to_end",
     "run_sweep": "rfgrn.sweep.run",
 }
 __all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -44,9 +44,13 @@ class PowerBudgets:
     snr_curve_level: float | None = None
     similarity = None
 
-    def __init__(self, settings: Settings, data: Dataset) -> None:
-        self.levels, self._in_band, self._kind = settings.psr_db, settings.in_band, data.kind
+    def __init__(self, settings: Settings, data: Dataset | None = None) -> None:
+        """Without `data`, the frames are tuned ones and the paper's step is left out."""
+        self.levels, self._in_band = settings.psr_db, settings.in_band
         self.headline = min(self.levels, key=lambda psr_db: abs(psr_db + 20))
+        self._padded, self.paper = data is None or data.kind.padded, list[tuple[float, float]]()
+        if data is None:
+            return
         (eps,) = settings.eps
         x = RowSubset(data.x, np.arange(0, len(data), -(-math.prod(data.x.shape) // _RANGE_VALUES)))
         # At unit power, a step of this size in both I and Q has a PSR of 2 step².
@@ -80,7 +84,7 @@ class PowerBudgets:
         return f"{level:g} dB PSR"
 
     def _reachable(self, budget_of: Callable[[Tensor], Budget], x: Tensor) -> Budget:
-        return for_bursts(budget_of, x) if self._kind.padded else budget_of(x)
+        return for_bursts(budget_of, x) if self._padded else budget_of(x)
 
 
 class PixelBudgets:
@@ -92,7 +96,7 @@ class PixelBudgets:
     titles = ATTACKS | {"fgsm-surrogate": "FGSM from a surrogate"}
     similarity = staticmethod(attacks.ssim)
 
-    def __init__(self, settings: Settings, data: Dataset) -> None:
+    def __init__(self, settings: Settings, data: Dataset | None = None) -> None:
         self.levels = settings.eps
         self.headline = self.snr_curve_level = min(self.levels, key=lambda eps: abs(eps - 8 / 255))
         self.paper: list[tuple[float, float]] = []

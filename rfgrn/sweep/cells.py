@@ -1,12 +1,14 @@
-"""Cutting a sweep's work into cells, and running those wherever there are workers.
+"""A sweep's work as cells: the part of a model that travels, and the queue that runs them on any workers.
 
 A cell carries its model and its frames. Its bounds and seed come from the sweep alone, so its result does
 not depend on where it ran, or beside how many others.
 """
 
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -15,21 +17,154 @@ from typing import NamedTuple
 import cloudpickle
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from rfgrn.checkpoint import Checkpoint, Tensors
+from rfgrn.attacks import Budget
+from rfgrn.attacks.model import call, outputs
+from rfgrn.checkpoint import Checkpoint, Tensors, fingerprint
 from rfgrn.data.batches import as_tensor
 from rfgrn.data.dataset import Dataset
-from rfgrn.devices import choose_device
+from rfgrn.devices import choose_device, one_torch_thread
 from rfgrn.errors import InputError
 from rfgrn.progress import Progress, silent
-from rfgrn.sweep.networks import AttackTarget, least_batch, repeatable
-from rfgrn.sweep.trials import Batch
+from rfgrn.radio.names import UNKNOWN, family, match_class
 from rfgrn.workers import LOCAL, Workers
 
-Trial = Callable[[Batch], Tensors]
+type Attack = Callable[..., Tensor]
+type Trial = Callable[[Batch], Tensors]
 Arrays = dict[str, np.ndarray]
 
 _GPU_FACTOR = 16  # a GPU has the cells to itself, and wants them large
+_BATCH_VALUES = 1 << 15
+_FEWEST = {"frames": 4, "images": 32}  # image networks soon shrink their input
+
+
+class AttackTarget(NamedTuple):
+    """A model as attacks see it.
+
+    Attributes
+    ----------
+    module : nn.Module
+        Examples to log probabilities. It is the sweep's own copy, and starts on the CPU.
+    numbers : ndarray
+        Its output for each of the data's classes, or -1.
+    key : str
+        A hash of what it computes.
+    seconds : float
+        What one forward pass of one example took here, on one core.
+    """
+
+    module: nn.Module
+    numbers: np.ndarray
+    key: str
+    seconds: float
+
+
+class Families(nn.Module):
+    """A classifier of families: the log of the sum of each family's class probabilities.
+
+    Attributes
+    ----------
+    names : list of str
+        A class of no known family is a family of its own.
+    of_class : ndarray
+        The place in `names` of each class's family.
+    """
+
+    others: Tensor
+
+    def __init__(self, classifier: nn.Module, classes: Sequence[object]) -> None:
+        super().__init__()
+        families = [name if family(name) == UNKNOWN else family(name) for name in map(str, classes)]
+        names, self.of_class = np.unique(families, return_inverse=True)
+        self.classifier, self.names = classifier, names.tolist()
+        self.register_buffer("others", torch.tensor(self.of_class != np.arange(len(names))[:, None]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classifier(x)[:, None].masked_fill(self.others, -torch.inf).logsumexp(2)
+
+
+def attack_target(module: nn.Module, classes: Sequence[object], data: Dataset) -> AttackTarget:
+    """`module` as attacks see it. Weights do not say all that it does, so its key covers its outputs too."""
+    x = torch.tensor(data.x[np.linspace(0, len(data) - 1, least_batch(data), dtype=int)])
+    with repeatable(0):
+        behaviour, started = _behaviour(module, x), time.thread_time()
+        with torch.no_grad():
+            module(x)
+        seconds = (time.thread_time() - started) / len(x)
+    numbers, tensors = class_numbers(data, classes), (*behaviour, *module.parameters(), *module.buffers())
+    return AttackTarget(module, numbers, fingerprint(None, numbers, *map(as_bytes, tensors)), seconds)
+
+
+def least_batch(data: Dataset) -> int:
+    """How many examples it takes for a pass on one core to cost much more than the call."""
+    return max(_FEWEST[data.kind.name], _BATCH_VALUES // math.prod(data.x.shape[1:]))
+
+
+def class_numbers(data: Dataset, classes: Sequence[object]) -> np.ndarray:
+    """The place among `classes` of each of the data's classes, or -1 where there is none."""
+    names = [str(label) for label in classes]
+    spelled = {name.casefold(): name for name in names} | {name: name for name in names}
+    matches = [
+        spelled.get(name) or match_class(name, names) or spelled.get(name.casefold())
+        for name in map(str, data.classes)
+    ]
+    return np.array([-1 if match is None else names.index(match) for match in matches])
+
+
+@contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """One thread, and a seed for an external model that draws noise."""
+    with one_torch_thread(), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@torch.enable_grad()
+def _behaviour(module: nn.Module, x: Tensor) -> list[Tensor]:
+    """Its scores and their gradient, if it has one. Noise on half of `x` wakes a defence such as a clip."""
+    x = x.clone()
+    x[1::2] += x[1::2].abs().amax() * torch.randn_like(x[1::2])
+    scores = module(x.requires_grad_())
+    with suppress(RuntimeError):
+        return [scores, *torch.autograd.grad((scores * torch.randn_like(scores)).sum(), x)]
+    return [scores]
+
+
+def as_bytes(values: Tensor) -> np.ndarray:
+    """A tensor of any type and layout, for a fingerprint."""
+    return values.detach().to_dense().flatten().contiguous().view(torch.uint8).numpy()
+
+
+class Batch(NamedTuple):
+    """A cell's frames on their device, their classes as the data numbers them, and the model under test."""
+
+    x: Tensor
+    labels: np.ndarray
+    network: AttackTarget
+    seed: int
+
+    @property
+    def module(self) -> nn.Module:
+        return self.network.module
+
+    @property
+    def truth(self) -> Tensor:
+        """The right output for each frame."""
+        return torch.tensor(self.network.numbers[self.labels], device=self.x.device)
+
+    def some(self, mask: Tensor) -> Batch:
+        """Fewer frames."""
+        return self._replace(x=self.x[mask], labels=self.labels[mask.cpu().numpy()])
+
+    def attacked(self, attack: Attack, budget: Budget) -> Tensor:
+        """What `attack` makes of the frames."""
+        return attack(self.module, self.x, self.truth, budget, seed=self.seed)
+
+    def is_right(self, perturbed: Tensor) -> Tensor:
+        """Whether the model classifies each frame correctly in this form. A score of NaN is wrong."""
+        best = outputs(partial(call, self.module), perturbed).max(1)
+        return (best.indices == self.truth) & ~best.values.isnan()
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,8 +279,7 @@ class Queue:
     def _task(self, cell: _Cell) -> Callable[[], Tensors]:
         job, rows = cell.job, cell.job.rows[cell.start : cell.stop]
         seed = int(np.random.default_rng([self.seed, cell.start]).integers(2**self.seed_bits))
-        # A worker's GPUs are numbered in its own way.
-        device = None if self.workers.scheduler and str(self.device).lower() != "cpu" else self.device
+        device = worker_device(self.workers, self.device)
         x, y = self.data.x[rows], self.data.y[rows]
         return partial(_compute, job.model, job.trial, job.network, x, y, seed, device, self.one_thread)
 
@@ -162,6 +296,11 @@ class Queue:
                     ) from error
                 return Workers(jobs=1)
         return self.workers
+
+
+def worker_device(workers: Workers, device: str | None) -> str | None:
+    """The device to ask of a worker. Those of a cluster number their GPUs in their own way."""
+    return None if workers.scheduler and str(device).lower() != "cpu" else device
 
 
 def _compute(

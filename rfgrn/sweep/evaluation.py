@@ -10,12 +10,11 @@ import torch
 from torch import Tensor
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.sweep import trials
-from rfgrn.sweep.attacks import METHODS, Access, BudgetUse
+from rfgrn.sweep import attacks
+from rfgrn.sweep.attacks import METHODS, Access, BudgetUse, configured, worst_case
 from rfgrn.sweep.budgets import Budgets
-from rfgrn.sweep.cells import Arrays, Job, Queue
+from rfgrn.sweep.cells import Arrays, AttackTarget, Job, Queue
 from rfgrn.sweep.models import SweptModel
-from rfgrn.sweep.networks import AttackTarget
 from rfgrn.sweep.results import ModelResult, Outcome
 from rfgrn.sweep.settings import CLEAN, WORST, Settings
 
@@ -94,11 +93,11 @@ class _ModelEvaluation:
     def jobs(self) -> Iterator[Job]:
         subsets, budgets, settings = self.subsets, self.subsets.budgets, self.subsets.settings
         job = partial(Job, self.name, network=self.model.network)
-        yield job(CLEAN, trial=trials.clean, rows=subsets.test, passes=1, batches=32)
+        yield job(CLEAN, trial=attacks.clean, rows=subsets.test, passes=1, batches=32)
         for attack in self.attacks:
             if attack == "universal":
                 fit, passes = (
-                    partial(trials.waveform, budgets=budgets),
+                    partial(attacks.waveform, budgets=budgets),
                     _WAVEFORM_PASSES / len(subsets.recorded),
                 )
                 yield job("waveform", trial=fit, rows=subsets.recorded, passes=passes, batches=math.inf)
@@ -107,12 +106,12 @@ class _ModelEvaluation:
             else:
                 yield self._attack(attack)
         if self.model.access >= Access.GRADIENTS:
-            trial = partial(trials.unbounded, budgets=budgets)
+            trial = partial(attacks.unbounded, budgets=budgets)
             yield job("unbounded", trial=trial, rows=subsets.unbounded, passes=25, batches=4)
-            yield job("blind", trial=trials.blind, rows=subsets.sample, passes=3, batches=32)
+            yield job("blind", trial=attacks.blind, rows=subsets.sample, passes=3, batches=32)
         if len(subsets.certified):
             trial = partial(
-                trials.certificates,
+                attacks.certificates,
                 noise_db=settings.smoothing_db,
                 power=subsets.power,
                 padded=subsets.data.kind.padded,
@@ -149,16 +148,15 @@ class _ModelEvaluation:
     def _attack(self, name: str, **prepared: Tensor) -> Job:
         subsets, method = self.subsets, METHODS[name]
         attack, source = (
-            partial(method.attack, **prepared),
+            partial(configured(name, subsets.settings), **prepared),
             subsets.surrogate if name == "fgsm-surrogate" else None,
         )
-        trial = partial(
-            trials.iterated, attack=attack, budgets=subsets.budgets, upward=method.kind is BudgetUse.UPWARD
-        )
+        upward = method.kind is BudgetUse.UPWARD
+        trial = partial(attacks.iterated, attack=attack, budgets=subsets.budgets, upward=upward)
         if method.kind in _ONE_STEP:
             trial = partial(
-                trials.one_step, attack=attack, budgets=subsets.budgets, signs=method.kind is BudgetUse.SIGNS,
-                levels=[level for level, _ in subsets.levels(name)], source=source,
+                attacks.one_step, attack=attack, budgets=subsets.budgets, source=source,
+                signs=method.kind is BudgetUse.SIGNS, levels=[level for level, _ in subsets.levels(name)],
             )  # fmt: skip
         return Job(
             self.name, name, self.model.network, trial, subsets.rows(name), method.passes, method.batches,
@@ -172,12 +170,7 @@ class _ModelEvaluation:
             yield Outcome(attack, level, rows, arrays["correct"][place], eps, ssim)
 
     def _worst(self, clean: Outcome, attacked: list[Outcome]) -> Iterator[Outcome]:
-        """A frame is correct at a budget if it is so when clean and under every attack up to that budget."""
-        rows = self.subsets.test.searchsorted(self.subsets.sample)
-        correct = clean.at(rows)
-        for level in self.subsets.budgets.levels:
-            here = [
-                outcome.at(rows) for outcome in attacked if (outcome.budget, outcome.eps) == (level, None)
-            ]
-            correct = np.all([correct, *here], axis=0)
-            yield Outcome(WORST, level, rows, correct)
+        rows, levels = self.subsets.test.searchsorted(self.subsets.sample), self.subsets.budgets.levels
+        each = torch.tensor(np.array([outcome.at(rows) for outcome in attacked if outcome.eps is None]))
+        correct = worst_case(torch.tensor(clean.at(rows)), each.split(len(levels)), len(levels))
+        return (Outcome(WORST, level, rows, correct[place].numpy()) for place, level in enumerate(levels))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,13 +10,13 @@ import torch
 from torch import nn
 
 from rfgrn.data.dataset import Dataset
-from rfgrn.data.kinds import Kind
+from rfgrn.data.kinds import FRAMES, TUNED, Kind
 from rfgrn.errors import InputError
 from rfgrn.grn.model import Model
 from rfgrn.rivals.adapter import shape_text
 from rfgrn.rivals.rival import Rival
 from rfgrn.sweep.attacks import Access
-from rfgrn.sweep.networks import AttackTarget, attack_target, class_numbers, repeatable
+from rfgrn.sweep.cells import AttackTarget, attack_target, class_numbers, repeatable
 from rfgrn.sweep.sampling import Sampler, snr_axis
 
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ class SweptModel:
         Otherwise `classes` is only assumed.
     data : str
         The name of the data that it was trained on, if that is known.
+    model : Model or None
+        The whole of one of rfgrn's models, which scoring needs.
     """
 
     network: AttackTarget
@@ -75,6 +77,7 @@ class SweptModel:
     kind: Kind | None = None
     names_classes: bool = True
     data: str = ""
+    model: Model | None = None
 
 
 def prepare_models(data: Dataset, models: Mapping[str, Entry]) -> dict[str, SweptModel]:
@@ -98,22 +101,51 @@ def prepare_model(name: str, entry: Entry, data: Dataset) -> SweptModel:
         raise InputError(f"{name}: {error}") from error
 
 
-def _own(name: str, model: Model, data: Dataset) -> SweptModel:
-    classifier, origin = copy.deepcopy(model.classifier).cpu().eval(), model.origin
-    classifier.require(data.kind, data.name)
-    about = (
-        f"Recipe “{model.recipe.name}”, trained on {origin.frames:,} {data.kind.name} of {origin.data} "
+def own_copy(model: Model) -> Model:
+    """The sweep's own copy of one of rfgrn's models, on the CPU."""
+    return replace(model, classifier=copy.deepcopy(model.classifier).cpu().eval())
+
+
+def described(model: Model) -> str:
+    """What one of rfgrn's models is, in a sentence or two."""
+    origin, examples = model.origin, model.classifier.kind.name
+    return (
+        f"Recipe “{model.recipe.name}”, trained on {origin.frames:,} {examples} of {origin.data} "
         f"with seed {origin.seed}.{_BASELINE * model.recipe.name.endswith('baseline')}"
     )
+
+
+def misfit(name: str, model: SweptModel, data: Dataset) -> str | None:
+    """Why a model of ready-cut frames says little on tuned signals, or the reverse."""
+    if model.kind is TUNED and data.kind is FRAMES:
+        return (
+            f"{name} does not suit {data.name}, so these figures do not show how good it is. It learned "
+            f"from signals that are found in a capture and tuned by their bandwidth, and these are ready-cut "
+            f"frames of {data.kind.describe(data.x.shape[1:])}. Sweep it without data, or on recordings."
+        )
+    if model.kind is FRAMES and data.kind is TUNED:
+        return (
+            f"{name} does not suit {data.name}, so its accuracy on these frames says little of it. "
+            "It learned from ready-cut frames at one number of samples a symbol, and these signals are tuned "
+            "by their bandwidth. Sweep it on frames like those of its training."
+        )
+    return None
+
+
+def _own(name: str, model: Model, data: Dataset) -> SweptModel:
+    model = own_copy(model)
+    classifier = model.classifier
+    classifier.require(data.kind, data.name)
     notes = _refitting(name, data, classifier.shape, pads=classifier.pads) + _SCALE_NOTES[data.kind.name]
     return SweptModel(
         attack_target(classifier, model.classes, data), tuple(map(str, model.classes)), Access.FEATURES,
-        about, model.seen, model.sketches, notes, kind=classifier.kind, data=origin.data,
+        described(model), model.seen, model.sketches, notes, kind=classifier.kind, data=model.origin.data,
+        model=model,
     )  # fmt: skip
 
 
 def _external(name: str, rival: Rival, data: Dataset) -> SweptModel:
-    from rfgrn.rivals.probing import is_steady, probe, why_no_gradients  # loads SciPy's optimisers
+    from rfgrn.rivals.adapter import is_steady, probe, why_no_gradients
 
     classes, examples = rival.classes or tuple(map(str, data.classes)), data.kind.name
     size = int(np.clip(_PROBES_A_CLASS * len(data.classes), *_PROBES))
@@ -166,7 +198,7 @@ def _label_caveats(
     InputError
         If nobody `stated` the order of the classes, and in another the model is plainly a trained model.
     """
-    from rfgrn.rivals.probing import better_order  # loads SciPy's optimisers
+    from rfgrn.rivals.adapter import better_order
 
     truth, answers = truth[truth >= 0], answers[truth >= 0]
     if not len(truth):

@@ -1,5 +1,6 @@
 """What a sweep found, frame by frame, and the usual summaries of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,10 +18,13 @@ _WEAKER_AND_STRONGER = [
     ("fgsm-surrogate", "pgd"),
     ("gradient-free", "pgd"),
     ("feature-match", "pgd"),
+    ("structured", "pgd"),
     (NOISE, "fgsm"),
     (NOISE, "pgd"),
 ]
 _MOST_SURVIVORS = 0.02
+_STRONG_DB = 12.0
+MEASURES = {"found": "found", "family": "right family", "class": "right class"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +121,83 @@ class ModelResult:
 
 
 @dataclass(frozen=True, eq=False)
+class EndToEnd:
+    """What became of signals that went through the detector and scoring with one model.
+
+    Attributes
+    ----------
+    labels, lengths, snr_db : ndarray of shape (n,)
+        Each signal's class, the name of its length, and its SNR in its own band.
+    outcomes : mapping of str to tuple of Outcome
+        For each of `MEASURES`: the clean outcome, those after each attack in turn, and the worst cases.
+    """
+
+    name: str
+    about: str
+    labels: np.ndarray
+    lengths: np.ndarray
+    snr_db: np.ndarray
+    outcomes: Mapping[str, tuple[Outcome, ...]]
+
+    def outcome(self, measure: str, attack: str = CLEAN, psr_db: float | None = None) -> Outcome:
+        """Which signals were "found", or had the right "family" or "class"."""
+        return next(o for o in self.outcomes[measure] if (o.attack, o.budget) == (attack, psr_db))
+
+    def curve(self, outcome: Outcome, signals: np.ndarray | bool = True) -> dict[float, Estimate]:
+        """An outcome at each SNR that has any of `signals`, a mask, ascending."""
+        tried = np.unique(self.snr_db[outcome.rows[np.broadcast_to(signals, len(self.snr_db))[outcome.rows]]])
+        return {float(snr_db): outcome.accuracy(signals & (self.snr_db == snr_db)) for snr_db in tried}
+
+    def threshold_db(self, measure: str, share: float, signals: np.ndarray | bool = True) -> float | None:
+        """The lowest SNR from which a clean measure holds for `share` of `signals`, or None.
+
+        The curve is first made to rise, by isotonic regression, so that one unlucky level does not move it.
+        """
+        from scipy.optimize import isotonic_regression  # slow to import
+
+        curve = self.curve(self.outcome(measure), signals)
+        counts, values, *_ = zip(*curve.values(), strict=True)
+        rising = isotonic_regression(values, weights=counts).x
+        return next(
+            (snr_db for snr_db, value in zip(curve, rising, strict=True) if value >= share - 1e-9), None
+        )
+
+    @property
+    def by_length(self) -> dict[str, np.ndarray]:
+        """A mask of the signals of each length."""
+        return {name: self.lengths == name for name in dict.fromkeys(self.lengths.tolist())}
+
+    @property
+    def by_class(self) -> dict[str, np.ndarray]:
+        """A mask of the signals of each class."""
+        return {name: self.labels == name for name in dict.fromkeys(self.labels.tolist())}
+
+    @property
+    def strong(self) -> tuple[float, np.ndarray]:
+        """The SNR from which summaries quote, and a mask of those signals."""
+        lowest = float(self.snr_db[self.snr_db >= min(_STRONG_DB, self.snr_db.max())].min())
+        return lowest, self.snr_db >= lowest
+
+
+@dataclass(frozen=True, eq=False)
+class EndToEndResult:
+    """Models of tuned signals on generated captures.
+
+    Attributes
+    ----------
+    cycles : mapping of str to int
+        For each length of signal, its duration times its nominal bandwidth.
+    caveats : tuple of str
+        As in `SweepResult`.
+    """
+
+    models: tuple[EndToEnd, ...]
+    settings: Settings
+    cycles: Mapping[str, int]
+    caveats: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class SweepResult:
     """Several models on the same test frames.
 
@@ -134,6 +215,10 @@ class SweepResult:
         Those that change what the headline figures mean.
     examples : str
         "frames" or "images". Names in the code say frames for both.
+    misfits : tuple of str
+        A sentence for each model that does not suit the data, so that its figures mean little.
+    end_to_end : tuple of EndToEnd
+        For recordings: each of rfgrn's models, with the detector before it.
     """
 
     data: str
@@ -148,6 +233,8 @@ class SweepResult:
     examples: str
     budgets: Budgets
     models: tuple[ModelResult, ...]
+    misfits: tuple[str, ...] = ()
+    end_to_end: tuple[EndToEnd, ...] = ()
 
     @cached_property
     def levels(self) -> dict[float, np.ndarray]:

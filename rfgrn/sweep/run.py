@@ -16,10 +16,10 @@ from rfgrn.grn.training.fit import train
 from rfgrn.progress import Progress, prefixed, silent
 from rfgrn.sweep.attacks import BLACK_BOX, METHODS, Access
 from rfgrn.sweep.budgets import BUDGETS
-from rfgrn.sweep.cells import Queue
+from rfgrn.sweep.cells import AttackTarget, Queue
+from rfgrn.sweep.end_to_end import Runner, recordings_end_to_end
 from rfgrn.sweep.evaluation import EvaluationSubsets, evaluate
-from rfgrn.sweep.models import Entry, SweptModel, prepare_model, prepare_models
-from rfgrn.sweep.networks import AttackTarget
+from rfgrn.sweep.models import Entry, SweptModel, misfit, prepare_model, prepare_models
 from rfgrn.sweep.results import SweepResult
 from rfgrn.sweep.sampling import Sampler, on_snr_levels, snr_axis
 from rfgrn.sweep.selection import HeldOutSet, select_test_frames, with_noise_axis
@@ -91,8 +91,11 @@ def run_sweep(
     store = Checkpoint(
         checkpoint_dir, (settings, data.tuned), selection.digests, selection.known, selection.test, *labels
     )
+    end_to_end = []
     if data.kind is TUNED and data.snr_db is None:
         data, selection = with_noise_axis(data, selection, settings.seed)
+        runner = Runner(settings.seed, device, workers, store, progress)
+        end_to_end = recordings_end_to_end(data, selection.test, prepared, runner)
 
     learn = partial(
         _surrogate,
@@ -121,6 +124,8 @@ def run_sweep(
         examples=kind.name,
         budgets=subsets.budgets,
         models=results,
+        misfits=tuple(filter(None, (misfit(name, model, data) for name, model in prepared.items()))),
+        end_to_end=tuple(end_to_end),
     )
 
 

@@ -21,7 +21,8 @@ _FRAMES_A_LEVEL = 240
 _NOTE = (
     "The recordings have no SNR labels, so noise was added to make the SNR axis. SNR is a signal's power "
     "while it is on over the noise in its own band, the recording's noise included, and no frame appears "
-    "above the SNR that it was recorded at. The signals were found and tuned before the noise was added."
+    "above the SNR that it was recorded at. But for the end-to-end curves, the signals were found "
+    "and tuned before the noise was added."
 )
 
 

@@ -16,6 +16,7 @@ ATTACKS = {
     "feature-match": "feature matching",
     "carlini-wagner": "Carlini-Wagner",
     "pgd": "PGD",
+    "structured": "structured search, then PGD",
 }
 _MAX_BUDGETS = 32
 
@@ -27,7 +28,8 @@ class Settings:
     Attributes
     ----------
     attacks : tuple of str
-        Keys of `ATTACKS`. Noise of equal power always runs beside them.
+        Keys of `ATTACKS`. Noise of equal power always runs beside them. By default all but "structured",
+        which is for models with a blind receiver.
     psr_db : tuple of float
         Budgets, as perturbation power over received power (signal plus noise).
     eps : float or tuple of float
@@ -43,6 +45,14 @@ class Settings:
         The power of the smoothing noise over the frame's.
     seed : int
         Fixes the samples of frames, and every attack's random choices.
+    steps, restarts : int, optional
+        The steps in a run of PGD or Carlini-Wagner, and the runs after the first. By default the attack's.
+    queries : int, optional
+        The forward passes of the structured search, for each frame and budget.
+    step_size : float, optional
+        Makes PGD that of Madry et al. (2018), for images: signed steps of so many radii from a random start.
+    penalty : float, optional
+        The first weight of Carlini-Wagner's penalty.
 
     Examples
     --------
@@ -51,7 +61,7 @@ class Settings:
     (('noise', 'fgsm', 'pgd'), (-20.0, -10.0))
     """
 
-    attacks: tuple[str, ...] = tuple(ATTACKS)
+    attacks: tuple[str, ...] = tuple(name for name in ATTACKS if name != "structured")
     psr_db: tuple[float, ...] = (-30.0, -25.0, -20.0, -15.0, -10.0)
     eps: Any = ()
     in_band: bool = False
@@ -59,6 +69,11 @@ class Settings:
     certify_frames: int = 220
     smoothing_db: float = 0.0
     seed: int = 0
+    steps: int | None = None
+    restarts: int | None = None
+    queries: int | None = None
+    step_size: float | None = None
+    penalty: float | None = None
 
     def __post_init__(self) -> None:
         if unknown := set(self.attacks) - set(ATTACKS):
@@ -75,13 +90,31 @@ class Settings:
             raise InputError(f"the smoothing noise is {self.smoothing_db} dB; give -60 to 30")
         if min(self.attack_frames, self.certify_frames, self.seed) < 0:
             raise InputError("a frame count or the seed is negative; give whole numbers from 0 up")
+        for name in ("steps", "queries", "step_size", "penalty"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InputError(f"{name} is {value}; give a number above 0")
+        if (self.restarts or 0) < 0:
+            raise InputError(f"restarts is {self.restarts}; give 0 or more")
         object.__setattr__(self, "psr_db", tuple(sorted({float(psr) for psr in self.psr_db})))
         object.__setattr__(self, "attacks", tuple(a for a in ATTACKS if a == NOISE or a in self.attacks))
 
 
 DEFAULTS = Settings()
 # A frame of a tuned signal costs about a hundred times as much as one of RadioML's.
-FOR_CAPTURES = Settings(("fgsm", "pgd"), (-30.0, -20.0, -10.0), attack_frames=24, certify_frames=0)
+FOR_CAPTURES = Settings(
+    ("fgsm", "pgd", "structured"), (-30.0, -20.0, -10.0), attack_frames=24, certify_frames=0
+)
+END_TO_END = Settings(
+    ("pgd", "structured"),
+    (-30.0, -20.0),
+    attack_frames=1000,
+    certify_frames=0,
+    steps=12,
+    restarts=1,
+    queries=60,
+)
+END_TO_END_SNR_DB = (-6.0, -3.0, 0.0, 3.0, 6.0, 9.0, 12.0, 18.0, 24.0)
+END_TO_END_SIGNALS = 6  # of each class and length, at each SNR
 FOR_IMAGES = Settings(
     ("fgsm-surrogate", "fgsm", "gradient-free", "feature-match", "pgd"), attack_frames=500, certify_frames=0
 )
@@ -95,6 +128,8 @@ def suited(settings: Settings, kind: str) -> Settings:
 def _for_frames(settings: Settings) -> Settings:
     if len(settings.eps) > 1:
         raise InputError("eps has several values, but frames take one; give their budgets as PSRs")
+    if settings.step_size is not None:
+        raise InputError("step_size is for images, since PGD on frames has an L2 budget; leave it out")
     return replace(settings, eps=settings.eps or 0.03)
 
 

@@ -26,7 +26,7 @@ from rfgrn.radio.names import match_class
 from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.radio.tuning import FRAME_LENGTH, cut_frames
 from rfgrn.sweep.budgets import for_bursts
-from rfgrn.sweep.networks import Families
+from rfgrn.sweep.cells import Families
 from rfgrn.sweep.statistics import accuracy
 
 WEAKEST_DB = 12
