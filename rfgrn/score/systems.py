@@ -1,7 +1,7 @@
 """Suggesting the radio systems that a signal resembles, from a table of their published figures.
 
-Each measured trait that fits a row counts for the logarithm of how unlikely that fit is by chance, so an exact
-symbol rate says much, and a wide band of frequencies little. Nothing is decoded.
+Each measured trait that fits a row counts for the logarithm of how unlikely that fit is by chance, so
+an exact symbol rate says much, and a wide band of frequencies little. Nothing is decoded.
 """
 
 import csv
@@ -32,7 +32,7 @@ _ENOUGH = 4.0  # for a suggestion: odds of 55 to 1 against chance
 _NEAR_THE_BEST = 2.0
 _MOST_OF_A_TRAIT = 4.0
 _SAME_FAMILY, _SAME_CLASS = 1.0, 0.5
-_RARE_WORDS = {"morse": 4.0}  # any other word counts for 1
+_RARE_WORDS = {"morse": 4.0, "upper": 2.0, "lower": 2.0}  # any other word counts for 1
 _HIDDEN = 1.5
 _RULED_OUT = math.inf
 
@@ -59,19 +59,19 @@ class _Trait(NamedTuple):
 _TRAITS = {
     "symbol_rate_hz": _Trait(0.015, 1.5),
     "subcarrier_spacing_hz": _Trait(0.012, 3),
-    "shift_hz": _Trait(0.12, 1, 2.5),  # transmitters are often set amiss
+    "shift_hz": _Trait(0.12, 1, 4),
     "levels": _Trait(0.1, 0.4, 3),
     "spreading_factor": _Trait(0.01, 3),
     "roll_off": _Trait(0.25, 1, 1),
     "deviation_hz": _Trait(0.35, 2, 1.5),
     "stereo_pilot_hz": _Trait(0.01, 3),
-    "subaudible_tone_hz": _Trait(0.02, 6, 1),
+    "subaudible_tone_hz": _Trait(0.02, 15, 1),
     "cyclic_prefix_s": _Trait(0.12, 1, 1),
     "pulse_width_s": _Trait(0.15, 2, 2.5),
     "repetition_interval_s": _Trait(0.03, 2, 2.5),
     "sweep_rate_hz_per_s": _Trait(0.03, 3),
     "bandwidth_hz": _Trait(0.3, 4, 3),  # a receiver may cut a signal, and neighbours may widen it
-    "duration_s": _Trait(0.06, 2, 1),  # bursts are cut, and joined
+    "duration_s": _Trait(0.06, 3, 1),  # bursts are cut, and joined
     "frequency_hz": _Trait(0.001, 1.5, 2),  # converters and test benches move signals
 }
 _DEFINING = ("symbol_rate_hz", "subcarrier_spacing_hz", "spreading_factor")

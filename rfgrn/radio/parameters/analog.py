@@ -23,6 +23,7 @@ _PEAK = 0.999  # of the time, a message stays under its peak
 _PEAKS_AGREE = 0.25
 _LEVELS, _DECONVOLUTIONS = 64, 60
 _CARRIER_SHARE = 0.3  # of the power; full depth with a square wave leaves a half
+_DEEPEST = 1.3  # broadcasters reach 1.25; more is another signal beside the carrier
 _ONE_SIDED = 4  # times the power on the other side of the carrier
 _LEAST_SKEW = 0.25
 _LINE = 12  # times the median around it, which noise reaches in one bin of 4,000
@@ -54,8 +55,10 @@ def measure_am(samples: Samples, box: Box) -> Measurement:
         return Measurement.of(sideband="upper" if upper[0] > lower[0] else "lower")
     inner = slice(size // 8, -size // 8)  # the filter rings at the ends
     reference = fft.ifft(spectra * slow)[:, inner]
-    message = (fft.ifft(spectra)[:, inner] / np.where(reference == 0, 1, reference) - 1).reshape(2, -1)
-    return Measurement.of(depth=_agreed_peak(message.real, message.imag))
+    message = fft.ifft(spectra)[:, inner] / np.where(reference == 0, 1, reference) - 1
+    message = message.reshape(2, -1, message.shape[-1])
+    depth = _agreed_peak(message.real, message.imag)
+    return Measurement.of(depth=depth if depth and depth < _DEEPEST else None)
 
 
 def measure_sideband(samples: Samples, box: Box) -> Measurement:
@@ -89,11 +92,7 @@ def measure_fm(samples: Samples, box: Box) -> Measurement:
     frequency = np.angle(turns) / np.float32(2 * np.pi)
     frequency -= frequency.mean()
     fading = np.diff(np.log(np.abs(parts) + 1e-6)) / np.float32(2 * np.pi)
-
-    size = fft.next_fast_len(frequency.shape[-1], real=True)
-    message, noise = fft.rfft(frequency, size), fft.rfft(fading, size)
-    heard = _above_noise(message, noise)
-    deviation = _agreed_peak(*(fft.irfft(each * heard, size).reshape(2, -1) for each in (message, noise)))
+    deviation = _agreed_peak(frequency, fading)
 
     lines = _steady_lines(frequency)
     tone = next((at for at, swing in lines if _TONE_INDICES[0] < swing / at < _TONE_INDICES[1]), None)
@@ -131,18 +130,16 @@ def _two_parts(tuned: np.ndarray) -> np.ndarray | None:
     return parts if parts.shape[-1] >= _FEWEST_SAMPLES and parts.any((1, 2)).all() else None
 
 
-def _above_noise(message: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The bins of spectra (2, n, bins) in which a message has over twice the power of the noise."""
-    width = message.shape[-1] // 64 + 1
-    signal, floor = (
-        ndimage.uniform_filter1d(power_of(each).mean((0, 1)), width) for each in (message, noise)
-    )
-    return signal > 2 * floor
+def _agreed_peak(message: np.ndarray, noise: np.ndarray) -> float | None:
+    """The peak of a message, (2, n, length), if both parts have it.
 
-
-def _agreed_peak(messages: np.ndarray, noises: np.ndarray) -> float | None:
-    """The peak of each part's message, if they agree."""
-    return agreed(map(_peak, messages, noises, strict=True), share=_PEAKS_AGREE)
+    The frequencies at which it has under twice the power of the noise are left out.
+    """
+    size = fft.next_fast_len(message.shape[-1], real=True)
+    spectra = fft.rfft(np.stack([message, noise]), size)
+    levels, floors = ndimage.uniform_filter1d(power_of(spectra).mean((1, 2)), size // 128 + 1)
+    filtered = fft.irfft(spectra * (levels > 2 * floors), size)[..., : message.shape[-1]]
+    return agreed(map(_peak, *filtered.reshape(2, 2, -1), strict=True), share=_PEAKS_AGREE)
 
 
 def _peak(message: np.ndarray, noise: np.ndarray) -> float | None:

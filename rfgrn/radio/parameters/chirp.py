@@ -13,6 +13,7 @@ from scipy import fft, ndimage
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection.spectra import power_of
 from rfgrn.radio.dsp import Samples, median
+from rfgrn.radio.parameters.drift import follow_drift
 from rfgrn.radio.parameters.excerpts import excerpt, frame_spectra, peak_place
 from rfgrn.radio.parameters.measurement import Measurement, agreed
 
@@ -35,8 +36,9 @@ def measure_chirp(samples: Samples, box: Box) -> Measurement:
         rate = _sweep_rate(tuned)
         if len(tuned) < length or (rate and abs(rate) * length * _OVERSAMPLING > _SWEEPS_TO_BE_SURE):
             break
-    if not rate:
-        return Measurement()
+    if not rate:  # one slow sweep may be too curved for a tone
+        drift = follow_drift(samples, box)
+        return Measurement.of(sweep_rate=drift.rate if drift else None)
     factor = _spreading_factor(tuned, abs(rate))
     if factor:
         symbol_rate = math.sqrt(abs(rate) / 2**factor) / step

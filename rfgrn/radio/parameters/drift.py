@@ -17,7 +17,8 @@ _OVERSAMPLING = 1.6
 _PIECES = 16
 _SHORTEST, _LONGEST = 64, 1024  # tuned samples in a piece
 _LEAST_DRIFT = 0.05  # of the box's band; less is not followed
-_SIGNIFICANT = 12  # times the scatter about the track; a curve through one step in frequency reaches 8
+_SIGNIFICANT = 12  # times the scatter about the track
+_LONGEST_STEP = 0.45  # of the whole movement, from one piece to the next; more is a change of channel
 _DEGREES = (1, 3, 5)
 
 
@@ -128,6 +129,8 @@ def _smooth_track(times: np.ndarray, offsets: np.ndarray, box: Box) -> Polynomia
     times, offsets = times[~np.isnan(offsets)], offsets[~np.isnan(offsets)]
     count = len(times)
     if count < _PIECES // 2 or np.ptp(offsets) < _LEAST_DRIFT * box.bandwidth:
+        return None
+    if abs(np.diff(offsets)).max() > _LONGEST_STEP * np.ptp(offsets):
         return None
     fits = [Polynomial.fit(times, offsets, degree) for degree in _DEGREES if degree <= count / 3]
     scatters = [np.sqrt(np.sum((fit(times) - offsets) ** 2) / (count - len(fit))) for fit in fits]

@@ -147,15 +147,23 @@ def _likeliest(tuned: np.ndarray) -> tuple[_Prefix | None, float]:
     found: list[_Prefix] = []
     best = None
     for lag in lags:
-        if not best or best.evidence < 2 * _FOUND or 1.1 * best.lag < lag < best.period:
+        if not best or best.evidence < 2 * _FOUND or _may_be_truer(lag, best):
             found.append(_gated(tuned, lag, spread))
             best = max(found, key=lambda prefix: prefix.evidence)
     if best and best.evidence > _FOUND:
-        # Symbols that use every nth subcarrier, as pilots do, also repeat at fractions of the true lag.
-        alike = (one for one in found if one.evidence > _FOUND and abs(one.period / best.period - 1) < 0.01)
+        alike = (one for one in found if one.evidence > _FOUND and _is_multiple(one.period, best.period))
         longest = max(alike, key=lambda prefix: prefix.lag)
         best = replace(longest, lag=_exact_lag(tuned, longest), evidence=best.evidence)
     return best, len(tuned) / spread
+
+
+def _may_be_truer(lag: int, found: _Prefix) -> bool:
+    """Symbols that use every nth subcarrier, as pilots do, also repeat at fractions of the true lag."""
+    return lag > 1.1 * found.lag and (lag < found.period or _is_multiple(lag, found.lag))
+
+
+def _is_multiple(length: float, unit: float) -> bool:
+    return any(abs(length / (times * unit) - 1) < 0.01 for times in range(1, 7))
 
 
 def _cleaned(tuned: np.ndarray) -> np.ndarray:
