@@ -34,9 +34,11 @@ if TYPE_CHECKING:
 
 _LEVEL_PIECES, _LEVEL_CYCLES = 4, 512  # the latter of the signal's bandwidth, in each piece
 _MOST_READ = 1 << 20  # samples, for one piece or one spectrum
+_LEAST_DUTY = 0.002
 _SKIRTS = 1.2  # in bandwidths
 _BINS_A_BAND, _FEWEST_FRAMES = 128, 8
 _OCCUPIED, _MOST_OF_IT = 0.99, 0.8  # shares of the power in a drawn box
+_ALIKE = 0.25  # of the peak density; what is weaker may be a neighbour's skirt, or a step in the floor
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def grouped(result: Result, n_samples: int) -> Result:
 def signal_power(samples: Samples, box: Box, *, is_keyed: bool) -> float:
     """The mean of |x|² in a box's band, less the noise that its SNR implies, from a few pieces of it.
 
-    A keyed signal counts only while it is on, which is above half the amplitude of its pulses.
+    A keyed signal counts only while it is on, which is above half the power of its pulses.
     """
     powers, size = [], int(min(_LEVEL_CYCLES / box.bandwidth, _MOST_READ))
     for span in spread(box.duration, _LEVEL_PIECES, fft.next_fast_len(size, real=True)):
@@ -132,11 +134,9 @@ def signal_power(samples: Samples, box: Box, *, is_keyed: bool) -> float:
         envelope = power_of(fft.ifft(bins, norm="ortho")).astype(float)
         powers.append(envelope * len(bins) / len(iq) * peak**2)
     power = np.concatenate(powers)
-    level = float(power.mean())
-    if is_keyed and level:
-        for _ in range(3):  # from the mean up to the pulses, however brief they are
-            level = float(power[power >= max(level / 4, power.mean())].mean())
-        level = median(power[power >= level / 4])
+    level = quantile(power, 1 - _LEAST_DUTY) if is_keyed else float(power.mean())
+    for _ in range(4 * is_keyed):  # down from the crests of the noise on the pulses
+        level = median(power[power >= level / 2])
     return level / (1 + _SKIRTS * 10 ** (-max(box.snr_db, 0) / 10)) if math.isfinite(box.snr_db) else level
 
 
@@ -159,7 +159,8 @@ def measured(view: View, drawn: Box) -> Box:
     noise, inside = quantile(around, 0.25) / noise_ceiling(looks, -0.67), spectrum.take(bins, mode="wrap")
     excess = np.where(inside > noise * max(noise_ceiling(looks, 4), 2), inside - noise, 0)
     is_found = abs(bins / size - found.offset) <= found.bandwidth / 2 + 1 / size
-    if noise and excess[is_found].sum() < _MOST_OF_IT * excess.sum():
+    strong = np.where(excess > _ALIKE * excess.max(), excess, 0)
+    if noise and strong[is_found].sum() < _MOST_OF_IT * strong.sum():
         shares = np.array([1 - _OCCUPIED, 1 + _OCCUPIED]) / 2
         low, high = np.searchsorted(excess.cumsum(), shares * excess.sum()).tolist()
         snr_db = 10 * math.log10(excess[low : high + 1].mean() / noise)

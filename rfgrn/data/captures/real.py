@@ -101,7 +101,7 @@ def _from_pairs(recording: Recording) -> Recording:
     covariance = np.cov(pieces.real.ravel(), pieces.imag.ravel(), bias=True)
     weaker, stronger = np.linalg.eigvalsh(covariance)
     if recording.is_sound and weaker > _SAME * stronger:
-        places, note = [0, 1], "its left and right channels differ, so both are read"
+        places, note = [0, 1], "its channels differ, so both are read; if they are I and Q, leave out --real"
     else:
         places = [int(covariance[1, 1] > covariance[0, 0])]
         note = f"only its {('first', 'second')[places[0]]} component is read; the other is silent or a copy"
