@@ -58,7 +58,8 @@ def _ranked(result: Result) -> list[int]:
 
     In each round the emitters with the most signals come first.
     """
-    counts, rounds, keys = Counter(signal.emitter for signal in result.signals), Counter[int | None](), []
+    counts, rounds = Counter(signal.emitter for signal in result.signals), Counter[int | None]()
+    keys: list[tuple[int, ...]] = []
     power = [(signal.snr_db or 0) + 10 * math.log10(signal.bandwidth) for signal in result.signals]
     for place in sorted(range(len(power)), key=lambda place: -power[place]):
         emitter = result.signals[place].emitter

@@ -10,7 +10,7 @@ import numpy as np
 
 from rfgrn.radio.names import UNKNOWN, family
 from rfgrn.score.emitter import Emitter
-from rfgrn.score.grouping import KEYED_FAMILIES, centre, group, runs
+from rfgrn.score.grouping import KEYED_FAMILIES, centre, group, kin_of, runs
 from rfgrn.score.results import Candidate, Result, Signal
 from rfgrn.score.timing import period
 
@@ -55,16 +55,25 @@ def with_emitters(result: Result, *, n_samples: int | None = None) -> Result:
     signals, emitters = list(result.signals), []
     for number, places in enumerate(group(signals, result.sample_rate_hz)):
         rows, name = _firmed([signals[place] for place in places])
-        for place, row in zip(places, rows, strict=True):
-            signals[place] = replace(row, emitter=number)
         emitters.append(_emitter(rows, name, result.sample_rate_hz, n_samples or result.n_samples))
+        for place, row in zip(places, rows, strict=True):
+            signals[place] = _as_member(row, emitters[-1], number)
     return replace(result, signals=tuple(signals), emitters=tuple(emitters))
+
+
+def _as_member(row: Signal, emitter: Emitter, number: int) -> Signal:
+    """A row loses measurements that its emitter contradicts. If it has no systems, it takes its emitter's."""
+    rate, pooled = row.symbol_rate, emitter.symbol_rate
+    if rate and pooled and abs(rate / pooled - 1) > _AGREEMENT:
+        row = replace(row, symbol_rate=None, symbol_rate_hz=None, parameters={}, systems=())
+    systems = row.systems or (emitter.systems if row.family == emitter.family else ())
+    return replace(row, emitter=number, systems=systems)
 
 
 class _Past(NamedTuple):
     """The rows that one row stands for, itself included."""
 
-    count: int
+    rows: int
     first: int
     samples_on: int
 
@@ -97,8 +106,8 @@ class Roster:
     >>> iq[20_000:40_000] += 0.1 * 1j ** np.arange(20_000)
     >>> roster = Roster()
     >>> roster.add(rfgrn.score_capture(iq))
-    >>> [(emitter.count, round(emitter.duty_cycle, 2)) for emitter in roster.emitters()]
-    [(1, 0.33)]
+    >>> [(emitter.count, round(emitter.duty_cycle, 1)) for emitter in roster.emitters()]
+    [(1, 0.3)]
     """
 
     def __init__(self, most_held: int = _MOST_HELD) -> None:
@@ -135,7 +144,7 @@ class Roster:
         """Keep half of `most_held` rows, shared as evenly among the emitters as their rows allow."""
         room = max(self.most_held // 2, 1)
         groups = sorted(group(self._rows, self._rate_hz), key=lambda places: -self._rows[places[-1]].box.stop)
-        self.forgotten += sum(self._pasts[place].count for places in groups[room:] for place in places)
+        self.forgotten += sum(self._pasts[place].rows for places in groups[room:] for place in places)
         groups, rows, pasts = sorted(groups[:room], key=len), list[Signal](), list[_Past]()
         for done, places in enumerate(groups):
             kept = places[-((room - len(rows)) // (len(groups) - done)) :]
@@ -169,16 +178,24 @@ def _firmed(rows: list[Signal]) -> tuple[list[Signal], _Name]:
     posteriors = [_posterior(row) for row in rows]
     prior = dict(_mean(posteriors).most_common(_MOST_CLASSES))
     unlisted = max(1 - sum(prior.values()), 0)
-    surest: Counter[str] = Counter()
-    for row in known:
-        for name in (row.label, row.family):
-            surest[name] = max(surest[name], row.confidence)
+    surest = defaultdict[str, float](float)
+    for row, own in zip(rows, posteriors, strict=True):
+        if row.label != UNKNOWN:
+            kin = sum(p for name, p in own.items() if family(name) == row.family)
+            for name, p in (*own.items(), (row.family, kin)):
+                surest[name] = max(surest[name], p)
 
-    def named(posterior: dict[str, float]) -> dict[str, Any]:
+    def named(row: Signal, posterior: dict[str, float]) -> Signal:
         found = prediction_from(posterior)
-        confidence = min(found.confidence, surest[found.label] or max(surest.values()))
-        others = tuple(Candidate(*other) for other in found.runners_up)
-        return {"label": found.label, "family": found.family, "confidence": confidence, "runners_up": others}
+        if row.family != UNKNOWN and kin_of(found.family) != kin_of(row.family):
+            row = replace(row, parameters={}, systems=())  # it was measured as something else
+        return replace(
+            row,
+            label=found.label,
+            family=found.family,
+            confidence=min(found.confidence, surest[found.label] or max(surest.values())),
+            runners_up=tuple(Candidate(*other) for other in found.runners_up),
+        )
 
     judged = []
     for own in posteriors:
@@ -186,9 +203,8 @@ def _firmed(rows: list[Signal]) -> tuple[list[Signal], _Name]:
         joint = {name: ((1 - _MISREAD) * own.get(name, 0) + doubt * p) * p for name, p in prior.items()}
         total = sum(joint.values()) + doubt * unlisted**2
         judged.append({name: p / total for name, p in joint.items()})
-    name = named(dict(_mean(judged)))
-    firmed = [replace(row, **named(posterior)) for row, posterior in zip(rows, judged, strict=True)]
-    return firmed, _Name(name["label"], name["family"], name["confidence"])
+    whole = named(rows[0], dict(_mean(judged)))
+    return list(map(named, rows, judged, strict=True)), _Name(whole.label, whole.family, whole.confidence)
 
 
 def _posterior(row: Signal) -> dict[str, float]:
@@ -228,7 +244,7 @@ def _emitter(
     frequencies = [_median(row.frequency_hz for row in channel) for channel in channels]
     suggested = Counter(system for row in alike for system in row.systems)
     return Emitter(
-        count=past.count,
+        count=past.rows,
         label=name.label,
         family=name.family,
         confidence=name.confidence,

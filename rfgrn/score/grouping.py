@@ -28,8 +28,6 @@ _KEYED_WIDTH = 2 * _LOOSE_WIDTH  # the clicks of a keyed carrier reach as far as
 _DEEPEST_FADE_DB = 20.0  # Rayleigh fading is deeper for 1% of the time
 _STEADY_FAMILIES = frozenset({"fsk", "psk", "qam", "ofdm", "chirp"})
 KEYED_FAMILIES = frozenset({"ook-ask", "pulse", "carrier"})
-# Families that one transmitter switches between, or that a short burst does not tell apart.
-_KIN = dict.fromkeys(KEYED_FAMILIES, "ook-ask") | {"qam": "psk"}
 # What a transmitter keeps from burst to burst, and the share by which two measurements of it may differ.
 _TRAITS = {
     "symbol_rate": 0.05,
@@ -96,6 +94,11 @@ def centre(signal: Signal, rate_hz: float | None) -> float:
     return signal.frequency_hz / rate_hz if rate_hz and signal.frequency_hz is not None else signal.offset
 
 
+def kin_of(family: str) -> str:
+    """One name for families that a transmitter switches between, or that a short burst leaves in doubt."""
+    return "ook-ask" if family in KEYED_FAMILIES else "psk" if family == "qam" else family
+
+
 def _look(place: int, signal: Signal, rate_hz: float | None) -> _Look:
     measured = {key.partition("_hz")[0]: value for key, value in signal.parameters.items()}
     measured["symbol_rate"] = signal.symbol_rate
@@ -109,7 +112,7 @@ def _look(place: int, signal: Signal, rate_hz: float | None) -> _Look:
         error=1 / math.sqrt(max(bandwidth * length, 1)),  # one part in the root of its independent samples
         level_db=(signal.snr_db or 0) + 10 * math.log10(bandwidth) if level_db is None else level_db,
         length=math.log(length),
-        family=_KIN.get(signal.family, signal.family) if is_sure else None,
+        family=kin_of(signal.family) if is_sure else None,
         keyed=signal.family in KEYED_FAMILIES,
         steady=signal.family in _STEADY_FAMILIES,
         traits={name: math.log(abs(measured[name])) for name in _TRAITS if measured.get(name)},

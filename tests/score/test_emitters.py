@@ -116,10 +116,14 @@ def test_bursts_at_random_times_have_no_period(rng):
 
 
 def test_a_misread_burst_stays_with_its_emitter_and_takes_its_label(rng):
-    rows = bursts(rng, every(0.5))
-    rows[3] = replace(rows[3], symbol_rate=0.0037, label="unknown", family="unknown", confidence=0.0)
+    rows = bursts(rng, every(0.5), systems=("Z-Wave",))
+    rows[3] = replace(
+        rows[3], symbol_rate=0.0037, label="unknown", family="unknown", confidence=0.0, systems=()
+    )
     result = with_emitters(result_of(rows))
-    assert [emitter.count for emitter in result.emitters] == [20] and result.signals[3].label == "GFSK"
+    assert [emitter.count for emitter in result.emitters] == [20]
+    mended = result.signals[3]
+    assert (mended.label, mended.symbol_rate, mended.systems) == ("GFSK", None, ("Z-Wave",))
 
 
 def test_many_doubtful_bursts_do_not_make_a_certainty(rng):
