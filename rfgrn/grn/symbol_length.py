@@ -1,16 +1,11 @@
-"""The samples a symbol of a data set, which is what its model expects of a signal.
-
-`rfgrn.radio.sync.timing` needs thousands of samples of one transmission. A data set has many short frames
-of different ones, so its line is found by a test of phase coherence instead.
-"""
-
-from statistics import NormalDist
+"""The samples a symbol of a data set, which is what its model expects of a signal."""
 
 import numpy as np
 
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.formats import hisarmod, radioml2016, radioml2018
 from rfgrn.radio.names import family
+from rfgrn.radio.parameters.clock import shared_symbol_rate
 
 PUBLISHED = {  # by layout and frame length
     (radioml2016.LAYOUT, 128): 8.0,
@@ -22,10 +17,6 @@ _LINEAR = ("psk", "qam", "ook-ask")  # the families whose lines are sure to come
 _ANALOG = ("am", "fm", "carrier")
 _VALUES = 1 << 18  # samples that are looked at
 _LONGEST = 4096  # of a frame
-_MOST_SAMPLES_PER_SYMBOL = 40  # slower lines are audio or fading
-_INTERPOLATION = 8  # frequencies to a bin of the whole frame
-_LOBE = 4 * _INTERPOLATION  # from a line to the end of the main lobe of half a frame's Hann window
-_FALSE_ALARM = 1e-4  # the chance of a line in a data set that has none
 
 
 def samples_per_symbol(data: Dataset) -> float | None:
@@ -58,30 +49,8 @@ def _symbol_rate(data: Dataset) -> float | None:
     labels = linear or [label for label in families if families[label] not in _ANALOG]
     length = min(data.x.shape[2], _LONGEST)
     most = max(2, _VALUES // (length * max(len(labels), 1)))
-    found = [_coherence(data.x[_strongest(data, label, most)][:, :, :length]) for label in labels]
-    if len(found) < (1 if linear else 2):
-        return None
-    scores, lines = map(np.array, zip(*found, strict=True))
-    score = scores.sum(0) / np.sqrt(len(scores))
-    if not linear:
-        score = (scores.sum(0) - scores.max(0)) / np.sqrt(len(scores) - 1)
-    size = _INTERPOLATION * length
-    slowest = max(size // _MOST_SAMPLES_PER_SYMBOL, _LOBE)
-    score[:, :slowest] = 0
-    best = score.max(0)
-    if best.max() < _threshold(score.size):
-        return None
-    # Sharp edges give harmonics that are as clear as the symbol rate itself.
-    peak = int(best.argmax())
-    fractions = np.rint(peak / np.arange(peak // slowest, 0, -1)).astype(int)
-    least = max(best[peak] / 2, _threshold(len(fractions)))
-    peak = int(fractions[best[fractions] >= least][0])
-    near = np.arange(max(peak - _LOBE, slowest), min(peak + _LOBE, size // 2) + 1)
-    return float(near[lines.sum(0)[score[:, peak].argmax(), near].argmax()] / size)
-
-
-def _threshold(n_trials: int) -> float:
-    return -NormalDist().inv_cdf(_FALSE_ALARM / n_trials)
+    groups = [data.x[_strongest(data, label, most)][:, :, :length] for label in labels]
+    return shared_symbol_rate(groups, doubt_one=not linear)
 
 
 def _strongest(data: Dataset, label: int, most: int) -> np.ndarray:
@@ -90,28 +59,3 @@ def _strongest(data: Dataset, label: int, most: int) -> np.ndarray:
     if data.snr_db is not None:
         rows = rows[data.snr_db[rows] >= np.median(data.snr_db[rows])]
     return rows[:: -(-len(rows) // most)]
-
-
-def _coherence(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How well each frequency of the envelope keeps its phase from one half of a frame to the other.
-
-    The envelopes are those of the frame and of its slopes, which stress the edges of the band where the
-    symbol rate shows.
-
-    Returns
-    -------
-    score, lines : ndarray of shape (n_envelopes, n_frequencies)
-        The V test's statistic, which is standard normal without a line, whatever the spectrum's shape; and
-        the cross-spectrum of the halves, in which only lines remain.
-    """
-    length, half = frames.shape[2], frames.shape[2] // 2
-    frames = frames / np.abs(frames).max(axis=(1, 2), keepdims=True)
-    slopes = [np.diff(frames, prepend=frames[..., :1]), np.gradient(frames, axis=2)]
-    power = np.square([frames, *slopes]).sum(2)[..., : 2 * half].reshape(-1, len(frames), 2, half)
-    power /= np.maximum(power.mean((2, 3), keepdims=True), np.finfo(np.float32).tiny)
-    envelopes = (power - power.mean(3, keepdims=True)) * np.hanning(half).astype(np.float32)
-    spectra = np.fft.rfft(envelopes, _INTERPOLATION * length)
-    delay = np.exp(2j * np.pi * half * np.fft.rfftfreq(_INTERPOLATION * length)).astype(np.complex64)
-    cross = spectra[:, :, 0] * spectra[:, :, 1].conj() * delay
-    cosines = np.cos(np.angle(cross)) * (cross != 0)
-    return cosines.sum(1) / np.sqrt(np.maximum(np.square(cosines).sum(1), 1)), cross.real.mean(1)

@@ -1,4 +1,4 @@
-"""Classifying the detected transmissions, and estimating their symbol rates."""
+"""Classifying the detected transmissions, and measuring their parameters."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,31 +17,15 @@ from rfgrn.devices import one_torch_thread
 from rfgrn.grn.model import Model
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
-from rfgrn.radio.parameters.measurement import Measurement
-from rfgrn.radio.sync.baseband import Baseband, to_baseband
+from rfgrn.radio.parameters.estimators import blind_symbol_rate, keying_of, measure
+from rfgrn.radio.sync.baseband import to_baseband
 from rfgrn.radio.sync.symbols import constellation_points, equalise
-from rfgrn.radio.sync.timing import (
-    amplitude_rate,
-    frequency_rate,
-    linear_rate,
-    linear_timing_signals,
-    recover_timing,
-    staggered_rate,
-)
+from rfgrn.radio.sync.timing import linear_timing_signals, recover_timing
 from rfgrn.radio.tuning import FRAME_LENGTH, cut_frames, usual_step
 from rfgrn.score.pooling import Prediction, Predictor
 from rfgrn.threads import thread_map
 
 _USUAL_BANDWIDTH = 1.2  # in symbol rates
-_FSK_WIDENING = 1.7  # FSK of a low index is narrower than its symbol rate
-_RATE_ESTIMATORS = {
-    "OQPSK": staggered_rate,
-    "OOK": amplitude_rate,
-    "ook-ask": linear_rate,
-    "psk": linear_rate,
-    "qam": linear_rate,
-    "fsk": frequency_rate,
-}
 
 # A burst gets a quick look, and a close one only if that leaves doubt. A long transmission may change.
 _QUICK_FRAMES, _CLOSE_FRAMES, _LONG_FRAMES = 2, 8, 16
@@ -51,7 +35,7 @@ _BOXES_A_BATCH = 24
 
 @one_torch_thread()  # more would gain little on such small tensors
 def classify_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Prediction]:
-    """A prediction and a symbol rate for each box."""
+    """A prediction, with its measurement, for each box."""
     predictor, bursts = Predictor(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
     predictions = _classify(samples, bursts, predictor, _QUICK_FRAMES)
     predictions |= _classify(
@@ -64,7 +48,8 @@ def classify_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> li
 @torch.no_grad()
 def constellation(samples: Samples, box: Box) -> np.ndarray:
     """Up to 1,280 symbols from the middle of a linear modulation, after equalisation and carrier recovery."""
-    baseband = _padded_baseband(_frames_of(samples, box, 1))
+    frames = unit_power(_frames_of(samples, box, 1))
+    baseband = to_baseband(F.pad(frames, (0, FRAME_LENGTH - frames.shape[2])))
     timing = recover_timing(linear_timing_signals(baseband))
     return constellation_points(equalise(baseband, timing.rate)).numpy()
 
@@ -92,10 +77,10 @@ def _classify_batch(
         prediction = predictor.predict(own, frames.square().sum((1, 2)) + 1e-12)
         is_final = most == _CLOSE_FRAMES or _frames_in(box) <= most
         if is_final or prediction.confidence >= _NO_DOUBT:
-            kind = prediction.label if prediction.label in _RATE_ESTIMATORS else prediction.family
-            rate = symbol_rate(samples, box, usual[box], kind) if kind in _RATE_ESTIMATORS else None
-            if is_final or rate or prediction.family not in _RATE_ESTIMATORS:
-                settled.append((box, replace(prediction, measurement=Measurement(rate))))
+            kind = prediction.label, prediction.family
+            found = measure(samples, box, *kind, _complex(usual[box]))
+            if is_final or found.symbol_rate or keying_of(*kind) in (None, "pulses"):
+                settled.append((box, replace(prediction, measurement=found)))
     return settled
 
 
@@ -118,21 +103,11 @@ def _resampled_for_model(samples: Samples, box: Box, usual: Tensor, model: Model
     most = -(-len(usual) * FRAME_LENGTH // length)
     if samples_per_symbol is None:
         return usual if length == FRAME_LENGTH else _frames_of(samples, box, most, length)
-    rate = symbol_rate(samples, box, usual, "psk") or symbol_rate(samples, box, usual, "fsk")
+    rate = blind_symbol_rate(samples, box, _complex(usual))
     return _frames_of(
         samples, box, most, length, 1 / (samples_per_symbol * (rate or box.bandwidth / _USUAL_BANDWIDTH))
     )
 
 
-def symbol_rate(samples: Samples, box: Box, usual: Tensor, kind: str) -> float | None:
-    """Symbols a sample of the capture, measured as suits a class or family in `_RATE_ESTIMATORS`."""
-    if kind == "fsk":
-        box = replace(box, bandwidth=_FSK_WIDENING * box.bandwidth)
-        usual = _frames_of(samples, box, len(usual))
-    rate = _RATE_ESTIMATORS[kind](_padded_baseband(usual))
-    return rate and rate / usual_step(box)
-
-
-def _padded_baseband(frames: Tensor) -> Baseband:
-    """Frames at unit power and full length, as timing recovery takes them."""
-    return to_baseband(F.pad(unit_power(frames), (0, FRAME_LENGTH - frames.shape[2])))
+def _complex(frames: Tensor) -> np.ndarray:
+    return torch.complex(*frames.unbind(1)).numpy()

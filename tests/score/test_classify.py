@@ -13,6 +13,7 @@ from rfgrn.data.captures.sample_format import find_format
 from rfgrn.grn.shipped import SHIPPED
 from rfgrn.radio.dsp import complex_normal
 from rfgrn.radio.link import Link
+from rfgrn.radio.parameters import Measurement
 from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.radio.synthesis.modulators import MODULATIONS
 from rfgrn.radio.synthesis.pulses import root_raised_cosine
@@ -109,9 +110,12 @@ def test_many_boxes_on_threads_get_the_names_that_each_gets_alone():
 
 def test_a_burst_in_doubt_has_its_symbol_rate_measured_once(make, monkeypatch):
     frames_seen = []
+
+    def measure(samples, box, label, family, frames):
+        frames_seen.append(len(frames))
+        return Measurement()
+
     monkeypatch.setattr(classify, "_NO_DOUBT", 2)
-    monkeypatch.setattr(
-        classify, "symbol_rate", lambda samples, box, usual, kind: frames_seen.append(len(usual))
-    )
+    monkeypatch.setattr(classify, "measure", measure)
     rfgrn.score_capture(make.scene([(20_000, 120_000, 0.2)], 200_000))
     assert len(frames_seen) == 1 and frames_seen[0] > 2

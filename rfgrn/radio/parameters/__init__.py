@@ -1,10 +1,13 @@
-"""Measuring a transmission's parameters, in NumPy. `estimators.py` says which estimator serves which class."""
+"""Measuring a transmission's parameters, in NumPy. `estimators.py` says how each class is measured."""
 
 from rfgrn.lazy import exports
 
 _HOMES = {
+    "Drift": "rfgrn.radio.parameters.drift",
     "Measurement": "rfgrn.radio.parameters.measurement",
-    "demodulate": "rfgrn.radio.parameters.estimators",
+    "cyclic_prefix_evidence": "rfgrn.radio.parameters.ofdm",
+    "demodulate": "rfgrn.radio.parameters.demodulation",
+    "follow_drift": "rfgrn.radio.parameters.drift",
     "measure": "rfgrn.radio.parameters.estimators",
 }
 __all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -1,44 +1,147 @@
 """Which estimators measure each class and family."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
+from rfgrn.radio.names import canonical_name
+from rfgrn.radio.parameters.analog import measure_am, measure_fm, measure_sideband
+from rfgrn.radio.parameters.chirp import measure_chirp
+from rfgrn.radio.parameters.drift import follow_drift
+from rfgrn.radio.parameters.excerpts import excerpt, excerpts
+from rfgrn.radio.parameters.fsk import fsk_rate, measure_audio_fsk, measure_fsk
+from rfgrn.radio.parameters.linear import linear_rate, measure_linear
 from rfgrn.radio.parameters.measurement import Measurement
+from rfgrn.radio.parameters.ofdm import measure_ofdm
+from rfgrn.radio.parameters.pulses import measure_pulses
+from rfgrn.radio.tuning import FRAME_LENGTH, OVERSAMPLING, usual_step
 
-type Estimator = Callable[[Samples, Box], Measurement]
-type Demodulator = Callable[[Samples, Box, str, Measurement], np.ndarray | None]
+_FRAMES = 8
+_FSK_WIDENING = 1.7  # FSK of a low index is narrower than its symbol rate
+_LONG_FRAME = 8 * FRAME_LENGTH  # for pulses, and for tones that lie hundreds of symbol rates apart
+# Pulses that fill the capture's band and last under four samples have lost edges to the receiver's filter.
+_WHOLE_BAND, _FASTEST_PULSES = 0.8, 0.26
+_STEADY = 0.02  # of the band, between the halves of a signal; the least drift that is followed gives 0.025
+_SHORTEST = 32  # tuned samples
+_MARGIN = 12  # tuned samples around a box, so that its first and last pulses have both their edges
 
-# By class or, for a class without a row, by family. The results of a row's estimators are joined.
-_ESTIMATORS: dict[str, tuple[Estimator, ...]] = {}
-_DEMODULATORS: dict[str, Demodulator] = {}
+
+def _measure_afsk(samples: Samples, box: Box) -> Measurement:
+    """The parameters of the FM signal, and of the keyed audio that it carries."""
+    audio = measure_audio_fsk(excerpt(samples, box, OVERSAMPLING, _LONG_FRAME))
+    return measure_fm(samples, box) | audio.before_tuning(usual_step(box))
 
 
-def measure(samples: Samples, box: Box, label: str, family: str) -> Measurement:
+# By class or, for a class without a row, by family.
+_ESTIMATORS: dict[str, Callable[[Samples, Box], Measurement]] = {
+    "am": measure_am,
+    **dict.fromkeys(("AM-SSB", "AM-SSB-SC", "AM-USB", "AM-LSB"), measure_sideband),
+    "fm": measure_fm,
+    "AFSK": _measure_afsk,
+    "ofdm": measure_ofdm,
+    "chirp": measure_chirp,
+}
+_UNFOLLOWED = ("chirp", "ofdm", "pulse", "noise")  # they sweep, or are far wider than any drift
+_KEYING = {
+    **dict.fromkeys(("psk", "qam", "PAM4", "4ASK", "8ASK"), "linear"),
+    **dict.fromkeys(("ook-ask", "pulse"), "pulses"),
+    "fsk": "fsk",
+}
+
+
+def measure(
+    samples: Samples, box: Box, label: str, family: str, frames: np.ndarray | None = None
+) -> Measurement:
     """Measure the transmission in a box as suits its class or family.
+
+    Parameters
+    ----------
+    samples : complex64 vector
+        The capture.
+    box : Box
+        Where the transmission lies in it.
+    label, family : str
+        Its class and family. `label` may be the family too.
+    frames : complex ndarray of shape (n_frames, length), optional
+        The box's tuned frames at the usual step and a peak of about 1, if they are at hand.
 
     Returns
     -------
     Measurement
         Only the parameters that separate parts of the signal agree on.
+
+    Examples
+    --------
+    >>> tones = np.random.default_rng(0).choice([-0.05, 0.05], 300).repeat(20)
+    >>> iq = np.exp(2j * np.pi * tones.cumsum()).astype(np.complex64)
+    >>> found = measure(iq, Box(0, 6000, offset=0, bandwidth=0.2), "CPFSK", "fsk")
+    >>> round(found.symbol_rate, 3), found.values["levels"], round(found.values["shift"], 2)
+    (0.05, 2, 0.1)
     """
-    measurement = Measurement()
-    for estimator in _ESTIMATORS.get(label, _ESTIMATORS.get(family, ())):
-        measurement |= estimator(samples, box)
-    return measurement
+    is_steady = family in _UNFOLLOWED or (frames is not None and _stays_put(frames))
+    if is_steady or not (drift := follow_drift(samples, box)):
+        return _measure_steady(samples, box, label, family, frames)
+    found = _measure_steady(drift.samples, drift.box, label, family, None) | Measurement.of(drift=drift.rate)
+    return replace(found, bandwidth=drift.box.bandwidth)
 
 
-def demodulate(
-    samples: Samples, box: Box, label: str, family: str, measurement: Measurement
-) -> np.ndarray | None:
-    """The symbols of a whole transmission of OOK, FSK, PSK or QAM.
+def _stays_put(frames: np.ndarray) -> bool:
+    """Whether the halves of tuned frames have the same mean frequency, which spares tuning them again."""
+    early, late = (np.vdot(half[:-1], half[1:]) for half in np.array_split(frames.ravel(), 2))
+    return bool(abs(np.angle(late * early.conjugate())) * OVERSAMPLING / (2 * np.pi) < _STEADY)
 
-    Returns
-    -------
-    ndarray of uint8, of shape (n_symbols,), or None
-        None if the class has no demodulator, or `measurement` lacks what it needs.
-    """
-    demodulator = _DEMODULATORS.get(label, _DEMODULATORS.get(family))
-    return demodulator(samples, box, label, measurement) if demodulator else None
+
+def _measure_steady(
+    samples: Samples, box: Box, label: str, family: str, frames: np.ndarray | None
+) -> Measurement:
+    label = canonical_name(label)
+    if (keying := keying_of(label, family)) is None:
+        estimator = _ESTIMATORS.get(label, _ESTIMATORS.get(family))
+        return estimator(samples, box) if estimator else Measurement()
+    if box.duration < _SHORTEST * usual_step(box):
+        return Measurement()
+    if keying == "pulses":
+        frame = excerpt(samples, with_margins(box, len(samples)), OVERSAMPLING, _LONG_FRAME)
+        found = measure_pulses(frame, is_keyed=family != "pulse").before_tuning(usual_step(box))
+        is_aliased = box.bandwidth > _WHOLE_BAND and (found.symbol_rate or 0) > _FASTEST_PULSES
+        return Measurement() if is_aliased else found
+    if frames is None:
+        frames = excerpts(samples, box, OVERSAMPLING, FRAME_LENGTH, _FRAMES)
+    if keying == "linear":
+        return measure_linear(frames, label).before_tuning(usual_step(box))
+    found = measure_fsk(frames)
+    if "levels" not in found.values:
+        wider = widened(box)
+        again = measure_fsk(excerpts(samples, wider, OVERSAMPLING, _LONG_FRAME, 1))
+        if again.symbol_rate:
+            return again.before_tuning(usual_step(wider))
+    return found.before_tuning(usual_step(box))
+
+
+def blind_symbol_rate(samples: Samples, box: Box, frames: np.ndarray) -> float | None:
+    """The symbols a sample of a linear modulation or FSK whose class is not known yet, given its tuned frames."""
+    if frames.shape[1] < _SHORTEST:
+        return None
+    if rate := linear_rate(frames):
+        return rate / usual_step(box)
+    rate = fsk_rate(excerpts(samples, wider := widened(box), OVERSAMPLING, FRAME_LENGTH, len(frames)))
+    return rate and rate / usual_step(wider)
+
+
+def keying_of(label: str, family: str) -> str | None:
+    """Which receiver suits a class: "linear", "fsk" or "pulses". None if it has no symbols to recover."""
+    return _KEYING.get(label, _KEYING.get(family))
+
+
+def widened(box: Box) -> Box:
+    """A box that holds the band of FSK of any index."""
+    return replace(box, bandwidth=_FSK_WIDENING * box.bandwidth)
+
+
+def with_margins(box: Box, n_samples: int) -> Box:
+    """A box that begins and ends in the silence around its pulses."""
+    margin = round(_MARGIN * usual_step(box))
+    return replace(box, start=max(box.start - margin, 0), stop=min(box.stop + margin, n_samples))

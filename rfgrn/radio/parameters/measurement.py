@@ -10,10 +10,12 @@ type Value = float | int | str | bool
 _DIMENSIONS = {
     **dict.fromkeys(("pulse_width", "long_pulse_width", "gap_width", "long_gap_width"), -1),
     **dict.fromkeys(("repetition_interval", "cyclic_prefix"), -1),
-    **dict.fromkeys(("shift", "subcarrier_spacing", "deviation"), 1),
+    **dict.fromkeys(("shift", "subcarrier_spacing", "deviation", "subaudible_tone", "stereo_pilot"), 1),
     **dict.fromkeys(("drift", "sweep_rate"), 2),
 }
 _SUFFIXES = {-1: "_s", 1: "_hz", 2: "_hz_per_s"}
+# Tones that only their frequency in hertz tells from any other tone.
+_RANGES_HZ = {"subaudible_tone": (65, 260), "stereo_pilot": (18_900, 19_100)}
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Measurement:
         In symbols a sample of the capture.
     values : mapping of str to float, int, str or bool
         The other parameters, in samples and cycles a sample, under names without a unit: `shift`, `levels`.
+    bandwidth : float or None
+        If the transmission drifts, its bandwidth without the drift, in cycles a sample.
 
     Examples
     --------
@@ -35,6 +39,7 @@ class Measurement:
 
     symbol_rate: float | None = None
     values: Mapping[str, Value] = field(default_factory=dict)
+    bandwidth: float | None = None
 
     @classmethod
     def of(cls, symbol_rate: float | None = None, **values: Value | None) -> Measurement:
@@ -44,6 +49,14 @@ class Measurement:
     def __or__(self, other: Measurement) -> Measurement:
         """The parameters of both. Where both have one, `other`'s holds."""
         return Measurement(other.symbol_rate or self.symbol_rate, {**self.values, **other.values})
+
+    def before_tuning(self, step: float) -> Measurement:
+        """What was measured on tuned samples, in the units of a capture that has `step` samples for each."""
+        values = {
+            name: float(value) / step ** _DIMENSIONS[name] if name in _DIMENSIONS else value
+            for name, value in self.values.items()
+        }
+        return Measurement(self.symbol_rate and self.symbol_rate / step, values)
 
     def parameters(self, rate_hz: float | None) -> dict[str, Value]:
         """`values` in seconds and hertz, with the unit at the end of each name.
@@ -55,6 +68,8 @@ class Measurement:
         """
         converted: dict[str, Value] = {}
         for name, value in self.values.items():
+            if (limits := _RANGES_HZ.get(name)) and not limits[0] < float(value) * (rate_hz or 0) < limits[1]:
+                continue
             if rate_hz and (power := _DIMENSIONS.get(name)):
                 converted[name + _SUFFIXES[power]] = float(value) * rate_hz**power
             else:

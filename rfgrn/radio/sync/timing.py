@@ -1,14 +1,15 @@
-"""Timing recovery and symbol-rate estimation by spectral lines.
+"""Timing recovery by spectral lines, for the network's features.
 
 A *timing signal* is a nonlinear function of a frame that has a line at the symbol rate. The line's phase
 gives the timing (Oerder and Meyr 1988). Each kind of keying has its own timing signals.
+
+Each frame gets the timing of its strongest line, however weak, and the result is differentiable. The symbol rate
+that is reported comes from `rfgrn.radio.parameters.clock`.
 """
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy.ndimage import maximum_filter1d
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -29,9 +30,6 @@ _BLOCKS = 16
 _STEPS_PER_BIN = 32
 
 _SLOWEST, _FASTEST = 1 / 128, 0.48  # symbols a sample
-
-_MOST_HARMONICS = 24
-_HARMONIC_SHARE = 0.15  # of a harmonic's power, which each one below it must have
 
 
 def real_spectrum(series: Tensor) -> Tensor:
@@ -100,58 +98,3 @@ def recover_timing(signals: Tensor, spectra: Tensor | None = None) -> SymbolTimi
     first, last = (round(rate * signals.shape[2]) for rate in (_SLOWEST, _FASTEST))
     height, best = lines[:, first:last].max(1, keepdim=True)
     return SymbolTiming(*refine_line(signals[:, 0], first + best), height)
-
-
-def linear_rate(baseband: Baseband) -> float | None:
-    """Symbols a sample of PSK, QAM or PAM."""
-    return _rate(linear_timing_signals(baseband))
-
-
-def frequency_rate(baseband: Baseband) -> float | None:
-    """Symbols a sample of FSK."""
-    return _rate(fsk_timing_signals(baseband), fastest=1 / 3)  # above that lie the aliases of its harmonics
-
-
-def amplitude_rate(baseband: Baseband) -> float | None:
-    """Symbols a sample of on-off keying: its bits or its chips, whichever its edges mark more clearly."""
-    amplitude = (baseband.power + TINY).sqrt()
-    return _rate(without_mean((amplitude - delayed(amplitude)).square(), baseband.valid)[:, None])
-
-
-def staggered_rate(baseband: Baseband) -> float | None:
-    """Symbols a sample of OQPSK, whose square has a line that far to each side of its middle."""
-    length = baseband.iq.shape[1]
-    lines = _prominence(power_of(torch.fft.fft(baseband.iq.square())))
-    side = slice(round(_SLOWEST * length), length // 2)
-    (above, up), (below, down) = lines[:, side].max(1), lines.flip(1)[:, side].max(1)
-    clear = above.minimum(below) > _threshold(1)
-    return (up + down + 2 * side.start + 1)[clear].median().item() / (2 * length) if clear.any() else None
-
-
-def _rate(signals: Tensor, fastest: float = _FASTEST) -> float | None:
-    """One symbol rate from all the frames of a transmission, if a line stands clear of the noise."""
-    n, _, length = signals.shape
-    spectra = real_spectrum(signals)
-    heights = _prominence(spectra).mean(0)
-    heights[:, : round(_SLOWEST * length)] = heights[:, round(fastest * length) :] = 0
-    best, peak = divmod(int(heights.argmax()), heights.shape[1])
-    if heights[best, peak] < _threshold(n):
-        return None
-    peak = _fundamental((spectra[:, best].sum(0) * (heights[best] > _threshold(n) / 2)).numpy(), peak)
-    cycles, lines = refine_line(signals[:, best], torch.full((n, 1), peak))
-    return cycles[power_of(lines).argmax()].item()
-
-
-def _fundamental(lines: np.ndarray, peak: int) -> int:
-    """The lowest bin that `peak` is a harmonic of. Sharp edges make all harmonics about as strong."""
-    strong = maximum_filter1d(lines, 3) >= _HARMONIC_SHARE * lines[peak]
-    for harmonic in range(min(_MOST_HARMONICS, peak // 2), 1, -1):
-        below = np.rint(np.arange(1, harmonic) * (peak / harmonic)).astype(int)
-        if strong[below].all():
-            return int(below[0] - 1 + lines[below[0] - 1 : below[0] + 2].argmax())
-    return peak
-
-
-def _threshold(n_frames: int) -> float:
-    """The mean of `n_frames` exponential bins passes this in one of a few thousand bins very rarely."""
-    return 1 + 4.5 / n_frames**0.5 + 8 / n_frames

@@ -3,15 +3,12 @@ import pytest
 import torch
 
 from rfgrn.data.dataset import as_frames
-from rfgrn.radio.dsp import complex_normal
 from rfgrn.radio.link import Link
-from rfgrn.radio.sync import timing
 from rfgrn.radio.sync.baseband import to_baseband
 from rfgrn.radio.sync.symbols import equalise, grid_fit, recover_carrier, refit_to_grids
 from rfgrn.radio.sync.timing import linear_timing_signals, recover_timing
 from rfgrn.radio.synthesis.modulators import MODULATIONS
 from rfgrn.radio.synthesis.pulses import root_raised_cosine
-from rfgrn.radio.tuning import passband
 
 
 def received(name, snr_db, samples_per_symbol=3.7, **channel):
@@ -45,31 +42,3 @@ def test_dense_qam_is_put_on_its_own_grid_through_echoes(name, side, other):
     )
     assert own > 0.6
     assert wrong < 0.2
-
-
-@pytest.mark.parametrize("samples_per_symbol", [3.3, 9.1])
-@pytest.mark.parametrize(
-    ("name", "measure"),
-    [
-        ("QAM16", timing.linear_rate),
-        ("BPSK", timing.linear_rate),
-        ("OQPSK", timing.staggered_rate),
-        ("CPFSK", timing.frequency_rate),
-        ("GMSK", timing.frequency_rate),
-        ("OOK", timing.amplitude_rate),
-    ],
-)
-def test_the_symbol_rate_is_the_true_one(name, measure, samples_per_symbol):
-    assert measure(received(name, 25, samples_per_symbol)) == pytest.approx(1 / samples_per_symbol, rel=2e-3)
-
-
-@pytest.mark.parametrize(("n_frames", "length"), [(1, 4096), (1, 500), (6, 4096)])
-def test_noise_has_no_symbol_rate(n_frames, length):
-    rng, found = np.random.default_rng(0), []
-    for _ in range(15):
-        iq = np.fft.ifft(complex_normal(rng, (n_frames, 4096)) * passband(4096, 0.53), norm="ortho")
-        iq[:, length:] = 0
-        baseband = to_baseband(torch.tensor(as_frames(iq)))
-        measures = ("linear_rate", "frequency_rate", "amplitude_rate", "staggered_rate")
-        found += [getattr(timing, measure)(baseband) for measure in measures]
-    assert sum(rate is not None for rate in found) <= 1

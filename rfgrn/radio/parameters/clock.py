@@ -1,0 +1,213 @@
+"""The symbol clock: its rate from a spectral line, and its phase along a signal.
+
+A *timing signal* is a nonlinear function of a signal that peaks once a symbol, and so has a line at the symbol
+rate (Oerder and Meyr 1988). `_fundamental` picks that line. Two tests tell lines from noise: `symbol_rate`'s
+suits a few long frames of one transmission, and `shared_symbol_rate`'s many short frames of different ones.
+"""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, special
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from rfgrn.radio.detection.spectra import power_of
+from rfgrn.radio.dsp import phasor
+from rfgrn.radio.parameters.measurement import agreed
+
+TINY = 1e-20
+FEWEST_SYMBOLS = 12
+
+_FALSE_ALARM = 0.003  # the chance of a line in a transmission that has none, before its parts must agree
+_NEIGHBOURS = 96  # independent bins that set the level which a line has to stand out from
+_FLOOR = 1e-4  # of the mean level, so that an empty stop band has no lines
+_FASTEST = 0.48  # symbols a sample
+_SLICES = 8  # of a frame; the even ones are one part of the signal, and the odd ones the other
+
+_SET_FALSE_ALARM = 1e-4  # the chance of a line in a data set that has none
+_SET_SLOWEST = 40  # samples a symbol; slower lines are audio or fading
+_INTERPOLATION = 8  # frequencies to a bin of the whole frame
+_LOBE = 4 * _INTERPOLATION  # from a line to the end of the main lobe of half a frame's Hann window
+
+_BLOCK = 8  # symbols that share one reading of a phase
+_WINDOWS = (1025, 257, 65, 17, 5)  # in blocks
+
+
+class Decisions(NamedTuple):
+    """The symbols that a receiver read from one tuned frame."""
+
+    times: np.ndarray  # in fractional samples
+    symbols: np.ndarray
+    alphabet: np.ndarray | None = None  # the points that they stand for, if their phase is ambiguous
+
+
+def symbol_rate(signals: np.ndarray, *, slowest: float = 0.0) -> float | None:
+    """The symbol rate of one transmission, if a line stands clear of the noise in both of its parts.
+
+    A bin of the periodogram over the mean of its neighbours has an F distribution where there is no line.
+
+    Parameters
+    ----------
+    signals : ndarray of shape (n_signals, n_frames, length)
+        Timing signals with a mean of zero.
+    slowest : float
+        The lowest rate that is possible.
+
+    Returns
+    -------
+    float or None
+        In symbols a sample.
+    """
+    n_signals, n_frames, length = signals.shape
+    size = fft.next_fast_len(2 * length, real=True)
+    first, last = int(max(slowest, FEWEST_SYMBOLS / length) * size), int(_FASTEST * size)
+    if first >= last:
+        return None
+    spectra = fft.rfft(signals, size)
+    power = power_of(spectra).sum(1)
+    neighbours = min(_NEIGHBOURS, length // 8)
+    prominence = prominence_of(power, 2 * neighbours)[:, first:last]
+    chance = _FALSE_ALARM / (n_signals * (last - first))
+    threshold = special.fdtri(2 * n_frames, 2 * n_frames * neighbours, 1 - chance)
+    if not prominence.max() > threshold:
+        return None
+    best = int(prominence.max(1).argmax())
+    peak = _fundamental(np.sqrt(prominence[best]), power[best, first:last], first, threshold**0.5)
+
+    near = slice(peak - (reach := max(peak // 50, 5)), min(peak + reach + 1, size // 2))
+    even = fft.rfft(signals[best] * (np.arange(length) * _SLICES // length % 2 == 0), size)[:, near]
+    peaks = [near.start + power_of(part).sum(0).argmax() for part in (even, spectra[best, :, near] - even)]
+    if agreed(peaks, share=0.005, margin=2) is None:
+        return None
+    return vertex(power[best], peak) / size
+
+
+def shared_symbol_rate(groups: Sequence[np.ndarray], *, doubt_one: bool = False) -> float | None:
+    """The symbol rate that many short frames of different transmissions share.
+
+    Parameters
+    ----------
+    groups : sequence of ndarray of shape (n_frames, 2, length)
+        I and Q of the frames of each class.
+    doubt_one : bool
+        Leaves out the group with the clearest line at each frequency, which may be a tone or ripple.
+
+    Returns
+    -------
+    float or None
+        In symbols a sample.
+    """
+    if len(groups) <= doubt_one:
+        return None
+    scores, lines = map(np.array, zip(*map(_coherence, groups), strict=True))
+    score = (scores.sum(0) - doubt_one * scores.max(0)) / np.sqrt(len(scores) - doubt_one)
+    size = _INTERPOLATION * groups[0].shape[2]
+    first = max(size // _SET_SLOWEST, _LOBE)
+    threshold, score = -NormalDist().inv_cdf(_SET_FALSE_ALARM / score.size), score[:, first:]
+    if not score.size or score.max() < threshold:
+        return None
+    best = int(score.max(1).argmax())
+    return _fundamental(score[best], lines.sum(0)[best, first:], first, threshold, _LOBE) / size
+
+
+def _fundamental(score: np.ndarray, power: np.ndarray, first: int, threshold: float, lobe: int = 2) -> int:
+    """The bin of the symbol rate, given each bin's test `score` and `power` from bin `first` on.
+
+    All transitions add in phase at the symbol rate, so no line that the data's patterns make is stronger.
+    Sharp edges make its harmonics as strong, so of lines that are about as clear, lower ones are favoured.
+    """
+    is_line = score == maximum_filter1d(score, 2 * lobe + 1)
+    clear = np.flatnonzero(is_line & (score >= max(threshold, score.max() / 2)))
+    peak = int(clear[(maximum_filter1d(power, 2 * lobe + 1)[clear] / np.sqrt(first + clear)).argmax()])
+    low = max(peak - lobe, 0)
+    return first + low + int(power[low : peak + lobe + 1].argmax())
+
+
+def _coherence(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How well each frequency of the envelope keeps its phase from one half of a frame to the other.
+
+    The envelopes are those of the frame and of its slopes, which stress the edges of the band where the
+    symbol rate shows.
+
+    Returns
+    -------
+    score, lines : ndarray of shape (n_envelopes, n_frequencies)
+        The V test's statistic, which is standard normal without a line, whatever the spectrum's shape; and
+        the cross-spectrum of the halves, in which only lines remain.
+    """
+    length, half = frames.shape[2], frames.shape[2] // 2
+    frames = frames / np.abs(frames).max(axis=(1, 2), keepdims=True)
+    slopes = [np.diff(frames, prepend=frames[..., :1]), np.gradient(frames, axis=2)]
+    power = np.square([frames, *slopes]).sum(2)[..., : 2 * half].reshape(-1, len(frames), 2, half)
+    power /= np.maximum(power.mean((2, 3), keepdims=True), np.finfo(np.float32).tiny)
+    envelopes = (power - power.mean(3, keepdims=True)) * np.hanning(half).astype(np.float32)
+    spectra = np.fft.rfft(envelopes, _INTERPOLATION * length)
+    delay = np.exp(2j * np.pi * half * np.fft.rfftfreq(_INTERPOLATION * length)).astype(np.complex64)
+    cross = spectra[:, :, 0] * spectra[:, :, 1].conj() * delay
+    cosines = np.cos(np.angle(cross)) * (cross != 0)
+    return cosines.sum(1) / np.sqrt(np.maximum(np.square(cosines).sum(1), 1)), cross.real.mean(1)
+
+
+def peak_times(signal: np.ndarray, rate: float) -> np.ndarray:
+    """The fractional samples at which a timing signal peaks, one for each symbol, as its clock wanders."""
+    time = np.arange(len(signal))
+    phase = tracked_phase(signal * tone(-rate, len(signal)), round(_BLOCK / rate))
+    cycles = rate * time + phase / (2 * np.pi)
+    return np.interp(np.arange(np.ceil(cycles[0]), cycles[-1]), cycles, time)
+
+
+def tracked_phase(values: np.ndarray, block: int = _BLOCK) -> np.ndarray:
+    """The unwrapped phase of the slowly changing mean of complex `values`, at each of them.
+
+    The mean is taken over the window that best predicts each block from the others around it, so a steady
+    phase is averaged for long and a wandering one is followed.
+    """
+    starts = np.arange(0, len(values), block)
+    sums = np.add.reduceat(values, starts)
+    total, place = np.concatenate([[0], np.cumsum(sums, dtype=complex)]), np.arange(len(sums))
+    reach = np.array(_WINDOWS)[:, None] // 2
+    means = total[np.minimum(place + reach + 1, len(sums))] - total[np.maximum(place - reach, 0)]
+    others = means - sums
+    fit = ((sums * others.conj()).real / (np.abs(others) + TINY)).sum(1)
+    angles = np.angle(means[np.argmax(fit >= fit.max() - 0.002 * abs(fit.max()))])
+    turns = np.concatenate([[0], np.cumsum(np.rint(np.diff(angles) / (2 * np.pi)))])
+    return np.interp(np.arange(len(values)), starts + (block - 1) / 2, angles - 2 * np.pi * turns)
+
+
+def prominence_of(power: np.ndarray, width: int) -> np.ndarray:
+    """Each bin of a periodogram over the mean of `width` around it, in which lines are clipped."""
+    level = smoothed(power, width)
+    for _ in range(2):
+        level = smoothed(np.minimum(power, 5 * level), width)
+    return power / (np.abs(level) + _FLOOR * power.mean(-1, keepdims=True) + TINY)
+
+
+def vertex(power: np.ndarray, peak: int) -> float:
+    """The fractional bin of a peak, from a parabola through its magnitude and its neighbours'."""
+    before, top, after = np.sqrt(power.take([peak - 1, peak, peak + 1], mode="wrap")).tolist()
+    return peak + min(max((after - before) / (2 * (2 * top - before - after) + TINY), -1), 1)
+
+
+def tone(cycles: float, count: int) -> np.ndarray:
+    """`count` samples of a tone of that many cycles a sample."""
+    turns = cycles * np.arange(count)
+    return phasor(2 * np.pi * (turns - np.rint(turns)))
+
+
+def smoothed(values: np.ndarray, width: int) -> np.ndarray:
+    """The moving mean of `width` values along the last axis."""
+    return uniform_filter1d(values, width) if width > 1 else values
+
+
+def centred(signals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`signals` about their weighted mean along the last axis, and faded out where the weights are small."""
+    mean = (signals * weights).sum(-1, keepdims=True) / (weights.sum(-1, keepdims=True) + TINY)
+    return (signals - mean) * weights
+
+
+def is_on(power: np.ndarray, width: int) -> np.ndarray:
+    """Where the mean power of `width` samples is over a quarter of its level while the transmitter is on."""
+    level = smoothed(power, width)
+    return level > 0.25 * np.square(level).sum(-1, keepdims=True) / (level.sum(-1, keepdims=True) + TINY)

@@ -1,0 +1,337 @@
+"""Frequency-shift keying: its symbol rate, its tones and its symbols.
+
+Each symbol's frequency is the phase that it gains, as in a limiter-discriminator with integrate-and-dump. The
+tones are the evenly spaced levels that fit those frequencies best, once the spill between symbols is undone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from rfgrn.radio.detection.spectra import power_of
+from rfgrn.radio.dsp import median, phasor, quantile
+from rfgrn.radio.parameters.clock import (
+    FEWEST_SYMBOLS,
+    TINY,
+    Decisions,
+    centred,
+    is_on,
+    peak_times,
+    smoothed,
+    symbol_rate,
+    vertex,
+)
+from rfgrn.radio.parameters.measurement import Measurement, agreed
+from rfgrn.radio.parameters.pulses import Runs, runs_of, unit_interval, unit_levels
+
+# The r.m.s. distance of symbols from their tones, in shifts. Frequencies that ignore the tones give 1/√12,
+# and four tones that are taken for two give 1/4. Past the worst, wrong decisions bias the shift.
+_WORST_MISFIT, _CLEAN_MISFIT = 0.21, 0.12
+_MOST_TONES = 64
+_SPILLS = (
+    0.0,
+    0.025,
+    0.05,
+)  # that are tried for many tones, where a small share of a long step is a whole tone
+_MOST_SYMBOLS = 1024  # of a frame, that the tones are fitted to
+_TWO_TONES = 6.0  # standard deviations between the levels of a frequency that has only two
+_SLICEABLE = 1 / 8  # symbols a tuned sample, under which single runs can be timed
+_ORTHOGONAL = 0.75  # from about this modulation index, a filter for each tone beats the discriminator
+_NARROW = 0.17  # cycles a tuned sample at half power, which is half of the signal's band
+_AUDIO_EDGE = 0.1  # of the peak of the audio's spectrum, at the ends of the keyed tones' band
+_DRIFT_SYMBOLS = 512  # over which the carrier's drift is taken as linear
+
+
+class _Tones(NamedTuple):
+    """Evenly spaced tones, fitted to a run of symbols."""
+
+    count: int
+    misfit: float
+    symbols: np.ndarray  # 0 for the lowest tone
+
+
+def fsk_rate(frames: np.ndarray) -> float | None:
+    """The symbol rate of tuned frames of FSK, of shape (n_frames, length), in symbols a sample."""
+    turns = _turns(frames)
+    weights, scale = _trust(frames), _scale(turns)
+    signals = []
+    for width in {scale, max(scale // 3, 1)}:
+        frequency = centred(_frequency(turns, width), weights)
+        signals.append(_edges(frequency, width))
+    signals.append(np.abs(frequency))
+    return (
+        symbol_rate(centred(np.stack(signals), weights))
+        or _four_level_rate(frequency, weights)
+        or _narrow_rate(frames, weights)
+    )
+
+
+def measure_fsk(frames: np.ndarray) -> Measurement:
+    """The symbol rate, tones, shift and modulation index of tuned frames, of shape (n_frames, length)."""
+    rate = fsk_rate(frames)
+    count, shift, misfit = _levels_and_shift(frames, rate) if rate else (None, None, 1.0)
+    if count in (None, 2) and not (rate and rate > _SLICEABLE):
+        frame = frames[len(frames) // 2]
+        runs = _two_tone_runs(frame)
+        unit = runs and unit_interval(runs)
+        if runs and unit and not (rate and abs(rate * unit - 1) < 0.03 and misfit < _WORST_MISFIT):
+            shift = _shift_of_runs(frame, runs)
+            index = shift and shift * unit
+            return Measurement.of(1 / unit, levels=2, shift=shift, modulation_index=index)
+    return Measurement.of(rate, levels=count, shift=shift, modulation_index=rate and shift and shift / rate)
+
+
+def measure_audio_fsk(frame: np.ndarray) -> Measurement:
+    """`measure_fsk` of the audio that a tuned frame of FM carries, tuned in turn to its own band."""
+    audio = centred(np.angle(_turns(frame)), _trust(frame))
+    spectrum = fft.rfft(audio)
+    level = smoothed(power_of(spectrum), len(spectrum) // 64)
+    low, high = np.flatnonzero(level >= _AUDIO_EDGE * level.max())[[0, -1]]
+    band = spectrum[max(low - (high - low) // 4, 1) : high + (high - low) // 4 + 1]
+    if len(band) < FEWEST_SYMBOLS:
+        return Measurement()
+    size = fft.next_fast_len(2 * len(band))
+    tuned = fft.ifft(np.roll(np.pad(band, (0, size - len(band))), -(len(band) // 2)))
+    return measure_fsk(tuned[None]).before_tuning(len(audio) / size)
+
+
+def demodulate_fsk(frame: np.ndarray, measurement: Measurement) -> Decisions | None:
+    """The time and the tone of each symbol, from 0 for the lowest."""
+    rate, values = measurement.symbol_rate, measurement.values
+    if not rate or "levels" not in values:
+        return None
+    count, shift = int(values["levels"]), float(values.get("shift", 0))
+    edges, frequencies, on = _symbol_frequencies(frame, rate)
+    if on.sum() < FEWEST_SYMBOLS:
+        return None
+    if count == 2 and rate < _SLICEABLE:
+        is_clocked = (
+            _fit_tones(frequencies[on], 2, _first_guess(frequencies[on], 2)).misfit < _CLEAN_MISFIT / 2
+        )
+        if not is_clocked and (runs := _two_tone_runs(frame)):
+            return unit_levels(runs, rate)
+    symbols, lowest = np.zeros(len(on), int), np.zeros(len(on))
+    for span in np.array_split(np.flatnonzero(on), max(on.sum() // _DRIFT_SYMBOLS, 1)):
+        symbols[span] = _fit_tones(
+            frequencies[span], count, _first_guess(frequencies[span], count, shift)
+        ).symbols
+        rest = frequencies[span] - shift * symbols[span]
+        lowest[span] = np.polynomial.Polynomial.fit(span, rest, 1)(span)
+    if shift > _ORTHOGONAL * rate:
+        lowest = np.interp(np.arange(len(on)), np.flatnonzero(on), lowest[on])
+        symbols = _strongest_tones(frame, edges, lowest, shift, count)
+    first, last = np.flatnonzero(on)[[0, -1]]
+    return Decisions((edges[:-1] + 0.5 / rate)[first : last + 1], symbols[first : last + 1])
+
+
+def _turns(frames: np.ndarray) -> np.ndarray:
+    """Each sample times the conjugate of the one before, whose phase is the frequency between them."""
+    turns = np.zeros_like(frames)
+    turns[..., 1:] = frames[..., 1:] * frames[..., :-1].conj()
+    return turns
+
+
+def _trust(frames: np.ndarray) -> np.ndarray:
+    return is_on(power_of(frames), 9).astype(np.float32)
+
+
+def _frequency(turns: np.ndarray, width: int) -> np.ndarray:
+    """The mean frequency of `width` samples, in radians a sample. Averaging first avoids the noise's clicks."""
+    return np.arctan2(smoothed(turns.imag.copy(), width), smoothed(turns.real.copy(), width))
+
+
+def _edges(frequency: np.ndarray, width: int) -> np.ndarray:
+    """A timing signal that peaks between symbols: how much the frequency changes over `width` samples."""
+    lag, edges = (width + 1) // 2, np.zeros_like(frequency)
+    edges[..., lag:-lag] = np.abs(frequency[..., 2 * lag :] - frequency[..., : -2 * lag])
+    return edges
+
+
+def _scale(turns: np.ndarray) -> int:
+    """About half a symbol, and odd: the lag at which the frequency's autocorrelation has halved."""
+    slope = turns.imag[:2] - turns.imag[:2].mean(-1, keepdims=True)
+    size = fft.next_fast_len(slope.shape[1] * 9 // 8, real=True)
+    correlation = fft.irfft(power_of(fft.rfft(slope, size)).sum(0), size)[: slope.shape[1] // 16 + 4]
+    if correlation[3] < 0.15 * correlation[0]:  # noise alone is not correlated that far
+        return 1
+    return int(np.argmax(correlation[3:] < correlation[3] / 2) + 1) | 1
+
+
+def _four_level_rate(frequency: np.ndarray, weights: np.ndarray) -> float | None:
+    """The rate at which the frequency returns to four levels, which a short, tightly filtered burst shows best."""
+    spread = np.sqrt(np.square(frequency).sum() / (weights.sum() + TINY)) + TINY
+    inner = (
+        spread / np.sqrt(5, dtype=np.float32) * np.array([0.85, 0.95, 1.05, 1.15], np.float32)[:, None, None]
+    )
+    return symbol_rate(centred(np.cos(np.pi * frequency / inner), weights), slowest=0.1)
+
+
+def _narrow_rate(frames: np.ndarray, weights: np.ndarray) -> float | None:
+    """The rate of narrow FSK in noise, from a delay-and-multiply discriminator behind a Gaussian filter."""
+    gain = np.exp2(-2 * np.square(fft.fftfreq(frames.shape[1]) / _NARROW), dtype=np.float32)
+    slope = centred(_turns(fft.ifft(fft.fft(frames) * gain)).imag, weights)
+    signals = np.square([slope, np.diff(slope, prepend=slope[:, :1])])
+    return symbol_rate(centred(signals, weights), slowest=0.1)
+
+
+def _symbol_frequencies(frame: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The times between symbols, each symbol's frequency in cycles a sample, and whether it was sent."""
+    turns, weights, width = _turns(frame), _trust(frame), int(0.5 / rate) | 1
+    signal = centred(_edges(centred(_frequency(turns, width), weights), width), weights)
+    edges, time = peak_times(signal, rate) - 0.5, np.arange(len(frame))
+    phase = np.interp(edges, time, np.cumsum(np.angle(turns), dtype=float))
+    sent = np.diff(np.interp(edges, time, np.cumsum(weights, dtype=float))) * rate > 0.9
+    return edges, np.diff(phase) * rate / (2 * np.pi), sent
+
+
+def _levels_and_shift(frames: np.ndarray, rate: float) -> tuple[int | None, float | None, float]:
+    """The number of tones, their shift and the misfit, from the halves of up to three frames."""
+    counts: list[int | None] = []
+    shifts: list[float | None] = []
+    misfits = []
+    for frame in frames[len(frames) // 4 :: max(len(frames) // 3, 1)][:3]:
+        _, frequencies, on = _symbol_frequencies(frame[: int(_MOST_SYMBOLS / rate)], rate)
+        frequencies = frequencies[on]
+        tones = _best_tones(frequencies / rate) if len(frequencies) >= 2 * FEWEST_SYMBOLS else None
+        if tones is None:
+            counts += [None, None]
+            shifts += [None, None]
+            continue
+        misfits.append(tones.misfit)
+        whole_bits = 1 << (tones.count - 1).bit_length()  # the outermost of many tones may go unused
+        counts += [whole_bits if tones.count > 0.9 * whole_bits else tones.count] * 2
+        shifts += _shifts(frequencies, tones.symbols) if tones.misfit < _WORST_MISFIT else [None, None]
+        if len(misfits) == 2 and counts[0] == counts[-1] and agreed(shifts, share=0.05):
+            break
+    count = agreed(counts)
+    return (int(count), agreed(shifts, share=0.07), min(misfits)) if count else (None, None, 1.0)
+
+
+def _best_tones(frequencies: np.ndarray) -> _Tones | None:
+    """The fewest tones that fit cleanly, or else those that fit best, if they fit at all.
+
+    `frequencies` are in symbol rates. Narrow FSK in noise fits badly, but has room for only a few tones.
+    """
+    fits = []
+    for count in (2, 4):
+        fits.append(_fit_tones(frequencies, count, _first_guess(frequencies, count)))
+        if fits[-1].misfit < _CLEAN_MISFIT:
+            return fits[-1]
+    for spill in _SPILLS:
+        if (places := _comb(_sharpened(frequencies, spill))) is not None:
+            fits.append(_fit_tones(frequencies, round(places.max()) + 1, places))
+            if fits[-1].misfit < _CLEAN_MISFIT:
+                break
+    best = min(fits, key=lambda tones: tones.misfit)
+    used = np.count_nonzero(np.bincount(best.symbols))
+    is_fit = best.misfit < max(
+        _WORST_MISFIT, (0.25 - 0.4 / len(frequencies) ** 0.5) * (frequencies.std() < 0.5)
+    )
+    return best if is_fit and used > 0.75 * best.count else None
+
+
+def _sharpened(frequencies: np.ndarray, spill: float) -> np.ndarray:
+    """The frequencies without the share `spill` that each takes from each neighbour."""
+    return np.convolve(
+        np.pad(frequencies, 1, "edge"), np.array([-spill, 1, -spill]) / (1 - 2 * spill), "valid"
+    )
+
+
+def _first_guess(frequencies: np.ndarray, count: int, shift: float = 0.0) -> np.ndarray:
+    """Each symbol's place among `count` tones, as a fraction, if they are used about equally."""
+    if count > 4 and shift:
+        choices = (_sharpened(frequencies, spill) / shift for spill in _SPILLS)
+        places = max(choices, key=lambda places: abs(np.exp(2j * np.pi * places).sum()))
+        places = places - np.angle(np.exp(2j * np.pi * places).sum()) / (2 * np.pi)
+        starts = np.arange(round(places.min()), round(places.max()) + 1)
+        held = [np.count_nonzero(np.abs(places - start - (count - 1) / 2) < count / 2) for start in starts]
+        return places - starts[np.argmax(held)]
+    low, high = quantile(frequencies, 0.1), quantile(frequencies, 0.9)
+    return (frequencies - low) * ((count - 1) / (high - low + TINY))
+
+
+def _comb(frequencies: np.ndarray) -> np.ndarray | None:
+    """Each symbol's place among many tones, from the line in the characteristic function of the frequencies."""
+    low, high, bins = quantile(frequencies, 0.02), quantile(frequencies, 0.98), 8 * _MOST_TONES
+    places = (frequencies - low) / (high - low + TINY)
+    histogram = np.bincount((places[(places >= 0) & (places <= 1)] * bins).astype(int))
+    power = power_of(fft.rfft(histogram, 8 * bins))[: 8 * (_MOST_TONES + 2)]
+    peak = 14 + int(power[14:].argmax())
+    if power[peak] < np.log(_MOST_TONES / 1e-3) * len(places):  # Rayleigh's test
+        return None
+    places *= vertex(power, peak) / 8
+    places -= np.angle(np.exp(2j * np.pi * places).sum()) / (2 * np.pi)
+    nearest = np.rint(places).astype(int)
+    uses = np.bincount(nearest - nearest.min())
+    used = np.flatnonzero(uses > 0.2 * median(uses[uses > 0])) + nearest.min()  # clicks make a few strays
+    return np.clip(places, used[0], used[-1]) - used[0] if len(used) > 4 else None
+
+
+def _design(values: np.ndarray, reach: int = 1) -> np.ndarray:
+    """A constant, a drift, and each value and the sums of its neighbours, which have a mean of 0: (reach + 3, n)."""
+    design = np.zeros((reach + 3, len(values)))
+    design[0], design[1], design[2] = 1, np.arange(len(values)) / len(values) - 0.5, values
+    for lag in range(1, reach + 1):
+        design[2 + lag, lag:] += values[:-lag]
+        design[2 + lag, :-lag] += values[lag:]
+    return design
+
+
+def _fit_tones(frequencies: np.ndarray, count: int, places: np.ndarray) -> _Tones:
+    """Decisions from a three-tap equaliser that learns from them, starting at `places`."""
+    design = _design((frequencies - frequencies.mean()) / (frequencies.std() + TINY))
+    solve = np.linalg.solve(design @ design.T + 1e-3 * np.eye(4), design)
+    for _ in range(4):
+        symbols = np.rint(places).clip(0, count - 1)
+        places = (solve @ symbols) @ design
+    deviations = symbols - symbols.mean()
+    gain = (places @ deviations + TINY) / (deviations @ deviations + TINY)  # least squares shrink the levels
+    errors = np.minimum(np.abs((places - symbols.mean()) / gain - deviations), 0.5)
+    misfit = float(np.sqrt(np.square(errors).mean())) if deviations.any() else 1.0
+    return _Tones(count, misfit, symbols.astype(int))
+
+
+def _shifts(frequencies: np.ndarray, symbols: np.ndarray) -> list[float | None]:
+    """The shift in each of two interleaved parts: the frequency pulse's area, with its spill to each side."""
+    design, shifts = _design(symbols - symbols.mean(), 2), list[float | None]()
+    part = np.arange(len(symbols)) // 4 % 2 == 0
+    for chosen in (part, ~part):
+        rows, wanted = design[:, chosen], frequencies[chosen]
+        for _ in range(2):
+            taps = np.linalg.solve(rows @ rows.T + np.diag([0, 0.01, 0, 1, 4]), rows @ wanted)
+            errors = np.abs(wanted - taps @ rows)
+            usual = errors <= 5 * median(errors)
+            rows, wanted = rows[:, usual], wanted[usual]
+        shifts.append(float(taps[2] + 2 * taps[3:].sum()))
+    return shifts
+
+
+def _strongest_tones(
+    frame: np.ndarray, edges: np.ndarray, lowest: np.ndarray, shift: float, count: int
+) -> np.ndarray:
+    """Noncoherent detection: the tone whose matched filter has the most energy in each symbol."""
+    time = np.arange(len(frame))
+    turns = np.cumsum(np.interp(time, edges[:-1], lowest))
+    mixed, step = frame * phasor(-2 * np.pi * (turns % 1)), phasor(-2 * np.pi * (shift * time % 1))
+    energies = []
+    for _ in range(count):
+        energies.append(power_of(np.diff(np.interp(edges, time + 0.5, np.cumsum(mixed, dtype=complex)))))
+        mixed *= step
+    return np.argmax(energies, axis=0)
+
+
+def _two_tone_runs(frame: np.ndarray) -> Runs | None:
+    """The runs of each tone, for start-stop and pulse-coded keying, which have no steady clock."""
+    turns = _turns(frame)
+    return runs_of(_frequency(turns, max(_scale(turns[None]) // 2, 1) | 1), _TWO_TONES)
+
+
+def _shift_of_runs(frame: np.ndarray, runs: Runs) -> float | None:
+    """The distance between the frequencies in the middle halves of neighbouring runs."""
+    phase, lengths = np.cumsum(np.angle(_turns(frame)), dtype=float), runs.lengths
+    early, late = (
+        np.interp(runs.edges[:-1] + lengths * at, np.arange(len(frame)), phase) for at in (0.25, 0.75)
+    )
+    steps = np.abs(np.diff((late - early) / (np.pi * lengths)))
+    return agreed(map(median, np.array_split(steps, 2)), share=0.07)

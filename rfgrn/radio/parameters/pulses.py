@@ -1,0 +1,267 @@
+"""On-off keying and pulses: the widths of pulses and gaps, their coding, and the bits that they carry.
+
+The symbol rate of a pulse-coded signal is its modulation rate: the reciprocal of the *unit interval*, which is
+its shortest common pulse or gap. Such signals are often timed by software or by hand and have no steady clock,
+so the unit interval is fitted to the lengths of the runs, and not to their times.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rfgrn.radio.dsp import median, quantile
+from rfgrn.radio.parameters.clock import TINY, Decisions, centred, peak_times, smoothed, symbol_rate
+from rfgrn.radio.parameters.measurement import Measurement, agreed
+
+OTHER = 2  # the symbol for a pulse or gap of neither width, such as a sync pulse or a pause
+
+# The distance between two levels, in standard deviations. Noise of one level, cut in two, gives under 3.
+_LEAST_SEPARATION, _CLEAN_SEPARATION = 3.5, 9.0
+_LEAST_CONTRAST = 0.8  # smoothing that leaves less of the distance between the levels eats the pulses
+_HYSTERESIS = 0.15  # of the distance between the levels, to each side of the middle
+_GLITCH = 0.3  # of the lower quartile of the runs' lengths
+_SAME_WIDTH = 0.17  # the relative distance within which widths are one; those of a code differ by 1.5 or more
+_COMMON = 0.08  # the share of pulses, or of gaps, that makes a width part of the code
+_MOST = 0.8  # the share that must follow a rule; preambles and sync pulses do not
+_JITTER = 0.12  # of a run's length, in unit intervals
+_LONGEST_RUN = 10  # unit intervals; a longer run is a pause
+_FEWEST_RUNS = 10
+_SLOWEST = 1 / 32  # symbols a tuned sample; a slower line in noisy pulses is their repetition
+
+
+class Runs(NamedTuple):
+    """A two-level signal as the times of its edges."""
+
+    edges: np.ndarray  # in fractional samples
+    is_high: np.ndarray  # of the run after each edge but the last
+    separation: float  # between the levels, in standard deviations
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Of the run after each edge but the last."""
+        return np.diff(self.edges)
+
+
+def measure_pulses(frame: np.ndarray, *, is_keyed: bool) -> Measurement:
+    """The symbol rate, widths and coding of one tuned frame of on-off keying or pulses.
+
+    Unless the signal `is_keyed`, it has a symbol rate only if its pulses follow a code.
+    """
+    runs = runs_of(np.abs(frame))
+    if runs is None:
+        return Measurement(_edge_rate(frame) if is_keyed else None)
+    pulses, gaps = _pulses_and_gaps(runs)
+    pulse_widths, gap_widths = _common_widths(pulses), _common_widths(gaps)
+    periods = pulses[: len(gaps)] + gaps
+    period = agreed(periods[:64], share=0.05) if _is_constant(periods) else None
+    unit = None if period and len(pulse_widths) == 1 else unit_interval(runs)
+    coding = _coding(pulses, gaps, pulse_widths, gap_widths, unit) if unit else None
+    if not coding and len(runs.lengths) < 3 * _FEWEST_RUNS:  # so few runs may fit a grid by chance
+        unit = None
+    widths: dict[str, float] = {}
+    for name, found in (("pulse_width", pulse_widths), ("gap_width", gap_widths)):
+        widths |= dict(
+            zip((name, f"long_{name}"), found[: 1 if coding in (None, "nrz") else 2], strict=False)
+        )
+    if not (unit or period):  # widths that follow no rule are noise, unless all pulses share one
+        widths = {"pulse_width": pulse_widths[0]} if _is_constant(pulses) and pulse_widths else {}
+    rate = unit and 1 / unit
+    if not (coding or period) and (line := _edge_rate(frame)) and not (unit and abs(line * unit - 1) > 0.1):
+        rate = line
+    return Measurement.of(
+        rate if is_keyed or coding else None, coding=coding, **widths, repetition_interval=period
+    )
+
+
+def demodulate_pulses(frame: np.ndarray, measurement: Measurement) -> Decisions | None:
+    """The times and symbols of on-off keying: a bit for each coded pulse or gap, or else each unit's level."""
+    envelope, values, rate = np.abs(frame), measurement.values, measurement.symbol_rate
+    coding = values.get("coding")
+    if rate and coding in (None, "nrz"):
+        width = max(round(0.9 / rate), 1) | 1
+        matched = smoothed(envelope, width)
+        times = peak_times(np.square(matched - matched.mean()), rate)
+        levels = np.interp(times, np.arange(len(frame)), matched)
+        return Decisions(times, levels > sum(_two_levels(levels)[:2]) / 2) if len(times) > 1 else None
+    runs = runs_of(envelope)
+    if runs is None or not rate:
+        return None
+    if coding == "pulse-width":
+        chosen, zero, one = runs.is_high, "long_pulse_width", "pulse_width"
+    elif coding == "pulse-distance":
+        chosen, zero, one = ~runs.is_high, "gap_width", "long_gap_width"
+    else:
+        return unit_levels(runs, rate)
+    misfit = np.abs(np.log(runs.lengths[chosen, None] / np.array([values[zero], values[one]])))
+    return Decisions(runs.edges[:-1][chosen], np.where(misfit.min(1) < np.log(1.35), misfit.argmin(1), OTHER))
+
+
+def runs_of(values: np.ndarray, least_separation: float = _LEAST_SEPARATION) -> Runs | None:
+    """The runs of a signal that has two levels, after as much smoothing as its noise calls for."""
+    best, width, contrast = None, 1, 0.0
+    while width < len(values) / _FEWEST_RUNS:
+        smooth = smoothed(values, width)
+        low, high, spread = _two_levels(smooth[:: 1 + len(values) // 8192])
+        separation = (high - low) / spread
+        if best and (separation < best.separation or high - low < _LEAST_CONTRAST * contrast):
+            break
+        if separation > least_separation:
+            runs = _sliced((smooth - (low + high) / 2) / (high - low), separation)
+            if runs and (width == 1 or quantile(runs.lengths, 0.25) > 1.4 * width):  # or the filter made them
+                best, contrast = _without_glitches(runs), max(contrast, high - low)
+        if best and separation > _CLEAN_SEPARATION:
+            break
+        width = int(1.5 * width + 1) | 1
+    return best
+
+
+def _sliced(level: np.ndarray, separation: float) -> Runs | None:
+    """The zero crossings of a signal with levels of ±0.5, found with hysteresis."""
+    sure = np.flatnonzero(np.abs(level) > _HYSTERESIS)
+    flips = sure[1:][np.diff(level[sure] > 0)]
+    if len(flips) < 2:
+        return None
+    crossings = np.flatnonzero(np.diff(level > 0))
+    before = crossings[np.searchsorted(crossings, flips) - 1]
+    edges = before + level[before] / (level[before] - level[before + 1])
+    return Runs(edges, level[flips[:-1]] > 0, separation)
+
+
+def _without_glitches(runs: Runs) -> Runs:
+    """Runs that are far shorter than most are joined to their neighbours, the shortest first."""
+    shortest = _GLITCH * quantile(runs.lengths, 0.25)
+    for _ in range(3):
+        lengths = runs.lengths
+        inner = lengths[1:-1]
+        glitches = 1 + np.flatnonzero((inner < shortest) & (inner < lengths[:-2]) & (inner <= lengths[2:]))
+        if not len(glitches):
+            break
+        gone = np.concatenate([glitches, glitches + 1])
+        runs = runs._replace(edges=np.delete(runs.edges, gone), is_high=np.delete(runs.is_high, gone))
+    return runs
+
+
+def unit_interval(runs: Runs) -> float | None:
+    """The length of the shortest common run, refined by the runs that are whole multiples of it.
+
+    Transmitters and slicers lengthen one level at the cost of the other, so that bias is fitted too.
+    """
+    lengths, sign = runs.lengths[:2048], np.where(runs.is_high[:2048], 1.0, -1.0)
+    shortest = [(widths[0], side) for side in (1, -1) if (widths := _common_widths(lengths[sign == side]))]
+    if len(lengths) < _FEWEST_RUNS or not shortest:
+        return None
+    length, side = min(shortest)
+    coded = lengths < (_LONGEST_RUN + 0.5) * length
+    lengths, sign = lengths[coded], sign[coded]
+
+    stretch = np.linspace(0.75, 1.45, 57)[:, None]
+    units = (lengths[:256] - sign[:256] * side * length * (1 - stretch)) / (length * stretch)
+    fit = np.exp(-0.5 * np.square((units - np.maximum(np.rint(units), 1)) / _JITTER)).mean(1)
+    unit = length * float(stretch[(fit - np.square(1 - 1 / stretch[:, 0])).argmax(), 0])
+    bias = side * (length - unit)
+    for _ in range(2):
+        units = (lengths - sign * bias) / unit
+        counts = np.maximum(np.rint(units), 1)
+        whole = np.abs(units - counts) < 2.5 * _JITTER
+        if whole.sum() < max(0.7 * len(whole), _FEWEST_RUNS - 2):
+            return None
+        design = np.stack([counts, sign])[:, whole]
+        weighted = design / counts[whole]  # so that whole periods are fitted, in which the bias cancels
+        unit, bias = np.linalg.solve(
+            weighted @ design.T + np.diag([0, 1.0]), weighted @ lengths[whole]
+        ).tolist()
+    corrected, counts = (lengths - sign * bias)[whole], counts[whole]
+    halves = (slice(len(counts) // 2), slice(len(counts) // 2, None))
+    return unit if agreed((corrected[h].sum() / counts[h].sum() for h in halves), share=0.06) else None
+
+
+def unit_levels(runs: Runs, rate: float) -> Decisions:
+    """The middle and the level of each unit interval."""
+    total = np.concatenate(
+        [[0], np.cumsum(counts := np.maximum(np.rint(runs.lengths * rate), 1).astype(int))]
+    )
+    return Decisions(
+        np.interp(np.arange(total[-1]) + 0.5, total, runs.edges), np.repeat(runs.is_high, counts)
+    )
+
+
+def _two_levels(values: np.ndarray) -> tuple[float, float, float]:
+    """The medians of the values under and over the middle between them, and their spread about them."""
+    ordered = np.sort(values)
+    low, high = float(ordered[len(ordered) // 20]), float(ordered[-1 - len(ordered) // 500])
+    for _ in range(4):
+        cut = min(max(int(ordered.searchsorted(np.float32((low + high) / 2))), 1), len(ordered) - 1)
+        low, high = float(ordered[cut // 2]), float(ordered[(cut + len(ordered)) // 2])
+    sides = ordered[:cut], ordered[cut:]
+    quartile_ranges = sum(
+        float(side[3 * len(side) // 4] - side[len(side) // 4]) for side in sides if len(side)
+    )
+    return low, high, quartile_ranges / (2 * 1.349) + TINY
+
+
+def _pulses_and_gaps(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
+    """The length of each whole pulse, and of the gap after it."""
+    lengths = runs.lengths[0 if runs.is_high[0] else 1 :]
+    return lengths[::2], lengths[1::2]
+
+
+def _common_widths(lengths: np.ndarray) -> list[float]:
+    """The widths that several of `lengths` share, from the shortest."""
+    rest, widths = np.sort(lengths), []
+    while len(rest):
+        first = rest.searchsorted(rest / (1 + _SAME_WIDTH))
+        last = rest.searchsorted(rest * (1 + _SAME_WIDTH), "right")
+        densest = (last - first).argmax()
+        if last[densest] - first[densest] < max(_COMMON * len(lengths), 2):
+            break
+        widths.append(width := median(rest[first[densest] : last[densest]]))
+        rest = rest[(rest < width / 1.35) | (rest > width * 1.35)]
+    return sorted(widths)
+
+
+def _near(lengths: np.ndarray, width: float) -> np.ndarray:
+    return np.abs(lengths - width) < _SAME_WIDTH * width
+
+
+def _is_constant(lengths: np.ndarray) -> bool:
+    return len(lengths) > 1 and _near(lengths, median(lengths)).mean() >= _MOST
+
+
+def _coding(
+    pulses: np.ndarray, gaps: np.ndarray, pulse_widths: list[float], gap_widths: list[float], unit: float
+) -> str | None:
+    """The first code whose rule most of the pulses follow."""
+    if not (pulse_widths and gap_widths):
+        return None
+    bias = min(pulse_widths[0], gap_widths[0]) - unit
+    bias *= 1 if pulse_widths[0] < gap_widths[0] else -1
+    lengths = np.stack([pulses[: len(gaps)] - bias, gaps + bias], axis=1) / unit
+    counts = np.rint(lengths)
+    if len(pulse_widths) > 1:
+        inner, before, after = pulses[1 : len(gaps)], gaps[:-1], gaps[1:]
+        groups = [_near(inner, width) & (after < _LONGEST_RUN * unit) for width in pulse_widths[:2]]
+        for fixed in (inner + after, before + inner, after):
+            usual = _near(fixed, median(fixed))
+            if all(group.any() and usual[group].mean() >= _MOST for group in groups):
+                return "pulse-width"
+        spaces = counts[:, 1]
+        if (counts == 2).mean() < _COMMON and 2.4 < pulse_widths[1] / pulse_widths[0] < 4.5:
+            return "morse" if (spaces == 1).mean() > 0.4 and (spaces > 2).mean() > 2 * _COMMON else None
+    elif len(gap_widths) > 1 and _near(pulses, pulse_widths[0]).mean() > 1 - _COMMON:
+        return "pulse-distance"
+    sequence = counts.ravel()
+    doubles = np.flatnonzero(sequence == 2)
+    # In Manchester code a double run ends in the middle of a bit, so single ones come in pairs between them.
+    if (sequence > 2).mean() < _COMMON and len(doubles) > 4 and (np.diff(doubles) % 2).mean() >= _MOST:
+        return "manchester"
+    is_whole = np.abs(lengths - counts)[counts <= _LONGEST_RUN] < 2.5 * _JITTER
+    return (
+        "nrz" if is_whole.mean() > 0.9 and all({1, 2, 3} <= set(side) for side in counts.T.tolist()) else None
+    )
+
+
+def _edge_rate(frame: np.ndarray) -> float | None:
+    """The symbol rate from the line in the envelope's edges, for signals too noisy to slice."""
+    envelope = np.abs(frame)[None]
+    edges = np.square([np.gradient(smoothed(envelope, width)[0])[None] for width in (1, 5)])
+    return symbol_rate(centred(edges, np.ones_like(envelope)), slowest=_SLOWEST) if len(frame) > 1 else None
