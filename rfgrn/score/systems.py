@@ -79,7 +79,9 @@ _WORDS = {
     "coding": ("nrz", "manchester", "pulse-width", "pulse-distance", "morse"),
     "sideband": ("upper", "lower"),
 }
-_REMARKS = ("source", "notes", "note", "comment", "comments")
+_REMARKS = ("source", "notes", "note", "comment", "comments", "remark", "remarks", "description")
+_UNSTATED = ("", "-", "n/a", "na", "nan")
+_LOWEST_FREQUENCY_HZ = 8300  # nothing is allocated below, so a smaller number has lost its unit
 _COLUMNS = {
     **{column: column for column in ("name", "modulation", *_TRAITS, *_WORDS, *_REMARKS)},
     **{re.sub(r"_(hz_per_s|hz|s)$", "", column): column for column in _TRAITS},
@@ -241,7 +243,13 @@ def _systems(text: str) -> Iterator[System]:
         try:
             if any(cell for at, cell in enumerate(cells) if at >= len(columns) or not columns[at]):
                 raise InputError(f"a cell has no heading; put quotes around a cell that holds {separator!r}")
-            yield _system({column: cell for column, cell in zip(columns, cells, strict=False) if cell})
+            yield _system(
+                {
+                    column: cell
+                    for column, cell in zip(columns, cells, strict=False)
+                    if cell.lower() not in _UNSTATED
+                }
+            )
         except InputError as error:
             raise InputError(f"line {first + 1 + reader.line_num}: {error}") from error
 
@@ -253,7 +261,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
             headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if {"name", "modulation"} <= set(map(_column, headings)):
                 return number, separator, headings
-    raise InputError("has no header; begin with a line such as name,modulation,symbol_rate_hz,frequency_hz")
+    raise InputError("has no header with `name` and `modulation`; begin like name,modulation,frequency_hz")
 
 
 def _column(heading: str) -> str:
@@ -274,6 +282,8 @@ def _system(cells: Mapping[str, str]) -> System:
                 words[column] = tuple(_word(text, _WORDS[column]) for text in _OR.split(cell))
         except InputError as error:
             raise InputError(f"{column}: {error}") from error
+    if any(low < _LOWEST_FREQUENCY_HZ for low, _ in numbers.get("frequency_hz", ())):
+        raise InputError(f"{cells['frequency_hz']!r:.60} Hz is no radio frequency; write it like 433.92M")
     if not numbers and not words:
         raise InputError("the row has no figure; give a symbol rate, a frequency or another trait")
     modulations = tuple(map(_modulation, _OR.split(cells["modulation"])))
@@ -315,6 +325,8 @@ def _unit(text: str) -> str:
 
 
 def _number(text: str) -> float:
+    if re.match(r"\d{2,},\d{4}|\d{4,},\d{3}", text):
+        raise InputError(f"{text!r:.60} may be one number or two; use a decimal point, or put `or` between")
     return parse_hz(re.sub(r"(?i)(bd|baud)$", "", text))
 
 

@@ -104,6 +104,8 @@ def test_a_users_row_replaces_the_packaged_rows_of_its_name(tmp_path):
         (TABLE.replace("401-402M", "402M-401M"), "runs backwards"),
         (TABLE.replace("40ms", "40 days"), "is not a time"),
         (TABLE.replace("3300", "3,300"), "a cell has no heading"),
+        (TABLE.replace("3300 or 6600", '"3300,6600"'), "one number or two"),
+        (TABLE.replace("401-402M", "433.92"), "no radio frequency"),
         ("name,modulation\nBuoy,GFSK", "has no figure"),
         (TABLE.encode("utf-16"), "save it as CSV UTF-8"),
     ],

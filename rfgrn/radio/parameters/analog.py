@@ -24,6 +24,8 @@ _PEAKS_AGREE = 0.25
 _LEVELS, _DECONVOLUTIONS = 64, 60
 _CARRIER_SHARE = 0.3  # of the power; full depth with a square wave leaves a half
 _DEEPEST = 1.3  # broadcasters reach 1.25; more is another signal beside the carrier
+_AM_WIDENING = 1.5  # the detector loses the weak ends of speech's sidebands in the noise
+_HEARD = 1.4  # times the noise's power, which is three deviations of the smoothed spectra
 _ONE_SIDED = 4  # times the power on the other side of the carrier
 _LEAST_SKEW = 0.25
 _LINE = 12  # times the median around it, which noise reaches in one bin of 4,000
@@ -35,8 +37,8 @@ _WIDENINGS = (1.0, 1.3, 1.7, 2.2, 3.0)
 
 def measure_am(samples: Samples, box: Box) -> Measurement:
     """The peak depth of AM with both sidebands, or the sideband that a carrier has."""
-    tuned = excerpts(samples, box, _OVERSAMPLING, 2**11, 8)
-    parts = _two_parts(tuned)
+    box = replace(box, bandwidth=max(box.bandwidth, min(_AM_WIDENING * box.bandwidth, 1 / PASSBAND)))
+    parts = _two_parts(excerpts(samples, box, _OVERSAMPLING, 2**11, 12))
     if parts is None:
         return Measurement()
     frames = parts.reshape(-1, parts.shape[-1])
@@ -85,7 +87,7 @@ def measure_sideband(samples: Samples, box: Box) -> Measurement:
 def measure_fm(samples: Samples, box: Box) -> Measurement:
     """The peak deviation, and the steady tones that may be a sub-audible tone and a stereo pilot."""
     box = _widened(samples, box)
-    parts = _two_parts(excerpts(samples, box, _OVERSAMPLING, 2**13, 4))
+    parts = _two_parts(excerpts(samples, box, _OVERSAMPLING, 2**13, 6))
     if parts is None:
         return Measurement()
     turns = parts[..., 1:] * parts[..., :-1].conj()
@@ -119,7 +121,7 @@ def _widened(samples: Samples, box: Box) -> Box:
     gains = np.stack([passband(size, PASSBAND / _OVERSAMPLING * width / widths[-1]) for width in widths])
     envelopes = abs(fft.ifft(spectra * gains[:, None]))[..., size // 16 : size - size // 16]
     unevenness = envelopes / (envelopes.mean(2, keepdims=True) + 1e-30) - 1
-    return replace(box, bandwidth=widths[int(np.square(np.square(unevenness)).mean((1, 2)).argmin())])
+    return replace(box, bandwidth=widths[int((np.square(unevenness) ** 3).mean((1, 2)).argmin())])
 
 
 def _two_parts(tuned: np.ndarray) -> np.ndarray | None:
@@ -133,13 +135,14 @@ def _two_parts(tuned: np.ndarray) -> np.ndarray | None:
 def _agreed_peak(message: np.ndarray, noise: np.ndarray) -> float | None:
     """The peak of a message, (2, n, length), if both parts have it.
 
-    The frequencies at which it has under twice the power of the noise are left out.
+    The frequencies at which it does not stand over the noise are left out.
     """
     size = fft.next_fast_len(message.shape[-1], real=True)
     spectra = fft.rfft(np.stack([message, noise]), size)
     levels, floors = ndimage.uniform_filter1d(power_of(spectra).mean((1, 2)), size // 128 + 1)
-    filtered = fft.irfft(spectra * (levels > 2 * floors), size)[..., : message.shape[-1]]
-    return agreed(map(_peak, *filtered.reshape(2, 2, -1), strict=True), share=_PEAKS_AGREE)
+    filtered = fft.irfft(spectra * (levels > _HEARD * floors), size)[..., : message.shape[-1]]
+    is_agreed = agreed(map(_peak, *filtered.reshape(2, 2, -1), strict=True), share=_PEAKS_AGREE)
+    return _peak(*filtered.reshape(2, -1)) if is_agreed else None
 
 
 def _peak(message: np.ndarray, noise: np.ndarray) -> float | None:
