@@ -97,10 +97,11 @@ def stages(settings: Settings) -> dict[str, str]:
 def table(models: Sequence[EndToEnd]) -> Iterator[tuple[dict[str, object], Estimate]]:
     """Clean and worst-case curves for each length and class. An empty length or class is all of them."""
     for model in models:
+        everything = {"": np.ones(len(model.labels), bool)}
         groups = [
             (length, label, of_length & of_class)
-            for length, of_length in ({"": np.True_} | model.by_length).items()
-            for label, of_class in ({"": np.True_} | model.by_class).items()
+            for length, of_length in (everything | model.by_length).items()
+            for label, of_class in (everything | model.by_class).items()
             if not length or len(model.by_length) > 1
         ]
         for measure, outcomes in model.outcomes.items():

@@ -12,7 +12,7 @@ from rfgrn import Dataset, InputError, run_sweep
 from rfgrn.sweep.results import masking_signs
 from rfgrn.sweep.sampling import Sampler
 from rfgrn.sweep.selection import select_test_frames
-from rfgrn.sweep.settings import ATTACKS, WORST, Settings
+from rfgrn.sweep.settings import DEFAULTS, WORST, Settings
 from rfgrn.sweep.statistics import accuracy, calibration_error, paired_difference
 
 
@@ -50,7 +50,7 @@ def test_clean_results_are_the_models_own_predictions(result, grn, exam):
 def test_the_worst_case_is_per_frame_and_never_rises_with_the_budget(result):
     for model in result.models:
         small, large = (model.outcome(WORST, psr_db) for psr_db in result.settings.psr_db)
-        for name in ATTACKS:
+        for name in DEFAULTS.attacks:
             assert (large.correct <= model.outcome(name, -12).at(large.rows)).all()
         assert (large.correct <= small.correct).all() and large.correct.sum() < small.correct.sum()
 

@@ -12,7 +12,7 @@ import torch
 
 from rfgrn import GRN, Dataset, load_model, run_sweep
 from rfgrn.attacks.model import outputs
-from rfgrn.sweep.settings import ATTACKS, WORST, Settings
+from rfgrn.sweep.settings import DEFAULTS, WORST, Settings
 from tools.quality.attacks import foolbox_contests
 from tools.speed.bench import Bench
 from tools.speed.commands import importing, run_rfgrn
@@ -30,7 +30,7 @@ def races(bench: Bench) -> Iterator[Race]:
         ours += [Ours("FGSM and PGD, with report", COMMAND, job) for job in by_command]
         peer = Peer("A loop over Foolbox", partial(_foolbox, model, data), importing("torch, foolbox"))
         yield _race(data, ours, peer)
-    everything = partial(_sweep, model, small, replace(_SETTINGS, attacks=tuple(ATTACKS)))
+    everything = partial(_sweep, model, small, replace(_SETTINGS, attacks=DEFAULTS.attacks))
     floor = Floor("Foolbox's FGSM and PGD alone", partial(_foolbox, model, small))
     yield _race(small, [Ours("all eight attacks", PYTHON, everything)], floor)
 
