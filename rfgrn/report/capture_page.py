@@ -29,7 +29,13 @@ def draw(recording: Recording, result: Result) -> str:
     ranked = _ranked(result)
     listed = {place: result.signals[place] for place in sorted(ranked[:_MOST_LISTED])}
     plotted = sorted(ranked[:_MOST_PLOTTED])
-    labelled = ranked if len(ranked) <= _MOST_LABELLED else ranked[:_MOST_PLOTTED]
+    examples: dict[int | None, int] = {}  # the place of each emitter's best signal
+    for place in ranked[:_MOST_PLOTTED]:
+        examples.setdefault(listed[place].emitter, place)
+    if len(ranked) <= _MOST_LABELLED:
+        named = {place: str(place + 1) for place in ranked}
+    else:
+        named = {place: f"E{emitter + 1}" for emitter, place in examples.items() if emitter is not None}
     views = view(recording, list(listed.values()), [listed[place] for place in plotted], result.span)
     bands = []
     for channel, whole in enumerate(views.waterfalls):
@@ -37,7 +43,7 @@ def draw(recording: Recording, result: Result) -> str:
         lanes = [e for e in signals.busiest(result, _MOST_LANES) if result.emitters[e].channel == channel]
         boxes = [signal.box for signal in result.signals if signal.channel == channel]
         timeline = [plots.timeline_plot(whole, result, lanes)] if lanes else []
-        waterfall = plots.waterfall_plot(whole, result, boxed, labelled)
+        waterfall = plots.waterfall_plot(whole, result, boxed, named)
         bands.append([waterfall, *timeline, *plots.band_plots(whole, result, boxes)])
     close_ups = {
         place: plots.close_up_plots(close_up, listed[place], result.sample_rate_hz)
@@ -49,7 +55,7 @@ def draw(recording: Recording, result: Result) -> str:
         bands=bands,
         close_ups=close_ups,
         emitters=signals.busiest(result, _MOST_EMITTERS),
-        examples={listed[place].emitter: place for place in reversed(ranked[:_MOST_PLOTTED])},
+        examples=examples,
     )
 
 

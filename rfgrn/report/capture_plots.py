@@ -62,8 +62,9 @@ class Frame(NamedTuple):
 
 
 class Tag(NamedTuple):
-    """Text whose line starts at these pixels from the top left."""
+    """A box's text, whose line starts at these pixels from the top left."""
 
+    place: int
     text: str
     left: int
     bottom: int
@@ -116,17 +117,17 @@ class _Unit(NamedTuple):
 
 
 def waterfall_plot(
-    whole: Waterfall, result: Result, signals: Mapping[int, Signal], labelled: Iterable[int] = ()
+    whole: Waterfall, result: Result, signals: Mapping[int, Signal], named: Mapping[int, str]
 ) -> Plot:
     """A waterfall with a box for each of `signals`, which are keyed by their places in the result.
 
-    Those at the places `labelled` get a number and a label, in that order, for as long as there is room.
+    Those that are `named` show that name and their label, in that order, for as long as there is room.
     """
     time, frequency = _time_unit(whole.stop, result.sample_rate_hz), _band_unit(result)
     plot = _picture("Waterfall", whole, time, frequency, _WIDE)
     frames = {place: _frame(place, signal.extent, plot, time, frequency) for place, signal in signals.items()}
-    named = [(frames[place], signals[place].label) for place in labelled if place in frames]
-    return replace(plot, frames=list(frames.values()), tags=_tags(named, plot))
+    tagged = [(frames[place], name, signals[place].label) for place, name in named.items() if place in frames]
+    return replace(plot, frames=list(frames.values()), tags=_tags(tagged, plot))
 
 
 def timeline_plot(whole: Waterfall, result: Result, emitters: Sequence[int]) -> Plot:
@@ -249,8 +250,8 @@ def _frame(place: int, box: Box, plot: Plot, time: _Unit, frequency: _Unit) -> F
     return Frame(place, left, plot.y.pixels - bottom - height, width, height)
 
 
-def _tags(named: Iterable[tuple[Frame, str]], plot: Plot) -> list[Tag]:
-    """For each box its number and label, or else its number alone, where that covers no earlier text."""
+def _tags(named: Iterable[tuple[Frame, str, str]], plot: Plot) -> list[Tag]:
+    """For each box its name and label, or else its name alone, where that covers no earlier text."""
     tags: list[Tag] = []
 
     def is_clear(tag: Tag) -> bool:
@@ -260,8 +261,8 @@ def _tags(named: Iterable[tuple[Frame, str]], plot: Plot) -> list[Tag]:
             for other in tags
         )
 
-    for frame, label in named:
-        texts = f"{frame.place + 1} {printable(label)}"[:_MOST_LETTERS], str(frame.place + 1)
+    for frame, name, label in named:
+        texts = f"{name} {printable(label)}"[:_MOST_LETTERS], name
         if tag := next((tag for text in texts for tag in _spots(text, frame, plot) if is_clear(tag)), None):
             tags.append(tag)
     return tags
@@ -276,7 +277,7 @@ def _spots(text: str, frame: Frame, plot: Plot) -> Iterator[Tag]:
     for bottom in bottoms:
         for left in range(frame.left + 2, frame.left + max(frame.width - room, 3), room + 6):
             if height - 4 <= bottom <= plot.y.pixels - 1:
-                yield Tag(text, min(left, plot.x.pixels - room), bottom)
+                yield Tag(frame.place, text, min(left, plot.x.pixels - room), bottom)
 
 
 def _time_unit(samples: float, rate_hz: float | None) -> _Unit:

@@ -18,6 +18,7 @@ __all__ = ["Emitter", "Roster", "with_emitters"]
 
 _AGREEMENT = 0.1  # of a parameter's median, within which a row agrees with it
 _LEVEL_AGREEMENT_DB = 3.0
+_RARE = 0.1  # of an emitter's rows, or of a usual channel's, which may be mismeasured alike
 _MISREAD = 0.1  # the share of bursts whose own posterior says nothing, as after a collision
 _MOST_CLASSES = 6
 _MOST_SYSTEMS = 3
@@ -240,6 +241,8 @@ def _emitter(
             centre(high, rate_hz) - centre(low, rate_hz) < _channel_gap(name.family) * bandwidth
         ),
     )
+    usual = median(map(len, channels))
+    channels = [channel for channel in channels if len(channel) > _RARE * usual]
     offsets = tuple(median(row.offset for row in channel) for channel in channels)
     frequencies = [_median(row.frequency_hz for row in channel) for channel in channels]
     suggested = Counter(system for row in alike for system in row.systems)
@@ -278,18 +281,16 @@ def _channel_gap(family: str) -> float:
 
 
 def _parameters(rows: Sequence[Signal]) -> dict[str, Any]:
-    values = defaultdict(list)
-    for row in rows:
-        for key, value in row.parameters.items():
-            values[key].append(value)
-    return {key: value for key, found in values.items() if (value := _pooled(key, found)) is not None}
+    keys = dict.fromkeys(key for row in rows for key in row.parameters)
+    pooled = {key: _pooled(key, [row.parameters.get(key) for row in rows]) for key in keys}
+    return {key: value for key, value in pooled.items() if value is not None}
 
 
 def _pooled(key: str, values: Sequence[Any]) -> Any:
-    """The value that over half of those that were measured agree on, or None."""
+    """What over half of the values that are not None agree on. None if they do not, or are rare."""
     found = [value for value in values if value is not None]
-    if len(found) < 2:
-        return found[0] if found else None
+    if len(found) <= _RARE * len(values):
+        return None
     if all(isinstance(value, float) for value in found):
         middle = sorted(found)[len(found) // 2]
         margin = _LEVEL_AGREEMENT_DB if key.endswith("_db") else _AGREEMENT * abs(middle)

@@ -15,7 +15,7 @@ from rfgrn.report.text import seconds
 from rfgrn.score.emitters import with_emitters
 from rfgrn.score.results import Candidate
 from rfgrn.score.run import score_recording
-from rfgrn.score.views import close_up, waterfall, zoom
+from rfgrn.score.views import close_up, view, waterfall, zoom
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_boxes_sit_on_their_signals(scored, two_bursts):
     _, result = scored
     whole = waterfall(two_bursts, [])
     power_db = whole.power_db - whole.power_db.max()
-    plot = waterfall_plot(whole, result, dict(enumerate(result.signals)))
+    plot = waterfall_plot(whole, result, dict(enumerate(result.signals)), {})
     rows, columns = np.nonzero(power_db[::-1] > -6)
     x, y = columns * plot.x.pixels / power_db.shape[1], (rows + 1) * plot.y.pixels / len(power_db)
     inside = [(abs(x - f.left - f.width / 2) <= f.width / 2) & (abs(y - f.top - f.height / 2) <= f.height / 2)
@@ -71,8 +71,8 @@ def test_a_short_burst_shows_in_a_huge_capture_of_which_little_is_read(make):
 
 
 def test_the_frequency_trace_of_fsk_rests_on_its_tones(scored, two_bursts):
-    view = close_up(two_bursts, replace(scored[1].signals[0], symbol_rate=0.05))
-    assert view.kind == "frequency" and np.quantile(view.trace, [0.2, 0.8]) == pytest.approx(
+    drawn = close_up(two_bursts, replace(scored[1].signals[0], symbol_rate=0.05))
+    assert drawn.kind == "frequency" and np.quantile(drawn.trace, [0.2, 0.8]) == pytest.approx(
         [-0.02, 0.02], abs=0.005
     )
 
@@ -143,6 +143,13 @@ def test_a_zoomed_waterfall_shows_a_tone_when_and_where_it_is(make, scored):
     assert (on[0], on[-1]) == pytest.approx((40_000, 60_000), abs=200)
 
 
+def test_only_the_scored_time_is_drawn(scored):
+    recording, result = scored
+    part = with_emitters(replace(result, signals=result.signals[1:], span=(50_000, 100_000)))
+    (whole,) = view(recording, list(part.signals), [], part.span).waterfalls
+    assert (whole.start, whole.stop) == part.span and "1 signal in 50 ms" in html(recording, part)
+
+
 def test_occupancy_counts_overlapping_boxes_once(two_bursts):
     boxes = [Box(0, 30_000, 0.2, 0.2), Box(20_000, 50_000, 0.25, 0.1), Box(0, 10_000, -0.5, 0.2)]
     shares = occupancy(waterfall(two_bursts[:100_000], []), boxes, 10)
@@ -160,7 +167,7 @@ def test_the_timeline_marks_when_each_emitter_is_on(scored, two_bursts):
 def test_labels_on_crowded_boxes_do_not_cover_each_other(scored, two_bursts):
     _, result = scored
     crowd = {n: replace(result.signals[0], start_sample=3000 * n, n_samples=500) for n in range(30)}
-    tags = waterfall_plot(waterfall(two_bursts, []), result, crowd, crowd).tags
+    tags = waterfall_plot(waterfall(two_bursts, []), result, crowd, {n: str(n + 1) for n in crowd}).tags
     assert len(tags) > 10 and tags[0].text == f"1 {crowd[0].label}"
     for one, other in permutations(tags, 2):
         assert abs(one.bottom - other.bottom) > 10 or not 0 <= other.left - one.left < 7 * len(one.text)
