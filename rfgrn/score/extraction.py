@@ -92,10 +92,10 @@ def extractor(folder: str | os.PathLike[str] | None, symbols: bool) -> Extractor
 
 
 def symbols_text(symbols: np.ndarray) -> str:
-    """One line: a digit for each of up to ten kinds of symbol, or else numbers with spaces between them."""
-    if symbols.max(initial=0) < 10:
-        return (symbols.astype(np.uint8) + ord("0")).tobytes().decode() + "\n"
-    return " ".join(map(str, symbols.tolist())) + "\n"
+    """One line of digits or, past ten kinds of symbol, of numbers and spaces. `?` is an unread symbol."""
+    count = int(symbols.max(initial=0)) + 1
+    spelled = np.array([*map(str, range(count)), "?"], object)
+    return (" " if count > 10 else "").join(spelled[symbols]) + "\n"
 
 
 def _plain(text: str) -> str:

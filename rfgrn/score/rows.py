@@ -23,9 +23,8 @@ from rfgrn.radio.detection.spectra import (
     sub_band,
 )
 from rfgrn.radio.dsp import Samples, median, quantile, spread
-from rfgrn.score.emitters import with_emitters
 from rfgrn.score.loading import SignalClassifier
-from rfgrn.score.results import Candidate, Result, Signal, iso_time
+from rfgrn.score.results import Candidate, Signal, iso_time
 from rfgrn.score.selection import View, edges
 from rfgrn.score.systems import System, suggest
 
@@ -112,16 +111,6 @@ class Source:
         )
 
 
-def grouped(result: Result, n_samples: int) -> Result:
-    """`with_emitters`. A row that suggests no system, or was taken for another family, gets its emitter's."""
-    pooled, signals = with_emitters(result, n_samples=n_samples), []
-    for alone, signal in zip(result.signals, pooled.signals, strict=True):
-        emitter = pooled.emitters[signal.emitter or 0]
-        own = signal.systems if signal.family == alone.family else ()
-        signals.append(replace(signal, systems=own or emitter.systems * (signal.family == emitter.family)))
-    return replace(pooled, signals=tuple(signals))
-
-
 def signal_power(samples: Samples, box: Box, *, is_keyed: bool) -> float:
     """The mean of |x|² in a box's band, less the noise that its SNR implies, from a few pieces of it.
 
@@ -137,7 +126,8 @@ def signal_power(samples: Samples, box: Box, *, is_keyed: bool) -> float:
     level = quantile(power, 1 - _LEAST_DUTY) if is_keyed else float(power.mean())
     for _ in range(4 * is_keyed):  # down from the crests of the noise on the pulses
         level = median(power[power >= level / 2])
-    return level / (1 + _SKIRTS * 10 ** (-max(box.snr_db, 0) / 10)) if math.isfinite(box.snr_db) else level
+    noise = _SKIRTS * 10 ** (-max(box.snr_db, 0) / 10) if math.isfinite(box.snr_db) else 0
+    return level / (1 + noise / (2 if is_keyed else 1))  # a median rises by half the noise's power
 
 
 def measured(view: View, drawn: Box) -> Box:
@@ -160,7 +150,10 @@ def measured(view: View, drawn: Box) -> Box:
     excess = np.where(inside > noise * max(noise_ceiling(looks, 4), 2), inside - noise, 0)
     is_found = abs(bins / size - found.offset) <= found.bandwidth / 2 + 1 / size
     strong = np.where(excess > _ALIKE * excess.max(), excess, 0)
-    if noise and strong[is_found].sum() < _MOST_OF_IT * strong.sum():
+    is_whole = (
+        strong[is_found].sum() >= _MOST_OF_IT * strong.sum() and 2 * excess[is_found].sum() >= excess.sum()
+    )
+    if noise and not is_whole:
         shares = np.array([1 - _OCCUPIED, 1 + _OCCUPIED]) / 2
         low, high = np.searchsorted(excess.cumsum(), shares * excess.sum()).tolist()
         snr_db = 10 * math.log10(excess[low : high + 1].mean() / noise)

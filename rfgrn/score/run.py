@@ -18,10 +18,11 @@ from rfgrn.radio.dsp import Samples
 from rfgrn.radio.false_alarms import FALSE_ALARMS
 from rfgrn.radio.health import check_health
 from rfgrn.score.channels import channels
+from rfgrn.score.emitters import with_emitters
 from rfgrn.score.extraction import extractor
 from rfgrn.score.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal
-from rfgrn.score.rows import Source, grouped, measured
+from rfgrn.score.rows import Source, measured
 from rfgrn.score.selection import EVERYTHING, Selection, View, edges
 from rfgrn.score.set_aside import SetAside
 from rfgrn.score.systems import System, load_systems
@@ -189,7 +190,7 @@ def score_recording(
                 on_signals(replace(result, signals=tuple(named)))
     signals.sort(key=lambda signal: (signal.start_sample, signal.channel, signal.offset))
     result = replace(result, signals=tuple(signals), notes=result.notes + tuple(set_aside.notes().values()))
-    return grouped(result, len(span))
+    return with_emitters(result, n_samples=len(span))
 
 
 def _detected(samples: Samples, region: Box, step: int, false_alarms: float) -> Iterator[Findings]:

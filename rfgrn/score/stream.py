@@ -24,11 +24,11 @@ from rfgrn.radio.detection.search import MARGIN
 from rfgrn.radio.dsp import Samples
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.radio.health import Health, check_health
-from rfgrn.score.emitters import Roster
+from rfgrn.score.emitters import Roster, with_emitters
 from rfgrn.score.extraction import Extractor, extractor
 from rfgrn.score.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal
-from rfgrn.score.rows import Source, grouped
+from rfgrn.score.rows import Source
 from rfgrn.score.selection import Band, Selection, Tuner, View, open_live
 from rfgrn.score.set_aside import SetAside
 from rfgrn.score.systems import System, load_systems
@@ -37,7 +37,8 @@ _PIECE = 1 << 24  # samples; a stream that ends within its first piece is scanne
 _PIECE_BYTES = 1 << 26  # the same, for the wide formats
 _GUARD_S = 0.5  # the silence that ends a transmission, unless `MARGIN` is less
 _PERIOD_S = 5.0  # between reports of one that goes on
-_CLOCK_SLACK_S, _CLOCK_SLACK = 0.6, 0.02  # a receiver's buffer, and a share of the time that has passed
+_CLOCK_SLACK_S = 0.6  # over rtl_sdr's buffer at its lowest rate
+_CLOCK_PROOF_S = 5.0  # of level readings, after any that were not
 _CLOCK_READINGS = 64
 
 
@@ -155,22 +156,35 @@ def results_of(
 
 
 class _Clock:
-    """The time of a stream's first sample by this machine's clock, if samples come as from a receiver."""
+    """The time of a stream's first sample by this machine's clock, if samples come as from a receiver.
+
+    A reading is the time, less the length of what has arrived. Readings stay level only at a receiver's pace.
+    """
 
     def __init__(self, feed: Feed, rate_hz: float | None) -> None:
-        self._feed, self._rate_hz, self._position = feed, rate_hz, feed.position
+        self._feed, self._rate_hz, self._position = feed, rate_hz, 0
         self._readings: deque[float] = deque(maxlen=_CLOCK_READINGS)
+        self._level_since = self._latest = self._proof_s = 0.0
+        self._is_excused = False
+        self.start()
 
     def start(self) -> datetime | None:
-        """Each call takes a reading. Buffers can only make one late, so the earliest recent one is best."""
-        feed = self._feed
-        if self._rate_hz and (position := feed.position) > self._position:
-            self._position, length_s, elapsed_s = position, position / self._rate_hz, position / feed.pace
-            if not feed.held_up and abs(length_s - elapsed_s) < _CLOCK_SLACK_S + _CLOCK_SLACK * elapsed_s:
-                self._readings.append(time.time() - length_s)
-            else:
-                self._readings.clear()
-        return unix_time(min(self._readings)) if self._readings else None
+        """Take a reading. Buffers can only make one late, so the earliest of the recent ones is best."""
+        readings, position = self._readings, self._feed.position
+        if self._rate_hz and position > self._position:
+            self._position, now = position, time.time()
+            reading = now - position / self._rate_hz
+            late_s = reading - readings[0] if readings else 0
+            # One late reading may only mean that the source paused or ended a while before it was taken.
+            self._is_excused = late_s > _CLOCK_SLACK_S and not self._is_excused
+            if not self._is_excused:
+                if abs(late_s) > _CLOCK_SLACK_S:
+                    self._proof_s = _CLOCK_PROOF_S
+                    readings.clear()
+                self._level_since, self._latest = self._level_since if readings else now, now
+                readings.append(reading)
+        is_live = self._latest - self._level_since > self._proof_s and not self._feed.held_up
+        return unix_time(min(readings)) if is_live else None
 
 
 class _Scanner:
@@ -300,7 +314,7 @@ class _Scanner:
         """`result`, with the emitters of the whole stream."""
         result = self.result(signals)
         if len(signals) == self._count:  # none has gone out yet, so they are grouped as a file's are
-            return grouped(result, result.n_samples)
+            return with_emitters(result)
         emitters, notes = self._roster.emitters(), result.notes
         if forgotten := self._roster.forgotten:
             notes += (f"the emitters leave out {forgotten:,} signals of transmitters that fell silent",)

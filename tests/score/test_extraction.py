@@ -60,6 +60,11 @@ def test_the_symbols_are_those_that_were_sent(make, tmp_path):
     assert "".join(map(str, bits[3:-3])) in text and len(text) == signal.n_symbols
 
 
+def test_symbols_are_spelled_without_ambiguity():
+    assert extraction.symbols_text(np.array([3, 0, -1, 1])) == "30?1\n"
+    assert extraction.symbols_text(np.array([15, 0, -1, 1])) == "15 0 ? 1\n"
+
+
 def test_no_file_is_replaced_and_a_second_run_adds_none(score, two_bursts):
     two_bursts.tofile("a_1000k.cf32")
     first = json.loads(score("a_1000k.cf32", "--json", "--extract", "out")[1])["signals"]

@@ -177,15 +177,16 @@ def test_a_time_is_read_only_where_it_is_known_to_be_utc(name, head, is_known, t
     assert open_recordings(path)[0].segments[0].time == expected
 
 
-@pytest.mark.parametrize(("pace", "is_live"), [(1.01e6, True), (5e7, False)])
-def test_a_stream_has_the_clock_s_time_only_at_a_receiver_s_pace(pace, is_live):
-    feed = SimpleNamespace(position=2_000_000, pace=pace, held_up=False)
-    clock = stream._Clock(feed, 1e6)
-    assert clock.start() is None  # it may have ended long ago
-    feed.position = 3_000_000
-    start = clock.start()
-    assert (start is not None) == is_live
-    assert not is_live or (datetime.now(UTC) - start).total_seconds() == pytest.approx(3, abs=1)
+@pytest.mark.parametrize("speed", [1, 0, 3, 50])
+def test_a_stream_has_the_clock_s_time_only_at_a_receiver_s_pace(speed, monkeypatch):
+    now, feed = SimpleNamespace(time=lambda: 1.7e9 + 2), SimpleNamespace(position=2_000_000, held_up=False)
+    monkeypatch.setattr(stream, "time", now)
+    clock, starts = stream._Clock(feed, 1e6), set()
+    for step in range(1, 30):
+        now.time = lambda step=step: 1.7e9 + 2 + 0.4 * step + 0.1 * (step % 2)  # every other buffer is late
+        feed.position += 400_000 * speed
+        starts.add((start := clock.start()) and round(start.timestamp(), 3))
+    assert starts == {1.7e9 if speed == 1 else None}
 
 
 def test_a_stream_takes_a_band_and_ends_with_its_emitters(two_bursts):
