@@ -1,8 +1,9 @@
 """The symbol clock: its rate from a spectral line, and its phase along a signal.
 
-A *timing signal* is a nonlinear function of a signal that peaks once a symbol, and so has a line at the symbol
-rate (Oerder and Meyr 1988). `_fundamental` picks that line. Two tests tell lines from noise: `symbol_rate`'s
-suits a few long frames of one transmission, and `shared_symbol_rate`'s many short frames of different ones.
+A *timing signal* is a nonlinear function of a signal that peaks once a symbol, and so has a line at the
+symbol rate (Oerder and Meyr 1988). `_fundamental` picks that line. Two tests tell lines from noise:
+`symbol_rate`'s suits a few long frames of one transmission, and `shared_symbol_rate`'s many short frames of
+different ones.
 """
 
 from collections.abc import Sequence
@@ -78,7 +79,8 @@ def symbol_rate(signals: np.ndarray, *, slowest: float = 0.0) -> float | None:
 
     near = slice(peak - (reach := max(peak // 50, 5)), min(peak + reach + 1, size // 2))
     even = fft.rfft(signals[best] * (np.arange(length) * _SLICES // length % 2 == 0), size)[:, near]
-    peaks = [near.start + power_of(part).sum(0).argmax() for part in (even, spectra[best, :, near] - even)]
+    parts = even, spectra[best, :, near] - even
+    peaks = [near.start + int(power_of(part).sum(0).argmax()) for part in parts]
     if agreed(peaks, share=0.005, margin=2) is None:
         return None
     return vertex(power[best], peak) / size

@@ -27,9 +27,9 @@ def demodulate(
 ) -> np.ndarray | None:
     """The symbols of a whole transmission of OOK, FSK, PSK or QAM.
 
-    FSK's tones are numbered from the lowest. PSK and QAM symbols are places in their alphabet, up to a rotation
-    that maps it onto itself. Pulse-width and pulse-distance codes give their bits, and other on-off keying the
-    level of each unit interval. `docs/parameters.md` has the details.
+    FSK's tones are numbered from the lowest. PSK and QAM symbols are places in their alphabet, up to a
+    rotation that maps it onto itself. Pulse-width and pulse-distance codes give their bits, and other on-off
+    keying the level of each unit interval. `docs/parameters.md` has the details.
 
     Parameters
     ----------
@@ -89,7 +89,7 @@ def demodulate(
 def _blocks(
     samples: Samples, box: Box, keying: str, label: str, measurement: Measurement
 ) -> Iterator[tuple[float, Decisions | None]]:
-    """The middle of each block's overlap with the one before, and its symbols at their times in the capture."""
+    """The middle of each block's overlap with the last, and its symbols at their times in the capture."""
     step, rate = usual_step(box), measurement.symbol_rate or 1.0
     tuned, overlap = measurement.before_tuning(1 / step), _OVERLAP / rate
     count = max(round(box.duration * rate / _BLOCK), 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
-from rfgrn.radio.names import canonical_name
+from rfgrn.radio.names import UNKNOWN, canonical_name
 from rfgrn.radio.parameters.analog import measure_am, measure_fm, measure_sideband
 from rfgrn.radio.parameters.chirp import measure_chirp
 from rfgrn.radio.parameters.drift import follow_drift
@@ -21,6 +21,7 @@ from rfgrn.radio.tuning import FRAME_LENGTH, OVERSAMPLING, usual_step
 
 _FRAMES = 8
 _FSK_WIDENING = 1.7  # FSK of a low index is narrower than its symbol rate
+_FASTEST_FSK = 0.42  # symbols a tuned sample; a line above it may be the alias of one past 0.5
 _LONG_FRAME = 8 * FRAME_LENGTH  # for pulses, and for tones that lie hundreds of symbol rates apart
 # Pulses that fill the capture's band and last under four samples have lost edges to the receiver's filter.
 _WHOLE_BAND, _FASTEST_PULSES = 0.8, 0.26
@@ -98,7 +99,7 @@ def _measure_steady(
     samples: Samples, box: Box, label: str, family: str, frames: np.ndarray | None
 ) -> Measurement:
     label = canonical_name(label)
-    if (keying := keying_of(label, family)) is None:
+    if (keying := keying_of(label, family)) is None and family != UNKNOWN:
         estimator = _ESTIMATORS.get(label, _ESTIMATORS.get(family))
         return estimator(samples, box) if estimator else Measurement()
     if box.duration < _SHORTEST * usual_step(box):
@@ -112,17 +113,36 @@ def _measure_steady(
         frames = excerpts(samples, box, OVERSAMPLING, FRAME_LENGTH, _FRAMES)
     if keying == "linear":
         return measure_linear(frames, label).before_tuning(usual_step(box))
+    if keying == "fsk":
+        return _measure_fsk(samples, box, frames)
+    # An unknown signal's line is a symbol rate only if its tones or its spectrum bear that out.
     found = measure_fsk(frames)
-    if "levels" not in found.values:
-        wider = widened(box)
-        again = measure_fsk(excerpts(samples, wider, OVERSAMPLING, _LONG_FRAME, 1))
-        if again.symbol_rate:
-            return again.before_tuning(usual_step(wider))
-    return found.before_tuning(usual_step(box))
+    if "shift" not in found.values:
+        found = measure_linear(frames, label)
+    return (
+        found.before_tuning(usual_step(box)) if found.values.keys() & {"shift", "roll_off"} else Measurement()
+    )
+
+
+def _measure_fsk(samples: Samples, box: Box, frames: np.ndarray) -> Measurement:
+    """From the frames at hand if their tones are clear, and else from one that is longer and wider."""
+    found = measure_fsk(frames)
+    if (found.symbol_rate or 0) > _FASTEST_FSK:
+        found = Measurement()
+    found = found.before_tuning(usual_step(box))
+    if "shift" in found.values:
+        return found
+    wider = widened(box)
+    again = measure_fsk(excerpts(samples, wider, OVERSAMPLING, _LONG_FRAME, 1)).before_tuning(
+        usual_step(wider)
+    )
+    if found.symbol_rate and again.symbol_rate and abs(again.symbol_rate / found.symbol_rate - 1) < 0.01:
+        return again if "shift" in again.values else found | again
+    return again if again.symbol_rate else found
 
 
 def blind_symbol_rate(samples: Samples, box: Box, frames: np.ndarray) -> float | None:
-    """The symbols a sample of a linear modulation or FSK whose class is not known yet, given its tuned frames."""
+    """The symbols a sample of a linear modulation or FSK of a class not yet known, from its tuned frames."""
     if frames.shape[1] < _SHORTEST:
         return None
     if rate := linear_rate(frames):

@@ -34,6 +34,7 @@ _SPILLS = (
     0.025,
     0.05,
 )  # that are tried for many tones, where a small share of a long step is a whole tone
+_USES = 20  # symbols for each tone, before a count that is no power of two is believed
 _MOST_SYMBOLS = 1024  # of a frame, that the tones are fitted to
 _TWO_TONES = 6.0  # standard deviations between the levels of a frequency that has only two
 _SLICEABLE = 1 / 8  # symbols a tuned sample, under which single runs can be timed
@@ -46,7 +47,7 @@ _DRIFT_SYMBOLS = 512  # over which the carrier's drift is taken as linear
 class _Tones(NamedTuple):
     """Evenly spaced tones, fitted to a run of symbols."""
 
-    count: int
+    levels: int
     misfit: float
     symbols: np.ndarray  # 0 for the lowest tone
 
@@ -137,7 +138,7 @@ def _trust(frames: np.ndarray) -> np.ndarray:
 
 
 def _frequency(turns: np.ndarray, width: int) -> np.ndarray:
-    """The mean frequency of `width` samples, in radians a sample. Averaging first avoids the noise's clicks."""
+    """The mean frequency of `width` samples, in radians a sample. Averaging first avoids clicks."""
     return np.arctan2(smoothed(turns.imag.copy(), width), smoothed(turns.real.copy(), width))
 
 
@@ -159,7 +160,7 @@ def _scale(turns: np.ndarray) -> int:
 
 
 def _four_level_rate(frequency: np.ndarray, weights: np.ndarray) -> float | None:
-    """The rate at which the frequency returns to four levels, which a short, tightly filtered burst shows best."""
+    """The rate at which the frequency returns to four levels, which shows in a short, filtered burst."""
     spread = np.sqrt(np.square(frequency).sum() / (weights.sum() + TINY)) + TINY
     inner = (
         spread / np.sqrt(5, dtype=np.float32) * np.array([0.85, 0.95, 1.05, 1.15], np.float32)[:, None, None]
@@ -199,8 +200,11 @@ def _levels_and_shift(frames: np.ndarray, rate: float) -> tuple[int | None, floa
             shifts += [None, None]
             continue
         misfits.append(tones.misfit)
-        whole_bits = 1 << (tones.count - 1).bit_length()  # the outermost of many tones may go unused
-        counts += [whole_bits if tones.count > 0.9 * whole_bits else tones.count] * 2
+        whole_bits = 1 << (tones.levels - 1).bit_length()  # the outermost of many tones may go unused
+        if tones.levels > 0.9 * whole_bits:
+            counts += [whole_bits] * 2
+        else:
+            counts += [tones.levels if len(frequencies) > _USES * tones.levels else None] * 2
         shifts += _shifts(frequencies, tones.symbols) if tones.misfit < _WORST_MISFIT else [None, None]
         if len(misfits) == 2 and counts[0] == counts[-1] and agreed(shifts, share=0.05):
             break
@@ -228,7 +232,7 @@ def _best_tones(frequencies: np.ndarray) -> _Tones | None:
     is_fit = best.misfit < max(
         _WORST_MISFIT, (0.25 - 0.4 / len(frequencies) ** 0.5) * (frequencies.std() < 0.5)
     )
-    return best if is_fit and used > 0.75 * best.count else None
+    return best if is_fit and used > 0.75 * best.levels else None
 
 
 def _sharpened(frequencies: np.ndarray, spill: float) -> np.ndarray:
@@ -252,7 +256,7 @@ def _first_guess(frequencies: np.ndarray, count: int, shift: float = 0.0) -> np.
 
 
 def _comb(frequencies: np.ndarray) -> np.ndarray | None:
-    """Each symbol's place among many tones, from the line in the characteristic function of the frequencies."""
+    """Each symbol's place among many tones, from the line in the frequencies' characteristic function."""
     low, high, bins = quantile(frequencies, 0.02), quantile(frequencies, 0.98), 8 * _MOST_TONES
     places = (frequencies - low) / (high - low + TINY)
     histogram = np.bincount((places[(places >= 0) & (places <= 1)] * bins).astype(int))
@@ -269,7 +273,7 @@ def _comb(frequencies: np.ndarray) -> np.ndarray | None:
 
 
 def _design(values: np.ndarray, reach: int = 1) -> np.ndarray:
-    """A constant, a drift, and each value and the sums of its neighbours, which have a mean of 0: (reach + 3, n)."""
+    """A constant, a drift, and each zero-mean value and the sums of its neighbours: (reach + 3, n)."""
     design = np.zeros((reach + 3, len(values)))
     design[0], design[1], design[2] = 1, np.arange(len(values)) / len(values) - 0.5, values
     for lag in range(1, reach + 1):

@@ -94,7 +94,7 @@ def measure_linear(frames: np.ndarray, label: str) -> Measurement:
 
 
 def demodulate_linear(frame: np.ndarray, label: str, measurement: Measurement) -> Decisions | None:
-    """The time of each symbol and its place in the alphabet, and the alphabet. None if the carrier is not held."""
+    """The time of each symbol and its place in the alphabet. None if the carrier is not held."""
     rate, roll_off = measurement.symbol_rate, float(measurement.values.get("roll_off", 0))
     received = _receive(frame, rate, label, roll_off) if rate else None
     if received is None or not _is_locked(received):
@@ -123,7 +123,7 @@ def _staggered_rate(frames: np.ndarray) -> float | None:
 
 
 def _spectrum(frames: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
-    """The periodogram's running sum from -0.5 cycles a sample, and the middle of the strongest `rate` of it."""
+    """The periodogram's running sum from -0.5 cycles a sample, and the middle of the signal's band."""
     power = fft.fftshift(power_of(fft.fft(frames, fft.next_fast_len(frames.shape[1]))).sum(0))
     total, size = np.concatenate([[0], np.cumsum(power, dtype=float)]), len(power)
     offsets = np.linspace(-0.15, 0.15, 61) * rate
@@ -154,14 +154,14 @@ def _roll_off(frames: np.ndarray, rate: float) -> float | None:
     taper = taper.astype(np.float32)
     fits = [_fit_roll_off(part[:, : len(taper)] * taper, rate) for part in parts]
     roll_off, width = agreed((fit[0] for fit in fits), margin=0.1), (fits[0][1] + fits[1][1]) / 2
-    # Pulses of other shapes have another width at half power: 0.89 if square, and 0.95 or less if raised cosines.
+    # Other pulses are narrower at half power: 0.89 if square, and 0.95 or less if raised cosines.
     return round(roll_off, 2) if roll_off and 0.955 < width < 1.08 else None
 
 
 def _fit_roll_off(frames: np.ndarray, rate: float) -> tuple[float, float]:
     """The roll-off and half-power width of the raised cosine that fits the spectrum, on a floor of noise.
 
-    The spectrum is folded about its middle, and the fit stops at its lowest point, where a neighbour may begin.
+    The spectrum is folded about its middle. The fit stops at its lowest point, where a neighbour may begin.
     """
     (total, middle), shapes = _spectrum(frames, rate), _raised_cosines()
     size, offsets = len(total) - 1, np.arange(shapes.shape[2] + 1) * rate / _BINS
@@ -169,6 +169,8 @@ def _fit_roll_off(frames: np.ndarray, rate: float) -> tuple[float, float]:
     power = np.diff(sums[0] - sums[1])
     level = smoothed(power, 3)
     stop = _BINS // 2 + 2 + int(level[_BINS // 2 :].argmin())
+    if level[_BINS // 2 :].min() > 0.4 * level[: _BINS // 4].mean():  # the band does not end at this rate
+        return np.nan, np.nan
     power, shapes = power[:stop] / (level.max() + TINY), shapes[..., :stop].reshape(-1, min(stop, len(power)))
     weights = 1 / np.square(level[:stop] / (level.max() + TINY) + 0.05)  # a periodogram's error is its level
     weights /= weights.sum()
@@ -241,7 +243,7 @@ def _sampled(values: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _alphabet_and_carrier(values: np.ndarray, choices: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The alphabet whose rings fit best and, among such, whose points do; and the carrier that goes with it."""
+    """The alphabet whose rings fit best and, among such, whose points do; and its carrier."""
     if len(choices) == 1:
         return choices[0], _carrier(values, choices[0])
     some = np.flatnonzero(values)[:1024]
@@ -254,7 +256,7 @@ def _alphabet_and_carrier(values: np.ndarray, choices: list[np.ndarray]) -> tupl
 def _carrier(values: np.ndarray, alphabet: np.ndarray) -> np.ndarray:
     """The carrier at each symbol, by the M-th power of the phase (Viterbi and Viterbi 1983).
 
-    Each symbol is weighted by the M-th moment of the ring that it lies on. M is the order with the most power.
+    Each symbol is weighted by the M-th moment of the ring that it lies on. M gives the strongest line.
     """
     radii, ring = np.unique(np.abs(alphabet).round(3), return_inverse=True)
     orders = np.array([1, 2, 4, 8, 12, 16, 28, 32])
@@ -296,7 +298,7 @@ def _is_locked(received: _Received) -> bool:
 
 
 def _evm_db(received: _Received) -> float | None:
-    """The mean error power over the alphabet's mean power, without the symbols that the filters' ends spoil."""
+    """The mean error power over the alphabet's, without the symbols that the filters' ends spoil."""
     if not _is_locked(received):
         return None
     errors = power_of(received.values - received.alphabet[received.symbols])[received.on][_TAPS:-_TAPS]

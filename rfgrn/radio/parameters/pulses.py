@@ -1,8 +1,8 @@
 """On-off keying and pulses: the widths of pulses and gaps, their coding, and the bits that they carry.
 
-The symbol rate of a pulse-coded signal is its modulation rate: the reciprocal of the *unit interval*, which is
-its shortest common pulse or gap. Such signals are often timed by software or by hand and have no steady clock,
-so the unit interval is fitted to the lengths of the runs, and not to their times.
+The symbol rate of a pulse-coded signal is its modulation rate: the reciprocal of the *unit interval*, which
+is its shortest common pulse or gap. Such signals are often timed by software or by hand and have no steady
+clock, so the unit interval is fitted to the lengths of the runs, and not to their times.
 """
 
 from typing import NamedTuple
@@ -74,7 +74,7 @@ def measure_pulses(frame: np.ndarray, *, is_keyed: bool) -> Measurement:
 
 
 def demodulate_pulses(frame: np.ndarray, measurement: Measurement) -> Decisions | None:
-    """The times and symbols of on-off keying: a bit for each coded pulse or gap, or else each unit's level."""
+    """The times and symbols of on-off keying: a bit for each coded pulse or gap, or each unit's level."""
     envelope, values, rate = np.abs(frame), measurement.values, measurement.symbol_rate
     coding = values.get("coding")
     if rate and coding in (None, "nrz"):

@@ -3,8 +3,8 @@
 A *timing signal* is a nonlinear function of a frame that has a line at the symbol rate. The line's phase
 gives the timing (Oerder and Meyr 1988). Each kind of keying has its own timing signals.
 
-Each frame gets the timing of its strongest line, however weak, and the result is differentiable. The symbol rate
-that is reported comes from `rfgrn.radio.parameters.clock`.
+Each frame gets the timing of its strongest line, however weak, and the result is differentiable. The symbol
+rate that is reported comes from `rfgrn.radio.parameters.clock`.
 """
 
 from typing import NamedTuple

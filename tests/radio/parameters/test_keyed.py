@@ -50,7 +50,7 @@ def read(wave, bandwidth, label, noise_db, **known):
 
 
 def error_rate(found, sent, relabellings=(lambda symbols: symbols,)):
-    """Over the whole signal but its ends, at the one best delay and relabelling. A slip would give about half."""
+    """Over the whole signal but its ends, at the one best delay and relabelling, so that a slip counts."""
     assert abs(len(found) - len(sent)) < 16
     inner = sent[20:-20]
     return min(
@@ -118,6 +118,15 @@ def test_fsk_gives_its_rate_tones_and_shift(count, index, bt, rng):
     assert found.values == pytest.approx(expected, rel=0.05)
 
 
+def test_an_unknown_signal_has_a_rate_only_if_its_tones_or_spectrum_agree(rng):
+    assert measured(w.fsk(w.levels(rng, 400), 20, 1), 0.1, "unknown").symbol_rate == pytest.approx(0.05, 0.01)
+    assert measured(w.linear(rng, "QPSK", 5000, 10, 0.35), 0.12, "unknown").symbol_rate == pytest.approx(
+        0.1, 0.01
+    )
+    hum = (1 + 0.5 * np.cos(0.1 * np.arange(20_000))) * w.linear(rng, "QPSK", 2000, 10, 0.35) ** 2
+    assert measured(hum, 0.2, "unknown") == Measurement()
+
+
 def test_afsk_gives_the_rate_and_shift_of_its_audio(rng):
     audio = np.cos(2 * np.pi * np.cumsum(1700 + 500 * w.levels(rng, 800).repeat(40)) / 48e3)
     found = measured(w.fm(audio, 3000), 0.22, "AFSK")
@@ -152,7 +161,7 @@ def test_radar_has_a_repetition_interval_and_no_symbol_rate():
     )
 
 
-@pytest.mark.parametrize("label", ["QPSK", "OQPSK", "fsk", "OOK"])
+@pytest.mark.parametrize("label", ["QPSK", "OQPSK", "fsk", "OOK", "unknown"])
 def test_noise_has_no_parameters(label, rng):
     noise = rng.standard_normal(600_000).view(complex).astype(np.complex64)
     boxes = [
@@ -170,7 +179,7 @@ def test_blank_and_tiny_boxes_give_nothing(label, value):
         assert demodulate(*capture, Measurement.of(0.1, levels=2, shift=0.1)) is None
 
 
-# Symbol error rates by Es/N0 (Proakis and Salehi 2008, sections 4.3 and 4.5).
+# An Es/N0 in dB, the alphabet's symmetry, and the textbook symbol error rate by Es/N0.
 LINEAR = {
     "BPSK": (5, 2, lambda snr: tail((2 * snr) ** 0.5)),
     "QPSK": (8, 4, lambda snr: 1 - (1 - tail(snr**0.5)) ** 2),
@@ -281,5 +290,4 @@ def test_real_remotes_give_rtl_433s_bits(name, slicer, shared_data):
         symbols = demodulate(iq, found.box, "OOK", "ook-ask", measure(iq, found.box, "OOK", "ook-ask"))
         ours += " " if symbols is None else "".join(map(str, symbols)) + " "
     same = sum(min(ours.count(row), theirs.count(row)) for row in set(theirs))
-    print("ROWS", name, same, len(theirs))
-    assert same >= max(0.9 * len(theirs) - 1, 1)
+    assert same >= max(len(theirs) - 1, 1)  # a box may split a message, or noise a pulse
