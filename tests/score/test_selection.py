@@ -83,7 +83,7 @@ def test_marked_boxes_are_measured_whether_or_not_they_have_a_label(scored, make
     edges = {"core:freq_lower_edge": 432.7e6, "core:freq_upper_edge": 433.05e6}
     marks = [
         {"core:sample_start": 19_000, "core:sample_count": 14_000, "core:label": "mine"},
-        {"core:sample_start": 62_000, "core:sample_count": 9000, **edges},
+        {"core:sample_start": 62_000.25, "core:sample_count": 9000.5, **edges},
     ]
     path = make.sigmf(tmp_path / "a", two_bursts, [{"core:sample_start": 0, "core:frequency": 433e6}], marks)
     assert places(scored(path, marked=True)) == [(0.019, 200e3), (0.062, -100e3)]

@@ -29,6 +29,7 @@ from rfgrn.data.captures.sigmf.meta import (
     is_model_labelled,
     is_signed,
     number,
+    position,
     signed,
 )
 from rfgrn.data.captures.sigmf.pair import has_own_settings, new_metadata, record_settings
@@ -126,7 +127,7 @@ def write_annotations(
         ours = _without_adopted(ours, theirs) + kept
         if len(theirs) + len(ours) > MAX_ANNOTATIONS:
             raise InputError(f"would have over {MAX_ANNOTATIONS:,} annotations, which is the limit; split it")
-        metadata.body["annotations"] = sorted(theirs + ours, key=lambda item: count(item, "sample_start"))
+        metadata.body["annotations"] = sorted(theirs + ours, key=lambda item: position(item, "sample_start"))
         _save(metadata.document, meta_path)
     return meta_path
 
@@ -163,7 +164,7 @@ def _of_other_parts(metadata: Metadata, recording: Recording, origin: int) -> li
     start, last = origin + recording.first_sample, recording.segments[-1]
     own = range(start, start + last.first_sample + len(last.samples))
     ours = filter(is_model_labelled, metadata.annotations)
-    return [item for item in ours if count(item, "sample_start") not in own]
+    return [item for item in ours if position(item, "sample_start") not in own]
 
 
 def _outside(items: list[Fields], regions: list[Fields]) -> list[Fields]:
@@ -269,8 +270,8 @@ def _wording(item: Fields) -> tuple[int, int, str]:
 
 
 def _span(item: Fields) -> tuple[int, int]:
-    start = count(item, "sample_start")
-    return start, start + count(item, "sample_count")
+    start = position(item, "sample_start")
+    return start, start + position(item, "sample_count")
 
 
 def _likeness(ours: Fields, edited: Fields) -> float:

@@ -23,6 +23,7 @@ from rfgrn.data.captures.sigmf.meta import (
     field,
     is_model_labelled,
     number,
+    position,
 )
 from rfgrn.data.captures.stored import ByteRuns
 from rfgrn.data.captures.stretches import Stretch, join_stretches
@@ -46,9 +47,9 @@ def with_labels(recording: Recording, metadata: Metadata) -> Recording:
         if not runs:
             break
         try:
-            start = count(item, "sample_start") - origin
+            start = position(item, "sample_start") - origin
             capture_end = metadata.capture_at(start)[1] or ends[-1]
-            stop = start + count(item, "sample_count", default=capture_end - start)
+            stop = start + position(item, "sample_count", default=capture_end - start)
             edges_hz = number(item, "freq_lower_edge"), number(item, "freq_upper_edge")
         except InputError:
             if label:
@@ -213,7 +214,7 @@ def _sample_format(
 
 def _annotated_length(metadata: Metadata) -> int:
     return max(
-        (count(item, "sample_start") + count(item, "sample_count") for item in metadata.annotations),
+        (position(item, "sample_start") + position(item, "sample_count") for item in metadata.annotations),
         default=0,
     )
 

@@ -65,7 +65,7 @@ class Metadata:
         By the specification it is core:offset, but some writers count from 0, as a smaller index shows.
         """
         offset = count(self.header, "offset")
-        return offset if not offset or all(count(item, "sample_start") >= offset for item in items) else 0
+        return offset if not offset or all(position(item, "sample_start") >= offset for item in items) else 0
 
     def capture_at(self, sample: int) -> tuple[Fields, int | None]:
         """The capture that holds a sample of the file, and where the next one starts."""
@@ -144,6 +144,12 @@ def count(fields: Fields, name: str, default: int = 0) -> int:
     if value < 0 or not value.is_integer():
         raise InputError(f"has core:{name} {value:g}, which is not a count; mend the metadata")
     return field(fields, name) if isinstance(field(fields, name), int) else int(value)
+
+
+def position(annotation: Fields, name: str, default: int = 0) -> int:
+    """`count` for the ends of an annotation. One that was drawn with a mouse may lie between samples."""
+    value = number(annotation, name)
+    return round(value) if value and value > 0 and value % 1 else count(annotation, name, default)
 
 
 def digest(fields: Fields) -> str:
