@@ -36,9 +36,9 @@ _WIDENINGS = (1.0, 1.3, 1.7, 2.2, 3.0)
 
 
 def measure_am(samples: Samples, box: Box) -> Measurement:
-    """The peak depth of AM with both sidebands, or the sideband that a carrier has."""
-    box = replace(box, bandwidth=max(box.bandwidth, min(_AM_WIDENING * box.bandwidth, 1 / PASSBAND)))
-    parts = _two_parts(excerpts(samples, box, _OVERSAMPLING, 2**11, 12))
+    """The peak depth of AM with a carrier and both sidebands, or the one sideband that it has."""
+    wider = replace(box, bandwidth=max(box.bandwidth, min(_AM_WIDENING * box.bandwidth, 1 / PASSBAND)))
+    parts = _two_parts(excerpts(samples, wider, _OVERSAMPLING, 2**11, 12))
     if parts is None:
         return Measurement()
     frames = parts.reshape(-1, parts.shape[-1])
@@ -49,7 +49,7 @@ def measure_am(samples: Samples, box: Box) -> Measurement:
     slow = abs(fft.fftfreq(size, 1 / size)) <= max(size / 200, 4)  # lets the carrier fade and wander
     power = power_of(spectra).reshape(2, -1, size).sum(1)
     if (power[:, slow].sum(1) < _CARRIER_SHARE * power.sum(1)).any():
-        return Measurement()
+        return measure_sideband(samples, box)
 
     sides = np.where(slow, 0, power)
     upper, lower = sides[:, : size // 2].sum(1), sides[:, size // 2 :].sum(1)

@@ -84,9 +84,9 @@ def _spreading_factor(tuned: np.ndarray, rate: float) -> int | None:
 
     A sweep's spectrum is flat, and falls to a quarter at each end of the sweep.
     """
-    size = min(256, len(tuned) // 4)
-    spectrum = fft.fftshift(frame_spectra(tuned, size).mean(0))
-    spectrum = ndimage.uniform_filter1d(spectrum, 3)
+    size = 256
+    spectrum = fft.fftshift(power_of(fft.fft(tuned, size * -(-len(tuned) // size))))
+    spectrum = ndimage.uniform_filter1d(spectrum.reshape(size, -1).mean(1), 5)
     offsets = abs(np.arange(size) / size - 0.5) * _OVERSAMPLING
     top, floor = median(spectrum[offsets < 0.3]), float(spectrum[offsets < 0.7].min())
     band = np.count_nonzero((spectrum > floor + 0.35 * (top - floor)) & (offsets < 0.7)) / size

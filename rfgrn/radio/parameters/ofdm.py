@@ -22,6 +22,7 @@ _OVERSAMPLING = 2.0  # a lag that is rounded then keeps 0.9 of its correlation
 _LENGTHS = (2**12, 2**15, 2**17, 2**20)  # tuned samples; the last shows 1/128 in DVB-T2's 32k mode
 _FEWEST_SUBCARRIERS, _MOST_SUBCARRIERS = 9, 2**15  # a box may be narrower than twelve subcarriers
 _FEWEST_SYMBOLS, _MOST_SYMBOLS = 3, 1024
+_SYMBOLS_TO_TIME = 7  # fewer leave the period, and so the prefix, inexact
 _SHORTEST_PREFIX, _LONGEST_PREFIX = 1 / 140, 0.82  # of the lag: DVB-T2 has 1/128, and DRM's mode D 11/14
 _USUAL_PREFIXES = np.array([1 / 4, 1 / 8, 1 / 14])
 _SHORTEST_LAG = round(_OVERSAMPLING * _FEWEST_SUBCARRIERS)
@@ -29,6 +30,7 @@ _LAGS = 8  # that the autocorrelation proposes
 # The prefix of one resource block of twelve subcarriers is too faint for it to propose, in a short burst.
 _BLOCK_LAGS, _FAINT_BLOCK = range(22, 28), 2**13
 _PHASES = 4  # of the carrier, that the search of a gate tells apart
+_PILOT_RATIOS = (6 / 5, 4 / 3, 3 / 2)  # of the true lag, to one that every nth subcarrier gives
 _CELLS = 256  # the products of one lag's time are summed into at least so many
 _HARMONICS = 12  # of the symbol rate, which find the period
 _MEAN_OVER_MEDIAN = 1.19  # of a sum of two exponential powers
@@ -129,7 +131,7 @@ def _search(samples: Samples, box: Box) -> tuple[_Prefix | None, float]:
             break
         prefix, looks = _likeliest(tuned)
         is_clear = prefix and prefix.evidence > 4 * _FOUND and prefix.in_weaker_half > _FOUND
-        if is_clear or len(tuned) < length:
+        if (is_clear and prefix and length > _SYMBOLS_TO_TIME * prefix.period) or len(tuned) < length:
             break
     return prefix, looks
 
@@ -151,6 +153,9 @@ def _likeliest(tuned: np.ndarray) -> tuple[_Prefix | None, float]:
             found.append(_gated(tuned, lag, spread))
             best = max(found, key=lambda prefix: prefix.evidence)
     if best and best.evidence > _FOUND:
+        room = min(best.period / 1.06, len(correlation)) / best.lag
+        hidden = (round(_exact_lag(tuned, best) * times) for times in _PILOT_RATIOS if times < room)
+        found += [_gated(tuned, lag, spread) for lag in hidden]
         alike = (one for one in found if one.evidence > _FOUND and _is_multiple(one.period, best.period))
         longest = max(alike, key=lambda prefix: prefix.lag)
         best = replace(longest, lag=_exact_lag(tuned, longest), evidence=best.evidence)
@@ -282,8 +287,9 @@ def _strongest_comb(power: np.ndarray, rates: np.ndarray, lag: float, count: int
 def _exact_lag(tuned: np.ndarray, prefix: _Prefix) -> float:
     """The lag to a fraction of a sample, from the correlation of the prefixes alone."""
     lag = int(prefix.lag)
+    # A shorter lag stays correlated for longer. A gate that closes half a sample early does not favour it.
     starts = np.arange(prefix.start - prefix.period, len(tuned), prefix.period)[:_MOST_SYMBOLS]
-    times = (starts[:, None] + np.arange(min(prefix.period - lag, _CELLS))).astype(int).ravel()
+    times = (starts[:, None] + np.arange(min(prefix.period - lag, _CELLS)) - 0.5).astype(int).ravel()
     times = times[(times >= 0) & (times < len(tuned) - lag - 2)]
     heights = abs(tuned[times + lag + np.arange(-2, 3)[:, None]] @ tuned[times].conj())
     return lag - 2 + peak_place(heights)

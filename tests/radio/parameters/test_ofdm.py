@@ -53,10 +53,11 @@ def test_sc_fdma_has_the_same_spacing():
     assert found["subcarrier_spacing"] == pytest.approx(1 / 128, rel=0.01)
 
 
-def test_pilots_on_every_third_subcarrier_do_not_triple_the_spacing():
+@pytest.mark.parametrize("every", [3, 6])
+def test_pilots_on_every_nth_subcarrier_do_not_multiply_the_spacing(every):
     rng = np.random.default_rng(0)
-    cells = qpsk(rng, 60, 300) * (np.arange(300) % 3 == 0)
-    cells[::5] = qpsk(rng, 12, 300) / 3**0.5
+    cells = qpsk(rng, 60, 300) * (np.arange(300) % every == 0)
+    cells[::5] = qpsk(rng, 12, 300) / every**0.5
     cells[1::2] *= 0.1
     found = measure_ofdm(*received(rng, cells, 384, 27, 20)).values
     assert found["subcarrier_spacing"] == pytest.approx(1 / 384, rel=0.01)
