@@ -224,9 +224,12 @@ def _trace(close_up: CloseUp, signal: Signal, frequency: _Unit, rate_hz: float |
 
 
 def _picture(title: str, shown: Waterfall, time: _Unit, frequency: _Unit, size: tuple[int, int]) -> Plot:
-    """Colours run from just under the noise, which a quarter of the picture is taken to be, to the peak."""
-    peak = float(shown.power_db.max())
-    floor = max(float(np.quantile(shown.power_db, 0.25)) - 2, peak - 2 * _RANGE_DB[1])
+    """Colours run up from just under the noise, which a quarter of the picture is taken to be.
+
+    A filter's stopband lies far lower, so at most a hundredth of the picture may be too bright for them.
+    """
+    noise, bright, peak = np.quantile(shown.power_db, [0.25, 0.99, 1]).tolist()
+    floor = max(noise - 2, bright - _RANGE_DB[1], peak - 2 * _RANGE_DB[1])
     top = floor + float(np.clip(peak - floor, *_RANGE_DB))
     scale = Scale(Axis("dBFS", floor, top, size[1]), _jpeg(np.linspace(floor, top, 64)[:, None], floor, top))
     half = (shown.high - shown.low) / len(shown.power_db) / 2  # a row reaches this far from its middle
