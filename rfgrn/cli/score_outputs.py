@@ -117,7 +117,7 @@ class Outputs:
         line = f"{counted(self._clips, 'clip')} in {folder}"
         if symbols:
             line += f", {self._demodulated:,} with symbols"
-            line += "; those need OOK, FSK, PSK or QAM with a symbol rate" * (self._demodulated < self._clips)
+            line += "; those need readable OOK, FSK, PSK or QAM" * (self._demodulated < self._clips)
         return line
 
     def _grow(self, result: Result, *, grouped: bool = False) -> None:
