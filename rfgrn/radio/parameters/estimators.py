@@ -136,9 +136,13 @@ def _measure_fsk(samples: Samples, box: Box, frames: np.ndarray) -> Measurement:
     again = measure_fsk(excerpts(samples, wider, OVERSAMPLING, _LONG_FRAME, 1)).before_tuning(
         usual_step(wider)
     )
-    if found.symbol_rate and again.symbol_rate and abs(again.symbol_rate / found.symbol_rate - 1) < 0.01:
-        return again if "shift" in again.values else found | again
-    return again if again.symbol_rate else found
+    if not (found.symbol_rate and again.symbol_rate) or abs(again.symbol_rate / found.symbol_rate - 1) < 0.01:
+        return found | again
+    return (
+        max(again, found, key=lambda each: len(each.values))
+        if again.values or found.values
+        else Measurement()
+    )
 
 
 def blind_symbol_rate(samples: Samples, box: Box, frames: np.ndarray) -> float | None:

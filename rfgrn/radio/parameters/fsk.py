@@ -34,6 +34,7 @@ _SPILLS = (
     0.025,
     0.05,
 )  # that are tried for many tones, where a small share of a long step is a whole tone
+_MOST_LINES = 7  # that are tried as the symbol rate
 _USES = 20  # symbols for each tone, before a count that is no power of two is believed
 _MOST_SYMBOLS = 1024  # of a frame, that the tones are fitted to
 _TWO_TONES = 6.0  # standard deviations between the levels of a frequency that has only two
@@ -52,19 +53,19 @@ class _Tones(NamedTuple):
     symbols: np.ndarray  # 0 for the lowest tone
 
 
-def fsk_rate(frames: np.ndarray) -> float | None:
+def fsk_rate(frames: np.ndarray, slowest: float = 0.0) -> float | None:
     """The symbol rate of tuned frames of FSK, of shape (n_frames, length), in symbols a sample."""
     turns = _turns(frames)
-    weights, scale = _trust(frames), _scale(turns)
+    weights, scale = _trust(frames), 1 if slowest else _scale(turns)
     signals = []
     for width in {scale, max(scale // 3, 1)}:
         frequency = centred(_frequency(turns, width), weights)
         signals.append(_edges(frequency, width))
     signals.append(np.abs(frequency))
     return (
-        symbol_rate(centred(np.stack(signals), weights))
-        or _four_level_rate(frequency, weights)
-        or _narrow_rate(frames, weights)
+        symbol_rate(centred(np.stack(signals), weights), slowest=slowest)
+        or _four_level_rate(frequency, weights, max(slowest, 0.1))
+        or _narrow_rate(frames, weights, max(slowest, 0.1))
     )
 
 
@@ -80,6 +81,15 @@ def measure_fsk(frames: np.ndarray) -> Measurement:
             shift = _shift_of_runs(frame, runs)
             index = shift and shift * unit
             return Measurement.of(1 / unit, levels=2, shift=shift, modulation_index=index)
+    if rate and misfit > _CLEAN_MISFIT:
+        # Time slots and repeated headers make lines under the symbol rate, so the tones decide among them.
+        lines = [rate]
+        while len(lines) < _MOST_LINES and (line := fsk_rate(frames, max(1.04 * lines[-1], _SLICEABLE))):
+            lines.append(line)
+            if (tones := _levels_and_shift(frames, line))[2] < 0.9 * misfit:
+                rate, (count, shift, misfit) = line, tones
+        if not count and (len(lines) > 1 or rate < 1 / (3 * _MOST_TONES)):
+            return Measurement()
     return Measurement.of(rate, levels=count, shift=shift, modulation_index=rate and shift and shift / rate)
 
 
@@ -159,21 +169,21 @@ def _scale(turns: np.ndarray) -> int:
     return int(np.argmax(correlation[3:] < correlation[3] / 2) + 1) | 1
 
 
-def _four_level_rate(frequency: np.ndarray, weights: np.ndarray) -> float | None:
+def _four_level_rate(frequency: np.ndarray, weights: np.ndarray, slowest: float) -> float | None:
     """The rate at which the frequency returns to four levels, which shows in a short, filtered burst."""
     spread = np.sqrt(np.square(frequency).sum() / (weights.sum() + TINY)) + TINY
     inner = (
         spread / np.sqrt(5, dtype=np.float32) * np.array([0.85, 0.95, 1.05, 1.15], np.float32)[:, None, None]
     )
-    return symbol_rate(centred(np.cos(np.pi * frequency / inner), weights), slowest=0.1)
+    return symbol_rate(centred(np.cos(np.pi * frequency / inner), weights), slowest=slowest)
 
 
-def _narrow_rate(frames: np.ndarray, weights: np.ndarray) -> float | None:
+def _narrow_rate(frames: np.ndarray, weights: np.ndarray, slowest: float) -> float | None:
     """The rate of narrow FSK in noise, from a delay-and-multiply discriminator behind a Gaussian filter."""
     gain = np.exp2(-2 * np.square(fft.fftfreq(frames.shape[1]) / _NARROW), dtype=np.float32)
     slope = centred(_turns(fft.ifft(fft.fft(frames) * gain)).imag, weights)
     signals = np.square([slope, np.diff(slope, prepend=slope[:, :1])])
-    return symbol_rate(centred(signals, weights), slowest=0.1)
+    return symbol_rate(centred(signals, weights), slowest=slowest)
 
 
 def _symbol_frequencies(frame: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -195,7 +205,7 @@ def _levels_and_shift(frames: np.ndarray, rate: float) -> tuple[int | None, floa
         _, frequencies, on = _symbol_frequencies(frame[: int(_MOST_SYMBOLS / rate)], rate)
         frequencies = frequencies[on]
         tones = _best_tones(frequencies / rate) if len(frequencies) >= 2 * FEWEST_SYMBOLS else None
-        if tones is None:
+        if tones is None or not _has_single_symbols(tones.symbols):
             counts += [None, None]
             shifts += [None, None]
             continue
@@ -210,6 +220,12 @@ def _levels_and_shift(frames: np.ndarray, rate: float) -> tuple[int | None, floa
             break
     count = agreed(counts)
     return (int(count), agreed(shifts, share=0.07), min(misfits)) if count else (None, None, 1.0)
+
+
+def _has_single_symbols(symbols: np.ndarray) -> bool:
+    """Whether runs of one symbol are common. At a multiple of the symbol rate the tones fit, but none is."""
+    lengths = np.diff(np.flatnonzero(np.diff(symbols)))
+    return np.count_nonzero(lengths == 1) > 0.2 * len(lengths)
 
 
 def _best_tones(frequencies: np.ndarray) -> _Tones | None:

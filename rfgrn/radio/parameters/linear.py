@@ -50,6 +50,7 @@ _ALPHABETS = {
 _ROTATIONS = {"pi/2-BPSK": 1 / 4, "pi/4-DQPSK": 1 / 8}  # of the alphabet, in turns a symbol
 
 _SLOWEST = 1 / 128  # symbols a tuned sample; square pulses are many times as wide as their rate
+_SLOWEST_SHAPED = 0.14  # and root-raised-cosine pulses are at most twice as wide
 _ROLL_OFFS = np.arange(0.02, 1.01, 0.02)
 _HALF_POWER_WIDTHS = np.linspace(0.88, 1.12, 13)  # in symbol rates; root-raised-cosine pulses have 1
 _BINS = 80  # of the spectrum, to a symbol rate
@@ -75,7 +76,10 @@ def linear_rate(frames: np.ndarray) -> float | None:
     power = power_of(frames)
     weights = is_on(power, 48).astype(np.float32)
     speed = power_of(np.diff(frames, prepend=frames[:, :1]))
-    if rate := symbol_rate(centred(np.stack([speed, power]), weights), slowest=_SLOWEST):
+    # No symbol rate is far under the width of the spectrum's top, but repeated data makes lines there.
+    spectrum = smoothed(fft.fftshift(power_of(fft.fft(frames[:2])).sum(0)), frames.shape[1] // 24)
+    slowest = min(max(0.8 * np.mean(spectrum > 0.5 * spectrum.max()).item(), _SLOWEST), _SLOWEST_SHAPED)
+    if rate := symbol_rate(centred(np.stack([speed, power]), weights), slowest=slowest):
         return rate
     # A short burst of PSK with little excess bandwidth shows best how its magnitude returns to one level.
     level = (power * weights).sum() / (weights.sum() + TINY) + TINY
@@ -155,7 +159,7 @@ def _roll_off(frames: np.ndarray, rate: float) -> float | None:
     fits = [_fit_roll_off(part[:, : len(taper)] * taper, rate) for part in parts]
     roll_off, width = agreed((fit[0] for fit in fits), margin=0.1), (fits[0][1] + fits[1][1]) / 2
     # Other pulses are narrower at half power: 0.89 if square, and 0.95 or less if raised cosines.
-    return round(roll_off, 2) if roll_off and 0.955 < width < 1.08 else None
+    return round(roll_off, 2) if roll_off and 0.945 + 0.05 * roll_off < width < 1.08 else None
 
 
 def _fit_roll_off(frames: np.ndarray, rate: float) -> tuple[float, float]:

@@ -123,8 +123,18 @@ def test_an_unknown_signal_has_a_rate_only_if_its_tones_or_spectrum_agree(rng):
     assert measured(w.linear(rng, "QPSK", 5000, 10, 0.35), 0.12, "unknown").symbol_rate == pytest.approx(
         0.1, 0.01
     )
-    hum = (1 + 0.5 * np.cos(0.1 * np.arange(20_000))) * w.linear(rng, "QPSK", 2000, 10, 0.35) ** 2
+    hum = (1 + 0.5 * np.cos(0.1 * np.arange(20_000))) * rng.standard_normal(40_000).view(complex)
     assert measured(hum, 0.2, "unknown") == Measurement()
+
+
+@pytest.mark.parametrize("label", ["GFSK", "QPSK"])
+def test_repeated_frames_do_not_pass_for_symbols(label, rng):
+    count = 2 if label == "GFSK" else 4
+    header = np.r_[np.full(12, count - 1), w.levels(rng, 8, count)]
+    sent = np.concatenate([np.r_[header, w.levels(rng, 12, count)] for _ in range(200)])
+    wave = w.shaped(1j ** (sent / 2), 10, 0.35) if label == "QPSK" else w.fsk(sent, 10, 1 / count, 0.5)
+    wave *= np.resize(np.arange(320) > 25, len(wave))
+    assert measured(wave, 0.12, label).symbol_rate == pytest.approx(0.1, rel=0.01)
 
 
 def test_afsk_gives_the_rate_and_shift_of_its_audio(rng):
