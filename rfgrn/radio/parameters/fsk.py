@@ -225,7 +225,7 @@ def _levels_and_shift(frames: np.ndarray, rate: float) -> tuple[int | None, floa
 def _has_single_symbols(symbols: np.ndarray) -> bool:
     """Whether runs of one symbol are common. At a multiple of the symbol rate the tones fit, but none is."""
     lengths = np.diff(np.flatnonzero(np.diff(symbols)))
-    return np.count_nonzero(lengths == 1) > 0.2 * len(lengths)
+    return bool(np.count_nonzero(lengths == 1) > 0.2 * len(lengths))
 
 
 def _best_tones(frequencies: np.ndarray) -> _Tones | None:
