@@ -1,11 +1,12 @@
 """The detector on one block of a capture.
 
 Waterfalls give candidates, the candidates are judged and joined, a CFAR test confirms each transmission,
-and the samples give its edges, band and SNR.
+and the samples give its edges, band and SNR. Last, a band that fills a short block is tested by itself.
 """
 
 import math
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from rfgrn.radio.box import Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.association import Detection, detections
 from rfgrn.radio.detection.candidates import find_candidates
 from rfgrn.radio.detection.cfar import Contrast, References
+from rfgrn.radio.detection.dominant import N_TESTS, Dominant, dominant
 from rfgrn.radio.detection.graph import WIDE, build_graph, structure_in
 from rfgrn.radio.detection.measurement import (
     CARRIER_BAND,
@@ -44,6 +46,10 @@ _WEAK = 10.0  # SNR; the band of a weaker signal is sought only around the detec
 _LONGEST_MESSAGE = 8  # long pulses; as many or more are packets
 _WHOLE_BAND = 0.95  # a wider passband is just the noise, and not worth a note
 _WIDER = 1.1  # a band that measures so much wider than it was detected has its power measured again
+_SPIKE_SHARE = 0.05  # of the power; a weaker spike does not pass for part of a dominant band
+_SPLATTERED = 1.3  # a box that is so much wider than a dominant band has taken in its splatter
+_STOPBAND_DB = 10  # and one whose SNR is so much higher was held against a filter's stopband
+_COLLIDING = 2.5  # boxes that overlap are two signals if one is so much wider
 
 
 class Findings(NamedTuple):
@@ -123,6 +129,8 @@ class Block:
                 if kind == "transmission" and is_confirmed:
                     box = self._measured(detection, contrast)
                     kind = "spur" if is_spur(self._iq, box) else kind
+                    if box.duration < detection.box.duration == len(self._iq) and self._is_gain_step(box):
+                        kind = "static"
                 elif kind == "doubtful" and not is_confirmed:
                     continue
                 else:
@@ -134,15 +142,57 @@ class Block:
                 found.boxes.append(box)
             else:
                 found.set_aside.append((kind, box))
-        return found._replace(boxes=without_repeats(found.boxes, self._references))
+        return self._with_dominant(found._replace(boxes=without_repeats(found.boxes, self._references)))
+
+    def _with_dominant(self, found: Findings) -> Findings:
+        """With one box for a transmission that fills the block, in place of any that miss its extent."""
+        sent = dominant(self._iq, math.log(N_TESTS * PER_SAMPLES / len(self._iq) / self._false_alarms))
+        if sent is None:
+            return found
+        box, known = sent.box, as_array(found.boxes)
+        samples, band = overlaps(as_array([box])[0], known)
+        is_part = (samples > 0) & (band > np.minimum(known[:, 3], box.bandwidth) / 2)
+        parts = known[is_part]
+        has_spike = abs(self._iq.mean()) ** 2 > _SPIKE_SHARE * self._iq.var()
+        causes = np.vstack([parts, as_array([Box(0, len(self._iq), 0, CARRIER_BAND)] * int(has_spike))])
+        is_missed = not len(parts) or sent.outdoes(parts, self._references.unexplained(box, causes)[0])
+        if not is_missed and not (len(parts) == 1 and sent.in_step(parts).all()):
+            return found
+
+        box = self._measured_dominant(sent, known[~is_part & (samples > 0)])
+        if not is_missed:
+            (own,) = compress(found.boxes, is_part)
+            if own.bandwidth < _SPLATTERED * box.bandwidth:
+                if not sent.switches or own.snr_db < box.snr_db + _STOPBAND_DB:
+                    return found
+                box = replace(own, snr_db=box.snr_db)
+        is_part &= sent.in_step(known) | (abs(np.log(known[:, 3] / box.bandwidth)) < np.log(_COLLIDING))
+        aside = [
+            (kind, each)
+            for kind, each in found.set_aside
+            if kind == "spur" or not len(meeting(each, as_array([box])))
+        ]
+        return Findings([*compress(found.boxes, ~is_part), box], aside)
+
+    def _measured_dominant(self, sent: Dominant, others: np.ndarray) -> Box:
+        box = sent.box
+        contrast = self._references.contrast(box)
+        is_hidden = not sent.switches and sent.noise > 2 * contrast.noise  # its skirts may hide the noise
+        contrast = replace(contrast, noise=sent.noise, beneath=sent.beside, is_hidden=is_hidden)
+        waterfall = self._references.waterfall_for(box)
+        timed = with_edges(self._iq, waterfall, box, (0, 0), (0, len(self._iq)), contrast, collides=False)
+        box = timed if sent.in_step(as_array([timed])).all() else box
+        return self.measure(box, others, contrast, pulsed=False)
 
     def _is_gain_step(self, box: Box) -> bool:
         """Whether a box is the floor at another level, and long enough to have shown any structure."""
-        is_wide = abs(box.offset) < box.bandwidth / 4 and box.bandwidth > WIDE
+        is_wide = abs(box.offset) < box.bandwidth / 4 and box.bandwidth > _FLOOR_BAND
         if not is_wide or box.duration * box.bandwidth < _STRUCTURE_CYCLES:
             return False
-        is_raised = self._references.is_raised_floor(box)
-        return is_raised and structure_in(self._iq, as_array([box])[0]).is_featureless
+        if not self._references.is_raised_floor(box):
+            return False
+        structure = structure_in(self._iq, as_array([box])[0])
+        return structure.looks > 1 and structure.is_featureless
 
     def _confirms(self, box: Box, contrast: Contrast) -> bool:
         """Noise holds 1 / cycles independent boxes of this size in each sample."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft, special
 
 from rfgrn.radio.box import Box, as_array
-from rfgrn.radio.detection.spectra import TAIL_SHARE, noise_ceiling, power_of, sub_band
+from rfgrn.radio.detection.spectra import TAIL_SHARE, equal_count, noise_ceiling, power_of, sub_band
 from rfgrn.radio.detection.waterfall import CELL, SIZES, Waterfall
 
 _REFINED = (
@@ -153,7 +153,7 @@ class References:
             return False
         floor = quiet.mean(0) + waterfall.least
         ratios = np.log((during.mean(0) + waterfall.least) / floor)[floor > np.sort(floor)[-4] / _STOPBAND]
-        variance = sum(1 / (waterfall.frames * _count(each.sum(1))) for each in (during, quiet))
+        variance = sum(1 / (waterfall.frames * equal_count(each.sum(1))) for each in (during, quiet))
         return bool(ratios.var() < variance * noise_ceiling(len(ratios) / 4, 3) + _SHAPE_ERROR**2)
 
     def contrast(self, box: Box) -> Contrast:
@@ -206,11 +206,6 @@ class References:
         density = noise + (level.power - noise) * spread
         loudest = waterfall.origin + int((top + by_row.argmax() + 0.5) * waterfall.row_length)
         return Contrast(density, noise, beneath, not (in_time or beside), surprise, loudest)
-
-
-def _count(weights: np.ndarray) -> float:
-    """How many equal values give a mean as steady as that of values of these sizes."""
-    return float(weights.sum() ** 2 / (weights @ weights.astype(float)))
 
 
 def _pixels(waterfall: Waterfall, box: Box) -> tuple[int, int, int, int]:

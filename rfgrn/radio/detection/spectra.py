@@ -40,6 +40,11 @@ def count_looks(frames: float, bins: float) -> float:
     return max(0.95 * frames * (bins + 1.1) / 2.1, 1)
 
 
+def equal_count(weights: np.ndarray) -> float:
+    """How many equal values give a mean as steady as that of values of these sizes."""
+    return float(weights.sum() ** 2 / (weights @ weights.astype(float)))
+
+
 def periodograms(iq: np.ndarray, window: np.ndarray, hop: int, per_row: int) -> np.ndarray:
     """Those of frames that are `hop` apart, averaged in rows of `per_row`: (n_rows, len(window)).
 
