@@ -15,13 +15,13 @@ from rfgrn.progress import Printer
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=9000, help="of a class whose share is 1")
+    parser.add_argument("--frames", type=int, default=10_000, help="of a class whose share is 1")
     parser.add_argument("--epochs", type=float)
     parser.add_argument("--out", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
 
     progress, folder = Printer(), Path("shipped.resume")
-    data = randomised_dataset(arguments.frames, progress=progress)
+    data = randomised_dataset(arguments.frames, checkpoint_dir=folder, progress=progress)
     recipe = choose_recipe("capture", epochs=arguments.epochs)
     model = train(data, recipe, checkpoint_dir=folder, progress=progress)
     # Nobody's test set holds these frames, and their digests would double the file.

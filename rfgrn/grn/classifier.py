@@ -21,6 +21,7 @@ from rfgrn.errors import InputError
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.head import JointDensities, joint_vectors
 from rfgrn.grn.inputs import INPUTS, Inputs, mean_over_windows
+from rfgrn.grn.open_set import ExpectedDensity
 from rfgrn.grn.recipe import Recipe
 from rfgrn.nets import NETWORKS
 from rfgrn.nets.staged import Staged
@@ -37,7 +38,7 @@ class WindowScores(NamedTuple):
 
     class_log_likelihood: Tensor  # (n, n_trained_classes): the head's log p(features | class)
     joint_log_likelihood: Tensor  # (n, n_classes): log p(features, profile | class)
-    log_density: Tensor  # (n,): log Σ_class p(features, profile | class)
+    log_density: Tensor  # (n,): log Σ_class p(features, profile | class), less any `ExpectedDensity`
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,8 @@ class Classifier(nn.Module):
         Features to class log-likelihoods. A linear layer, until densities replace it.
     joint : JointDensities or None
         For the open-set test and added classes. Added classes come last, and the head does not have them.
+    expected_density : ExpectedDensity or None
+        It conditions the open-set score on SNR and length.
     """
 
     log_prior: Tensor
@@ -141,6 +144,9 @@ class Classifier(nn.Module):
         nn.init.constant_(logits.bias, _LOGIT_OFFSET)
         self.head: nn.Module = nn.Sequential(logits, nn.ReLU() if recipe.rectified_logits else nn.Identity())
         self.joint: JointDensities | None = None
+        self.expected_density: ExpectedDensity | None = None
+        if recipe.conditional_open_set and isinstance(self.network, Staged):
+            self.expected_density = ExpectedDensity(self.network.n_expert + _PROFILE_SIZE, n_classes)
         self.temperature = Temperature(n_classes)
         self.register_buffer("log_prior", torch.zeros(n_classes))
 
@@ -200,7 +206,10 @@ class Classifier(nn.Module):
         """The scores of prepared windows, in the form that is averaged."""
         features = self.extractor.features(prepared)
         joint = self.joint_densities()(features, self.extractor.profile(prepared))
-        return WindowScores(self.head(features), joint, joint.logsumexp(1))
+        log_likelihood, log_density = self.head(features), joint.logsumexp(1)
+        if self.expected_density:
+            log_density = log_density - self.expected_density(prepared, log_likelihood.softmax(1))
+        return WindowScores(log_likelihood, joint, log_density)
 
     def calibrate(self, scores: WindowScores) -> tuple[Tensor, Tensor]:
         """Calibrated log-likelihoods, (n, n_classes), and the open-set score, (n,).

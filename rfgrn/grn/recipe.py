@@ -59,11 +59,15 @@ class Recipe:
     tuning_psr_db: tuple[float, float] = (-21.0, -15.0)  # then only surer frames are attacked, more widely
     tuning_confidence: float = 0.85
     calibrate: bool = True  # temper the soft labels and the final posteriors on validation frames
+    conditional_open_set: bool = False  # allow for SNR and length; needs expert features and SNR labels
+    window_correlation: float = 1.0  # of the errors in one transmission's windows; under 1, evidence adds up
 
     def __post_init__(self) -> None:
         for field, choices in _CHOICES.items():
             if getattr(self, field) not in choices:
                 raise InputError(f"{field} is {getattr(self, field)!r}; choose from {', '.join(choices)}")
+        if not 0 < self.window_correlation <= 1:
+            raise InputError(f"window_correlation is {self.window_correlation}; give one over 0 and up to 1")
         if not 0 <= self.head_share < 1:
             raise InputError(f"head_share is {self.head_share}; give a share from 0 and under 1")
 
@@ -83,7 +87,21 @@ RECIPES = {
         Recipe("quick", epochs=5, max_steps=10_000, attack_weight=1.0),
         Recipe("accurate", network="phasor-wide", epochs=16, attack_weight=0.0),
         Recipe(
-            "capture", network="receiver", epochs=7, augment=False, attack_weight=0.0, density_examples=2000
+            "capture",
+            network="receiver-extended",
+            epochs=7,
+            augment=False,
+            attack_weight=4.0,
+            attack_psr_db=(-22.0, -19.0),
+            attack_steps=4,
+            attack_confidence=0.6,
+            max_components=4,
+            density_examples=2000,
+            tuning_share=0.3,
+            tuning_psr_db=(-22.0, -19.0),
+            tuning_confidence=0.6,
+            conditional_open_set=True,
+            window_correlation=0.6,
         ),
         Recipe(
             "paper",

@@ -10,7 +10,7 @@ from rfgrn.nets import compact
 from rfgrn.nets.paper import all_conv, lenet, paper_cnn, surrogate
 from rfgrn.nets.phasor import N_FEATURES, PhasorNet
 from rfgrn.nets.receiver.network import N_FEATURES as RECEIVER_FEATURES
-from rfgrn.nets.receiver.network import receiver_net
+from rfgrn.nets.receiver.network import extended_receiver_net, receiver_net
 
 __all__ = ["NETWORKS", "Network"]
 
@@ -28,6 +28,7 @@ NETWORKS = {
     "phasor": Network(lambda length: PhasorNet(width=48, depth=2), N_FEATURES),
     "phasor-wide": Network(lambda length: PhasorNet(width=64, depth=4), N_FEATURES),
     "receiver": Network(lambda length: receiver_net(), RECEIVER_FEATURES),
+    "receiver-extended": Network(lambda length: extended_receiver_net(), RECEIVER_FEATURES),
     "paper": Network(paper_cnn, 32, cpu_batch=32),
     "lenet": Network(lenet, 84),
     "compact": Network(partial(compact.compact_net, width=24, depth=1), compact.N_FEATURES, "images"),

@@ -10,9 +10,9 @@ class Staged(nn.Module):
     They also ignore trailing zeros, so a short frame is padded rather than repeated.
     """
 
-    def __init__(self, fixed: nn.Module, learned: nn.Module) -> None:
+    def __init__(self, fixed: nn.Module, learned: nn.Module, n_expert: int) -> None:
         super().__init__()
-        self.fixed, self.learned = fixed, learned
+        self.fixed, self.learned, self.n_expert = fixed, learned, n_expert
 
     def forward(self, frames: Tensor) -> Tensor:
         """Unit-power frames, (n, 2, length), to features."""

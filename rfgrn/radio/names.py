@@ -15,21 +15,39 @@ CLASSES_2018 = (
     "AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC", "FM", "GMSK", "OQPSK",
 )
 # fmt: on
-_OTHER_NAMES = ("AM-USB", "AM-LSB", "MSK", "NBFM", "OFDM", "PM", "pi/4-DQPSK", "chirp", "pulse", "carrier")
+_OTHER_NAMES = (
+    "AM-USB",
+    "AM-LSB",
+    "MSK",
+    "NBFM",
+    "OFDM",
+    "PM",
+    "pi/4-DQPSK",
+    "chirp",
+    "pulse",
+    "carrier",
+    "MFSK",
+    "AFSK",
+    "VSB",
+    "pi/2-BPSK",
+    "DSSS",
+    "noise",
+)  # fmt: skip
 UNKNOWN = "unknown"
 
 # The first pattern that matches a canonical name gives its family.
 _FAMILIES = {
-    "ook-ask": r"OOK|\d*ASK|PAM\d*",
+    "ook-ask": r"OOK(-ASK)?|\d*ASK|PAM\d*",
     "qam": r"(QAM|APSK)\d*",
+    "fm": r"(NB|WB)?FM|PM|AFSK",
     "fsk": r"[\w-]*(FSK|MSK)",
-    "psk": r".*PSK",
-    "am": r"AM(-.*)?",
-    "fm": r"(NB|WB)?FM|PM",
+    "psk": r".*PSK|DSSS",
+    "am": r"AM(-.*)?|VSB",
     "ofdm": r"OFDM[-_ ]?\d*",
     "chirp": r"chirp",
     "pulse": r"pulse",
     "carrier": r"carrier",
+    "noise": r"noise",
 }
 
 # A class, and the RadioML 2016 class that it is a case of. 4ASK is no case of PAM4: in RadioML 2018 it
@@ -43,6 +61,7 @@ _CASE_OF = {
     "GMSK": "GFSK",
     "2FSK": "CPFSK",
     "MSK": "CPFSK",
+    **dict.fromkeys(("8FSK", "16FSK", "32FSK", "64FSK"), "MFSK"),
     "QAM4": "QPSK",
     "2ASK": "OOK",
     "PAM2": "BPSK",
@@ -70,6 +89,7 @@ _SYNONYMS = {
     "AM-SSB-WC": ("SSB-WC", "SSB-WC-AM"),
     "AM-USB": ("USB",),
     "AM-LSB": ("LSB",),
+    "VSB": ("AM-VSB", "8VSB"),
     "chirp": ("LFM", "linear FM"),
     "carrier": ("bare carrier",),
 }
@@ -103,6 +123,16 @@ def family(name: str) -> str:
     name = canonical_name(name)
     name = _CASE_OF.get(name, name)
     return next((key for key, names in _FAMILIES.items() if re.fullmatch(names, name, re.I)), UNKNOWN)
+
+
+def families_of(classes: Iterable[object]) -> tuple[list[str], list[int]]:
+    """The sorted families of some classes, and each class's place among them.
+
+    A class of no known family is a family of its own.
+    """
+    each = [name if family(name) == UNKNOWN else family(name) for name in map(str, classes)]
+    names = sorted(set(each))
+    return names, [names.index(name) for name in each]
 
 
 def match_class(name: str, candidates: Iterable[str]) -> str | None:

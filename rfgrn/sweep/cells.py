@@ -27,7 +27,7 @@ from rfgrn.data.dataset import Dataset
 from rfgrn.devices import choose_device, one_torch_thread
 from rfgrn.errors import InputError
 from rfgrn.progress import Progress, silent
-from rfgrn.radio.names import UNKNOWN, family, match_class
+from rfgrn.radio.names import families_of, match_class
 from rfgrn.workers import LOCAL, Workers
 
 type Attack = Callable[..., Tensor]
@@ -75,9 +75,8 @@ class Families(nn.Module):
 
     def __init__(self, classifier: nn.Module, classes: Sequence[object]) -> None:
         super().__init__()
-        families = [name if family(name) == UNKNOWN else family(name) for name in map(str, classes)]
-        names, self.of_class = np.unique(families, return_inverse=True)
-        self.classifier, self.names = classifier, names.tolist()
+        names, places = families_of(classes)
+        self.classifier, self.names, self.of_class = classifier, names, np.array(places)
         self.register_buffer("others", torch.tensor(self.of_class != np.arange(len(names))[:, None]))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ class Moments(nn.Module):
 @pytest.fixture(scope="module")
 def recipe(tiny_recipe):
     with pytest.MonkeyPatch.context() as patch:
-        network = Network(lambda _: Staged(Moments(), nn.Sequential(nn.Linear(6, 8), nn.Tanh())), 8)
+        network = Network(lambda _: Staged(Moments(), nn.Sequential(nn.Linear(6, 8), nn.Tanh()), 6), 8)
         patch.setitem(NETWORKS, "moments", network)
         yield replace(tiny_recipe, network="moments", attack_weight=0.0, min_steps=30)
 
@@ -61,10 +61,31 @@ def test_a_model_trained_on_measurements_names_frames_and_has_their_gradients(st
     assert x.grad.abs().sum() > 0
 
 
-def test_an_adversary_trains_through_the_measurements(recipe, data):
+def test_an_adversary_attacks_few_frames_through_the_measurements_and_resumes_exactly(recipe, data, tmp_path):
+    attacked = replace(
+        recipe.baseline(), attack_weight=1.0, attack_confidence=0.1, min_steps=60, tuning_share=0
+    )
     Moments.frames = 0
-    train(data, replace(recipe.baseline(), attack_weight=1.0, min_steps=5, tuning_share=0))
-    assert Moments.frames > 3 * len(data)
+    whole = train(data, attacked)
+    assert len(data) + 32 * attacked.attack_steps < Moments.frames < 10 * len(data)
+
+    def interrupt(stage, done, total, remark):
+        if stage == "network" and done == 30:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(data, attacked, checkpoint_dir=tmp_path, progress=interrupt)
+    resumed = train(data, attacked, checkpoint_dir=tmp_path)
+    torch.testing.assert_close(resumed.classifier.state_dict(), whole.classifier.state_dict(), rtol=0, atol=0)
+
+
+def test_a_conditional_open_set_test_is_fitted_and_saved(recipe, draw, tmp_path):
+    data = draw(1, ["BPSK", "WBFM"], frames=40, snr_db=[0, 20], length=128)
+    model = rfgrn.GRN(replace(recipe, conditional_open_set=True), device="cpu").fit(data)
+    model.save(tmp_path / "model")
+    assert model.as_torch().expected_density.curves.any()
+    loaded = rfgrn.load_model(tmp_path / "model")
+    np.testing.assert_allclose(loaded.score_samples(data.x[:9]), model.score_samples(data.x[:9]), atol=1e-3)
 
 
 def test_a_short_frame_is_padded_and_its_profile_is_of_its_own_samples(staged, data):

@@ -64,7 +64,7 @@ class _FrameAdversary:
         perturbed = (x + delta).requires_grad_()
         # By way of the log odds, whose gradient survives when the probability rounds to 1.
         wrong_odds = Goal(y).log_odds(logits_of(perturbed), torch.arange(len(y), device=y.device))
-        (weight * _bounded(F.softplus(wrong_odds)).sum()).backward()
+        (weight * bounded(F.softplus(wrong_odds)).sum()).backward()
         assert perturbed.grad is not None
 
         budget, age, life = Budget("l2", radius), age + 1, self._recipe.attack_steps
@@ -92,7 +92,7 @@ class _ImageAdversary:
             images, budget, self._generator, steps=steps, step_size=_PIXEL_REACH / steps,
         )  # fmt: skip
         loss = F.cross_entropy(logits_of(attacked), labels, reduction="none")
-        (_bounded(loss) if self._recipe.bounded_loss else loss).mean().backward()
+        (bounded(loss) if self._recipe.bounded_loss else loss).mean().backward()
 
 
 ADVERSARIES: dict[str, type[_FrameAdversary | _ImageAdversary]] = {
@@ -101,10 +101,10 @@ ADVERSARIES: dict[str, type[_FrameAdversary | _ImageAdversary]] = {
 }
 
 
-def _bounded(cross_entropy: Tensor) -> Tensor:
-    """2 (1 - √p) for the true class's probability p.
+def bounded(cross_entropy: Tensor, bound: float = 2.0) -> Tensor:
+    """bound (1 - p^(1 / bound)) for the true class's probability p.
 
     It is cross-entropy while p is near 1, but bounded, so examples that no network could defend do not
     outweigh those that can be.
     """
-    return -2 * torch.expm1(-cross_entropy / 2)
+    return -bound * torch.expm1(-cross_entropy / bound)

@@ -44,7 +44,7 @@ class TrainingOptions:
 class TrainingContext:
     """The data, settings and resources of one training.
 
-    If `precomputed`, `training` and `validation` hold each frame's expert features in its place.
+    If `frames` holds the training frames, `training` and `validation` hold expert features in their place.
     """
 
     recipe: Recipe
@@ -56,7 +56,7 @@ class TrainingContext:
     progress: Progress
     workers: Workers
     process_group: ProcessGroup
-    precomputed: bool = False
+    frames: Rows | None = None
 
     @classmethod
     def create(
@@ -77,6 +77,11 @@ class TrainingContext:
             )
         device, progress = choose_device(options.device), options.progress if group.leads else silent
         return cls(recipe, *split.views(), seed, device, checkpoint, progress, options.workers, group)
+
+    @property
+    def precomputed(self) -> bool:
+        """Whether expert features stand in the place of frames."""
+        return self.frames is not None
 
     @property
     def inputs(self) -> Inputs:

@@ -15,7 +15,7 @@ from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.rows import Rows, RowSubset
 from rfgrn.data.sketches import sketches
 from rfgrn.errors import InputError
-from rfgrn.grn.classifier import Classifier
+from rfgrn.grn.classifier import Classifier, own_lengths
 from rfgrn.grn.densities import at_least_noise, compact, mean_variance
 from rfgrn.grn.head import JOINT_FIT, ClassDensities, JointDensities
 from rfgrn.grn.model import Model
@@ -34,10 +34,11 @@ from rfgrn.workers import LOCAL, Workers
 _EXAMPLES = 2000  # from which a fine-tuned head gets its class means
 _FIRST_MARGIN = 4.0  # nats between typical classes: sure enough to start well, unsure enough to learn
 
-_MOST_CACHED = 300_000  # frames, whose expert features take 2 GB; a larger set is prepared batch by batch
+_MOST_CACHED = 500_000  # frames, whose expert features take 4 GB; a larger set is prepared batch by batch
 _BLOCK = 4096  # frames a checkpoint
 _STAGE = "expert features"
 
+_CONDITIONED = 30_000  # frames, to which the open-set score's conditions are fitted
 _TUNING_RATE = 0.4  # of the recipe's learning rate
 
 
@@ -73,10 +74,10 @@ def fit(split: Split, recipe: Recipe, options: TrainingOptions, start: Classifie
 
     with torch.random.fork_rng([run.device] if run.device.type == "cuda" else []):
         classifier = _untrained(run, start)
-        if isinstance(classifier.network, Staged) and not recipe.attack_weight and len(data) <= _MOST_CACHED:
+        if isinstance(classifier.network, Staged) and len(data) <= _MOST_CACHED:
             features = replace(data, x=_expert_features(run, classifier, data.x, of_frames))
             training, validation = split._replace(data=features).views()
-            run = replace(run, training=training, validation=validation, precomputed=True)
+            run = replace(run, training=training, validation=validation, frames=run.training.x)
         if start:
             _inherit(run, classifier, start)
         _algorithm_1(run, classifier)
@@ -95,6 +96,7 @@ def finish(run: TrainingContext, model: Model) -> Model:
         )
     if recipe.head == "map":
         classifier.joint = _joint_densities(run, classifier)
+        _condition(run, classifier)
         best, log_density = classifier.decide(run.map(classifier, classifier.score_windows, run.validation.x))
         model.open_set = OpenSetTest(log_density, best)
     return model
@@ -202,3 +204,23 @@ def _joint_densities(run: TrainingContext, classifier: Classifier) -> JointDensi
         compact(at_least_noise(m, 1 / n)) for m, n in zip(mixtures, np.bincount(run.training.y), strict=True)
     ]
     return JointDensities(scale, mixtures).to(run.device)
+
+
+def _condition(run: TrainingContext, classifier: Classifier) -> None:
+    """Fit the classifier's `ExpectedDensity`, if it has one and the training frames have SNR labels."""
+    if not classifier.expected_density or run.frames is None or run.training.snr_db is None:
+        return
+    rows = np.sort(run.rng("conditions").permutation(len(run.training))[:_CONDITIONED])
+    prepared = RowSubset(run.training.x, rows)
+    scores = run.map(classifier, classifier.score_windows, prepared)
+    lengths = map_frames(own_lengths, RowSubset(run.frames, rows), run.device)
+    columns = (
+        prepared[:],
+        scores.class_log_likelihood.softmax(1),
+        scores.log_density,
+        run.training.snr_db[rows],
+        lengths,
+    )
+    classifier.expected_density.fit(
+        *(torch.as_tensor(each, dtype=torch.float32, device=run.device) for each in columns)
+    )

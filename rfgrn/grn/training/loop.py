@@ -16,6 +16,7 @@ from rfgrn.errors import InputError
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.training.adversary import ADVERSARIES, Logits
 from rfgrn.grn.training.context import TrainingContext, torch_rng
+from rfgrn.grn.training.feature_adversary import FeatureAdversary
 from rfgrn.grn.training.optimiser import Optimiser
 from rfgrn.nets import NETWORKS
 
@@ -41,7 +42,9 @@ def train_network(
     round_steps = int(np.clip(steps // 10, *_ROUND_STEPS))
     most = max(int(_VALIDATED_SHARE * round_steps * run.batch_size), _FEWEST_VALIDATED)
     validation = run.validation.subset(np.sort(run.rng("validation").permutation(len(run.validation))[:most]))
-    state = _State(classifier, Optimiser(run.recipe.optimiser, classifier.network, classifier.head))
+    adversary = FeatureAdversary(run, classifier) if run.precomputed and run.recipe.attack_weight else None
+    optimiser = Optimiser(run.recipe.optimiser, classifier.network, classifier.head)
+    state = _State(classifier, optimiser, adversary.memory if adversary else {})
     if saved := run.saved(stage):
         state.restore(saved)
     remark = "resumed" if saved else ""
@@ -59,11 +62,14 @@ def train_network(
             run.progress(stage, state.step, steps, remark)
             x = as_tensor(examples, run.device)
             classifier.zero_grad()
-            backward(
-                lambda x: classifier.logits(run.prepared(classifier, x)),
-                run.augmented(x, generator),
-                labels(rows, x),
-            )
+            if adversary:
+                adversary.backward(state.step, x, labels(rows, x), rows, generator)
+            else:
+                backward(
+                    lambda x: classifier.logits(run.prepared(classifier, x)),
+                    run.augmented(x, generator),
+                    labels(rows, x),
+                )
             run.process_group.average(
                 [weight.grad for weight in classifier.parameters() if weight.grad is not None]
             )
@@ -124,8 +130,9 @@ def _validate(run: TrainingContext, classifier: Classifier, validation: Dataset)
 class _State:
     """All that changes from round to round."""
 
-    def __init__(self, classifier: Classifier, optimiser: Optimiser) -> None:
+    def __init__(self, classifier: Classifier, optimiser: Optimiser, adversary: Tensors) -> None:
         self.classifier, self.optimiser = classifier, optimiser
+        self._in_place = under("moments", optimiser.moments) | under("adversary", adversary)
         self.step = self.best_step = 0
         self.best_score = math.inf
         self.best_weights: Tensors = {}
@@ -146,12 +153,12 @@ class _State:
         tensors = {
             "counters": torch.tensor([self.step, self.best_step, self.best_score], dtype=torch.float64)
         }
-        tensors |= under("moments", self.optimiser.moments)
+        tensors |= self._in_place
         return tensors | under("latest", self.classifier.state_dict()) | under("best", self.best_weights)
 
     def restore(self, tensors: Tensors) -> None:
         step, best_step, self.best_score = tensors["counters"].tolist()
         self.step, self.best_step, self.best_weights = int(step), int(best_step), within("best", tensors)
         self.classifier.load_state_dict(within("latest", tensors))
-        for name, values in self.optimiser.moments.items():
-            values.copy_(tensors[f"moments.{name}"])
+        for name, values in self._in_place.items():
+            values.copy_(tensors[name])

@@ -6,6 +6,7 @@ is of I or of Q. Saved models rely on every value, so these never change.
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -52,19 +53,32 @@ class ExpertFeatures(nn.Module):
     """Unit-power frames of shape (n, 2, FRAME_LENGTH) to features of shape (n, 1549)."""
 
     def forward(self, frames: Tensor) -> Tensor:
-        baseband, features = to_baseband(F.pad(frames, (0, FRAME_LENGTH - frames.shape[2]))), _FeatureGroups()
-        features.numbers += [_decades(baseband.valid.mean(1, keepdim=True)), baseband.centroid.abs()]
-        _harmonics(baseband, features)
+        return self.measure(frames)[0].flat()
+
+    def measure(self, frames: Tensor) -> tuple[FeatureGroups, Received]:
+        """The features by shape, and what the receiver recovered on the way."""
+        baseband, features = to_baseband(F.pad(frames, (0, FRAME_LENGTH - frames.shape[2]))), FeatureGroups()
+        features.numbers += [decades(baseband.valid.mean(1, keepdim=True)), baseband.centroid.abs()]
+        coherence = _harmonics(baseband, features)
         _distributions(baseband, features)
         radians, trust = frequency(baseband.turn)
         linear, fsk = _cyclic_features(baseband, radians * trust, features)
-        _constellation(equalise(baseband, linear.rate), features)
+        symbols = _constellation(equalise(baseband, linear.rate), features)
         _eye_diagram((radians * trust).cumsum(1), trust, fsk, features)
-        return features.flat()
+        return features, Received(baseband, coherence, radians * trust, symbols)
+
+
+class Received(NamedTuple):
+    """Intermediate results, from which further features can be taken."""
+
+    baseband: Baseband
+    coherence: Tensor  # the squared autocorrelation, from lag 0 to half a frame
+    frequency: Tensor  # in radians a sample, faded out where the signal is off
+    symbols: Symbols  # after carrier recovery
 
 
 @dataclass
-class _FeatureGroups:
+class FeatureGroups:
     """The features of a batch, collected by shape.
 
     Attributes
@@ -116,13 +130,13 @@ def _by_band(curves: Tensor) -> tuple[Tensor, Tensor]:
     return means, torch.stack([band.amax(-1) for band in inside.split(_BAND_WIDTHS, -1)], -1)
 
 
-def _decades(ratio: Tensor, floor: float = 1e-5) -> Tensor:
+def decades(ratio: Tensor, floor: float = 1e-5) -> Tensor:
     """A logarithm that levels off at `floor`."""
     return (ratio + floor).log() / math.log(10)
 
 
-def _harmonics(baseband: Baseband, features: _FeatureGroups) -> None:
-    """The spectrum, and the lines and coherence of the phase times 1, 2, 4 and 8."""
+def _harmonics(baseband: Baseband, features: FeatureGroups) -> Tensor:
+    """The spectrum, and the lines and coherence of the phase times 1, 2, 4 and 8. Returns the first."""
     unit = baseband.iq * (baseband.power + 0.05).rsqrt()
     twice = unit * unit
     fourfold = twice * twice
@@ -133,11 +147,11 @@ def _harmonics(baseband: Baseband, features: _FeatureGroups) -> None:
     spectra = spectra / (spectra.sum(2, keepdim=True) + TINY)
 
     coherence = power_of(torch.fft.rfft(spectra))
-    features.bands += [_decades(curve, 1e-4) for curve in _by_band(coherence)]
+    features.bands += [decades(curve, 1e-4) for curve in _by_band(coherence)]
 
     centred = torch.fft.fftshift(spectra, dim=2)
     shape = centred[:, 0, FRAME_LENGTH // 4 : -FRAME_LENGTH // 4].unflatten(1, (_SPECTRUM_BINS, -1))
-    features.numbers += [_decades(shape.sum(2), 1e-5), _decades(shape.amax(2) / (shape.sum(2) + 1e-5), 1e-2)]
+    features.numbers += [decades(shape.sum(2), 1e-5), decades(shape.amax(2) / (shape.sum(2) + 1e-5), 1e-2)]
 
     lines = block_means(centred, _LINE_BINS) * _LINE_BINS
     places, remaining = torch.linspace(-0.5, 0.5, lines.shape[2], device=lines.device), lines
@@ -146,13 +160,14 @@ def _harmonics(baseband: Baseband, features: _FeatureGroups) -> None:
         height, best = remaining.max(2, keepdim=True)
         found.append(place := places[best])
         remaining = remaining * ((places - place).abs() > 0.01)
-        features.numbers += [_decades(height), place.abs()]
+        features.numbers += [decades(height), place.abs()]
     features.numbers += [(found[0] - found[1]).abs(), (found[0] + found[1]).abs()]
     for size in (1, 4, 16):
-        features.numbers.append(_decades(size**2 * block_means(lines, size).square().sum(2)))
+        features.numbers.append(decades(size**2 * block_means(lines, size).square().sum(2)))
+    return coherence[:, 0]
 
 
-def _distributions(baseband: Baseband, features: _FeatureGroups) -> None:
+def _distributions(baseband: Baseband, features: FeatureGroups) -> None:
     """Histograms of amplitude, frequency and their changes, smoothed over longer and longer times."""
     iq, valid, power, turn = baseband.iq, baseband.valid, baseband.power, baseband.turn
     for size in _SCALES:
@@ -172,29 +187,29 @@ def _distributions(baseband: Baseband, features: _FeatureGroups) -> None:
             (F.softsign(change / unrest), steady, -0.9, 0.9),
             (F.softsign(rise / swing), risen, -0.9, 0.9),
         )
-        features.numbers.append(_decades(torch.cat([deviation, unrest, swing, ripple], dim=1), 1e-3))
+        features.numbers.append(decades(torch.cat([deviation, unrest, swing, ripple], dim=1), 1e-3))
         if iq.shape[1] in (FRAME_LENGTH // 4, FRAME_LENGTH // 32):
             features.add_histograms(
-                (_decades(power, 1e-4), whole, -4, 0.6), ((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
+                (decades(power, 1e-4), whole, -4, 0.6), ((power_of(iq) + TINY).sqrt(), whole, 0, 1.6)
             )
         if iq.shape[1] == FRAME_LENGTH // 4:
             _against_carrier(iq, whole, features)
             features.add_histogram(radians, trust, -1.3, 1.3)
 
 
-def _against_carrier(iq: Tensor, valid: Tensor, features: _FeatureGroups) -> None:
+def _against_carrier(iq: Tensor, valid: Tensor, features: FeatureGroups) -> None:
     """AM moves along its carrier, and weak FM across it."""
     for size in (8, 64):
         carrier = block_means(iq, size)
         carrier = (carrier * (power_of(carrier) + TINY).rsqrt()).repeat_interleave(size, dim=1)
         relative = iq * carrier.conj()
         along = relative.real - mean(relative.real, valid)
-        features.numbers += [_decades(rms(part, valid), 1e-3) for part in (along, relative.imag)]
+        features.numbers += [decades(rms(part, valid), 1e-3) for part in (along, relative.imag)]
     features.add_histogram(angle(relative).abs(), power_of(iq), 0, torch.pi)
 
 
 def _cyclic_features(
-    baseband: Baseband, turning: Tensor, features: _FeatureGroups
+    baseband: Baseband, turning: Tensor, features: FeatureGroups
 ) -> tuple[SymbolTiming, SymbolTiming]:
     """The spectra and correlations of envelope and frequency, and the two timings found in them."""
     envelope = without_mean((baseband.power + TINY).sqrt(), baseband.valid)
@@ -203,25 +218,25 @@ def _cyclic_features(
     totals = spectra.sum(2, keepdim=True) + TINY
 
     level, peak = _by_band(spectra / totals)
-    features.bands += [_decades(level, 1e-7).flip(2), _decades(peak / (level + 1e-7), 0.1).flip(2)]
+    features.bands += [decades(level, 1e-7).flip(2), decades(peak / (level + 1e-7), 0.1).flip(2)]
     correlation = torch.fft.rfft(spectra[:, :2] / totals[:, :2], FRAME_LENGTH).real
     features.bands += _by_band(correlation)
-    features.numbers.append(_decades(totals[:, :, 0] / (FRAME_LENGTH * baseband.valid.sum(1, keepdim=True))))
+    features.numbers.append(decades(totals[:, :, 0] / (FRAME_LENGTH * baseband.valid.sum(1, keepdim=True))))
 
     timings = recover_timing(linear, spectra[:, 2:4]), recover_timing(fsk, spectra[:, 4:])
     for timing in timings:
-        features.numbers += [_decades(timing.rate), _decades(timing.prominence, 1)]
-    features.numbers.append(_decades((timings[0].rate - timings[1].rate).abs(), 1e-3))
+        features.numbers += [decades(timing.rate), decades(timing.prominence, 1)]
+    features.numbers.append(decades((timings[0].rate - timings[1].rate).abs(), 1e-3))
     return timings
 
 
-def _constellation(symbols: Symbols, features: _FeatureGroups) -> None:
-    """The rings, the rotational symmetries and the grid of the equalised symbols."""
+def _constellation(symbols: Symbols, features: FeatureGroups) -> Symbols:
+    """The rings, the rotational symmetries and the grid of the equalised symbols, which it returns locked."""
     values, weights = symbols.values, symbols.weights
     power = power_of(values)
     radius = (power + TINY).sqrt()
     features.add_histogram(radius, weights, 0, 1.9, rows=2)
-    features.numbers += [_decades(weights.sum(1, keepdim=True), 1), _decades(rms(power - 1, weights), 1e-2)]
+    features.numbers += [decades(weights.sum(1, keepdim=True), 1), decades(rms(power - 1, weights), 1e-2)]
 
     once = values * radius.reciprocal()  # complex division is slow
     twice = once * once
@@ -234,7 +249,7 @@ def _constellation(symbols: Symbols, features: _FeatureGroups) -> None:
     line = power_of(torch.fft.fft(harmonics, 2048)).amax(2)
     step = (harmonics * delayed(harmonics).conj()).sum(2) / noise
     drifting = power_of(block_means(harmonics, 32) * 32).sum(2) / noise
-    features.numbers += [_decades(line, 1e-4), _decades(line / noise, 1), _decades(drifting, 0.1)]
+    features.numbers += [decades(line, 1e-4), decades(line / noise, 1), decades(drifting, 0.1)]
     features.numbers += [step.real, (power_of(step) + TINY).sqrt()]
 
     still = recover_carrier(symbols)
@@ -243,9 +258,10 @@ def _constellation(symbols: Symbols, features: _FeatureGroups) -> None:
     features.add_histogram(still.values.real.abs(), weights, 0, 1.5)
     features.numbers.append(grid_fit(still.values[:, None], weights, (2, 4, 8)))
     features.numbers.append(grid_fit(refit_to_grids(still, (8, 16)), weights, (8, 16)))
+    return still
 
 
-def _eye_diagram(phase: Tensor, trust: Tensor, timing: SymbolTiming, features: _FeatureGroups) -> None:
+def _eye_diagram(phase: Tensor, trust: Tensor, timing: SymbolTiming, features: FeatureGroups) -> None:
     """The frequency in the middle of each symbol, over all of it, and at its edge: FSK's levels."""
     quarters = torch.arange(4 * N_SYMBOLS + 2, device=phase.device) / 4
     times = (
@@ -261,6 +277,6 @@ def _eye_diagram(phase: Tensor, trust: Tensor, timing: SymbolTiming, features: _
     deviations, whole = rms(turns, weights), turns[:, 1:2]
     features.add_histogram(turns / deviations, weights, -2.2, 2.2)
     features.numbers += [
-        torch.cat([_decades(deviations, 1e-2), mean(turns.abs(), weights) / deviations], dim=2),
+        torch.cat([decades(deviations, 1e-2), mean(turns.abs(), weights) / deviations], dim=2),
         mean(whole * delayed(whole), weights) / deviations[:, 1:2].square(),
     ]

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from rfgrn.nets.receiver.extended import ExtendedFeatures
 from rfgrn.nets.receiver.features import N_BANDS, N_LEVELS, ExpertFeatures
 from rfgrn.nets.staged import Staged
 
 N_FEATURES = 64
-_CURVES, _HISTOGRAMS, _NUMBERS = 24, 33, 253
+_CURVES = 24
 _CHANNELS = 64
 _WIDTH = 256
 _DROPOUT = 0.1
@@ -16,7 +17,14 @@ _JITTER = 0.4  # standard deviations, at most; keeps the layers from learning si
 
 def receiver_net() -> Staged:
     """Unit-power frames of up to 4,096 samples to `N_FEATURES` features."""
-    return Staged(ExpertFeatures(), _FeatureEncoder())
+    encoder = _FeatureEncoder(histograms=33, numbers=253)
+    return Staged(ExpertFeatures(), encoder, sum(encoder.sizes))
+
+
+def extended_receiver_net() -> Staged:
+    """The same, from `ExtendedFeatures`."""
+    encoder = _FeatureEncoder(histograms=43, numbers=349)
+    return Staged(ExtendedFeatures(), encoder, sum(encoder.sizes))
 
 
 class _Standardise(nn.Module):
@@ -43,12 +51,12 @@ class _FeatureEncoder(nn.Module):
     A wrong bandwidth estimate shifts the curves along their axis, which convolutions take in their stride.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, histograms: int, numbers: int) -> None:
         super().__init__()
-        self.sizes = (_CURVES * N_BANDS, _HISTOGRAMS * N_LEVELS, _NUMBERS)
+        self.sizes = (_CURVES * N_BANDS, histograms * N_LEVELS, numbers)
         self.standardise = _Standardise(sum(self.sizes))
-        self.bands, self.levels = _convolutions(_CURVES), _convolutions(_HISTOGRAMS)
-        self.numbers = nn.Sequential(nn.Linear(_NUMBERS, _WIDTH), nn.GELU())
+        self.bands, self.levels = _convolutions(_CURVES), _convolutions(histograms)
+        self.numbers = nn.Sequential(nn.Linear(numbers, _WIDTH), nn.GELU())
         self.merge = nn.Linear(2 * 6 * _CHANNELS + _WIDTH, _WIDTH)
         self.refine = nn.Sequential(
             nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, _WIDTH)
@@ -63,7 +71,7 @@ class _FeatureEncoder(nn.Module):
         bands, levels, numbers = expert.split(self.sizes, dim=1)
         parts = [
             self.bands(bands.unflatten(1, (_CURVES, -1))),
-            self.levels(levels.unflatten(1, (_HISTOGRAMS, -1))),
+            self.levels(levels.unflatten(1, (-1, N_LEVELS))),
             self.numbers(numbers),
         ]
         hidden = self.merge(self.dropout(torch.cat(parts, dim=1)))

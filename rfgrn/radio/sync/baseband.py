@@ -41,7 +41,9 @@ def to_baseband(frames: Tensor) -> Baseband:
     level = mean(power, power) + TINY
     turn = iq * delayed(iq).conj()
     centroid = angle(turn.sum(1, keepdim=True))
-    iq = iq * phasor(-centroid * time) * level.rsqrt()
+    # A change of the centroid only slides the spectrum past its bins. That gradient is large and swings
+    # with each bin, so it would drown the one that an attack needs.
+    iq = iq * phasor(-centroid.detach() * time) * level.rsqrt()
     return Baseband(iq, valid, power / level, turn * (phasor(-centroid) / level), centroid)
 
 

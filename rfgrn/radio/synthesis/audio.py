@@ -3,6 +3,8 @@
 Speech follows the source-filter model (Fant, 1960): a pitch's harmonics pass three resonances, the formants.
 """
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
@@ -11,6 +13,8 @@ from rfgrn.radio.dsp import phasor
 from rfgrn.radio.synthesis import line_codes
 from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
 from rfgrn.radio.synthesis.pulses import held
+
+type Source = Callable[[Generator, int], np.ndarray]
 
 VOWEL_RATE_HZ = 25_000.0
 _RATE_HZ = 24_000.0  # of speech, music and tones, before `programme` resamples them
@@ -96,17 +100,31 @@ def music(rng: Generator, n: int) -> np.ndarray:
     return sound / sound.std() * np.exp(0.3 * wander(rng, n, 8 * n / _RATE_HZ))
 
 
+def hiss(rng: Generator, n: int) -> np.ndarray:
+    """White noise, for a dense or scrambled programme: about unit power in a speech channel."""
+    return 1.7 * rng.standard_normal(n)
+
+
+def modem(rng: Generator, n: int) -> np.ndarray:
+    """A tone that hops between two pitches, as in Bell 202, FFSK and radioteletype: unit power."""
+    middle_hz = rng.uniform(1100, 2200)
+    baud, index = one_of(
+        rng, {(middle_hz / 1.417, 0.833): 3, (middle_hz / 1.25, 0.5): 2, (middle_hz / 0.75, 0.5): 1,
+        (middle_hz * log_uniform(rng, 0.1, 0.7), rng.uniform(0.5, 1.5)): 3},
+    )  # fmt: skip
+    rate = baud / _RATE_HZ
+    data = line_codes.bits(rng, int(n * rate) + 2)
+    if rng.random() < 0.25:  # the flags before a packet
+        lead = rng.integers(len(data))
+        data[:lead] = np.arange(lead) % 8 > 0
+    hz = middle_hz + baud * index * (held(data, n, rate) - 0.5)
+    return 2**0.5 * np.sin(2 * np.pi / _RATE_HZ * np.cumsum(hz, dtype=float) + rng.uniform(0, 7))
+
+
 def tones(rng: Generator, n: int) -> np.ndarray:
-    """Steady tones, a buzz, a modem's tone that hops between two, or a fax's that fades: unit power."""
-    style, low_hz = (
-        one_of(rng, {"one": 3, "two": 1.5, "buzz": 1.5, "modem": 3, "fax": 1}),
-        log_uniform(rng, 300, 2400),
-    )
-    hz = np.full(n, low_hz / 6 if style == "buzz" else low_hz)
-    if style == "modem":
-        rate = log_uniform(rng, 100, low_hz) / _RATE_HZ
-        hz *= 1 + rng.uniform(-0.5, 0.9) * held(line_codes.bits(rng, int(n * rate) + 2), n, rate)
-    radians = 2 * np.pi / _RATE_HZ * np.cumsum(hz) + rng.uniform(0, 7)
+    """Steady tones, a buzz, or a fax's tone that fades: unit power."""
+    style, hz = one_of(rng, {"one": 3, "two": 1.5, "buzz": 1.5, "fax": 1}), log_uniform(rng, 300, 2400)
+    radians = 2 * np.pi / _RATE_HZ * (hz / 6 if style == "buzz" else hz) * np.arange(n) + rng.uniform(0, 7)
     sound = np.sin(radians)
     if style == "two":
         sound += np.sin(radians * rng.uniform(1.2, 2))
@@ -115,7 +133,7 @@ def tones(rng: Generator, n: int) -> np.ndarray:
             radians, np.sort(rng.uniform(0, 2 * np.pi, 8)), rng.standard_normal(8), period=2 * np.pi
         )
     elif style == "fax":
-        sound *= 1 + 0.4 * wander(rng, n, n * low_hz / _RATE_HZ * rng.uniform(0.02, 0.8))
+        sound *= 1 + 0.4 * wander(rng, n, n * hz / _RATE_HZ * rng.uniform(0.02, 0.8))
     return (sound - sound.mean()) / (sound.std() + 1e-3)
 
 
@@ -124,8 +142,8 @@ def programme(
     n: int,
     rate_hz: float,
     band_hz: tuple[float, float],
+    sources: Mapping[Source, float],
     *,
-    musical: float,
     emphasis_hz: float = 1e9,
 ) -> np.ndarray:
     """`n` samples at `rate_hz` of an analytic signal whose real part is sound of about unit power.
@@ -134,14 +152,14 @@ def programme(
     ----------
     band_hz : (low, high)
         The audio passband.
-    musical : float
-        The chance of music.
+    sources : mapping
+        How often each source is chosen.
     emphasis_hz : float
         Above this the treble is raised by 6 dB an octave.
     """
     size = fft.next_fast_len(int(_MARGIN * n))
     count = max(round(size * _RATE_HZ / rate_hz), 32)
-    sound = one_of(rng, {speech: 0.9 - musical, music: musical, tones: 0.1})(rng, count)
+    sound = one_of(rng, sources)(rng, count)
     if rng.random() < 0.4:  # a compressor
         drive = rng.uniform(0.5, 2)
         sound = np.tanh(drive * sound) * (1 + drive**2) ** 0.5 / drive

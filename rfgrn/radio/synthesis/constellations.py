@@ -43,6 +43,11 @@ def square_qam(order: int) -> np.ndarray:
     return _unit_power(_grid(round(order**0.5)))
 
 
+def rectangular_qam(columns: int, rows: int) -> np.ndarray:
+    """A grid that is wider than it is high."""
+    return _unit_power(np.add.outer(_odd_levels(columns), 1j * _odd_levels(rows)).ravel())
+
+
 def cross_qam(order: int) -> np.ndarray:
     """A grid of 6 x 6 blocks without its four corner blocks, for orders 32, 128, ..."""
     block = round((order / 32) ** 0.5)

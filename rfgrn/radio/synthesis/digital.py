@@ -20,6 +20,7 @@ from rfgrn.radio.synthesis.pulses import (
     smoothed,
 )
 
+_BARKER_11 = np.array([1, -1, 1, 1, -1, 1, 1, 1, -1, -1, -1])  # of IEEE 802.11b
 _OOK_CODES = {
     line_codes.bits: 2.5,
     line_codes.manchester: 2,
@@ -32,10 +33,14 @@ _OOK_CODES = {
 
 @dataclass(frozen=True, eq=False)
 class LinearEmitter:
-    """One of `modulators`, at any roll-off or, for a share `square`, with square or rounded pulses."""
+    """One of `modulators`, at any roll-off or, for a share `square`, with square or rounded pulses.
+
+    With `spread`, each symbol is sent as the chips of a spreading code.
+    """
 
     modulators: tuple[Linear, ...]
     square: float = 0.0
+    spread: bool = False
 
     def __call__(self, rng: Generator, n: int, band: float) -> np.ndarray:
         square = rng.random() < self.square
@@ -47,6 +52,8 @@ class LinearEmitter:
             rate = band / (1 + 0.55 * roll_off)
         modulator = self.modulators[rng.integers(len(self.modulators))]
         symbols = _symbols(rng, modulator.points, int(n * rate) + 3 * HALF_SPAN, plain=square)
+        if self.spread:
+            symbols = _spread(rng, symbols)
         if not square:
             return modulator.waveform(symbols[None], *_nyquist(rng, n, rate, roll_off))[0]
         pulse = Rectangular(rng.uniform(0.35, 0.9) if rounded else log_uniform(rng, 0.6, 20))
@@ -60,11 +67,28 @@ def _symbols(rng: Generator, points: np.ndarray, count: int, *, plain: bool) -> 
         symbols = points[line_codes.manchester(rng, count).astype(int)]
     elif len(points) == 2**order and rng.random() < (0.7 if plain else 0.25):
         symbols = points[line_codes.bits(rng, order * count).reshape(count, order) @ 2 ** np.arange(order)]
+    elif rng.random() < 0.08:  # a picture's bytes, or padding: each symbol tends to be the last one again
+        fresh = rng.random(count) > rng.uniform(0.2, 0.8)
+        symbols = rng.choice(points, count + 1, p=rng.dirichlet(np.full(len(points), 3)))[fresh.cumsum()]
     else:
         symbols = rng.choice(points, count)
+    if rng.random() < 0.08:  # blocks of pilots
+        period = int(log_uniform(rng, 20, 400))
+        pilots = np.resize(rng.choice([-1, 1], period), count) * points[np.abs(abs(points) - 1).argmin()]
+        symbols = np.where(np.arange(count) % period < period * rng.uniform(0.03, 0.2), pilots, symbols)
     if rng.random() < 0.25:
         symbols = line_codes.with_preambles(rng, symbols, points[np.abs(points).argmax()] * np.array([1, -1]))
     return symbols.astype(np.complex64)
+
+
+def _spread(rng: Generator, symbols: np.ndarray) -> np.ndarray:
+    """As many chips as there are `symbols`: the first few symbols, each times one short code."""
+    length = one_of(rng, {11: 3, int(rng.choice([7, 15, 31, 63, 127])): 5, int(log_uniform(rng, 7, 250)): 2})
+    length = min(length, max(len(symbols) // 6, 7))
+    code = _BARKER_11 if length == len(_BARKER_11) else rng.permutation(np.resize([1, -1], length))
+    first = rng.integers(length)
+    chips = np.outer(symbols[: len(symbols) // length + 2], code).astype(np.complex64).ravel()
+    return chips[first : first + len(symbols)]
 
 
 def _nyquist(rng: Generator, n: int, rate: float, roll_off: float = 0.35) -> tuple[np.ndarray, Pulse]:
@@ -80,7 +104,7 @@ def _pulse(twentieths: int, *, root: bool) -> Pulse:
 
 def ook(rng: Generator, n: int, band: float) -> np.ndarray:
     """On-off keying and two-level ASK, from the oscillators of cheap remotes too."""
-    filtered = rng.random() < 0.15
+    filtered = rng.random() < 0.18
     rate = band / (rng.uniform(1.1, 1.6) if filtered else widening(rng, 1.4, 80, 1.7 * n * band))
     chips = one_of(rng, _OOK_CODES)(rng, int(n * rate) + 40)
     if rng.random() < 0.25:
@@ -106,7 +130,9 @@ def ook(rng: Generator, n: int, band: float) -> np.ndarray:
         radians += np.cumsum(wander(rng, n, log_uniform(rng, 0.5, 8))) * (
             2 * np.pi * band * rng.uniform(0, 0.2)
         )
-    if rng.random() < 0.12:  # a noisy oscillator, or a time signal's phase code
+    if rng.random() < (
+        0.4 if chips.mean() > 0.7 else 0.1
+    ):  # a noisy oscillator, or a time signal's phase code
         code_rate = band * rng.uniform(0.1, 1)
         code = held(line_codes.bits(rng, int(n * code_rate) + 2), n, code_rate) - 0.5
         radians += rng.uniform(0.1, 0.7) * (code if rng.random() < 0.5 else wander(rng, n, n * code_rate) / 2)
@@ -131,7 +157,7 @@ def cpfsk(rng: Generator, n: int, band: float) -> np.ndarray:
 def gfsk(rng: Generator, n: int, band: float) -> np.ndarray:
     """Two tones with smooth changes."""
     index = one_of(rng, {0.5: 3.5, rng.uniform(0.22, 0.45): 2.5, log_uniform(rng, 0.45, 4): 4})
-    bandwidth_time = one_of(rng, {0.3: 2, 0.35: 2, 0.5: 3, rng.uniform(0.25, 0.7): 2})
+    bandwidth_time = one_of(rng, {0.3: 2, 0.35: 2, 0.5: 3, rng.uniform(0.12, 0.7): 3})
     rate = band / min(0.2 + (1.1 + bandwidth_time) * index, 0.7 + index)
     levels = smoothed(held(_binary(rng, int(n * rate) + 2), n, rate), rate * bandwidth_time)
     return Fsk(index).modulate(_through_audio(rng, levels, rate), rate)
@@ -139,8 +165,8 @@ def gfsk(rng: Generator, n: int, band: float) -> np.ndarray:
 
 def fsk4(rng: Generator, n: int, band: float) -> np.ndarray:
     """Four tones: the filtered kind of digital voice, and the plain kind of pagers and beacons."""
-    filtered = rng.random() < 0.6
-    index = rng.uniform(0.2, 0.4) if filtered else log_uniform(rng, 0.25, 4)
+    filtered = rng.random() < 0.5
+    index = rng.uniform(0.2, 0.4) if filtered else log_uniform(rng, 0.15, 5)
     rate = band / (3 * index + 0.75)
     count = int(n * rate) + 40
     symbols = line_codes.bits(rng, 2 * count).reshape(-1, 2) @ np.array([4, 2], np.float32) - 3
@@ -150,16 +176,18 @@ def fsk4(rng: Generator, n: int, band: float) -> np.ndarray:
         times, pulse = _nyquist(rng, n, rate, one_of(rng, {0.2: 3, 0.5: 1, rng.uniform(0.15, 0.7): 1}))
         levels = pulse.train(symbols[None], times)[0]
     else:
-        levels = smoothed(held(symbols, n, rate), rate * log_uniform(rng, 0.4, 8))
+        levels = smoothed(held(symbols, n, rate), rate * log_uniform(rng, 0.2, 8))
     return Fsk(index).modulate(_through_audio(rng, levels, rate), rate)
 
 
 def many_tones(rng: Generator, n: int, band: float) -> np.ndarray:
-    """FSK with 8 to 64 tones."""
-    tones = 2 ** rng.integers(3, 7)
-    rate = max(band / (tones * one_of(rng, {1: 3, log_uniform(rng, 0.3, 8): 2}) + 1), 12 / n)
+    """FSK with 8 to 64 tones: orthogonal ones, or the close and rounded ones of M-ary CPM."""
+    tones = one_of(rng, {8: 4, 16: 3, 32: 1, 64: 1})
+    index = one_of(rng, {1.0: 3, 0.5: 2, log_uniform(rng, 0.1, 8): 3})
+    rate = max(band / ((tones - 1) * index + 1), 12 / n)
     levels = held(rng.integers(tones, size=int(n * rate) + 2) / (tones - 1) - 0.5, n, rate)
-    return frequency_modulate((band - rate) * smoothed(levels, rate * log_uniform(rng, 1, 20)))
+    bandwidth_time = rng.uniform(0.2, 0.7) if rng.random() < 0.35 else log_uniform(rng, 1, 20)
+    return frequency_modulate((band - rate) * smoothed(levels, rate * bandwidth_time))
 
 
 def far_tones(rng: Generator, n: int, band: float) -> np.ndarray:

@@ -19,8 +19,9 @@ type Emitter = Callable[[Generator, int, float], np.ndarray]
 
 _FINENESS = 2  # the air is simulated this much faster than the frame, for sharp edges and clipping
 _MARGIN = 32  # frame samples on each side, where the filters wrap round
-_SHORTEST = 128
-_SNRS_DB = {(-7, 1): 0.4, (1, 10): 1.5, (8, 28): 6, (25, 45): 1.8, (45, 65): 0.7}  # ranges, and how often
+BURST_MARGIN = _FINENESS * _MARGIN  # what an emitter of one whole burst leaves empty on each side
+_SHORTEST = 96
+_SNRS_DB = {(-8, 1): 0.8, (1, 10): 1.6, (8, 28): 5.6, (25, 45): 1.8, (45, 65): 0.6}  # ranges, and how often
 
 
 def rician_gains(rng: Generator, shape: tuple[int, int], *, k_factor: float) -> np.ndarray:
@@ -60,29 +61,36 @@ def unit_power(iq: np.ndarray) -> np.ndarray:
     return to_unit_power(iq.astype(np.complex64, copy=False)[None])[0]
 
 
-def receive(rng: Generator, emitter: Emitter, length: int) -> tuple[np.ndarray, float]:
+def receive(
+    rng: Generator, emitter: Emitter, length: int, snr_db: float | None = None
+) -> tuple[np.ndarray, float]:
     """One signal of `emitter`, tuned from a box that is never exact.
+
+    If an emitter returns fewer samples than it is asked for, they are a whole burst, and fill the frame.
 
     Returns
     -------
     frame : ndarray of at most `length` samples, complex64
         At unit power.
     snr_db : float
-        In the signal's band.
+        In the signal's band. It is drawn unless it was given.
     """
     if rng.random() < 0.4:
         length = int(_SHORTEST * (length / _SHORTEST) ** rng.random() ** 0.6)
     n = _FINENESS * fft.next_fast_len(length + 2 * _MARGIN, real=True)
     box = 1 / (OVERSAMPLING * _FINENESS)
-    band = box / (rng.lognormal(0, 0.15) if rng.random() < 0.7 else log_uniform(rng, 0.7, 3))
-    snr_db = rng.uniform(*one_of(rng, _SNRS_DB))
+    band = box / (rng.lognormal(0, 0.15) if rng.random() < 0.7 else log_uniform(rng, 0.5, 3))
+    snr_db = rng.uniform(*one_of(rng, _SNRS_DB)) if snr_db is None else snr_db
 
-    iq = transmit(rng, unit_power(emitter(rng, n, band)), band)
-    iq = _gate(rng, unit_power(propagate(rng, iq, band)), band)
+    sent = emitter(rng, n, band)[:n]
+    length = min(length, len(sent) // _FINENESS - 2 * _MARGIN)
+    iq = transmit(rng, unit_power(np.pad(sent, (0, n - len(sent)))), band)
+    iq = unit_power(_fade_selectively(rng, propagate(rng, iq, band), band))
+    iq = _gate(rng, iq, band) if len(sent) == n else iq
     power = iq.real**2 + iq.imag**2
     while_on = max(power @ power / (2 * power.sum() + 1e-9), 1)  # more than the mean only for rare pulses
     iq = add_noise(rng, iq, snr_db + 10 * np.log10(band / while_on))
-    iq = digitise(rng, _interfere(rng, iq, band), band)
+    iq = digitise(rng, _poor_front_end(rng, _interfere(rng, iq, band), band), band)
     frame = _tune(rng, iq, box, band)[_MARGIN : _MARGIN + length]
     return unit_power(frame.conj() if rng.random() < 0.5 else frame), snr_db
 
@@ -116,11 +124,20 @@ def propagate(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     return iq
 
 
+def _fade_selectively(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+    """Now and then, Rayleigh fading over several paths, which cuts notches into the band."""
+    if rng.random() > 0.17:
+        return iq
+    count = int(rng.integers(2, 13))
+    gains = rician_gains(rng, (1, count), k_factor=0)[0] * decibels(rng, -5, 0) ** np.arange(count)
+    return multipath(iq, gains, np.arange(count) * (log_uniform(rng, 0.4, 10) / (band * count)))
+
+
 def _gate(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
     """A carrier before the data, a box that is too long, and slots with silence between them."""
     n = len(iq)
-    if rng.random() < 0.06:
-        lead = int(n * rng.uniform(0.03, 0.25))
+    if rng.random() < 0.08:
+        lead = int(n * log_uniform(rng, 0.03, 0.5))
         iq[:lead] = phasor(2 * np.pi * band * rng.uniform(-0.3, 0.3) * rng.integers(2) * np.arange(lead))
     on = np.ones(n, np.float32)
     if rng.random() < 0.3:
@@ -148,6 +165,27 @@ def _interfere(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
         places = rng.integers(n, size=rng.integers(1, 20))
         iq[places] += complex_normal(rng, (1, len(places)))[0] * (decibels(rng, -15, 3) / band)
     return iq
+
+
+def _poor_front_end(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:
+    """A restless gain control, a compressing amplifier, and faults at 0 Hz inside the signal's own band."""
+    n = len(iq)
+    if rng.random() < 0.1:
+        steps = np.searchsorted(np.sort(rng.integers(n, size=rng.integers(1, 4))), np.arange(n))
+        gains = np.array([decibels(rng, -8, 8) for _ in range(4)], np.float32)
+        iq = iq * smoothed(gains[steps], band * log_uniform(rng, 0.005, 1), causal=True)
+    if rng.random() < 0.08:
+        power = np.abs(iq := unit_power(iq)) ** 2 * decibels(rng, -24, 0)
+        iq = iq * (1 + power) ** -0.5 * phasor(rng.uniform(-0.6, 0.6) * power / (1 + power))
+    if rng.random() < 0.1:  # the image and the leaked oscillator of a signal that fills the capture
+        turn = np.complex64(1j ** rng.uniform(0, 4))
+        faults = (
+            decibels(rng, -35, -14)
+            * turn
+            * shift_carrier(iq.conj(), 2 * (at := band * rng.uniform(-0.5, 0.5)))
+        )
+        iq = iq + faults + shift_carrier(np.full(n, iq.std() * decibels(rng, -35, -6), np.float32), at)
+    return iq.astype(np.complex64, copy=False)
 
 
 def digitise(rng: Generator, iq: np.ndarray, band: float) -> np.ndarray:

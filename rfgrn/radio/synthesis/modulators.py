@@ -50,10 +50,11 @@ class Staggered(Linear):
 
 
 class Rotating(Linear):
-    """A linear modulation whose alphabet turns by π/4 with each symbol, as in π/4-DQPSK."""
+    """A linear modulation whose alphabet turns by half its spacing with each symbol: π/4-DQPSK, π/2-BPSK."""
 
     def waveform(self, message: np.ndarray, times: np.ndarray, pulse: Pulse | Rectangular) -> np.ndarray:
-        return pulse.train(message * phasor(np.pi / 4 * (np.arange(message.shape[1]) % 8)), times)
+        steps = np.arange(message.shape[1]) % (2 * len(self.points))
+        return pulse.train(message * phasor(np.pi / len(self.points) * steps), times)
 
 
 def frequency_modulate(cycles_per_sample: np.ndarray) -> np.ndarray:

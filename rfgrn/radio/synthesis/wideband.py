@@ -1,18 +1,16 @@
-"""Emitters that fill their band evenly: OFDM, chirps, radar and transponders."""
+"""Emitters that fill their band evenly: OFDM, chirps, radar, transponders and noise."""
 
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from rfgrn.radio.dsp import phasor
+from rfgrn.radio.dsp import complex_normal, phasor
 from rfgrn.radio.synthesis import line_codes
 from rfgrn.radio.synthesis.constellations import psk, square_qam
 from rfgrn.radio.synthesis.draws import decibels, log_uniform, one_of, wander
+from rfgrn.radio.synthesis.impairments import BURST_MARGIN
 from rfgrn.radio.synthesis.modulators import frequency_modulate
-from rfgrn.radio.synthesis.pulses import (
-    held,
-    smoothed,
-)
+from rfgrn.radio.synthesis.pulses import held, smoothed
 
 _RESOURCE_BLOCK = 12  # subcarriers
 _SLOT = 7  # symbols
@@ -37,7 +35,7 @@ def subcarrier_grid(rng: Generator, n: int, band: float) -> np.ndarray:
         rng, {12: 1.5, 53: 1, 72: 1, int(log_uniform(rng, 12, 300)): 3, int(log_uniform(rng, 300, 2000)): 2}
     )
     size = fft.next_fast_len(round(used / band))
-    prefix = int(size * rng.choice([1 / 4, 1 / 4, 1 / 8, 1 / 14, 1 / 14, 1 / 32]))
+    prefix = int(size * rng.choice([1 / 4, 1 / 4, 1 / 8, 1 / 14, 1 / 14, 1 / 32, rng.uniform(0.02, 0.5)]))
     count = n // (size + prefix) + 2
     points = rng.choice(_ALPHABETS[rng.integers(4)], (count, used))
 
@@ -115,7 +113,8 @@ def chirp(rng: Generator, n: int, band: float) -> np.ndarray:
         place = np.where(number % 2, 1 - place, place)
     elif style == "pulsed":
         amplitude *= number % rng.integers(2, 8) == 0
-    return amplitude * frequency_modulate(band * (place - 0.5))
+    overflow = rng.uniform(1, 2) if rng.random() < 0.1 else 1  # wider than the receiver's band
+    return amplitude * frequency_modulate(overflow * band * (place - 0.5))
 
 
 def chirped_radar(rng: Generator, n: int, band: float) -> np.ndarray:
@@ -150,6 +149,47 @@ def radar(rng: Generator, n: int, band: float) -> np.ndarray:
 def mode_s(rng: Generator) -> np.ndarray:
     """The chips of one transponder's message."""
     return np.concatenate([_ADS_B_PREAMBLE, line_codes.manchester(rng, int(rng.choice([112, 224])))])
+
+
+def lone_reply(rng: Generator, n: int, band: float) -> np.ndarray:
+    """A box with one or two of a transponder's messages, which is far fewer than `n` samples.
+
+    Such receivers often take barely one sample a chip, which flattens the pulses that straddle two samples.
+    """
+    rate = band / log_uniform(rng, 0.6, 3.5)
+    parts = [np.zeros(int(BURST_MARGIN * rate) + 1)]
+    for _ in range(one_of(rng, {1: 4, 2: 1})):
+        parts += [np.zeros(int(log_uniform(rng, 1, 30))), decibels(rng, -6, 0) * mode_s(rng)]
+    chips = np.concatenate([*parts, parts[1], parts[0]])
+    count = int((len(chips) - 2) / rate)
+    if rng.random() < 0.5:
+        step = one_of(rng, {1.0: 2, 1 / 1.2: 1})
+        edges = rng.random() + step * np.arange(int(count * rate / step) + 1)
+        samples = np.diff(np.interp(edges, np.arange(len(chips)), chips.cumsum()))
+        on = fft.irfft(fft.rfft(samples), count)
+    else:
+        on = smoothed(held(chips, count, rate), rate * log_uniform(rng, 0.4, 4))
+    return on * phasor(2 * np.pi * rng.normal(0, 0.05) * rate * np.arange(count))
+
+
+def noise(rng: Generator, n: int, band: float) -> np.ndarray:
+    """Gaussian noise, flat with sharp edges or with none, and steady, flickering or in crashes."""
+    cycles = np.abs(fft.fftfreq(n).astype(np.float32)) / np.float32(band / 2)
+    order = one_of(rng, {log_uniform(rng, 8, 60): 5, log_uniform(rng, 1, 8): 3, 0.0: 1})
+    iq = fft.ifft(
+        complex_normal(rng, (1, n))[0]
+        / np.sqrt(1 + np.minimum(cycles, 2 ** (30 / (order + 1))) ** (2 * order))
+    )
+    style = one_of(rng, {"steady": 7, "flickering": 1.5, "crashes": 1.5})
+    if style == "flickering":
+        iq *= np.exp(rng.uniform(0.2, 0.9) * wander(rng, n, n * band * log_uniform(rng, 0.01, 0.5)))
+    elif style == "crashes":
+        strokes = np.zeros(n, np.float32)
+        strokes[rng.integers(n // 8, size=1)] = 2
+        places = rng.integers(n, size=int(log_uniform(rng, 1, 30)))
+        strokes[places] = rng.pareto(2, len(places)) + 0.3
+        iq *= smoothed(strokes, band * log_uniform(rng, 0.002, 0.05), causal=True)
+    return iq
 
 
 def _transponders(rng: Generator, n: int, band: float) -> np.ndarray:

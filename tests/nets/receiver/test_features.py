@@ -6,6 +6,7 @@ import torch
 
 from rfgrn.data.randomised import randomised_dataset
 from rfgrn.data.transforms import unit_power
+from rfgrn.nets.receiver.extended import ExtendedFeatures
 from rfgrn.nets.receiver.features import ExpertFeatures, binned
 
 BEFORE_RECOVERY = slice(1128)  # the columns that need neither the symbol timing nor the carrier
@@ -48,7 +49,7 @@ def test_features_ignore_padding(frames):
 def test_features_and_their_gradients_are_finite_on_degenerate_frames(frames):
     x = frames[:6].clone()
     x[0], x[1], x[2, :, 1:], x[3, :, 5:], x[4, 1] = 0, 1, 0, 0, 0
-    features = ExpertFeatures()(unit_power(x.requires_grad_()))
+    features = ExtendedFeatures()(unit_power(x.requires_grad_()))
     features.sum().backward()
     assert features.isfinite().all()
     assert x.grad.isfinite().all()
@@ -61,8 +62,9 @@ def test_a_histogram_keeps_the_weight_and_the_mean():
     assert sums @ torch.linspace(0, 1, sums.shape[1]) == pytest.approx((values * weights).sum(1), rel=1e-4)
 
 
-def test_features_stay_as_saved_models_learned_them():
+@pytest.mark.parametrize(("features", "name"), [(ExpertFeatures, "readings"), (ExtendedFeatures, "extended")])
+def test_features_stay_as_saved_models_learned_them(features, name):
     with np.load(Path(__file__).with_name("readings.npz")) as saved:
-        frames, expected = (torch.tensor(saved[name]).float() for name in ("frames", "readings"))
+        frames, expected = (torch.tensor(saved[key]).float() for key in ("frames", name))
     # They are stored in half precision.
-    torch.testing.assert_close(ExpertFeatures()(unit_power(frames)), expected, rtol=0, atol=5e-3)
+    torch.testing.assert_close(features()(unit_power(frames)), expected, rtol=0, atol=5e-3)

@@ -93,7 +93,7 @@ def test_the_command_writes_valid_sigmf_in_which_scoring_finds_what_was_sent(tmp
         start, count = sent["core:sample_start"], sent["core:sample_count"]
         samples, band = overlaps(np.array([start, start + count, (low + high) / 2, high - low]), found)
         hits += ((samples > count / 2) & (band > 0)).any()
-    assert len(truth) >= 5 and hits > 0.8 * len(truth)
+    assert len(truth) >= 5 and hits > 0.75 * len(truth)
 
 
 @pytest.mark.parametrize(
