@@ -12,7 +12,7 @@ from hypothesis import settings
 import rfgrn
 from rfgrn.cli import main
 from rfgrn.grn.recipe import RECIPES, SURROGATES
-from rfgrn.score.pooling import Prediction
+from rfgrn.score.prediction import Prediction
 from rfgrn.sweep.settings import Settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -147,7 +147,7 @@ def write_sigmf(base, iq, captures=({"core:sample_start": 0},), annotations=(), 
     return base.with_suffix(".sigmf-meta")
 
 
-def any_name(samples, boxes):
+def any_name(samples, boxes, rate_hz):
     """A classifier for tests that are not about names."""
     return [Prediction("GFSK", "fsk", 0.9, (("CPFSK", 0.1),)) for _ in boxes]
 

@@ -1,6 +1,7 @@
 """Captures of made-up devices, written without the package's own modulators."""
 
 import numpy as np
+import soxr
 
 
 def _remote(rng):
@@ -35,16 +36,21 @@ DEVICES = {
 }
 
 
-def capture(device, seed, *, snr_db=25.0, bursts=3):
-    """Samples, and the span and band of each burst. The SNR is over the noise in a tenth of the band."""
+def capture(device, seed, *, snr_db=25.0, bursts=3, speed=1.0):
+    """Samples, and the span and band of each burst.
+
+    The SNR is over the noise in a tenth of the band. `speed` multiplies the device's rates, and that band.
+    """
     rng = np.random.default_rng([seed, *device.encode()])
     offset, pieces, marks = rng.uniform(-0.3, 0.3), [np.zeros(12_000)], []
     for _ in range(bursts):
         burst, start = DEVICES[device](rng), sum(map(len, pieces))
-        marks.append((start, start + len(burst), offset - 0.12, offset + 0.12))
+        if speed != 1:
+            burst = soxr.resample(np.stack([burst.real, burst.imag], 1), speed, 1) @ [1, 1j]
+        marks.append((start, start + len(burst), offset - 0.12 * speed, offset + 0.12 * speed))
         pieces += [burst, np.zeros(int(rng.integers(20_000, 26_000)))]
     clean = np.concatenate(pieces)
-    noise = rng.normal(size=(len(clean), 2)) @ [1, 1j] * (5 * 10 ** (-snr_db / 10)) ** 0.5
+    noise = rng.normal(size=(len(clean), 2)) @ [1, 1j] * (5 / speed * 10 ** (-snr_db / 10)) ** 0.5
     iq = clean * np.exp(2j * np.pi * (offset * np.arange(len(clean)) + rng.random())) + noise
     return iq.astype(np.complex64), marks
 

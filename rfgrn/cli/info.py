@@ -14,6 +14,7 @@ from rfgrn.report.text import printable
 
 if TYPE_CHECKING:
     from rfgrn.grn.model import Model
+    from rfgrn.grn.signature import Signature
 
 _MOST_BYTES_TRIED = 2**27  # of class folders, whose signals must all be found
 
@@ -166,4 +167,21 @@ def model_facts(model: Model) -> list[tuple[str, object]]:
         *([("SNR", "{:g} to {:g} dB".format(*origin.snr_db))] if origin.snr_db else []),
         *([("Data", origin.description)] if origin.description else []),
         *(("Added", f"{label}, from {count:,} {examples}") for label, count in origin.added.items()),
+        *(
+            ("Device", f"{label}: {text}")
+            for label, each in model.signatures.items()
+            for text in _modes(each)
+        ),
     ]
+
+
+def _modes(signature: Signature) -> list[str]:
+    return [
+        ", ".join([signature.modulation, *(f"{name} {_figure(value)}" for name, value in mode.items())])
+        + (f" ({share:.0%} of its signals)" if share < 1 else "")
+        for mode, share in zip(signature.modes, signature.shares, strict=True)
+    ] or [f"{signature.modulation}, at any rate, since its recordings had no sample rate"]
+
+
+def _figure(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{float(f'{value:.4g}'):.10g}"

@@ -52,6 +52,7 @@ def train(
     from rfgrn.data.load import load_dataset
     from rfgrn.data.screening import usable
     from rfgrn.grn.training.distributed import join_process_group
+    from rfgrn.grn.training.signatures import rate_notes
     from rfgrn.workers import Workers
 
     options.check_exclusive("a recipe trains from scratch", {"--recipe": recipe}, {"--from": start})
@@ -71,7 +72,7 @@ def train(
         test_fraction = 0.0 if add else _TEST_FRACTION
     if test_fraction:
         dataset = _without_test_set(dataset, test_fraction, split_seed)
-    for note in dataset.notes:
+    for note in (*dataset.notes, *([] if recipe else rate_notes(dataset))):
         echo(note, err=True)
     if add:
         _add(dataset, start, out, seed, device)

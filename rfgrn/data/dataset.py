@@ -12,9 +12,20 @@ from rfgrn.data.images import as_images, looks_like_images
 from rfgrn.data.kinds import Kind, kind_of
 from rfgrn.data.rows import Rows, RowSubset, chunks, select
 from rfgrn.errors import InputError
+from rfgrn.radio.box import Box
 
 SAMPLES_PER_SYMBOL = (1, 1000)  # fewest and most
 UNNAMED = "arrays"  # the name of a data set that comes from no file
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """A recorded transmission, tuned, and long enough to measure its symbol rate and pulse widths."""
+
+    samples: np.ndarray
+    box: Box  # where it lies in `samples`
+    rate_hz: float | None  # of `samples`
+    recording: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +58,8 @@ class Dataset:
         For recordings: the in-band SNR that was measured for each frame's transmission.
     samples_per_symbol : float, optional
         That of the digital classes, if it is stated. A model resamples the signals of a capture to it.
+    excerpts : ndarray of shape (n,), optional
+        For recordings: the `Excerpt` of each frame's transmission, or None. A saved data set has none.
 
     Examples
     --------
@@ -67,6 +80,7 @@ class Dataset:
     tuned: bool = False
     own_snr_db: np.ndarray | None = None
     samples_per_symbol: float | None = None
+    excerpts: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.samples_per_symbol is not None:
@@ -109,6 +123,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             given_test=None if self.given_test is None else self.given_test[rows],
             own_snr_db=None if self.own_snr_db is None else self.own_snr_db[rows],
+            excerpts=None if self.excerpts is None else self.excerpts[rows],
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from rfgrn.data.captures.folders import Listing, list_folder, passed_over
 from rfgrn.data.captures.open import open_recordings
 from rfgrn.data.captures.recording import Annotation, Recording
-from rfgrn.data.dataset import Dataset
+from rfgrn.data.dataset import Dataset, Excerpt
 from rfgrn.data.noise import padded
 from rfgrn.data.reading import checks
 from rfgrn.errors import InputError
@@ -18,7 +18,7 @@ from rfgrn.radio.box import Box
 from rfgrn.radio.detection import SHORTEST, find_signals, measure_box
 from rfgrn.radio.dsp import Samples
 from rfgrn.radio.names import canonical_name
-from rfgrn.radio.tuning import FRAME_LENGTH, OVERSAMPLING, cut_frames
+from rfgrn.radio.tuning import FRAME_LENGTH, OVERSAMPLING, cut_frames, tune, usual_step
 
 _MOST_TRANSMISSIONS = 32  # of one class in one recording
 _WEAKEST_DB = 0.0  # anything weaker is as likely a wrong label as a signal
@@ -29,6 +29,8 @@ _ALIKE_HOPPING = 1.3  # a bandwidth this near its own is alike at any offset
 
 _FRAMES_A_RECORDING = 48  # of one class, at most
 _MOST_FRAMES = 16_384  # 512 MiB; with more recordings, each gives fewer
+_EXCERPT_FRAMES = 8  # as much as scoring measures
+_EXCERPT_MARGIN = 32  # tuned samples of silence at each end
 _STRETCHES = 5  # that a class's only recording is cut into
 _NAMED = 3  # files in a note
 
@@ -64,6 +66,7 @@ def read(path: Path, *, format: str | None, rate_hz: float | None) -> Dataset:
     notes = [f"The classes are named by {source}.", *files.notes()]
     return Dataset(
         x, y, classes, groups=groups, tuned=True, own_snr_db=np.array([frame.snr_db for frame in frames]),
+        excerpts=np.array([frame.excerpt for frame in frames], object),
         description=f"Tuned signals from {len(np.unique(recordings)):,} recording(s), labelled by {source}",
         notes=(*notes, *_single_recording_note(np.take(classes, single))),
     )  # fmt: skip
@@ -139,6 +142,7 @@ class _Frame(NamedTuple):
     label: str
     snr_db: float
     recording: int
+    excerpt: Excerpt | None
 
 
 class _Files:
@@ -196,9 +200,26 @@ def _labelled_frames(files: _Files, by_annotation: bool, most: int) -> Iterator[
             files.left_out["no signal above the noise"].append(recording.name)
         for name, transmissions in by_class.items():
             chosen = _evenly_spaced(transmissions, most)
-            for found in chosen:
+            # The excerpts take no more room than the frames may.
+            longest = min(most, _EXCERPT_FRAMES) * FRAME_LENGTH
+            lengths = [min(found.box.duration / usual_step(found.box), longest) for found in chosen]
+            kept = _evenly_spaced(list(range(len(chosen))), int(most * FRAME_LENGTH / np.mean(lengths)))
+            for place, found in enumerate(chosen):
+                excerpt = _excerpt(found, longest, recording, number) if place in kept else None
                 for iq in _cut(found, most // len(chosen)):
-                    yield _Frame(iq.copy(), name, found.box.snr_db, number)
+                    yield _Frame(iq.copy(), name, found.box.snr_db, number, excerpt)
+
+
+def _excerpt(found: _Transmission, longest: int, recording: Recording, number: int) -> Excerpt:
+    """Up to `longest` tuned samples from the middle of a transmission, and a margin around them."""
+    box, step, rate_hz = found.box, usual_step(found.box), recording.sample_rate_hz
+    count = max(min(int(box.duration / step), longest), 1)
+    start = box.start + (box.duration - count * step) / 2
+    margin = int(np.clip(start / step, 0, _EXCERPT_MARGIN))
+    first, total = int(start - margin * step), margin + count + _EXCERPT_MARGIN
+    iq = tune(found.samples, box, step=step, start=first, count=total)
+    inside = Box(margin, margin + count, 0.0, box.bandwidth * step, box.snr_db)
+    return Excerpt(iq / (np.abs(iq).max() or 1), inside, rate_hz and rate_hz / step, number)
 
 
 def _cut(found: _Transmission, most: int) -> list[np.ndarray]:

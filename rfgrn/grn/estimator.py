@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -163,10 +164,6 @@ class GRN(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"false_alarm does not hold for short frames; give {model.classifier.length} samples or more"
             )
-        if UNKNOWN in model.classes:
-            raise InputError(
-                f"a class is named {UNKNOWN!r}, as rejected frames are; rename it, or use score_samples"
-            )
         scores = map_frames(
             lambda x: classifier.per_window(classifier.score_windows, x), frames, model.device
         )
@@ -205,13 +202,18 @@ class GRN(ClassifierMixin, BaseEstimator):
         return self.add_classes(Dataset(frames, np.zeros(len(frames), int), (label,), tuned=tuned))
 
     def add_classes(self, data: Dataset) -> Self:
-        """Add each class of `data` that the model lacks, as from a folder of a few recordings."""
+        """Add each class of `data` that the model lacks, as from a folder of a few recordings.
+
+        A warning names any others, whose frames are not used.
+        """
         from rfgrn.grn.training.incremental import with_classes
 
         check_is_fitted(self)
         if not isinstance(self.priors, str | None):
             raise InputError("priors give a new class no weight; set them to None, add it, and set them anew")
-        self.model_, _ = with_classes(self.model_, data, seed=self._seed())
+        self.model_, notes = with_classes(self.model_, data, seed=self._seed())
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
         return self
 
     def as_torch(self) -> torch.nn.Module:

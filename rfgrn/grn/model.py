@@ -13,6 +13,8 @@ from rfgrn.data.sketches import sketches
 from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe
+from rfgrn.grn.signature import Signature
+from rfgrn.radio.names import UNKNOWN
 
 MAX_CLASSES = 1000
 USUAL_SAMPLES_PER_SYMBOL = 8.0
@@ -47,6 +49,8 @@ class Model:
         The digests of the frames that it learned from, so that no test is run on them.
     sketches : ndarray of uint64, of shape (n, 2)
         Their sketches, which rescaled and rounded copies share. Early files have none.
+    signatures : dict of str to Signature
+        For the classes that are devices, taught from recordings.
     """
 
     classes: list[Any]
@@ -56,6 +60,12 @@ class Model:
     seen: np.ndarray
     origin: Origin
     sketches: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.uint64))
+    signatures: dict[str, Signature] = field(default_factory=dict)
+
+    def modulation_of(self, label: object) -> str:
+        """A taught device's modulation, if that is known. Any other label stands for itself."""
+        signature = self.signatures.get(name := str(label))
+        return signature.modulation if signature and signature.modulation != UNKNOWN else name
 
     def having_seen(self, x: Rows) -> Self:
         """A copy that has these examples on record too."""

@@ -28,6 +28,7 @@ from rfgrn.grn.model import MAX_CLASSES, USUAL_SAMPLES_PER_SYMBOL, Model, Origin
 from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.grn.recipe import Recipe
 from rfgrn.grn.shipped import model_path
+from rfgrn.grn.signature import Signature
 from rfgrn.grn.symbol_length import PUBLISHED, is_same_rate
 from rfgrn.mixture.density import Mixture
 
@@ -56,6 +57,8 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         "recipe": asdict(model.recipe),
         "origin": asdict(model.origin),
     }
+    if model.signatures:
+        description["signatures"] = {name: asdict(each) for name, each in model.signatures.items()}
     tensors = under("classifier", classifier.state_dict())
     if model.open_set:
         tensors |= under("validation", {k: torch.tensor(v) for k, v in model.open_set._asdict().items()})
@@ -149,7 +152,14 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
     is_nan = log_posterior.isnan().any() or (log_density is not None and log_density.isnan())
     _expect(not is_nan, "it computes no probabilities")
     seen, sketches = (tensors[name].numpy().view(np.uint64) for name in ("seen", "sketches"))
-    return Model(classes, recipe, classifier, open_set, seen, origin, sketches)
+    return Model(classes, recipe, classifier, open_set, seen, origin, sketches, _signatures(description))
+
+
+def _signatures(description: dict[str, Any]) -> dict[str, Signature]:
+    found = {name: _from_fields(Signature, each) for name, each in description.get("signatures", {}).items()}
+    _expect(found.keys() <= set(map(str, description["classes"])), "it has a signature of no class")
+    _expect(all(each.is_sound for each in found.values()), "a signature's figures are out of range")
+    return found
 
 
 def _with_guess_flag(origin: Origin, length: int) -> Origin:

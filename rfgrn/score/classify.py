@@ -1,8 +1,8 @@
 """Classifying the detected transmissions, and measuring their parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, chain
 from operator import itemgetter
 
@@ -15,29 +15,41 @@ from rfgrn.data.batches import map_fields, map_frames
 from rfgrn.data.transforms import unit_power
 from rfgrn.devices import one_torch_thread
 from rfgrn.grn.model import Model
+from rfgrn.grn.signature import Figures, figures_of
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
+from rfgrn.radio.names import family
 from rfgrn.radio.parameters.estimators import blind_symbol_rate, keying_of, measure
+from rfgrn.radio.parameters.measurement import Measurement
+from rfgrn.radio.parameters.ofdm import cyclic_prefix_evidence
 from rfgrn.radio.sync.baseband import to_baseband
 from rfgrn.radio.sync.symbols import constellation_points, equalise
 from rfgrn.radio.sync.timing import linear_timing_signals, recover_timing
 from rfgrn.radio.tuning import FRAME_LENGTH, cut_frames, usual_step
-from rfgrn.score.pooling import Prediction, Predictor
+from rfgrn.score.pooling import Predictor
+from rfgrn.score.prediction import Prediction
 from rfgrn.threads import thread_map
 
 _USUAL_BANDWIDTH = 1.2  # in symbol rates
 
 # A burst gets a quick look, and a close one only if that leaves doubt. A long transmission may change.
 _QUICK_FRAMES, _CLOSE_FRAMES, _LONG_FRAMES = 2, 8, 16
+_WEAK_FRAMES, _WEAK_DB = 32, 3.0  # where noise causes the errors, more frames average them out
 _NO_DOUBT = 0.97
 _BOXES_A_BATCH = 24
 
 
 @one_torch_thread()  # more would gain little on such small tensors
-def classify_signals(samples: Samples, boxes: Sequence[Box], model: Model) -> list[Prediction]:
-    """A prediction, with its measurement, for each box."""
-    predictor, bursts = Predictor(model), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
-    predictions = _classify(samples, bursts, predictor, _QUICK_FRAMES)
+def classify_signals(
+    samples: Samples, boxes: Sequence[Box], model: Model, *, rate_hz: float | None = None
+) -> list[Prediction]:
+    """A prediction, with its measurement, for each box. Taught devices are told apart by `rate_hz`."""
+    predictor, bursts = Predictor(model, rate_hz), [box for box in boxes if _frames_in(box) <= _LONG_FRAMES]
+    weak = [box for box in boxes if predictor.accumulates and box.snr_db < _WEAK_DB]
+    predictions = _classify(samples, weak, predictor, _WEAK_FRAMES)
+    predictions |= _classify(
+        samples, [box for box in bursts if box not in predictions], predictor, _QUICK_FRAMES
+    )
     predictions |= _classify(
         samples, [box for box in boxes if box not in predictions], predictor, _CLOSE_FRAMES
     )
@@ -57,7 +69,7 @@ def constellation(samples: Samples, box: Box) -> np.ndarray:
 def _classify(
     samples: Samples, boxes: Sequence[Box], predictor: Predictor, most: int
 ) -> dict[Box, Prediction]:
-    """Predictions for the boxes that `most` frames settle, which is all of them at `_CLOSE_FRAMES`."""
+    """Predictions for the boxes that `most` frames settle, which is all of them from `_CLOSE_FRAMES` on."""
     batches = [boxes[first : first + _BOXES_A_BATCH] for first in range(0, len(boxes), _BOXES_A_BATCH)]
     with thread_map(threaded=len(batches) > 1) as each:
         return dict(chain.from_iterable(each(partial(_classify_batch, samples, predictor, most), batches)))
@@ -74,14 +86,27 @@ def _classify_batch(
     scores = map_frames(predictor.score, windows, model.device)
     for box, frames, stop in zip(usual, resampled, accumulate(map(len, resampled)), strict=True):
         own = map_fields(itemgetter(slice(stop - len(frames), stop)), scores)
-        prediction = predictor.predict(own, frames.square().sum((1, 2)) + 1e-12)
-        is_final = most == _CLOSE_FRAMES or _frames_in(box) <= most
+        energy = frames.square().sum((1, 2)) + 1e-12
+        measured_as = cache(partial(_measured_as, samples, box, frames=_complex(usual[box])))
+        figures = partial(_figures_as, measured_as, box, predictor.rate_hz) if predictor.rate_hz else None
+        prediction = predictor.predict(own, energy, partial(cyclic_prefix_evidence, samples, box), figures)
+        is_final = most >= _CLOSE_FRAMES or _frames_in(box) <= most
         if is_final or prediction.confidence >= _NO_DOUBT:
-            kind = prediction.label, prediction.family
-            found = measure(samples, box, *kind, _complex(usual[box]))
-            if is_final or found.symbol_rate or keying_of(*kind) in (None, "pulses"):
+            signature = model.signatures.get(prediction.label)
+            found = measured_as(label := signature.modulation if signature else prediction.label)
+            if signature:
+                found = replace(found, values={"modulation": label, **found.values})
+            if is_final or found.symbol_rate or keying_of(label, prediction.family) in (None, "pulses"):
                 settled.append((box, replace(prediction, measurement=found)))
     return settled
+
+
+def _measured_as(samples: Samples, box: Box, label: str, frames: np.ndarray) -> Measurement:
+    return measure(samples, box, label, family(label), frames)
+
+
+def _figures_as(measured_as: Callable[[str], Measurement], box: Box, rate_hz: float, label: str) -> Figures:
+    return figures_of(measured_as(label), box, rate_hz)
 
 
 def _frames_in(box: Box) -> float:

@@ -1,7 +1,7 @@
 """From rows to emitters: their figures, and the labels that their rows support together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from rfgrn.radio.names import UNKNOWN, family
 from rfgrn.score.emitter import Emitter
 from rfgrn.score.grouping import KEYED_FAMILIES, centre, group, kin_of, runs
+from rfgrn.score.prediction import prediction_from
 from rfgrn.score.results import Candidate, Result, Signal
 from rfgrn.score.timing import period
 
@@ -174,20 +175,23 @@ def _firmed(rows: list[Signal]) -> tuple[list[Signal], _Name]:
         return rows, _Name(rows[0].label, rows[0].family, rows[0].confidence)
     if 2 * len(known) < len(rows):
         return rows, _Name(UNKNOWN, UNKNOWN, 0.0)
-    from rfgrn.score.pooling import prediction_from  # which whoever labelled these rows has loaded
+    taught = {row.label: row.family for row in known}  # a device's name does not tell its family
 
-    posteriors = [_posterior(row) for row in rows]
+    def family_of(name: str) -> str:
+        return taught.get(name) or family(name)
+
+    posteriors = [_posterior(row, family_of) for row in rows]
     prior = dict(_mean(posteriors).most_common(_MOST_CLASSES))
     unlisted = max(1 - sum(prior.values()), 0)
     surest = defaultdict[str, float](float)
     for row, own in zip(rows, posteriors, strict=True):
         if row.label != UNKNOWN:
-            kin = sum(p for name, p in own.items() if family(name) == row.family)
+            kin = sum(p for name, p in own.items() if family_of(name) == row.family)
             for name, p in (*own.items(), (row.family, kin)):
                 surest[name] = max(surest[name], p)
 
     def named(row: Signal, posterior: dict[str, float]) -> Signal:
-        found = prediction_from(posterior)
+        found = prediction_from(posterior, family=family_of)
         if row.family != UNKNOWN and kin_of(found.family) != kin_of(row.family):
             row = replace(row, parameters={}, systems=())  # it was measured as something else
         return replace(
@@ -208,10 +212,10 @@ def _firmed(rows: list[Signal]) -> tuple[list[Signal], _Name]:
     return list(map(named, rows, judged, strict=True)), _Name(whole.label, whole.family, whole.confidence)
 
 
-def _posterior(row: Signal) -> dict[str, float]:
+def _posterior(row: Signal, family_of: Callable[[str], str]) -> dict[str, float]:
     """As much of its posterior as a row tells. Where it names a family, the listed classes share that."""
     posterior = {other.label: other.probability for other in row.runners_up}
-    members = [name for name in posterior if family(name) == row.label]
+    members = [name for name in posterior if family_of(name) == row.label]
     if listed := sum(posterior[name] for name in members):
         return posterior | {name: posterior[name] * row.confidence / listed for name in members}
     return posterior if row.label == UNKNOWN else posterior | {row.label: row.confidence}

@@ -51,7 +51,7 @@ class Extractor:
         clip = Clip.around(samples, box, signal.symbol_rate)
         document, symbols = json_bytes(_document(clip, source, name, signal)), None
         if self.symbols:
-            kind = signal.label, signal.family
+            kind = signal.modulation, signal.family
             symbols = demodulate(samples, box, *kind, measure(samples, box, *kind))
         try:
             base = next(base for base in self._bases(name, signal, number) if _is_for(base, document))

@@ -4,12 +4,12 @@ import hashlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rfgrn.errors import InputError
 from rfgrn.grn.shipped import SHIPPED, model_path
@@ -18,12 +18,20 @@ from rfgrn.radio.dsp import Samples
 
 if TYPE_CHECKING:
     from rfgrn.grn.model import Model
-    from rfgrn.score.pooling import Prediction
+    from rfgrn.score.prediction import Prediction
 
-SignalClassifier = Callable[[Samples, Sequence[Box]], "list[Prediction]"]
 
 _PLAINLY_A_MODEL_BYTES = 1 << 26  # a larger file is checked before it is read whole
 _STARTING = threading.Lock()  # a worker may run tasks on several threads
+
+
+class SignalClassifier(Protocol):
+    """`classify_signals` with its model."""
+
+    def __call__(
+        self, samples: Samples, boxes: Sequence[Box], /, *, rate_hz: float | None
+    ) -> list[Prediction]:
+        """A prediction for each box."""
 
 
 def load_signal_classifier(model: Any, device: str | None) -> SignalClassifier:

@@ -1,59 +1,42 @@
 """Pooling the scores of a transmission's windows into one prediction."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
+import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from rfgrn.data.batches import map_fields
 from rfgrn.grn.classifier import WindowScores
 from rfgrn.grn.inputs import weighted_mean
 from rfgrn.grn.model import Model
-from rfgrn.radio.names import UNKNOWN, family
-from rfgrn.radio.parameters.measurement import Measurement
+from rfgrn.grn.signature import Figures
+from rfgrn.radio.names import family
+from rfgrn.score.prediction import Prediction, prediction_from
+from rfgrn.score.taught import weighed
 
 FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
-_SURE_CLASS, _SURE_FAMILY = 0.6, 0.75
-_LEAST_CONFIDENCE = 0.35  # if no family reaches this, the densities fit it all equally badly
 _GUESS_HOLDS = 0.5  # even odds on guessed samples a symbol; at another rate a model's answers mean nothing
 _PAUSE_WEIGHT = 0.1
-_RUNNERS_UP = 3
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The class predicted for a transmission.
-
-    Attributes
-    ----------
-    label : str
-        A class, a family if only that is sure, or "unknown".
-    confidence : float
-        The probability that `label` is right. An unknown signal claims nothing, and has 0.
-    runners_up : tuple of (str, float)
-        The most probable classes but `label`.
-    measurement : Measurement
-        Its symbol rate and other parameters.
-    """
-
-    label: str
-    family: str
-    confidence: float
-    runners_up: tuple[tuple[str, float], ...]
-    measurement: Measurement = field(default_factory=Measurement)
-
-    @property
-    def symbol_rate(self) -> float | None:
-        """In symbols a sample of the capture."""
-        return self.measurement.symbol_rate
+_NOISE_LIKE = 0.2  # the share of OFDM and noise together from which a cyclic prefix is sought
+_MOST_FOR_NOISE = 0.85  # of that share; some multicarrier and spread signals show no structure either
 
 
 class Predictor:
-    """Scores windows with one model, and pools those of a transmission. A softmax's scores are one tensor."""
+    """Scores windows with one model, and pools those of a transmission. A softmax's scores are one tensor.
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    Attributes
+    ----------
+    accumulates : bool
+        Whether the model takes a long transmission as more evidence than one window.
+    rate_hz : float or None
+        The sample rate of the capture.
+    """
+
+    def __init__(self, model: Model, rate_hz: float | None = None) -> None:
+        self.rate_hz = rate_hz
+        self.model, self.accumulates = model, model.recipe.window_correlation < 1
         trained = model.classes[: model.classifier.temperature.n_classes]
         self._carriers = torch.tensor([family(str(name)) == "carrier" for name in trained])
         if open_set := model.open_set:
@@ -66,42 +49,53 @@ class Predictor:
         prepared = classifier.extractor.prepare(windows)
         return classifier.score_windows(prepared) if self.model.open_set else classifier.scores(prepared)
 
-    def predict(self, scores: WindowScores | Tensor, energy: Tensor) -> Prediction:
+    def predict(
+        self, scores: WindowScores | Tensor, energy: Tensor, prefix_evidence: Callable[[], float] = float,
+        measured_as: Callable[[str], Figures] | None = None,
+    ) -> Prediction:  # fmt: skip
         """One prediction from the mean of the windows' scores, weighted by their energy.
 
         A window of bare carrier has little weight, since any modulation of one looks so in its pauses.
+        `prefix_evidence` gives the log-likelihood ratio of a cyclic prefix in the whole transmission.
+        `measured_as` gives its figures as a modulation, if the sample rate is known.
         """
-        model, classifier, is_unknown = self.model, self.model.classifier, False
+        model, classifier = self.model, self.model.classifier
         posteriors = (scores if isinstance(scores, Tensor) else scores.class_log_likelihood).softmax(1)
         weights = energy * (1 - (1 - _PAUSE_WEIGHT) * posteriors[:, self._carriers].sum(1))
         mean = weighted_mean(
             map_fields(lambda x: x[None].to(model.device), scores), weights[None].to(model.device)
         )
         if isinstance(mean, Tensor):
-            logits = classifier.temperature(mean)[0] + classifier.log_prior
+            log_likelihood, log_density = classifier.temperature(mean), None
         else:
             log_likelihood, log_density = classifier.calibrate(mean)
-            logits = log_likelihood[0] + classifier.log_prior
-            is_unknown = log_density.item() < self._thresholds[int(logits.argmax())]
+        logits = self._independent(weights) * log_likelihood[0] + classifier.log_prior
+        is_unknown = log_density is not None and log_density.item() < self._thresholds[int(logits.argmax())]
         trust = _GUESS_HOLDS if model.origin.symbol_guessed else 1.0
         posterior = dict(zip(map(str, model.classes), (trust * logits.softmax(0)).tolist(), strict=True))
-        return prediction_from(posterior, is_unknown=is_unknown)
+        if measured_as and model.signatures:
+            by_name = dict(zip(posterior, logits.tolist(), strict=True))
+            posterior = weighed(by_name, model, measured_as, is_unknown=is_unknown)
+            timed = [posterior[name] for name, signature in model.signatures.items() if signature.modes]
+            is_unknown = is_unknown and max(timed, default=0) < 0.5
+        if self.accumulates and {"OFDM", "noise"} <= posterior.keys():
+            posterior |= _ofdm_or_noise(posterior["OFDM"], posterior["noise"], prefix_evidence)
+        return prediction_from(
+            posterior, is_unknown=is_unknown, family=lambda name: family(model.modulation_of(name))
+        )
+
+    def _independent(self, weights: Tensor) -> float:
+        """How many independent windows these are worth: their number over Kish's design effect."""
+        count = float(weights.sum().square() / weights.square().sum()) if self.accumulates else 1
+        return count / (1 + (count - 1) * self.model.recipe.window_correlation)
 
 
-def prediction_from(posterior: dict[str, float], *, is_unknown: bool = False) -> Prediction:
-    """The most that a posterior supports: the class, or else its family, or else "unknown"."""
-    ranked = sorted(posterior.items(), key=lambda entry: -entry[1])
-    families: defaultdict[str, float] = defaultdict(float)
-    for name, probability in ranked:
-        families[family(name)] += probability
-    families.pop(UNKNOWN, None)  # classes with names of the user's own have nothing in common
-
-    label, confidence = ranked[0]
-    kind, likeliest = family(label), max(families, key=families.__getitem__, default=UNKNOWN)
-    share = families.get(likeliest, 0.0)
-    if is_unknown or max(confidence, share) < _LEAST_CONFIDENCE:
-        label, kind, confidence = UNKNOWN, UNKNOWN, 0.0
-    elif confidence < min(_SURE_CLASS, share) and (share >= _SURE_FAMILY or likeliest != kind):
-        label, kind, confidence = likeliest, likeliest, share
-    runners_up = tuple(entry for entry in ranked if entry[0] != label)[:_RUNNERS_UP]
-    return Prediction(label, kind, min(confidence, 1.0), runners_up)
+def _ofdm_or_noise(ofdm: float, noise: float, prefix_evidence: Callable[[], float]) -> dict[str, float]:
+    """Their shares, divided anew. A frame is too short to show the cyclic prefix of most OFDM."""
+    if (both := ofdm + noise) < _NOISE_LIKE:
+        return {}
+    share = min(
+        float(special.expit(special.logit(np.clip(noise / both, 1e-4, 0.99)) - prefix_evidence())),
+        _MOST_FOR_NOISE,
+    )
+    return {"OFDM": both * (1 - share), "noise": both * share}

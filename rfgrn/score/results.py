@@ -87,6 +87,11 @@ class Signal:
     n_symbols: int | None = None
 
     @property
+    def modulation(self) -> str:
+        """Its `label` or, if that is a taught device, the device's modulation."""
+        return self.parameters.get("modulation", self.label)
+
+    @property
     def box(self) -> Box:
         """Where it lies in its recording."""
         return Box(self.start_sample, self.start_sample + self.n_samples, self.offset, self.bandwidth)

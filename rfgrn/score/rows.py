@@ -29,7 +29,7 @@ from rfgrn.score.selection import View, edges
 from rfgrn.score.systems import System, suggest
 
 if TYPE_CHECKING:
-    from rfgrn.score.pooling import Prediction
+    from rfgrn.score.prediction import Prediction
 
 _LEVEL_PIECES, _LEVEL_CYCLES = 4, 512  # the latter of the signal's bandwidth, in each piece
 _MOST_READ = 1 << 20  # samples, for one piece or one spectrum
@@ -72,7 +72,7 @@ class Source:
         self, boxes: Sequence[Box], classify: SignalClassifier, systems: Sequence[System]
     ) -> list[Signal]:
         """A row for each box."""
-        rows = map(self._signal, boxes, classify(self.samples, boxes), strict=True)
+        rows = map(self._signal, boxes, classify(self.samples, boxes, rate_hz=self.rate_hz), strict=True)
         return [replace(row, systems=suggest(row, systems)) for row in rows]
 
     def _signal(self, box: Box, prediction: Prediction) -> Signal:
@@ -84,7 +84,8 @@ class Source:
         )  # less noise lies in a drift-free band
         symbol_rate = float(measurement.symbol_rate) if measurement.symbol_rate else None
         time = later(self.time, box.start / rate_hz) if rate_hz else None
-        is_keyed = prediction.family == "pulse" or prediction.label in ("OOK", "ook-ask")
+        modulation = measurement.values.get("modulation", prediction.label)
+        is_keyed = prediction.family == "pulse" or modulation in ("OOK", "ook-ask")
         power = signal_power(self.samples, box, is_keyed=is_keyed)
         return Signal(
             start_s=start / rate_hz if rate_hz else None,
@@ -109,6 +110,15 @@ class Source:
             power_dbfs=10 * math.log10(power) - 20 * math.log10(2) * self.doublings if power else None,
             parameters=measurement.parameters(rate_hz),
         )
+
+
+def rate_notes(signals: Sequence[Signal]) -> tuple[str, ...]:
+    """A note if a taught device was named without the sample rate that its figures need."""
+    if any(signal.start_s is None and signal.modulation != signal.label for signal in signals):
+        return (
+            "without a sample rate, any device of a taught one's modulation may get its name; give the rate",
+        )
+    return ()
 
 
 def signal_power(samples: Samples, box: Box, *, is_keyed: bool) -> float:

@@ -22,7 +22,7 @@ from rfgrn.score.emitters import with_emitters
 from rfgrn.score.extraction import extractor
 from rfgrn.score.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal
-from rfgrn.score.rows import Source, measured
+from rfgrn.score.rows import Source, measured, rate_notes
 from rfgrn.score.selection import EVERYTHING, Selection, View, edges
 from rfgrn.score.set_aside import SetAside
 from rfgrn.score.systems import System, load_systems
@@ -189,7 +189,8 @@ def score_recording(
             if on_signals and len(span) > LONG:
                 on_signals(replace(result, signals=tuple(named)))
     signals.sort(key=lambda signal: (signal.start_sample, signal.channel, signal.offset))
-    result = replace(result, signals=tuple(signals), notes=result.notes + tuple(set_aside.notes().values()))
+    notes = (*result.notes, *set_aside.notes().values(), *rate_notes(signals))
+    result = replace(result, signals=tuple(signals), notes=notes)
     return with_emitters(result, n_samples=len(span))
 
 

@@ -28,7 +28,7 @@ from rfgrn.score.emitters import Roster, with_emitters
 from rfgrn.score.extraction import Extractor, extractor
 from rfgrn.score.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal
-from rfgrn.score.rows import Source
+from rfgrn.score.rows import Source, rate_notes
 from rfgrn.score.selection import Band, Selection, Tuner, View, open_live
 from rfgrn.score.set_aside import SetAside
 from rfgrn.score.systems import System, load_systems
@@ -216,6 +216,7 @@ class _Scanner:
         self._health, self._pulse_level = Health(), 0.0
         self._faults: dict[str, str] = {}
         self._notes: tuple[str, ...] = ()
+        self._rate_notes: tuple[str, ...] = ()
         self._unscanned, self.failure = 0, ""
         self._tags, self._centre_hz = Tags(), stream.centre_hz
         self._shift_hz = 0.0  # of the samples from the sender's centre, as by a translating filter
@@ -286,6 +287,7 @@ class _Scanner:
         time = later(self._clock.start(), step * first / (self._rate_hz or 1))
         source = Source(whole, self._rate_hz, self._centre_hz, step * first, time=time)
         named = source.signals([box.moved(-source.first) for box, _ in due], self._classify, self._systems)
+        self._rate_notes = self._rate_notes or rate_notes(named)
         self._examine(whole)
         self._window = self._window[max(search.open_from - MARGIN - first, 0) * self._sample_bytes :]
         return [
@@ -324,6 +326,7 @@ class _Scanner:
         """`signals`, with the state of the stream."""
         stream, feed, rate_hz, step = self._stream, self._stream.feed, self._rate_hz, self._step
         warnings, notes = [*stream.warnings, *self._faults.values()], stream.notes + self._notes
+        notes += self._rate_notes
         notes += self._tuner.notes if self._tuner else ()
         if self._tags.centre_hz is not None and self._centre_hz is not None:
             notes += ("the centre follows the sender's rx_freq tags",)

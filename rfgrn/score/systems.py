@@ -133,7 +133,9 @@ def suggest(signal: Signal, table: Sequence[System]) -> tuple[str, ...]:
         del numbers["frequency_hz"]
     scores: dict[str, float] = {}
     for system in table:
-        if (score := _modulation_evidence(signal.label, signal.family, system.modulations)) > -_RULED_OUT:
+        if (
+            score := _modulation_evidence(signal.modulation, signal.family, system.modulations)
+        ) > -_RULED_OUT:
             score += _evidence(numbers, signal.parameters, system)
             scores[system.name] = max(score, scores.get(system.name, score))
     least = max(_ENOUGH, max(scores.values(), default=0) - _NEAR_THE_BEST)

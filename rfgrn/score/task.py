@@ -19,7 +19,7 @@ from rfgrn.score.selection import Selection
 from rfgrn.score.systems import System
 
 if TYPE_CHECKING:
-    from rfgrn.score.pooling import Prediction
+    from rfgrn.score.prediction import Prediction
 
 Draw = Callable[[Recording, Result], str]
 
@@ -79,8 +79,8 @@ class Task:
                     yield Scored(result)
                 yield failure(recording.name, error)
 
-    def _classify(self, samples: Samples, boxes: Sequence[Box]) -> list[Prediction]:
-        return self.model.loading().result()(samples, boxes) if boxes else []
+    def _classify(self, samples: Samples, boxes: Sequence[Box], *, rate_hz: float | None) -> list[Prediction]:
+        return self.model.loading().result()(samples, boxes, rate_hz=rate_hz) if boxes else []
 
     def _check_view(self) -> None:
         if self.seen is not None and self.seen != glance(self.capture):

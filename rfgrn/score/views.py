@@ -171,7 +171,7 @@ def zoom(samples: Samples, signal: Signal) -> Waterfall:
 def close_up(samples: Samples, signal: Signal) -> CloseUp:
     """A signal's waterfall and spectrum, and the view that shows its family's modulation best."""
     always = zoom(samples, signal), *_band(samples, signal.box)
-    if signal.family in ("psk", "qam") or signal.label.startswith("PAM"):
+    if signal.family in ("psk", "qam") or signal.modulation.startswith("PAM"):
         symbols = constellation(samples, signal.box)
         if symbols.any() and np.isfinite(symbols).all():
             return CloseUp(*always, "constellation", symbols / _rms(symbols))

@@ -152,7 +152,7 @@ def _cell(
             capture = case.make(np.random.default_rng(case.seed))
             row = _row_of(capture, model)
             is_class = row is not None and row.label == case.label
-            is_family = row is not None and row.family == family(case.label) != UNKNOWN
+            is_family = row is not None and row.family == family(model.modulation_of(case.label)) != UNKNOWN
             right.append([row is not None, is_family or is_class, is_class])
             if row and case.attacked:
                 (iq,) = cut_frames(capture.samples, row.box, length=frame.shape[1], most=1)
@@ -164,7 +164,7 @@ def _cell(
         attacked = torch.tensor([case.attacked for case in cases])
         names = list(map(str, model.classes))
         labels = np.array([names.index(case.label) for case in cases])
-        families = Families(model.classifier, names).to(model.device)
+        families = Families(model.classifier, list(map(model.modulation_of, names))).to(model.device)
         goals = {"family": (families, families.of_class), "class": (model.classifier, np.arange(len(names)))}
         for measure, (module, numbers) in goals.items():
             standing = _withstood(module, numbers, frames, labels, attacked & found[measure], settings, seed)

@@ -15,6 +15,7 @@ from rfgrn.grn.recipe import Recipe, choose_recipe
 from rfgrn.grn.training.context import TrainingOptions
 from rfgrn.grn.training.examples import Split, origin_of, trainable, validation_split
 from rfgrn.grn.training.fit import fit
+from rfgrn.grn.training.signatures import signatures_of
 from rfgrn.grn.training.variants import augment, evenly
 from rfgrn.progress import Progress, silent
 from rfgrn.workers import LOCAL, Workers
@@ -61,7 +62,7 @@ def fine_tune(
     if data.kind.scarce and model.open_set:
         model.open_set = _unspoiled(model.open_set)
     model = replace(model, seen=start.seen, sketches=start.sketches, origin=origin_of(data, seed))
-    return model.having_seen(data.x)
+    return replace(model.having_seen(data.x), signatures=signatures_of(data, start))
 
 
 def _variants(data: Dataset, seed: int, progress: Progress) -> Split:

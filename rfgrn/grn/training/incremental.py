@@ -18,6 +18,7 @@ from rfgrn.grn.head import JOINT_FIT, JointDensities
 from rfgrn.grn.model import MAX_CLASSES, Model
 from rfgrn.grn.training.augmentation import choose_augmentation
 from rfgrn.grn.training.context import torch_rng
+from rfgrn.grn.training.signatures import signatures_of
 from rfgrn.grn.training.variants import augment, evenly
 from rfgrn.mixture.density import Mixture
 from rfgrn.radio.names import canonical_name
@@ -45,6 +46,8 @@ def with_classes(model: Model, data: Dataset, *, seed: int = 0) -> tuple[Model, 
     if len(model.classes) + len(data.classes) - len(old) > MAX_CLASSES:
         raise InputError(f"{data.name}: would take the model past {MAX_CLASSES:,} classes; add fewer")
 
+    is_new = np.array([name not in old for name in data.classes])
+    signatures = model.signatures | signatures_of(data.subset(np.flatnonzero(is_new[data.y])), model)
     for label, name in enumerate(data.classes):
         if name in old:
             continue
@@ -54,7 +57,7 @@ def with_classes(model: Model, data: Dataset, *, seed: int = 0) -> tuple[Model, 
         else:
             model = _with_class(model, examples.x[:], name, seed=seed)
     unused = f"The model has {', '.join(map(str, old))} already, so those frames were not used."
-    return model, [unused] if old else []
+    return replace(model, signatures=signatures), [unused] if old else []
 
 
 def _spelling(name: object) -> str:
