@@ -150,7 +150,11 @@ class Archive:
         self._annotating, self._tell, self._clips = annotating, tell, clips
         self._selection, self._systems = selection, systems
         self._false_alarms = check_false_alarms(false_alarms)
-        self._entries = [entry for path in paths for entry in list_captures(path, opening, tell)]
+        self._entries = [
+            entry
+            for path in paths
+            for entry in list_captures(path, opening, tell, clips.folder if clips else None)
+        ]
         captures = [entry for entry in self._entries if isinstance(entry, Capture)]
         if model.device is None and workers.scheduler is None and len(captures) > 1:
             self._model = replace(model, device="cpu")  # a context for each process could fill a GPU

@@ -94,11 +94,14 @@ class Capture:
 
 
 def list_captures(
-    path: str, opening: Mapping[str, Any], tell: Callable[[str], object]
+    path: str, opening: Mapping[str, Any], tell: Callable[[str], object], clips: Path | None = None
 ) -> Iterator[Capture | Failure]:
-    """The captures that one path stands for, in order. `tell` takes a line on a folder's other files."""
+    """The captures that one path stands for, in order. `tell` takes a line on a folder's other files.
+
+    `clips` is the folder that this run writes clips to. As a subfolder it is passed over.
+    """
     try:
-        names = _files_under(path, tell)
+        names = _files_under(path, tell, clips)
     except Exception as error:
         yield failure(path, error)
         return
@@ -109,7 +112,7 @@ def list_captures(
             yield failure(name, error)
 
 
-def _files_under(path: str, tell: Callable[[str], object]) -> list[str]:
+def _files_under(path: str, tell: Callable[[str], object], clips: Path | None) -> list[str]:
     if not os.path.isdir(absolute(path)):  # noqa: PTH112 (no error for too long a name)
         return [path]
     listing = list_folder(path)
@@ -117,7 +120,12 @@ def _files_under(path: str, tell: Callable[[str], object]) -> list[str]:
         raise InputError(f"{path}: holds no captures; name a file in it to learn why that is not one")
     if listing.others:
         tell(passed_over(path, listing.others))
-    return list(map(str, listing.tried))
+    files = listing.tried
+    if clips and Path(path).resolve() in (clips := clips.resolve()).parents:
+        files = [file for file in files if clips not in Path(file).resolve().parents]
+        if len(files) < len(listing.tried):
+            tell(f"{clips}: is where the clips go, so its files are not scored")
+    return list(map(str, files))
 
 
 def _captures_in(name: str, opening: Mapping[str, Any]) -> list[Capture]:

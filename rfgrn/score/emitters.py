@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from statistics import median
+from statistics import median, median_low
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -291,7 +291,7 @@ def _parameters(rows: Sequence[Signal]) -> dict[str, Any]:
 
 
 def _pooled(key: str, values: Sequence[Any]) -> Any:
-    """What over half of the values that are not None agree on. None if they do not, or are rare."""
+    """The measured value on which over half of those that are not None agree, unless those are rare."""
     found = [value for value in values if value is not None]
     if len(found) <= _RARE * len(values):
         return None
@@ -299,7 +299,7 @@ def _pooled(key: str, values: Sequence[Any]) -> Any:
         middle = sorted(found)[len(found) // 2]
         margin = _LEVEL_AGREEMENT_DB if key.endswith("_db") else _AGREEMENT * abs(middle)
         agreeing = [value for value in found if abs(value - middle) <= margin]
-        return median(agreeing) if 2 * len(agreeing) > len(found) else None
+        return median_low(agreeing) if 2 * len(agreeing) > len(found) else None
     value, count = Counter(found).most_common(1)[0]
     return value if 2 * count > len(found) else None
 

@@ -36,6 +36,7 @@ _TRAITS = {
     "shift": 0.2,
     "levels": 0.01,
     "spreading_factor": 0.01,
+    "subaudible_tone": 0.02,  # the standard tones lie 2.3% apart or more, but for a few
 }
 _FEW = 2  # rows that may be wrong in the same way by chance
 _MOST_TWINS = 64  # the rows of a track among which one is sought
@@ -56,6 +57,11 @@ class _Look:
     steady: bool
     keyed: bool
     traits: dict[str, float]
+
+    @property
+    def has_sure_rate(self) -> bool:
+        """Whether FSK's tones were read too, which a wrong symbol rate would have blurred."""
+        return {"symbol_rate", "shift", "levels"} <= self.traits.keys()
 
     def add(self, other: _Look) -> None:
         """Take in more rows. The means move, and so follow a carrier that drifts."""
@@ -206,7 +212,7 @@ def _without_strays(tracks: list[_Look], rows: list[_Look]) -> list[_Look]:
     """A few rows were mismeasured if they have one conflict with a larger track, and a twin in it."""
 
     def has_twin(host: _Look, stray: _Look) -> bool:
-        return any(
+        return not stray.has_sure_rate and any(
             abs(row.level_db - stray.level_db) < _LEVEL_DB and abs(row.length - stray.length) < _WIDTH
             for row in map(rows.__getitem__, host.places[:_MOST_TWINS])
         )
@@ -238,6 +244,7 @@ class _Rows:
             np.array([getattr(look, name) for look in self.looks]) for name in ("centre", "width", "level_db")
         )
         self.rate = np.array([look.traits.get("symbol_rate", np.nan) for look in self.looks])
+        self.has_sure_rate = np.array([look.has_sure_rate for look in self.looks], bool)
         self.steady = np.array([look.steady for look in self.looks])
         self.receiver = np.array([signal.channel for signal in signals])
         self.track = np.zeros(len(signals), int)
@@ -271,6 +278,13 @@ class _Rows:
             due = due[(owner[due] > number) & (self.receiver[due] == self.receiver[places[0]])]
             for column, most in (self.level_db, 2 * _LEVEL_DB), (self.width, _LOOSE_WIDTH):
                 due = due[abs(column[due] - np.median(column[places])) < most]
+            if len(rates := self.rate[places[self.has_sure_rate[places]]]):
+                due = due[
+                    ~(
+                        self.has_sure_rate[due]
+                        & (abs(self.rate[due] - np.median(rates)) > _TRAITS["symbol_rate"])
+                    )
+                ]
             low, high, reach = self.centre[places].min(), self.centre[places].max(), np.exp(self.width[due])
             due = due[(low - reach < self.centre[due]) & (self.centre[due] < high + reach)]
             for other, count in Counter(owner[due].tolist()).items():

@@ -17,6 +17,7 @@ from rfgrn.score.prediction import Prediction, prediction_from
 from rfgrn.score.taught import weighed
 
 FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
+UNLIKE_ITS_CLASS = 0.02  # the share that would get only their family, if the test allows for SNR and length
 _GUESS_HOLDS = 0.5  # even odds on guessed samples a symbol; at another rate a model's answers mean nothing
 _PAUSE_WEIGHT = 0.1
 _NOISE_LIKE = 0.2  # the share of OFDM and noise together from which a cyclic prefix is sought
@@ -40,8 +41,11 @@ class Predictor:
         trained = model.classes[: model.classifier.temperature.n_classes]
         self._carriers = torch.tensor([family(str(name)) == "carrier" for name in trained])
         if open_set := model.open_set:
-            false_alarm = max(FALSE_ALARM, 1 / (len(open_set.answer) + 1))
-            self._thresholds = open_set.thresholds(false_alarm, len(model.classes))
+            rates = FALSE_ALARM, UNLIKE_ITS_CLASS if model.classifier.expected_density else FALSE_ALARM
+            least = 1 / (len(open_set.answer) + 1)
+            self._thresholds = np.column_stack(
+                [open_set.thresholds(max(rate, least), len(model.classes)) for rate in rates]
+            )
 
     def score(self, windows: Tensor) -> WindowScores | Tensor:
         """The uncalibrated scores of each window."""
@@ -70,18 +74,24 @@ class Predictor:
         else:
             log_likelihood, log_density = classifier.calibrate(mean)
         logits = self._independent(weights) * log_likelihood[0] + classifier.log_prior
-        is_unknown = log_density is not None and log_density.item() < self._thresholds[int(logits.argmax())]
+        is_unknown = is_unlike = False
+        if log_density is not None:
+            is_unknown, is_unlike = (log_density.item() < self._thresholds[int(logits.argmax())]).tolist()
         trust = _GUESS_HOLDS if model.origin.symbol_guessed else 1.0
         posterior = dict(zip(map(str, model.classes), (trust * logits.softmax(0)).tolist(), strict=True))
         if measured_as and model.signatures:
             by_name = dict(zip(posterior, logits.tolist(), strict=True))
             posterior = weighed(by_name, model, measured_as, is_unknown=is_unknown)
             timed = [posterior[name] for name, signature in model.signatures.items() if signature.modes]
-            is_unknown = is_unknown and max(timed, default=0) < 0.5
+            if max(timed, default=0) >= 0.5:
+                is_unknown = is_unlike = False
         if self.accumulates and {"OFDM", "noise"} <= posterior.keys():
             posterior |= _ofdm_or_noise(posterior["OFDM"], posterior["noise"], prefix_evidence)
         return prediction_from(
-            posterior, is_unknown=is_unknown, family=lambda name: family(model.modulation_of(name))
+            posterior,
+            is_unknown=is_unknown,
+            is_unlike=is_unlike,
+            family=lambda name: family(model.modulation_of(name)),
         )
 
     def _independent(self, weights: Tensor) -> float:

@@ -36,12 +36,17 @@ class Prediction:
 
 
 def prediction_from(
-    posterior: dict[str, float], *, is_unknown: bool = False, family: Callable[[str], str] = family
+    posterior: dict[str, float],
+    *,
+    is_unknown: bool = False,
+    is_unlike: bool = False,
+    family: Callable[[str], str] = family,
 ) -> Prediction:
     """The most that a posterior supports: the class, or else its family, or else "unknown".
 
     The posterior may have a share for "unknown". Another may bear a family's name, for its members
-    that have no class. `family` gives the family of each name.
+    that have no class. A signal that `is_unlike` its class gets at most its family. `family` gives the
+    family of each name.
     """
     ranked = sorted(posterior.items(), key=lambda entry: -entry[1])
     families: defaultdict[str, float] = defaultdict(float)
@@ -53,7 +58,7 @@ def prediction_from(
     kind, likeliest = family(label), max(families, key=families.__getitem__, default=UNKNOWN)
     share = families.get(likeliest, 0.0)
     is_unsure = confidence < min(_SURE_CLASS, share) and (share >= _SURE_FAMILY or likeliest != kind)
-    if is_unsure or (label == likeliest and share > confidence):
+    if is_unsure or (is_unlike and likeliest == kind) or (label == likeliest and share > confidence):
         label, kind, confidence = likeliest, likeliest, share
     if is_unknown or label == UNKNOWN or max(confidence, share) < _LEAST_CONFIDENCE:
         label, kind, confidence = UNKNOWN, UNKNOWN, 0.0

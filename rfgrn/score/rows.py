@@ -13,6 +13,7 @@ from rfgrn.data.captures.metadata import later
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.radio.box import Box
 from rfgrn.radio.detection import SHORTEST, measure_box
+from rfgrn.radio.detection.block import MAX_SNR_DB
 from rfgrn.radio.detection.spectra import (
     bins_of,
     count_looks,
@@ -168,4 +169,13 @@ def measured(view: View, drawn: Box) -> Box:
         low, high = np.searchsorted(excess.cumsum(), shares * excess.sum()).tolist()
         snr_db = 10 * math.log10(excess[low : high + 1].mean() / noise)
         found = Box(box.start, box.stop, (bins[low] + bins[high]) / 2 / size, (high - low + 1) / size, snr_db)
-    return replace(view.in_source(found), start=drawn.start, stop=drawn.stop)
+    (low_edge, high_edge), (lowest, highest) = edges(view.in_source(found)), edges(drawn)
+    if drawn.bandwidth < 1 / view.step and max(low_edge, lowest) < min(
+        high_edge, highest
+    ):  # a whole band wraps round
+        low_edge, high_edge = max(low_edge, lowest), min(high_edge, highest)
+    snr_db = found.snr_db if found.snr_db > -MAX_SNR_DB else math.nan
+    offset, bandwidth = (low_edge + high_edge) / 2, high_edge - low_edge
+    return replace(
+        found, start=drawn.start, stop=drawn.stop, offset=offset, bandwidth=bandwidth, snr_db=snr_db
+    )

@@ -96,6 +96,9 @@ class Selection:
             if not regions:
                 raise InputError("has no annotation in that time and band; widen them, or leave out --marked")
             notes += ("each signal is one of its annotations, and none was sought",)
+            marks = (mark for part in recording.segments for mark in (*part.annotations, *part.unlabelled))
+            if outside := sum(mark.is_outside for mark in marks):
+                notes += (f"{outside:,} annotation(s) lie outside the captured band, and were left out",)
         elif self.as_one:
             notes += ("the part is taken as one signal, and none was sought",)
         return regions, notes
@@ -217,7 +220,7 @@ def _marks(region: Region) -> Iterator[Region]:
     segment, box = region
     for mark in sorted((*segment.annotations, *segment.unlabelled), key=lambda mark: mark.start):
         start, stop = max(mark.start, box.start), min(mark.stop, box.stop)
-        if start < stop and (band := _shared(mark.band or (-0.5, 0.5), edges(box))):
+        if start < stop and not mark.is_outside and (band := _shared(mark.band or (-0.5, 0.5), edges(box))):
             yield Region(segment, _box(start, stop, band))
 
 

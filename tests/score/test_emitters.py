@@ -185,3 +185,24 @@ def test_a_roster_counts_the_rows_that_it_forgets(rng):
     for n in range(60):
         roster.add(result_of(bursts(rng, [n / 10], baud=1e3 * 1.1**n)))
     assert roster.forgotten > 0 and roster.forgotten + sum(e.count for e in roster.emitters()) == 60
+
+
+def test_stations_with_other_squelch_tones_are_two_emitters_with_their_own_tones(rng):
+    stations = [
+        bursts(
+            rng, first + np.arange(4) * 2.3, baud=None, label="NBFM", parameters={"subaudible_tone_hz": hz}
+        )
+        for first, hz in ((0, 88.5), (1, 94.8))
+    ]
+    emitters = with_emitters(result_of([row for rows in stations for row in rows])).emitters
+    assert [emitter.parameters["subaudible_tone_hz"] for emitter in emitters] == [88.5, 94.8]
+
+
+def test_one_page_at_another_rate_keeps_it(rng):
+    tones = {"parameters": {"levels": 2, "shift_hz": 9000.0}}
+    usual, fast = (
+        bursts(rng, [0, 1, 2, 4, 5, 6, 7, 8], baud=1200, **tones),
+        bursts(rng, [3], baud=2400, **tones),
+    )
+    result = with_emitters(result_of(usual + fast))
+    assert [round(emitter.symbol_rate_hz, -2) for emitter in result.emitters] == [1200, 2400]

@@ -11,6 +11,7 @@ import rfgrn
 from rfgrn.data.captures.sigmf.clips import Clip
 from rfgrn.radio.box import Box
 from rfgrn.score import extraction
+from rfgrn.score.batch_inputs import list_captures
 
 
 @pytest.mark.parametrize("bandwidth", [0.001, 0.03, 0.2, 0.6])
@@ -100,3 +101,15 @@ def test_a_stream_s_clips_are_those_of_its_file(two_bursts, tmp_path):
         for result in (live, filed)
     ]
     assert data[0] == data[1] and len(data[0]) == 2
+
+
+def test_a_folder_s_own_clips_are_not_scored_again(make, tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    for folder in (tmp_path, clips):
+        make.scene([], 4000).tofile(folder / "a.cf32")
+    told = []
+    assert [each.name for each in list_captures(str(tmp_path), {}, told.append, clips)] == [
+        str(tmp_path / "a.cf32")
+    ]
+    assert "where the clips go" in told[0]
+    assert len(list(list_captures(str(clips), {}, told.append, clips))) == 1

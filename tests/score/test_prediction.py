@@ -29,3 +29,16 @@ def test_an_out_of_distribution_signal_is_unknown_and_keeps_its_nearest_classes(
     prediction = prediction_from({"QPSK": 0.99, "OOK": 0.01}, is_unknown=True)
     assert (prediction.label, prediction.family, prediction.confidence) == ("unknown", "unknown", 0)
     assert prediction.runners_up[0] == ("QPSK", 0.99)
+
+
+def test_a_signal_unlike_its_class_gets_only_its_family():
+    prediction = prediction_from({"QPSK": 0.9, "8PSK": 0.05, "OOK": 0.05}, is_unlike=True)
+    assert (prediction.label, prediction.confidence) == ("psk", pytest.approx(0.95))
+
+
+def test_catch_alls_give_the_family_or_unknown():
+    prediction = prediction_from({"qam": 0.7, "QAM256": 0.2, "unknown": 0.1})
+    assert (prediction.label, prediction.confidence) == ("qam", pytest.approx(0.9))
+    assert prediction.runners_up == (("QAM256", 0.2),)
+    prediction = prediction_from({"unknown": 0.7, "QPSK": 0.3})
+    assert (prediction.label, prediction.family, prediction.confidence) == ("unknown", "unknown", 0)

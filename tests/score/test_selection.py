@@ -234,3 +234,16 @@ def test_a_table_of_many_rows_opens_with_its_emitters_and_the_user_s_system(scor
     assert max(map(len, out.splitlines())) <= 80
     first = json.loads(Path("a_433M_1000k.sigmf-meta").read_text())["annotations"][0]
     assert all(word in first["core:comment"] for word in ("emitter E1", "shift_hz", "perhaps Gate"))
+
+
+def test_a_marked_box_outside_the_captured_band_is_left_out_with_a_note(scored, make, two_bursts, tmp_path):
+    span = {"core:sample_start": 19_000, "core:sample_count": 14_000}
+    marks = [span, span | {"core:freq_lower_edge": 868e6, "core:freq_upper_edge": 869e6}]
+    path = make.sigmf(tmp_path / "a", two_bursts, [{"core:sample_start": 0, "core:frequency": 433e6}], marks)
+    result = scored(path, marked=True)
+    assert len(result.signals) == 1 and any("outside the captured band" in note for note in result.notes)
+
+
+def test_as_one_stays_within_the_band_that_was_given(scored, two_bursts):
+    (signal,) = scored(two_bursts, as_one=True, band_hz=(202e3, 300e3)).signals
+    assert signal.offset_hz - signal.bandwidth_hz / 2 >= 202e3 - 1

@@ -9,12 +9,16 @@ from rfgrn.radio.dsp import Samples
 
 @dataclass(frozen=True)
 class Annotation:
-    """A label that a file gives to part of a `Segment`: in its samples, and in cycles a sample."""
+    """A label that a file gives to part of a `Segment`: in its samples, and in cycles a sample.
+
+    If `is_outside`, its edges lie beyond the band that was captured.
+    """
 
     start: int
     stop: int
     label: str
     band: tuple[float, float] | None = None
+    is_outside: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,7 +61,9 @@ def with_labels(recording: Recording, metadata: Metadata) -> Recording:
             run = runs[index]
             span = max(start - run.first_sample, 0), min(stop, ends[index]) - run.first_sample
             rate_hz = recording.sample_rate_hz or metadata.rate_hz(metadata.capture_at(run.first_sample)[0])
-            labels[run.first_sample].append(Annotation(*span, label, _band(*edges_hz, run, rate_hz)))
+            band = _band(*edges_hz, run, rate_hz)
+            is_outside = not band and len(set(edges_hz) - {None}) == 2 and bool(rate_hz and run.centre_hz)
+            labels[run.first_sample].append(Annotation(*span, label, band, is_outside))
             index, total = index + 1, total + 1
         if total > 2 * MAX_ANNOTATIONS:
             raise InputError(
