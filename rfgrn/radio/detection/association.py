@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from rfgrn.radio.box import Box, overlaps, wrap
+from rfgrn.radio.box import Box, as_array, meeting, overlaps, wrap
 from rfgrn.radio.detection.candidates import Candidates
 from rfgrn.radio.detection.graph import Graph
 from rfgrn.radio.detection.networks import Weights, associate
@@ -24,6 +24,7 @@ _OTHERS = 0.5  # where any of several candidates may be the whole, so much of th
 _SAY = 0.4  # of the likeliest member's chance: a less likely one has no say in the box
 _NOTED = 0.05  # of `least_chance`: a steady hump is more often ripple, but worth a note from this chance
 _SPIKE = 0.02  # cycles a sample; a hump nearer to 0 Hz is the spike's
+_SURE, _FEWEST_PARTS = 0.95, 4  # so many candidates, each so likely to belong to a transmission, imply one
 _PAUSE_CYCLES, _PAUSE_DURATIONS = 3000, 10  # two candidates are not linked across a pause longer than both
 
 
@@ -79,6 +80,24 @@ def detections(found: Candidates, graph: Graph, weights: Weights, least_chance: 
             detected.append(joined("transmission" if chance > least_chance else "doubtful", chance, members))
         elif each.max() > 0.5:
             detected.append(joined(KINDS[kind], each.max(), members))
+    is_sure = chances[:, [TRANSMISSION, PART]].sum(1) > max(_SURE, least_chance)
+    return _with_wholes(detected, found.boxes[is_sure])
+
+
+def _with_wholes(detected: list[Detection], parts: np.ndarray) -> list[Detection]:
+    """`detected`, with a doubtful box made a transmission where sure `parts` would be left without one.
+
+    The pulses of a strong message are each a part, and its views share the chance of being the whole.
+    """
+    sent = as_array([each.box for each in detected if each.kind == "transmission"])
+    doubtful = [place for place, each in enumerate(detected) if each.kind == "doubtful"]
+    for place in sorted(doubtful, key=lambda place: sum(detected[place].slack)):
+        box = detected[place].box
+        start, stop, offset, _ = parts[meeting(box, parts)].T
+        is_own = (stop - start < box.duration / 2) & (abs(wrap(offset - box.offset)) < box.bandwidth / 2)
+        if is_own.sum() >= _FEWEST_PARTS and not len(meeting(box, sent)):
+            detected[place] = detected[place]._replace(kind="transmission", chance=_SURE)
+            sent = np.vstack([sent, as_array([box])])
     return detected
 
 

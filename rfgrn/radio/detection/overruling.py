@@ -23,6 +23,7 @@ _RIPPLE = 1.6  # a signal's spectrum rises by less over its mean
 _TESTED = 1 << 16  # samples
 _SURPRISE = 25  # noise reaches it less than once in 10 billion tests
 _SAME_POWER_DB, _PULSE_GAP = 6, 20  # the second in 1 / bandwidth
+_NO_MORE_DB = 1.0  # a wider box that holds no more power than this over a narrower one adds only skirts
 _LONG_CYCLES = 2000  # duration times bandwidth
 _CAUSE = 10  # times the level of its image or splatter, at least
 _EVEN = 0.5  # of `Structure.kurtosis`; a crash of static has a higher one
@@ -307,9 +308,14 @@ def without_repeats(boxes: list[Box], references: References) -> list[Box]:
         is_centred = abs(wrap(kept[:count, 2] - box.offset)) < np.maximum(widths / 2, box.bandwidth / 8)
         is_brief = (kept[:count, 1] - kept[:count, 0] > 3 * box.duration) & (box.bandwidth > 2 * widths)
         same |= as_strong & is_centred & is_brief & (samples > -_PULSE_GAP / widths)
-        if same.any():
-            longer = boxes[place := int(same.argmax())]
-            box = replace(longer, start=min(box.start, longer.start), stop=max(box.stop, longer.stop))
+        # So does a stretch of it, whose band takes in the splatter of its edges.
+        narrower = np.minimum(widths, box.bandwidth)
+        is_splatter = (abs(powers_db[:count] - power_db) < _NO_MORE_DB) & (samples > 0) & ~same
+        is_splatter &= abs(wrap(kept[:count, 2] - box.offset)) < narrower / 4
+        if (same | is_splatter).any():
+            longer = boxes[place := int((same | is_splatter).argmax())]
+            better = box if is_splatter[place] and box.bandwidth < longer.bandwidth else longer
+            box = replace(better, start=min(box.start, longer.start), stop=max(box.stop, longer.stop))
         else:
             place, powers_db[count], count = count, power_db, count + 1
         boxes[place], kept[place] = box, as_array([box])[0]

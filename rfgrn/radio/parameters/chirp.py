@@ -1,4 +1,4 @@
-"""A chirp's sweep rate, and LoRa's spreading factor and symbol rate.
+"""A chirp's sweep rate, a radar's timing, and LoRa's spreading factor and symbol rate.
 
 For a sweep of k cycles a sample in each sample, x(n + d) x*(n) is a tone at k d, wherever the sweep began
 (Peleg and Porat, 1991). A longer delay d is more exact, until it nears the length of a sweep.
@@ -16,6 +16,7 @@ from rfgrn.radio.dsp import Samples, median
 from rfgrn.radio.parameters.drift import follow_drift
 from rfgrn.radio.parameters.excerpts import excerpt, frame_spectra, peak_place
 from rfgrn.radio.parameters.measurement import Measurement, agreed
+from rfgrn.radio.parameters.pulses import runs_of
 
 _OVERSAMPLING = 2.0
 _LENGTHS = (2**12, 2**16)  # tuned samples; the last holds eight symbols at a spreading factor of 12
@@ -39,12 +40,32 @@ def measure_chirp(samples: Samples, box: Box) -> Measurement:
     if not rate:  # one slow sweep may be too curved for a tone
         drift = follow_drift(samples, box)
         return Measurement.of(sweep_rate=drift.rate if drift else None)
-    factor = _spreading_factor(tuned, abs(rate))
-    if factor:
+    found, sweep = Measurement.of(sweep_rate=rate / step**2), 1 / (_OVERSAMPLING * abs(rate))
+    longest = tuned if length == _LENGTHS[-1] else excerpt(samples, box, _OVERSAMPLING, _LENGTHS[1] // 2)
+    if pulses := _single_sweeps(longest, sweep):
+        return found | pulses.before_tuning(step)
+    if period := _period(samples, box, sweep * step):
+        return found | Measurement.of(repetition_interval=period)
+    if factor := _spreading_factor(tuned, abs(rate)):
         symbol_rate = math.sqrt(abs(rate) / 2**factor) / step
-        if box.duration * symbol_rate >= _FEWEST_SYMBOLS and not _repeats(samples, box, 1 / symbol_rate):
-            return Measurement.of(symbol_rate, sweep_rate=rate / step**2, spreading_factor=factor)
-    return Measurement.of(sweep_rate=rate / step**2)
+        if box.duration * symbol_rate >= _FEWEST_SYMBOLS:
+            return found | Measurement.of(symbol_rate, spreading_factor=factor)
+    return found
+
+
+def _single_sweeps(tuned: np.ndarray, sweep: float) -> Measurement | None:
+    """The width and interval of pulses, if they are too brief for LoRa, whose sweeps have no pauses."""
+    runs = runs_of(np.abs(tuned))
+    if runs is None or np.count_nonzero(runs.is_high) < 2:
+        return None
+    widths, gaps = runs.lengths[runs.is_high], runs.lengths[~runs.is_high]
+    if not sweep / 2 < median(widths) < _FEWEST_SYMBOLS / 2 * sweep or median(gaps) < sweep / 8:
+        return None
+    starts = runs.edges[:-1][runs.is_high]
+    return Measurement.of(
+        pulse_width=agreed(widths[:64], share=0.1),
+        repetition_interval=agreed(np.diff(starts[:64]), share=0.01),
+    )
 
 
 def _sweep_rate(tuned: np.ndarray) -> float | None:
@@ -95,12 +116,17 @@ def _spreading_factor(tuned: np.ndarray, rate: float) -> int | None:
     return factor if factor in _SPREADING_FACTORS and abs(exact - factor) < _OFF_A_POWER_OF_TWO else None
 
 
-def _repeats(samples: Samples, box: Box, symbol: float) -> bool:
-    """Whether the last sweeps repeat, as a radar's do. LoRa's carry data, which shifts them at random."""
-    start = max((box.start + box.stop) // 2, box.stop - round(16 * symbol))
+def _period(samples: Samples, box: Box, sweep: float) -> float | None:
+    """The time after which the last sweeps repeat, as a radar's do. LoRa's data shifts them at random."""
+    start = max((box.start + box.stop) // 2, box.stop - round(16 * sweep))
     tail = excerpt(samples, Box(start, box.stop, box.offset, box.bandwidth), _OVERSAMPLING, 2**17)
     correlation = abs(fft.ifft(power_of(fft.fft(tail, fft.next_fast_len(2 * len(tail))))))
-    lags = np.arange(round(0.5 * symbol * box.bandwidth * _OVERSAMPLING), 2 * len(tail) // 3)
+    lags = np.arange(round(0.5 * sweep * box.bandwidth * _OVERSAMPLING), 2 * len(tail) // 3)
     coherence = 1 / (1 + 10 ** (-box.snr_db / 10) * 1.6) if box.snr_db < 30 else 1
     heights = correlation[lags] / (1 - lags / len(tail))
-    return bool(heights.max(initial=0) > 0.65 * coherence * correlation[0])
+    if not (top := heights.max(initial=0)) > 0.65 * coherence * correlation[0]:
+        return None
+    first = int(lags[np.argmax(heights > 0.7 * top)])  # a peak between two samples is lower
+    return peak_place(correlation, first + int(correlation[first : first + 3].argmax())) / (
+        _OVERSAMPLING * box.bandwidth
+    )

@@ -16,6 +16,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from rfgrn.radio.detection.spectra import power_of
 from rfgrn.radio.dsp import phasor
+from rfgrn.radio.parameters.excerpts import peak_place
 from rfgrn.radio.parameters.measurement import agreed
 
 TINY = 1e-20
@@ -83,7 +84,7 @@ def symbol_rate(signals: np.ndarray, *, slowest: float = 0.0) -> float | None:
     peaks = [near.start + int(power_of(part).sum(0).argmax()) for part in parts]
     if agreed(peaks, share=0.005, margin=2) is None:
         return None
-    return vertex(power[best], peak) / size
+    return peak_place(np.sqrt(power[best]), peak) / size
 
 
 def shared_symbol_rate(groups: Sequence[np.ndarray], *, doubt_one: bool = False) -> float | None:
@@ -184,12 +185,6 @@ def prominence_of(power: np.ndarray, width: int) -> np.ndarray:
     for _ in range(2):
         level = smoothed(np.minimum(power, 5 * level), width)
     return power / (np.abs(level) + _FLOOR * power.mean(-1, keepdims=True) + TINY)
-
-
-def vertex(power: np.ndarray, peak: int) -> float:
-    """The fractional bin of a peak, from a parabola through its magnitude and its neighbours'."""
-    before, top, after = np.sqrt(power.take([peak - 1, peak, peak + 1], mode="wrap")).tolist()
-    return peak + min(max((after - before) / (2 * (2 * top - before - after) + TINY), -1), 1)
 
 
 def tone(cycles: float, count: int) -> np.ndarray:

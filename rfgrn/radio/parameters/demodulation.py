@@ -9,7 +9,7 @@ from rfgrn.radio.dsp import Samples
 from rfgrn.radio.names import canonical_name
 from rfgrn.radio.parameters.clock import FEWEST_SYMBOLS, Decisions
 from rfgrn.radio.parameters.drift import follow_drift
-from rfgrn.radio.parameters.estimators import keying_of, widened, with_margins
+from rfgrn.radio.parameters.estimators import is_on_off, keying_of, widened, with_margins
 from rfgrn.radio.parameters.fsk import demodulate_fsk
 from rfgrn.radio.parameters.linear import demodulate_linear, nearest
 from rfgrn.radio.parameters.measurement import Measurement
@@ -55,6 +55,8 @@ def demodulate(
     """
     label, rate = canonical_name(label), measurement.symbol_rate
     if not rate or (keying := keying_of(label, family)) is None:
+        return None
+    if keying == "pulses" and not is_on_off(label, family, measurement):
         return None
     if "drift" in measurement.values and (drift := follow_drift(samples, box)):
         samples, box = drift.samples, drift.box

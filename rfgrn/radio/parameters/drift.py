@@ -19,6 +19,7 @@ _SHORTEST, _LONGEST = 64, 1024  # tuned samples in a piece
 _LEAST_DRIFT = 0.05  # of the box's band; less is not followed
 _SIGNIFICANT = 12  # times the scatter about the track
 _LONGEST_STEP = 0.45  # of the whole movement, from one piece to the next; more is a change of channel
+_INSIDE = 0.48  # of the box's band; a middle that is further out is that of a spectrum cut off by the box
 _DEGREES = (1, 3, 5)
 
 
@@ -95,7 +96,11 @@ def follow_drift(samples: Samples, box: Box) -> Drift | None:
         if abs(moves.sum()) < _LEAST_DRIFT or (moves * np.sign(moves.sum())).min() < -_LEAST_DRIFT / 5:
             return None
     pieces = np.stack([piece(index) for index in range(_PIECES)])
-    track = _smooth_track(starts + length * step / 2, _middles(pieces) / step, box)
+    middles, power = _middles(pieces), np.square(np.abs(pieces), dtype=float)
+    # A piece with a pause shows the frequency of the moment at which it was on.
+    times = starts + step * (power @ np.arange(length)) / (power.sum(1) + 1e-300)
+    times, middles = times[~np.isnan(middles)], middles[~np.isnan(middles)]
+    track = _smooth_track(times, middles / step, box)
     if track is None:
         return None
 
@@ -104,12 +109,12 @@ def follow_drift(samples: Samples, box: Box) -> Drift | None:
     offset, excursion = box.offset + middle, float(np.ptp(track(starts)))
     reach = max(box.bandwidth - excursion / 2, box.bandwidth / 4) / 2
     own = measure_box(steadied, box.start, box.stop, (offset - reach, offset + reach))
-    rate = float(track(box.stop) - track(box.start)) / box.duration
+    rate = float((track(times[-1]) - track(times[0])) / (times[-1] - times[0]))
     return Drift(track + box.offset, rate, steadied, own)
 
 
 def _middles(pieces: np.ndarray) -> np.ndarray:
-    """The middle of each piece's spectrum, in cycles a tuned sample. NaN where the signal is off."""
+    """The middle of each piece's spectrum, in cycles a tuned sample. NaN where it is off or outside."""
     peak = np.abs(pieces).max()
     if not 0 < peak < np.inf:
         return np.full(len(pieces), np.nan)
@@ -121,12 +126,12 @@ def _middles(pieces: np.ndarray) -> np.ndarray:
     tops, floors = levels.max(1, keepdims=True), levels.min(1, keepdims=True)
     weights = np.clip((levels - floors) / (tops - floors + 1e-30), 0.35, 0.6) - 0.35
     middles = weights @ frequencies[inside] / (weights.sum(1) + 1e-30)
-    return np.where(tops[:, 0] > 0.3 * np.quantile(tops, 0.8), middles, np.nan)
+    is_inside = abs(middles) < _INSIDE / _OVERSAMPLING
+    return np.where(is_inside & (tops[:, 0] > 0.3 * np.quantile(tops, 0.8)), middles, np.nan)
 
 
 def _smooth_track(times: np.ndarray, offsets: np.ndarray, box: Box) -> Polynomial | None:
     """The polynomial that Schwarz's criterion prefers, if it moves far more than the offsets scatter."""
-    times, offsets = times[~np.isnan(offsets)], offsets[~np.isnan(offsets)]
     count = len(times)
     if count < _PIECES // 2 or np.ptp(offsets) < _LEAST_DRIFT * box.bandwidth:
         return None

@@ -12,7 +12,7 @@ from rfgrn.radio.parameters.analog import measure_am, measure_fm, measure_sideba
 from rfgrn.radio.parameters.chirp import measure_chirp
 from rfgrn.radio.parameters.drift import follow_drift
 from rfgrn.radio.parameters.excerpts import excerpt, excerpts
-from rfgrn.radio.parameters.fsk import fsk_rate, measure_audio_fsk, measure_fsk
+from rfgrn.radio.parameters.fsk import fsk_rate, may_be_fsk, measure_audio_fsk, measure_fsk
 from rfgrn.radio.parameters.linear import linear_rate, measure_linear
 from rfgrn.radio.parameters.measurement import Measurement
 from rfgrn.radio.parameters.ofdm import measure_ofdm
@@ -26,6 +26,7 @@ _LONG_FRAME = 8 * FRAME_LENGTH  # for pulses, and for tones that lie hundreds of
 # Pulses that fill the capture's band and last under four samples have lost edges to the receiver's filter.
 _WHOLE_BAND, _FASTEST_PULSES = 0.8, 0.26
 _STEADY = 0.02  # of the band, between the halves of a signal; the least drift that is followed gives 0.025
+_NOISY_DB = 6  # under this SNR, noise hides what tells FSK from other signals
 _SHORTEST = 32  # tuned samples
 _MARGIN = 12  # tuned samples around a box, so that its first and last pulses have both their edges
 
@@ -40,6 +41,7 @@ def _measure_afsk(samples: Samples, box: Box) -> Measurement:
 _ESTIMATORS: dict[str, Callable[[Samples, Box], Measurement]] = {
     "am": measure_am,
     **dict.fromkeys(("AM-SSB", "AM-SSB-SC", "AM-USB", "AM-LSB"), measure_sideband),
+    "AM-DSB-SC": lambda _samples, _box: Measurement(),  # it has neither a depth nor one sideband
     "fm": measure_fm,
     "AFSK": _measure_afsk,
     "ofdm": measure_ofdm,
@@ -47,7 +49,7 @@ _ESTIMATORS: dict[str, Callable[[Samples, Box], Measurement]] = {
 }
 _UNFOLLOWED = ("chirp", "ofdm", "pulse", "noise")  # they sweep, or are far wider than any drift
 _KEYING = {
-    **dict.fromkeys(("psk", "qam", "PAM4", "4ASK", "8ASK"), "linear"),
+    **dict.fromkeys(("psk", "qam", "PAM4", "PAM8", "4ASK", "8ASK"), "linear"),
     **dict.fromkeys(("ook-ask", "pulse"), "pulses"),
     "fsk": "fsk",
 }
@@ -108,15 +110,18 @@ def _measure_steady(
         frame = excerpt(samples, with_margins(box, len(samples)), OVERSAMPLING, _LONG_FRAME)
         found = measure_pulses(frame, is_keyed=family != "pulse").before_tuning(usual_step(box))
         is_aliased = box.bandwidth > _WHOLE_BAND and (found.symbol_rate or 0) > _FASTEST_PULSES
-        return Measurement() if is_aliased else found
+        if is_on_off(label, family, found):
+            return Measurement() if is_aliased else found
+        keying = "linear"
     if frames is None:
         frames = excerpts(samples, box, OVERSAMPLING, FRAME_LENGTH, _FRAMES)
     if keying == "linear":
         return measure_linear(frames, label).before_tuning(usual_step(box))
+    is_possible = box.snr_db < _NOISY_DB or may_be_fsk(frames)
     if keying == "fsk":
-        return _measure_fsk(samples, box, frames)
+        return _measure_fsk(samples, box, frames) if is_possible else Measurement()
     # An unknown signal's line is a symbol rate only if its tones or its spectrum bear that out.
-    found = measure_fsk(frames)
+    found = measure_fsk(frames) if is_possible else Measurement()
     if "shift" not in found.values:
         found = measure_linear(frames, label)
     return (
@@ -158,6 +163,11 @@ def blind_symbol_rate(samples: Samples, box: Box, frames: np.ndarray) -> float |
 def keying_of(label: str, family: str) -> str | None:
     """Which receiver suits a class: "linear", "fsk" or "pulses". None if it has no symbols to recover."""
     return _KEYING.get(label, _KEYING.get(family))
+
+
+def is_on_off(label: str, family: str, found: Measurement) -> bool:
+    """Whether pulses have two levels. ASK of no known class may have more, unless it follows a code."""
+    return family == "pulse" or label in ("OOK", "2ASK") or "coding" in found.values
 
 
 def widened(box: Box) -> Box:

@@ -1,4 +1,4 @@
-"""Tuned excerpts of a transmission, and their spectra, for the estimators that recover no symbols."""
+"""Tuned excerpts of a transmission, and their spectra."""
 
 import numpy as np
 from scipy import fft
@@ -38,9 +38,9 @@ def frame_spectra(values: np.ndarray, size: int, padding: int = 1) -> np.ndarray
     return power_of(fft.fft(frames * window, padding * size))
 
 
-def peak_place(heights: np.ndarray) -> float:
-    """Where a parabola through the highest inner value and its neighbours peaks."""
-    at = int(heights[1:-1].argmax()) + 1
-    before, top, after = map(float, heights[at - 1 : at + 2])
+def peak_place(heights: np.ndarray, at: int | None = None) -> float:
+    """Where a parabola through one value and its neighbours peaks; by default the highest inner one."""
+    at = int(heights[1:-1].argmax()) + 1 if at is None else at
+    before, top, after = heights.take([at - 1, at, at + 1], mode="wrap").tolist()
     bend = 2 * top - before - after
     return at + (min(max((after - before) / (2 * bend), -1), 1) if bend > 0 else 0)

@@ -20,8 +20,8 @@ from rfgrn.radio.parameters.clock import (
     peak_times,
     smoothed,
     symbol_rate,
-    vertex,
 )
+from rfgrn.radio.parameters.excerpts import peak_place
 from rfgrn.radio.parameters.measurement import Measurement, agreed
 from rfgrn.radio.parameters.pulses import Runs, runs_of, unit_interval, unit_levels
 
@@ -42,6 +42,13 @@ _SLICEABLE = 1 / 8  # symbols a tuned sample, under which single runs can be tim
 _ORTHOGONAL = 0.75  # from about this modulation index, a filter for each tone beats the discriminator
 _NARROW = 0.17  # cycles a tuned sample at half power, which is half of the signal's band
 _AUDIO_EDGE = 0.1  # of the peak of the audio's spectrum, at the ends of the keyed tones' band
+# The frequency's variance, weighted by the power, over its plain variance. Gaussian noise gives under this.
+_STEERED = 0.5
+_FADE = 33  # tuned samples; a slower change of the power is fading
+_FINEST_INDEX = 0.4  # of a count of tones that is no power of two; such modes space them by the rate or half
+_SWINGING = 0.35  # of the frequency's variance; Bell 202's tones anticorrelate by 0.7
+_ONE_TONE = 0.7  # a frequency that is still so well correlated many periods later carries no data
+_SUBCARRIER = 1.1  # symbol rates; a Manchester code is keyed tones too, with their middle at 0.75
 _DRIFT_SYMBOLS = 512  # over which the carrier's drift is taken as linear
 
 
@@ -71,6 +78,15 @@ def fsk_rate(frames: np.ndarray, slowest: float = 0.0) -> float | None:
 
 def measure_fsk(frames: np.ndarray) -> Measurement:
     """The symbol rate, tones, shift and modulation index of tuned frames, of shape (n_frames, length)."""
+    if (
+        _swings(frames)
+        and (audio := measure_audio_fsk(frames[len(frames) // 2], above=_SUBCARRIER)).symbol_rate
+    ):
+        return audio
+    return _measure_tones(frames)
+
+
+def _measure_tones(frames: np.ndarray) -> Measurement:
     rate = fsk_rate(frames)
     count, shift, misfit = _levels_and_shift(frames, rate) if rate else (None, None, 1.0)
     if count in (None, 2) and not (rate and rate > _SLICEABLE):
@@ -90,21 +106,37 @@ def measure_fsk(frames: np.ndarray) -> Measurement:
                 rate, (count, shift, misfit) = line, tones
         if not count and (len(lines) > 1 or rate < 1 / (3 * _MOST_TONES)):
             return Measurement()
+    if rate and count and count.bit_count() > 1 and (shift or 0) < _FINEST_INDEX * rate:
+        return Measurement()  # a periodic frequency has a few values too, at a harmonic of its period
     return Measurement.of(rate, levels=count, shift=shift, modulation_index=rate and shift and shift / rate)
 
 
-def measure_audio_fsk(frame: np.ndarray) -> Measurement:
-    """`measure_fsk` of the audio that a tuned frame of FM carries, tuned in turn to its own band."""
+def may_be_fsk(frames: np.ndarray) -> bool:
+    """False for tuned frames of PSK, OOK or one steady tone on FM, whose frequencies have levels too."""
+    for frame in frames[[len(frames) // 2, -1]]:
+        correlation = _correlation(_turns(frame[None]))
+        if min(-correlation.min(), correlation[len(correlation) // 2 :].max()) <= _ONE_TONE * correlation[0]:
+            return _is_steered(frames)
+    return False
+
+
+def measure_audio_fsk(frame: np.ndarray, *, above: float = 0.0) -> Measurement:
+    """`measure_fsk` of the audio that a tuned frame of FM carries, tuned in turn to its own band.
+
+    With `above`, the audio must have clear tones, whose middle lies over so many symbol rates.
+    """
     audio = centred(np.angle(_turns(frame)), _trust(frame))
     spectrum = fft.rfft(audio)
-    level = smoothed(power_of(spectrum), len(spectrum) // 64)
+    level = np.square(smoothed(np.abs(spectrum), len(spectrum) // 64))  # in which idling's lines weigh little
     low, high = np.flatnonzero(level >= _AUDIO_EDGE * level.max())[[0, -1]]
     band = spectrum[max(low - (high - low) // 4, 1) : high + (high - low) // 4 + 1]
     if len(band) < FEWEST_SYMBOLS:
         return Measurement()
     size = fft.next_fast_len(2 * len(band))
     tuned = fft.ifft(np.roll(np.pad(band, (0, size - len(band))), -(len(band) // 2)))
-    return measure_fsk(tuned[None]).before_tuning(len(audio) / size)
+    found = _measure_tones(tuned[None]).before_tuning(len(audio) / size)
+    is_above = "shift" in found.values and (low + high) / 2 / len(audio) > above * (found.symbol_rate or 0)
+    return found if is_above or not above else Measurement()
 
 
 def demodulate_fsk(frame: np.ndarray, measurement: Measurement) -> Decisions | None:
@@ -143,6 +175,21 @@ def _turns(frames: np.ndarray) -> np.ndarray:
     return turns
 
 
+def _is_steered(frames: np.ndarray) -> bool:
+    """Whether the frequency moves while the signal is strong. PSK's and OOK's jumps where it is weakest."""
+    turns = _turns(frames[len(frames) // 2])
+    strength, on = np.abs(turns), _trust(frames[len(frames) // 2]) > 0
+    strength /= smoothed(strength, _FADE) + TINY
+    swings = np.square(np.angle(turns * turns.sum().conjugate()))
+    return bool((swings * strength)[on].sum() * on.sum() > _STEERED * strength[on].sum() * swings[on].sum())
+
+
+def _swings(frames: np.ndarray) -> bool:
+    """Whether the frequency swings to and fro, as a subcarrier makes it do and random symbols do not."""
+    correlation = _correlation(_turns(frames[len(frames) // 2][None]))
+    return bool(correlation.min() < -_SWINGING * correlation[0])
+
+
 def _trust(frames: np.ndarray) -> np.ndarray:
     return is_on(power_of(frames), 9).astype(np.float32)
 
@@ -159,11 +206,16 @@ def _edges(frequency: np.ndarray, width: int) -> np.ndarray:
     return edges
 
 
-def _scale(turns: np.ndarray) -> int:
-    """About half a symbol, and odd: the lag at which the frequency's autocorrelation has halved."""
+def _correlation(turns: np.ndarray) -> np.ndarray:
+    """The frequency's autocorrelation, at lags up to a sixteenth of a frame."""
     slope = turns.imag[:2] - turns.imag[:2].mean(-1, keepdims=True)
     size = fft.next_fast_len(slope.shape[1] * 9 // 8, real=True)
-    correlation = fft.irfft(power_of(fft.rfft(slope, size)).sum(0), size)[: slope.shape[1] // 16 + 4]
+    return fft.irfft(power_of(fft.rfft(slope, size)).sum(0), size)[: slope.shape[1] // 16 + 4]
+
+
+def _scale(turns: np.ndarray) -> int:
+    """About half a symbol, and odd: the lag at which the frequency's autocorrelation has halved."""
+    correlation = _correlation(turns)
     if correlation[3] < 0.15 * correlation[0]:  # noise alone is not correlated that far
         return 1
     return int(np.argmax(correlation[3:] < correlation[3] / 2) + 1) | 1
@@ -280,7 +332,7 @@ def _comb(frequencies: np.ndarray) -> np.ndarray | None:
     peak = 14 + int(power[14:].argmax())
     if power[peak] < np.log(_MOST_TONES / 1e-3) * len(places):  # Rayleigh's test
         return None
-    places *= vertex(power, peak) / 8
+    places *= peak_place(np.sqrt(power), peak) / 8
     places -= np.angle(np.exp(2j * np.pi * places).sum()) / (2 * np.pi)
     nearest = np.rint(places).astype(int)
     uses = np.bincount(nearest - nearest.min())

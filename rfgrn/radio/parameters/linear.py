@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import map_coordinates, median_filter
 
 from rfgrn.radio.detection.spectra import power_of
 from rfgrn.radio.dsp import phasor
@@ -22,8 +22,8 @@ from rfgrn.radio.parameters.clock import (
     symbol_rate,
     tone,
     tracked_phase,
-    vertex,
 )
+from rfgrn.radio.parameters.excerpts import peak_place
 from rfgrn.radio.parameters.measurement import Measurement, agreed
 from rfgrn.radio.synthesis.constellations import apsk, ask, cross_qam, pam, psk, square_qam
 
@@ -42,20 +42,29 @@ _ALPHABETS = {
     **{f"QAM{order}": [square_qam(order)] for order in (16, 64, 256)},
     **{f"QAM{order}": [cross_qam(order)] for order in (32, 128)},
     **{f"{order}ASK": [ask(order)] for order in (4, 8)},
-    "PAM4": [pam(4), ask(4)],
+    **{f"PAM{order}": [pam(order), ask(order)] for order in (4, 8)},
+    "DSSS": [psk(2), psk(4)],
     "APSK16": _apsk((4, 12), (0, 0.5), (2.57,), (2.75,), (2.85,), (3.15,)),
     "APSK32": _apsk((4, 12, 16), (0, 0.5, 0.5), (2.54, 4.33), (2.72, 4.87), (2.84, 5.27)),
-    "APSK64": _apsk((4, 12, 20, 28), (0, 0.5, 0, 0.5), (2.4, 4.3, 7)),
+    "APSK64": [
+        *_apsk((4, 12, 20, 28), (0, 0.5, 0, 0.5), (2.4, 4.3, 7)),
+        apsk((8, 16, 20, 20), (1, 2.2, 3.6, 5.2)),
+        apsk((16, 16, 16, 16), (1, 1.88, 2.72, 3.95)),
+    ],
 }
 _ROTATIONS = {"pi/2-BPSK": 1 / 4, "pi/4-DQPSK": 1 / 8}  # of the alphabet, in turns a symbol
 
 _SLOWEST = 1 / 128  # symbols a tuned sample; square pulses are many times as wide as their rate
 _SLOWEST_SHAPED = 0.14  # and root-raised-cosine pulses are at most twice as wide
+_GROUPS = 48  # of a periodogram's bins, whose medians are free of lines
+_STEADY_SYMBOLS = 512  # over which a drifting carrier's frequency is taken as constant
 _ROLL_OFFS = np.arange(0.02, 1.01, 0.02)
 _HALF_POWER_WIDTHS = np.linspace(0.88, 1.12, 13)  # in symbol rates; root-raised-cosine pulses have 1
 _BINS = 80  # of the spectrum, to a symbol rate
 _FEWEST_FOR_ROLL_OFF = 200  # symbols; the error's standard deviation is about 0.6 over their number's root
 _USUAL_ROLL_OFF = 0.5  # of the matched filter where none was measured; the equaliser makes up for it
+_MOST_LINES = 12  # that are tried as the chip rate
+_CLEAN_CHIPS_DB = -9.0  # EVM; BPSK read at the wrong times has about -5
 _EVM_SYMBOLS = 640
 _TAPS = 9  # of the equaliser, half a symbol apart
 _LOCKED = 0.7  # the most error power, over that of the same symbols at random phases
@@ -76,11 +85,13 @@ def linear_rate(frames: np.ndarray) -> float | None:
     power = power_of(frames)
     weights = is_on(power, 48).astype(np.float32)
     speed = power_of(np.diff(frames, prepend=frames[:, :1]))
-    # No symbol rate is far under the width of the spectrum's top, but repeated data makes lines there.
-    spectrum = smoothed(fft.fftshift(power_of(fft.fft(frames[:2])).sum(0)), frames.shape[1] // 24)
-    slowest = min(max(0.8 * np.mean(spectrum > 0.5 * spectrum.max()).item(), _SLOWEST), _SLOWEST_SHAPED)
-    if rate := symbol_rate(centred(np.stack([speed, power]), weights), slowest=slowest):
-        return rate
+    slowest = _slowest_rate(fft.fftshift(power_of(fft.fft(frames[:2])).sum(0)))
+    signals = centred(np.stack([speed, power]), weights)
+    if rate := symbol_rate(signals, slowest=slowest):
+        # A pulse that returns to zero has two slopes, but one peak of power.
+        half, whole = (power_of(signals[1] @ tone(-line, frames.shape[1])).sum() for line in (rate / 2, rate))
+        lower = symbol_rate(signals[1:], slowest=slowest) if half > 4 * whole else None
+        return lower if lower and abs(2 * lower / rate - 1) < 0.01 else rate
     # A short burst of PSK with little excess bandwidth shows best how its magnitude returns to one level.
     level = (power * weights).sum() / (weights.sum() + TINY) + TINY
     return symbol_rate(centred(np.abs(np.sqrt(power / level) - 1)[None] ** 0.5, weights), slowest=0.1)
@@ -91,6 +102,29 @@ def measure_linear(frames: np.ndarray, label: str) -> Measurement:
     rate = _staggered_rate(frames) if label == "OQPSK" else linear_rate(frames)
     if rate is None:
         return Measurement()
+    return _measure_chips(frames, rate) if label == "DSSS" else _measure_at(frames, rate, label)
+
+
+def _measure_chips(frames: np.ndarray, line: float) -> Measurement:
+    """A short spreading code makes a comb of lines. The chip rate is the highest that gives clean chips.
+
+    Square chips are as clean at a multiple of their rate, so that must be cleaner to count.
+    """
+    lines, speed = [line / 2, line], power_of(np.diff(frames, prepend=frames[:, :1]))
+    signal = (speed - speed.mean(1, keepdims=True))[None]
+    while len(lines) < _MOST_LINES and (higher := symbol_rate(signal, slowest=1.04 * lines[-1])):
+        lines.append(higher)
+    best, best_db = Measurement(), 0.0
+    for rate in lines:
+        found = _measure_at(frames, rate, "DSSS")
+        ratio, evm_db = rate / (best.symbol_rate or rate), float(found.values.get("evm_db", 0))
+        is_multiple = abs(ratio - round(ratio)) < 0.01
+        if evm_db < min(best_db + (-3 if is_multiple else 3), _CLEAN_CHIPS_DB):
+            best, best_db = found, evm_db
+    return best
+
+
+def _measure_at(frames: np.ndarray, rate: float, label: str) -> Measurement:
     roll_off, middle = _roll_off(frames, rate), frames[len(frames) // 2]
     first = max(len(middle) - int(_EVM_SYMBOLS / rate), 0) // 2
     received = _receive(middle[first : len(middle) - first], rate, label, roll_off)
@@ -107,6 +141,20 @@ def demodulate_linear(frame: np.ndarray, label: str, measurement: Measurement) -
     return Decisions(received.times[first : last + 1], received.symbols[first : last + 1], received.alphabet)
 
 
+def _slowest_rate(periodogram: np.ndarray) -> float:
+    """No symbol rate is far under the width of the spectrum, but repeated data makes lines there.
+
+    A tone or unscrambled data narrows the top, so the width at a tenth of it counts too, without its lines.
+    """
+    spectrum = smoothed(periodogram, len(periodogram) // 24)
+    slowest = 0.8 * np.mean(spectrum > 0.5 * spectrum.max()).item()
+    if (each := len(periodogram) // _GROUPS) >= 16:
+        levels = np.median(periodogram[: each * _GROUPS].reshape(_GROUPS, each), axis=1)
+        floor = levels[_GROUPS // 3 - 1 : 1 - _GROUPS // 3].min()  # within the tuner's passband
+        slowest = max(slowest, 0.4 * np.mean(levels > max(0.1 * levels.max(), 3 * floor)).item())
+    return min(max(slowest, _SLOWEST), _SLOWEST_SHAPED)
+
+
 def _staggered_lines(frame: np.ndarray) -> tuple[float, float] | None:
     """The two lines in the square of OQPSK, which lie a symbol rate to each side of twice its carrier."""
     size = fft.next_fast_len(2 * len(frame))
@@ -118,7 +166,8 @@ def _staggered_lines(frame: np.ndarray) -> tuple[float, float] | None:
         size / 0.03
     ):  # an exponential's tail, on both sides
         return None
-    return (vertex(power, below) - size // 2) / size, (vertex(power, above) - size // 2) / size
+    low, high = ((peak_place(np.sqrt(power), at) - size // 2) / size for at in (below, above))
+    return low, high
 
 
 def _staggered_rate(frames: np.ndarray) -> float | None:
@@ -247,14 +296,14 @@ def _sampled(values: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _alphabet_and_carrier(values: np.ndarray, choices: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The alphabet whose rings fit best and, among such, whose points do; and its carrier."""
+    """The alphabet whose rings fit best, then whose points do for their number; and its carrier."""
     if len(choices) == 1:
         return choices[0], _carrier(values, choices[0])
     some = np.flatnonzero(values)[:1024]
     misfits = [np.square(np.abs(values[some, None]) - np.abs(points)).min(1).sum() for points in choices]
     best = np.flatnonzero(misfits <= 1.001 * np.min(misfits))
     fits = [(choices[at], _carrier(values, choices[at])) for at in best]
-    return min(fits, key=lambda fit: _errors((values * fit[1].conj())[some], fit[0]).sum())
+    return min(fits, key=lambda fit: _errors((values * fit[1].conj())[some], fit[0]).sum() * len(fit[0]))
 
 
 def _carrier(values: np.ndarray, alphabet: np.ndarray) -> np.ndarray:
@@ -271,16 +320,37 @@ def _carrier(values: np.ndarray, alphabet: np.ndarray) -> np.ndarray:
     order, magnitude = int(orders[best]), np.abs(values)
     weights = np.interp(magnitude, radii, moments[best].conj()) * (magnitude > 0)
     raised = weights * phasor(order * np.angle(values))
-    size = fft.next_fast_len(2 * len(values))
-    power = power_of(fft.fft(raised, size))
-    cycles = (vertex(power, int(power.argmax())) / size + 0.5) % 1 - 0.5
-    phase = tracked_phase(raised * tone(-cycles, len(values))) + 2 * np.pi * cycles * np.arange(len(values))
+    phase = _line_phase(raised)
+    phase += tracked_phase(raised * phasor(-phase % (2 * np.pi)))
     carrier = phasor(phase / order % (2 * np.pi))
     if len(radii) == 1 or order <= 4:
         return carrier
     some = (values * carrier.conj())[magnitude > 0][:256]  # the inner rings tell which root is right
     roots = np.exp(2j * np.pi * np.arange(order // 4) / order)
     return carrier * min(roots, key=lambda root: _errors(some / root, alphabet).sum())
+
+
+def _line_phase(values: np.ndarray) -> np.ndarray:
+    """The phase of the strongest line: at one frequency, or at each piece's own if that fits far better."""
+    time = np.arange(len(values))
+    steady = 2 * np.pi * (cycles := _line_frequency(values)) * time
+    if (count := len(values) // _STEADY_SYMBOLS) < 2:
+        return steady
+    pieces = np.array_split(values * tone(-cycles, len(values)), count)
+    track = median_filter([_line_frequency(piece) for piece in pieces], 3, mode="nearest")
+    drifting = (
+        steady + 2 * np.pi * np.interp(time, (np.arange(count) + 0.5) * len(time) / count, track).cumsum()
+    )
+    held, followed = (
+        power_of(np.add.reduceat(values * phasor(-phase % (2 * np.pi)), time[:: _STEADY_SYMBOLS // 8])).sum()
+        for phase in (steady, drifting)
+    )
+    return drifting if followed > 1.2 * held else steady
+
+
+def _line_frequency(values: np.ndarray) -> float:
+    heights = np.abs(fft.fft(values, fft.next_fast_len(2 * len(values))))
+    return (peak_place(heights, int(heights.argmax())) / len(heights) + 0.5) % 1 - 0.5
 
 
 def nearest(values: np.ndarray, alphabet: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def measure_pulses(frame: np.ndarray, *, is_keyed: bool) -> Measurement:
         widths = {"pulse_width": pulse_widths[0]} if _is_constant(pulses) and pulse_widths else {}
     rate = unit and 1 / unit
     if not (coding or period) and (line := _edge_rate(frame)) and not (unit and abs(line * unit - 1) > 0.1):
-        rate = line
+        rate = line if line * runs.lengths.min() < 1.5 else rate  # or it is a harmonic: no run is one symbol
     return Measurement.of(
         rate if is_keyed or coding else None, coding=coding, **widths, repetition_interval=period
     )

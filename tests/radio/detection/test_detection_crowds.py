@@ -153,3 +153,16 @@ def test_the_turns_of_long_sweeps_are_no_gaps(scene):
     made = scene(2 * N)
     (box,) = find_signals(made.add(made.chirp(2 * N, 16_000, 0.26), offset=0.16, width=0.13).samples)
     assert (box.start, box.stop) == (0, 2 * N)
+
+
+@pytest.mark.parametrize("seed", [3, 6])
+def test_each_of_many_strong_key_fob_messages_is_one_box(seed):
+    rng = np.random.default_rng(seed)
+    chips = np.r_[(np.arange(4) < 1 + 2 * rng.integers(0, 2, 24)[:, None]).ravel(), 1]
+    time = np.arange(int(len(chips) * 250_000 / 2857))
+    message = 10 * chips[time * 2857 // 250_000] * np.exp(2j * np.pi * 0.12 * time)
+    iq = (rng.normal(size=2_000_000) + 1j * rng.normal(size=2_000_000)) / np.sqrt(2)
+    starts = 75_000 + 125_000 * np.arange(15)
+    iq[starts[:, None] + time] += message
+    spans = [(box.start, box.stop) for box in find_signals(iq.astype(np.complex64))]
+    np.testing.assert_allclose(spans, np.c_[starts, starts + len(time)], atol=400)

@@ -121,7 +121,8 @@ def test_gnu_radios_modulators_are_measured_rightly(tmp_path):
         "subaudible_tone_hz": pytest.approx(88.5, abs=0.3),
     }
     assert parameters(chirp, "chirp", "chirp", 10e3, 10) == {
-        "sweep_rate_hz_per_s": pytest.approx(1e6, rel=0.02)
+        "sweep_rate_hz_per_s": pytest.approx(1e6, rel=0.02),
+        "repetition_interval_s": pytest.approx(0.01, rel=0.01),
     }
     assert parameters(ofdm, "OFDM", "ofdm", 39e3, 10) == {
         "subcarrier_spacing_hz": pytest.approx(750, rel=0.01),

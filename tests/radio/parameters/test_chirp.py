@@ -35,8 +35,22 @@ def test_a_radar_gives_its_rate_and_is_not_lora(shape):
         "pulsed": np.pad(sweep, (0, 1000)),
     }[shape]
     found = measured(np.tile(period, 12))
-    assert found.values == {"sweep_rate": pytest.approx((-1 if shape == "falling" else 1) / 2048, rel=0.02)}
+    expected = {"sweep_rate": (-1 if shape == "falling" else 1) / 2048, "repetition_interval": len(period)}
+    assert found.values == pytest.approx(expected | ({"pulse_width": 512} if shape == "pulsed" else {}), 0.02)
     assert found.symbol_rate is None
+
+
+@pytest.mark.parametrize("stagger", [0, 300])
+def test_sweeps_far_apart_are_not_lora_whatever_their_phases_and_intervals(stagger):
+    rng, sweep = np.random.default_rng(0), signal.chirp(np.arange(128), -0.125, 128, 0.125, complex=True)
+    pulses = [
+        np.pad(sweep * 1j ** rng.uniform(0, 4), (0, 1400 + rng.integers(stagger + 1))) for _ in range(40)
+    ]
+    found = measured(np.concatenate(pulses), 20)
+    expected = {"sweep_rate": 1 / 512, "pulse_width": 128} | (
+        {} if stagger else {"repetition_interval": 1528}
+    )
+    assert (found.symbol_rate, found.values) == (None, pytest.approx(expected, rel=0.03))
 
 
 def test_one_sweep_is_enough():

@@ -43,6 +43,14 @@ def test_parameters_are_measured_without_the_drift():
     assert found.parameters(1000)["drift_hz_per_s"] == pytest.approx(-1, rel=0.1)
 
 
+@pytest.mark.parametrize("held", [1, 0.75])
+def test_pauses_and_a_box_that_cuts_off_the_ends_do_not_bias_the_drift(held):
+    keying = np.resize(np.repeat([1, 0, 1, 1, 1, 0, 0, 0, 1, 1, 1, 0, 1, 0, 1, 0, 1, 0, 0, 0], 1200), LENGTH)
+    iq, _ = received(keying, np.linspace(0.11, 0.09, LENGTH), 0.02)
+    found = measure(iq, Box(0, LENGTH, 0.1, 0.02 * held), "OOK", "ook-ask")
+    assert found.values["drift"] == pytest.approx(-0.02 / LENGTH, rel=0.02)
+
+
 @pytest.mark.parametrize("step_at", [0, 0.1, 0.5])
 def test_a_steady_frequency_or_one_step_is_no_drift(step_at):
     track = 0.1 + 0.03 * (np.arange(LENGTH) >= step_at * LENGTH)

@@ -13,6 +13,7 @@ import rfgrn
 from rfgrn.radio import Box, family
 from rfgrn.radio.parameters import Measurement, demodulate, demodulation, measure
 from rfgrn.radio.parameters.measurement import agreed
+from rfgrn.radio.synthesis.emitters import CATCH_ALLS, EMITTERS
 from tools.scenes import waveforms as w
 
 SILENCE, OFFSET = 3000, 0.11
@@ -141,6 +142,77 @@ def test_afsk_gives_the_rate_and_shift_of_its_audio(rng):
     audio = np.cos(2 * np.pi * np.cumsum(1700 + 500 * w.levels(rng, 800).repeat(40)) / 48e3)
     found = measured(w.fm(audio, 3000), 0.22, "AFSK")
     assert (48e3 * found.symbol_rate, 48e3 * found.values["shift"]) == pytest.approx((1200, 1000), rel=0.04)
+
+
+@pytest.mark.parametrize("label", ["fsk", "unknown"])
+def test_afsk_of_another_class_still_gives_its_audios_rate(label, rng):
+    audio = np.cos(2 * np.pi * np.cumsum(1700 + 500 * w.levels(rng, 900).repeat(40)) / 48e3)
+    found = measured(w.fm(audio, 3000), 0.19, label, noise_db=-25)
+    assert (48e3 * found.symbol_rate, found.values["levels"]) == (pytest.approx(1200, rel=0.01), 2)
+
+
+@pytest.mark.parametrize("label", ["fsk", "unknown"])
+@pytest.mark.parametrize("kind", ["flags", "square 8PSK", "tone on FM"])
+def test_other_signals_get_no_tones_and_no_false_rate(kind, label, rng):
+    wave, bandwidth = {
+        "flags": (w.shaped(np.resize([1.0] + 7 * [-1], 1200), 40, 0.5), 0.031),
+        "square 8PSK": ((1j ** (rng.integers(8, size=1200) / 2)).repeat(40), 0.07),
+        "tone on FM": (w.fm(np.cos(2 * np.pi / 48 * np.arange(40_000)), 3000), 0.17),
+    }[kind]
+    assert measured(wave / np.abs(wave).max(), bandwidth, label, noise_db=-15) == Measurement()
+
+
+def test_a_clipped_remotes_splatter_is_no_fsk(shared_data):
+    path = shared_data / "captures/rtl433-brennstuhl/gfile002.data"
+    iq = (np.fromfile(path, np.uint8).astype(np.float32) - 127.5).view(np.complex64)
+    assert measure(iq, Box(37_188, 38_567, 0.23238, 0.23514, 34.6), "CPFSK", "fsk") == Measurement()
+
+
+def test_a_tone_and_repeated_data_do_not_hide_the_rate_of_psk(rng):
+    pattern = 2 + np.exp(2j * np.pi * 0.18 * np.arange(6000))
+    wave = w.shaped(1j ** rng.integers(4, size=6000) + pattern, 10, 0.15)
+    assert measured(wave / wave.std(), 0.107, "QPSK", -20).symbol_rate == pytest.approx(0.1, rel=0.01)
+
+
+def test_psk_that_returns_to_zero_does_not_get_twice_its_rate(rng):
+    wave = np.kron(1j ** (rng.integers(16, size=2000) / 4) + 1, np.hanning(25)[:-1] ** 2)
+    assert measured(wave, 0.1, "16PSK", -20).symbol_rate == pytest.approx(1 / 24, rel=0.01)
+
+
+def test_a_drifting_carrier_is_held(rng):
+    sent = rng.integers(2, size=6000)
+    wave = w.shaped(2.0 * sent - 1, 10, 0.5)
+    wave = wave / wave.std() * np.exp(2j * np.pi * np.cumsum(np.linspace(-0.003, 0.003, len(wave))))
+    found = demodulate(*received(wave, 0.14, -5), "BPSK", "psk", Measurement(0.1))
+    assert error_rate(found, sent, rotations(w.CONSTELLATIONS["BPSK"], 2)) == 0
+
+
+@pytest.mark.parametrize("label", ["ook-ask", "PAM8"])
+def test_many_amplitudes_are_not_read_as_on_and_off(label, rng):
+    wave = w.shaped(w.levels(rng, 4000, 8), 10, 0.35)
+    found, symbols = (each(wave / wave.std(), 0.12, label, -25) for each in (measured, read))
+    assert found.symbol_rate == pytest.approx(0.1, rel=1e-3)
+    assert (symbols is None) if label == "ook-ask" else (len(set(symbols)) == 8)
+
+
+@pytest.mark.parametrize("code", [[1, 1, 1, -1, -1, 1, -1], [1, -1, 1, 1, -1, 1, 1, 1, -1, -1, -1]])
+def test_spread_spectrum_gives_its_chips(code, rng):
+    chips = np.kron(w.levels(rng, 500), code)
+    wave = w.shaped(chips, 10, 0.5)
+    assert measured(wave / wave.std(), 0.13, "DSSS").symbol_rate == pytest.approx(0.1, rel=1e-3)
+    found = read(wave / wave.std(), 0.13, "DSSS", -10)
+    assert error_rate(found, chips < 0, rotations(w.CONSTELLATIONS["BPSK"], 2)) == 0
+
+
+@pytest.mark.parametrize("label", [*EMITTERS, *CATCH_ALLS])
+def test_every_class_is_measured_and_only_keyed_ones_have_symbols(label, rng):
+    wave = (EMITTERS | CATCH_ALLS)[label](rng, 12_000, 0.15)
+    capture = *received(wave / np.abs(wave).max(), 0.15, -25), label, family(label)
+    found = measure(*capture)
+    symbols = demodulate(*capture, found)
+    assert symbols is None or len(symbols) <= 2.1 * 18_000 * found.symbol_rate
+    if label in ("AM-DSB-SC", "noise"):
+        assert found == Measurement()
 
 
 @pytest.mark.parametrize("coding", CODES)
