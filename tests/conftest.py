@@ -12,7 +12,7 @@ from hypothesis import settings
 import rfgrn
 from rfgrn.cli import main
 from rfgrn.grn.recipe import RECIPES, SURROGATES
-from rfgrn.score.prediction import Prediction
+from rfgrn.score.naming.prediction import Prediction
 from rfgrn.sweep.settings import Settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)

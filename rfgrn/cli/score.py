@@ -133,7 +133,7 @@ def score(
         else:
             from rfgrn.score.annotations import reopened
             from rfgrn.score.batch import Archive
-            from rfgrn.score.loading import portable
+            from rfgrn.score.naming.loading import portable
             from rfgrn.score.results import Scored
             from rfgrn.workers import Workers
 
@@ -240,7 +240,7 @@ def _score_stream(
         with _stopping_on_signals(stream.feed.stop):
             if sys.stderr.isatty():
                 outputs.tell(f"reading {address}; Ctrl-C ends it")
-            from rfgrn.score.loading import load_signal_classifier
+            from rfgrn.score.naming.loading import load_signal_classifier
             from rfgrn.score.stream import Extras, results_of
 
             classify = load_signal_classifier(model, device)

@@ -8,8 +8,7 @@ from typing import Any
 
 from rfgrn.data.captures.quantities import format_hz
 from rfgrn.report.text import counted, csv_text, printable, seconds
-from rfgrn.score.emitter import Emitter
-from rfgrn.score.results import Result, Signal
+from rfgrn.score.results import Emitter, Result, Signal
 
 _WIDTH = 80
 _MOST_EMITTERS = 40  # in a terminal

@@ -4,7 +4,7 @@ from rfgrn.lazy import exports
 
 _HOMES = {
     "Candidate": "rfgrn.score.results",
-    "Emitter": "rfgrn.score.emitter",
+    "Emitter": "rfgrn.score.results",
     "Result": "rfgrn.score.results",
     "Signal": "rfgrn.score.results",
     "score_capture": "rfgrn.score.run",

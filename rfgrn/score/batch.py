@@ -19,7 +19,7 @@ from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.score.annotations import annotate
 from rfgrn.score.batch_inputs import Capture, absolute, list_captures
 from rfgrn.score.extraction import Extractor, extractor
-from rfgrn.score.loading import PortableModel, portable
+from rfgrn.score.naming.loading import PortableModel, portable
 from rfgrn.score.results import Failure, Outcome, Result, Scored, failure, from_fields
 from rfgrn.score.selection import EVERYTHING, Selection
 from rfgrn.score.systems import System, load_systems

@@ -24,13 +24,13 @@ from rfgrn.radio.detection.spectra import (
     sub_band,
 )
 from rfgrn.radio.dsp import Samples, median, quantile, spread
-from rfgrn.score.loading import SignalClassifier
+from rfgrn.score.naming.loading import SignalClassifier
 from rfgrn.score.results import Candidate, Signal, iso_time
 from rfgrn.score.selection import View, edges
 from rfgrn.score.systems import System, suggest
 
 if TYPE_CHECKING:
-    from rfgrn.score.prediction import Prediction
+    from rfgrn.score.naming.prediction import Prediction
 
 _LEVEL_PIECES, _LEVEL_CYCLES = 4, 512  # the latter of the signal's bandwidth, in each piece
 _MOST_READ = 1 << 20  # samples, for one piece or one spectrum

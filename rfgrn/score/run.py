@@ -18,9 +18,9 @@ from rfgrn.radio.dsp import Samples
 from rfgrn.radio.false_alarms import FALSE_ALARMS
 from rfgrn.radio.health import check_health
 from rfgrn.score.channels import channels
-from rfgrn.score.emitters import with_emitters
+from rfgrn.score.emitters.summary import with_emitters
 from rfgrn.score.extraction import extractor
-from rfgrn.score.loading import SignalClassifier, load_signal_classifier
+from rfgrn.score.naming.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal
 from rfgrn.score.rows import Source, measured, rate_notes
 from rfgrn.score.selection import EVERYTHING, Selection, View, edges

@@ -24,9 +24,9 @@ from rfgrn.radio.detection.search import MARGIN
 from rfgrn.radio.dsp import Samples
 from rfgrn.radio.false_alarms import FALSE_ALARMS, check_false_alarms
 from rfgrn.radio.health import Health, check_health
-from rfgrn.score.emitters import Roster, with_emitters
+from rfgrn.score.emitters.summary import Roster, with_emitters
 from rfgrn.score.extraction import Extractor, extractor
-from rfgrn.score.loading import SignalClassifier, load_signal_classifier
+from rfgrn.score.naming.loading import SignalClassifier, load_signal_classifier
 from rfgrn.score.results import Result, Signal
 from rfgrn.score.rows import Source, rate_notes
 from rfgrn.score.selection import Band, Selection, Tuner, View, open_live

@@ -12,14 +12,14 @@ from rfgrn.files import file_fingerprint
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import Samples
 from rfgrn.score.batch_inputs import Capture
-from rfgrn.score.loading import PortableModel
+from rfgrn.score.naming.loading import PortableModel
 from rfgrn.score.results import Outcome, Result, Scored, failure
 from rfgrn.score.run import score_recording
 from rfgrn.score.selection import Selection
 from rfgrn.score.systems import System
 
 if TYPE_CHECKING:
-    from rfgrn.score.prediction import Prediction
+    from rfgrn.score.naming.prediction import Prediction
 
 Draw = Callable[[Recording, Result], str]
 

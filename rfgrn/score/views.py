@@ -10,7 +10,7 @@ from rfgrn.radio.detection.spectra import frame_powers, mean_spectrum, periodogr
 from rfgrn.radio.dsp import Samples
 from rfgrn.radio.tuning import PASSBAND, tune, usual_step
 from rfgrn.score.channels import channels
-from rfgrn.score.classify import constellation
+from rfgrn.score.naming.classify import constellation
 from rfgrn.score.results import Signal
 
 _MOST_CHANNELS = 4

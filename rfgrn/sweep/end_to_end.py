@@ -30,7 +30,7 @@ from rfgrn.radio.names import UNKNOWN, canonical_name, family
 from rfgrn.radio.scenes.transmitter import Air, Transmitter
 from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.radio.tuning import OVERSAMPLING, cut_frames, passband
-from rfgrn.score.classify import classify_signals
+from rfgrn.score.naming.classify import classify_signals
 from rfgrn.score.results import Signal
 from rfgrn.score.run import score_recording
 from rfgrn.sweep.attacks import configured, in_turn

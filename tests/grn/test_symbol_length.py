@@ -14,7 +14,7 @@ from rfgrn.cli import main
 from rfgrn.data.load import save_dataset
 from rfgrn.grn.symbol_length import samples_per_symbol
 from rfgrn.grn.training.examples import origin_of
-from rfgrn.score.pooling import Predictor
+from rfgrn.score.naming.pooling import Predictor
 
 NOISE = rfgrn.Dataset(
     np.random.default_rng(0).standard_normal((40, 2, 128), np.float32), np.arange(40) % 2, ("BPSK", "QPSK")

@@ -12,7 +12,7 @@ from rfgrn.report import capture_page
 from rfgrn.report.capture_page import CapturePage, draw
 from rfgrn.report.capture_plots import occupancy, timeline_plot, waterfall_plot
 from rfgrn.report.text import seconds
-from rfgrn.score.emitters import with_emitters
+from rfgrn.score.emitters.summary import with_emitters
 from rfgrn.score.results import Candidate
 from rfgrn.score.run import score_recording
 from rfgrn.score.views import close_up, view, waterfall, zoom

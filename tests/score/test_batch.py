@@ -17,7 +17,7 @@ from rfgrn.cli.score_outputs import Outputs
 from rfgrn.score import batch as archive
 from rfgrn.score import task
 from rfgrn.score.batch_inputs import list_captures
-from rfgrn.score.loading import portable
+from rfgrn.score.naming.loading import portable
 
 NAMES = [f"in/{letter}.cu8" for letter in "abcdef"]
 

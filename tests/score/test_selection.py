@@ -18,7 +18,7 @@ from rfgrn.radio.box import Box
 from rfgrn.score import stream
 from rfgrn.score.annotations import annotate
 from rfgrn.score.batch import Archive
-from rfgrn.score.loading import portable
+from rfgrn.score.naming.loading import portable
 from rfgrn.score.results import from_fields
 from rfgrn.score.rows import signal_power
 from rfgrn.score.run import score_recording

@@ -225,7 +225,7 @@ def follow(score, make, monkeypatch):
 
     def follow(source, *options):
         monkeypatch.setattr("rfgrn.score.selection.open_stream", lambda *_, **__: stream_of(source, 20_000))
-        monkeypatch.setattr("rfgrn.score.loading.load_signal_classifier", lambda *_: make.any_name)
+        monkeypatch.setattr("rfgrn.score.naming.loading.load_signal_classifier", lambda *_: make.any_name)
         return score("-", *options)
 
     return follow

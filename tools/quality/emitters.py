@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 import rfgrn
-from rfgrn.score.emitters import with_emitters
+from rfgrn.score.emitters.summary import with_emitters
 from tools.scenes import bands
 from tools.scenes import waveforms as w
 from tools.scenes.match import pairs

@@ -15,7 +15,7 @@ from unittest import mock
 import click
 
 import rfgrn
-from rfgrn.score import classify
+from rfgrn.score.naming import classify
 from tools.quality.naming import signals_of
 from tools.scenes.match import pairs
 

@@ -17,8 +17,8 @@ from rfgrn.radio.parameters import Measurement
 from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.radio.synthesis.modulators import MODULATIONS
 from rfgrn.radio.synthesis.pulses import root_raised_cosine
-from rfgrn.score import classify
-from rfgrn.score.classify import classify_signals, constellation
+from rfgrn.score.naming import classify
+from rfgrn.score.naming.classify import classify_signals, constellation
 
 SAMPLES_PER_SYMBOL = 11.3
 

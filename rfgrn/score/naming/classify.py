@@ -26,8 +26,8 @@ from rfgrn.radio.sync.baseband import to_baseband
 from rfgrn.radio.sync.symbols import constellation_points, equalise
 from rfgrn.radio.sync.timing import linear_timing_signals, recover_timing
 from rfgrn.radio.tuning import FRAME_LENGTH, cut_frames, usual_step
-from rfgrn.score.pooling import Predictor
-from rfgrn.score.prediction import Prediction
+from rfgrn.score.naming.pooling import Predictor
+from rfgrn.score.naming.prediction import Prediction
 from rfgrn.threads import thread_map
 
 _USUAL_BANDWIDTH = 1.2  # in symbol rates

@@ -15,8 +15,8 @@ from statistics import median
 import numpy as np
 
 from rfgrn.radio.names import UNKNOWN
+from rfgrn.score.emitters.timing import in_step, period, trains, vacancies
 from rfgrn.score.results import Signal
-from rfgrn.score.timing import in_step, period, trains, vacancies
 
 SIGNIFICANCE = 0.01  # the chance that one emitter is split, or that strangers pass for a hopper
 _SURE = 0.9  # the confidence from which a row's family counts against another's

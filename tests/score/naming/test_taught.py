@@ -12,7 +12,7 @@ from rfgrn.cli.info import model_facts
 from rfgrn.grn.signature import Signature
 from rfgrn.grn.training import incremental
 from rfgrn.grn.training.signatures import rate_notes, signatures_of
-from rfgrn.score.taught import weighed
+from rfgrn.score.naming.taught import weighed
 from tools.made_up import capture, write_capture
 
 RATE_HZ = 960e3  # at which the sensor and the remote send 40,000 symbols a second

@@ -13,8 +13,8 @@ from rfgrn.grn.inputs import weighted_mean
 from rfgrn.grn.model import Model
 from rfgrn.grn.signature import Figures
 from rfgrn.radio.names import family
-from rfgrn.score.prediction import Prediction, prediction_from
-from rfgrn.score.taught import weighed
+from rfgrn.score.naming.prediction import Prediction, prediction_from
+from rfgrn.score.naming.taught import weighed
 
 FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
 UNLIKE_ITS_CLASS = 0.02  # the share that would get only their family, if the test allows for SNR and length

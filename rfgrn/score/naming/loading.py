@@ -18,7 +18,7 @@ from rfgrn.radio.dsp import Samples
 
 if TYPE_CHECKING:
     from rfgrn.grn.model import Model
-    from rfgrn.score.prediction import Prediction
+    from rfgrn.score.naming.prediction import Prediction
 
 
 _PLAINLY_A_MODEL_BYTES = 1 << 26  # a larger file is checked before it is read whole
@@ -38,7 +38,7 @@ def load_signal_classifier(model: Any, device: str | None) -> SignalClassifier:
     """`classify_signals` with its model: a fitted `rfgrn.GRN`, a model file, or the shipped one for None."""
     from rfgrn.data.kinds import FRAMES
     from rfgrn.grn.model_file import read_model
-    from rfgrn.score.classify import classify_signals
+    from rfgrn.score.naming.classify import classify_signals
 
     if model is None:
         loaded = _shipped(device)

@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfgrn.radio.names import UNKNOWN, family
-from rfgrn.score.emitter import Emitter
-from rfgrn.score.grouping import KEYED_FAMILIES, centre, group, kin_of, runs
-from rfgrn.score.prediction import prediction_from
-from rfgrn.score.results import Candidate, Result, Signal
-from rfgrn.score.timing import period
-
-__all__ = ["Emitter", "Roster", "with_emitters"]
+from rfgrn.score.emitters.grouping import KEYED_FAMILIES, centre, group, kin_of, runs
+from rfgrn.score.emitters.timing import period
+from rfgrn.score.naming.prediction import prediction_from
+from rfgrn.score.results import Candidate, Emitter, Result, Signal
 
 _AGREEMENT = 0.1  # of a parameter's median, within which a row agrees with it
 _LEVEL_AGREEMENT_DB = 3.0

@@ -1,6 +1,6 @@
 import pytest
 
-from rfgrn.score.prediction import prediction_from
+from rfgrn.score.naming.prediction import prediction_from
 
 
 def test_a_sure_class_is_named():

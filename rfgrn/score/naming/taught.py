@@ -11,7 +11,7 @@ from rfgrn.grn.model import Model
 from rfgrn.grn.signature import Figures, Signature
 from rfgrn.radio.names import UNKNOWN, family
 from rfgrn.radio.parameters.estimators import keying_of
-from rfgrn.score.grouping import kin_of
+from rfgrn.score.emitters.grouping import kin_of
 
 # Densities that were fitted to a few bursts claim hundreds of nats, for a device and against it.
 _TRUST = 3.0  # nats that they are believed

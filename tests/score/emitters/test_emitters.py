@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from rfgrn.radio.names import family
 from rfgrn.report.signals import emitter_rows
-from rfgrn.score.emitters import Emitter, Roster, with_emitters
+from rfgrn.score.emitters.summary import Emitter, Roster, with_emitters
 from rfgrn.score.results import Candidate, Result, Signal
 
 RATE = 1e6

@@ -1,0 +1,1 @@
+"""From rows to emitters: grouping them, their timing, and what their rows say together."""
