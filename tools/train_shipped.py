@@ -12,6 +12,10 @@ from rfgrn.grn.shipped import SHIPPED
 from rfgrn.grn.training.fit import train
 from rfgrn.progress import Printer
 
+# The priors are the classes' shares of the frames, times these. A class of little variety must be drawn more
+# often than it is met, and a wrong "noise" or "carrier" tells the user that there is nothing to look at.
+RARER = {"carrier": 0.3, "noise": 0.4}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -24,6 +28,8 @@ def main() -> None:
     data = randomised_dataset(arguments.frames, checkpoint_dir=folder, progress=progress)
     recipe = choose_recipe("capture", epochs=arguments.epochs)
     model = train(data, recipe, checkpoint_dir=folder, progress=progress)
+    priors = model.classifier.log_prior.exp().cpu().numpy() * [RARER.get(name, 1) for name in model.classes]
+    model.classifier = model.classifier.with_priors(priors / priors.sum())
     # Nobody's test set holds these frames, and their digests would double the file.
     write_model(replace(model, seen=model.seen[:0], sketches=model.sketches[:0]), arguments.out)
     discard_checkpoints(folder)

@@ -1,7 +1,7 @@
 """Score a folder of labelled captures, and count what is right.
 
-Its ``labels.csv`` has the columns file, format and sample_rate_hz, and either family (one or more, "noise"
-or "not-iq") or label. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
+Its ``labels.csv`` has the columns file, format and sample_rate_hz, and family (one or more, "noise"
+or "not-iq") or label (one or more) or both. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
 Files of the family "mixed" have no one answer, and are left out.
 """
 
@@ -55,13 +55,15 @@ def main(folder, model_path):
         wrong = [found.family not in allowed and found.confidence > CONFIDENT for found in signals or ()]
         strongest_wrong += wrong[:1]
         any_wrong += wrong
-        if "family" not in row:
-            classes.append(bool(top) and top.label == row["label"])
+        if labels := row.get("label", "").split():
+            if "2FSK" in labels:  # sources seldom say whether it is filtered
+                labels += ["CPFSK", "GFSK"]
+            classes.append(bool(top) and top.label in labels)
             if top and top.confidence:
-                calibration.append((top.confidence, top.label in (row["label"], truth)))
+                calibration.append((top.confidence, top.label in labels + allowed))
         if row.get("symbol_rate"):
             rates.append(bool(top) and abs((top.symbol_rate or 0) / float(row["symbol_rate"]) - 1) < 0.01)
-        if not families[-1]:
+        if not families[-1] or (labels and not classes[-1]):
             print(
                 f"  {row['file']}: {row.get('label') or truth} is",
                 top and f"{top.label} {top.confidence:.2f}",

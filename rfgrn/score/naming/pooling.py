@@ -13,7 +13,7 @@ from rfgrn.grn.inputs import weighted_mean
 from rfgrn.grn.model import Model
 from rfgrn.grn.signature import Figures
 from rfgrn.radio.names import family
-from rfgrn.score.naming.prediction import Prediction, prediction_from
+from rfgrn.score.naming.prediction import SURE_CLASS, Prediction, prediction_from
 from rfgrn.score.naming.taught import weighed
 
 FALSE_ALARM = 0.005  # the share of frames like the training frames that would be called unknown
@@ -87,6 +87,7 @@ class Predictor:
                 is_unknown = is_unlike = False
         if self.accumulates and {"OFDM", "noise"} <= posterior.keys():
             posterior |= _ofdm_or_noise(posterior["OFDM"], posterior["noise"], prefix_evidence)
+        is_unlike = is_unlike or (self.accumulates and max(posterior.values()) < SURE_CLASS)
         return prediction_from(
             posterior,
             is_unknown=is_unknown,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rfgrn.radio.names import UNKNOWN, family
 from rfgrn.radio.parameters.measurement import Measurement
 
-_SURE_CLASS, _SURE_FAMILY = 0.6, 0.75
+SURE_CLASS, _SURE_FAMILY = 0.6, 0.75
 _LEAST_CONFIDENCE = 0.35  # if no family reaches this, the densities fit it all equally badly
 _RUNNERS_UP = 3
 
@@ -57,7 +57,7 @@ def prediction_from(
     label, confidence = ranked[0]
     kind, likeliest = family(label), max(families, key=families.__getitem__, default=UNKNOWN)
     share = families.get(likeliest, 0.0)
-    is_unsure = confidence < min(_SURE_CLASS, share) and (share >= _SURE_FAMILY or likeliest != kind)
+    is_unsure = confidence < min(SURE_CLASS, share) and (share >= _SURE_FAMILY or likeliest != kind)
     if is_unsure or (is_unlike and likeliest == kind) or (label == likeliest and share > confidence):
         label, kind, confidence = likeliest, likeliest, share
     if is_unknown or label == UNKNOWN or max(confidence, share) < _LEAST_CONFIDENCE:

@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 import rfgrn
 from rfgrn.data.captures.sample_format import find_format
 from rfgrn.grn.shipped import SHIPPED
+from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import complex_normal
 from rfgrn.radio.link import Link
 from rfgrn.radio.parameters import Measurement
-from rfgrn.radio.synthesis.emitters import EMITTERS
+from rfgrn.radio.synthesis.emitters import CATCH_ALLS, EMITTERS
 from rfgrn.radio.synthesis.modulators import MODULATIONS
 from rfgrn.radio.synthesis.pulses import root_raised_cosine
 from rfgrn.score.naming import classify
@@ -36,13 +37,30 @@ def burst(name):
 
 
 def test_the_shipped_model_is_small_and_has_every_class():
-    assert SHIPPED.stat().st_size < 5e6
-    assert list(rfgrn.load_model().classes_) == sorted(EMITTERS)
+    assert SHIPPED.stat().st_size + SHIPPED.with_name("detector.safetensors").stat().st_size < 10e6
+    assert list(rfgrn.load_model().classes_) == sorted(EMITTERS | CATCH_ALLS)
 
 
 @pytest.mark.parametrize(
     "name",
-    ["OOK", "PAM4", "BPSK", "QPSK", "OQPSK", "8PSK", "QAM16", "QAM64", "QAM256", "APSK16", "CPFSK", "GFSK"],
+    [
+        "OOK",
+        "PAM4",
+        "BPSK",
+        "QPSK",
+        "OQPSK",
+        "8PSK",
+        "QAM16",
+        "QAM64",
+        "QAM256",
+        "APSK16",
+        "CPFSK",
+        "GFSK",
+        "16PSK",
+        "QAM32",
+        "QAM128",
+        "APSK64",
+    ],
 )
 def test_a_burst_gets_its_class_and_symbol_rate(name):
     (signal,) = rfgrn.score_capture(burst(name)).signals
@@ -50,7 +68,7 @@ def test_a_burst_gets_its_class_and_symbol_rate(name):
     assert signal.symbol_rate == pytest.approx(1 / SAMPLES_PER_SYMBOL, rel=0.003)
 
 
-@pytest.mark.parametrize(("name", "family"), [("16PSK", "psk"), ("QAM32", "qam")])
+@pytest.mark.parametrize(("name", "family"), [("32PSK", "psk"), ("APSK128", "qam")])
 def test_a_modulation_without_a_class_gets_its_family(name, family):
     (signal,) = rfgrn.score_capture(burst(name)).signals
     assert (signal.label, signal.family) == (family, family)
@@ -63,6 +81,30 @@ def test_a_signal_like_nothing_learned_is_unknown():
     three_psk = root_raised_cosine(0.3).train(points, 8 + np.arange(30_000)[None] / 9)[0]
     (signal,) = rfgrn.score_capture(capture(three_psk)).signals
     assert (signal.label, signal.family, signal.confidence) == ("unknown", "unknown", 0)
+
+
+@pytest.mark.parametrize(("prefix", "label"), [(0, "noise"), (256, "OFDM")])
+def test_a_cyclic_prefix_tells_ofdm_from_noise_though_its_symbols_outlast_a_frame(prefix, label):
+    bins = complex_normal(
+        np.random.default_rng(0), (1 if not prefix else 24, 8192 * (24 if not prefix else 1))
+    )
+    symbols = np.fft.ifft(bins * (abs(np.fft.fftfreq(bins.shape[1])) < 0.07), norm="ortho")
+    sent = np.hstack([symbols[:, symbols.shape[1] - 4 * prefix :], symbols]).ravel()
+    (signal,) = rfgrn.score_capture(capture(sent)).signals
+    assert signal.label == label and (signal.confidence > 0.9) == bool(prefix)
+
+
+def test_a_long_weak_signal_is_named_more_surely_than_one_frame_of_it():
+    link = Link(pulse=root_raised_cosine(0.3), samples_per_symbol=SAMPLES_PER_SYMBOL)
+    sent = link.receive(np.random.default_rng(0), MODULATIONS["BPSK"], snr_db=np.array([80]), length=400_000)[
+        0
+    ]
+    iq, model = capture(sent, noise=4.0), rfgrn.load_model().model_
+    whole = Box(8000, 408_000, 1.1 / (2 * np.pi), 1.2 / SAMPLES_PER_SYMBOL, snr_db=-3)
+    pieces = [replace(whole, start=start, stop=start + 10_000) for start in range(8000, 398_000, 30_000)]
+    long, *short = classify_signals(iq, [whole, *pieces], model)
+    assert long.label == "BPSK"
+    assert long.confidence > np.median([each.confidence for each in short])
 
 
 @pytest.mark.parametrize("change", [lambda iq: 1e-20 * iq, lambda iq: 3e11 * iq, np.conj])
