@@ -5,7 +5,7 @@ expert features and its profile; for any other, the window stays as it is.
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -25,6 +25,7 @@ from rfgrn.grn.open_set import ExpectedDensity
 from rfgrn.grn.recipe import Recipe
 from rfgrn.nets import NETWORKS
 from rfgrn.nets.staged import Staged
+from rfgrn.radio.names import UNKNOWN
 
 _PROFILE_SIZE = 56
 _EXCERPT = 1024  # samples; a profile of a whole window would take half as long as the expert features
@@ -115,13 +116,15 @@ class Classifier(nn.Module):
         For the open-set test and added classes. Added classes come last, and the head does not have them.
     expected_density : ExpectedDensity or None
         It conditions the open-set score on SNR and length.
+    background : int or None
+        The class of signals of no class, which the open-set test does not count as known.
     """
 
     log_prior: Tensor
 
     def __init__(
         self, recipe: Recipe, n_classes: int, shape: tuple[int, ...], bounds: tuple[float, float] | None, *,
-        kind: Kind,
+        kind: Kind, classes: Sequence[object] = (),
     ) -> None:  # fmt: skip
         super().__init__()
         self.shape, self.bounds, self.kind = shape, bounds, kind
@@ -145,6 +148,9 @@ class Classifier(nn.Module):
         self.head: nn.Module = nn.Sequential(logits, nn.ReLU() if recipe.rectified_logits else nn.Identity())
         self.joint: JointDensities | None = None
         self.expected_density: ExpectedDensity | None = None
+        self.background = (
+            list(classes).index(UNKNOWN) if recipe.conditional_open_set and UNKNOWN in classes else None
+        )
         if recipe.conditional_open_set and isinstance(self.network, Staged):
             self.expected_density = ExpectedDensity(self.network.n_expert + _PROFILE_SIZE, n_classes)
         self.temperature = Temperature(n_classes)
@@ -206,10 +212,20 @@ class Classifier(nn.Module):
         """The scores of prepared windows, in the form that is averaged."""
         features = self.extractor.features(prepared)
         joint = self.joint_densities()(features, self.extractor.profile(prepared))
-        log_likelihood, log_density = self.head(features), joint.logsumexp(1)
+        log_likelihood, log_density = self.head(features), self.of_known(joint).logsumexp(1)
         if self.expected_density:
-            log_density = log_density - self.expected_density(prepared, log_likelihood.softmax(1))
+            log_density = log_density - self.expected_density(
+                prepared, self.of_known(log_likelihood).softmax(1)
+            )
         return WindowScores(log_likelihood, joint, log_density)
+
+    def of_known(self, log_scores: Tensor) -> Tensor:
+        """Scores of shape (n, n_classes), with any `background` ruled out."""
+        if self.background is None:
+            return log_scores
+        return log_scores + _NEVER * (
+            torch.arange(log_scores.shape[1], device=log_scores.device) == self.background
+        )
 
     def calibrate(self, scores: WindowScores) -> tuple[Tensor, Tensor]:
         """Calibrated log-likelihoods, (n, n_classes), and the open-set score, (n,).
@@ -225,11 +241,13 @@ class Classifier(nn.Module):
         return log_likelihood, scores.log_density + self.inputs.confidence_weight * confidence
 
     def decide(self, scores: WindowScores) -> tuple[np.ndarray, np.ndarray]:
-        """The most probable class and the open-set score of each row."""
+        """The most probable known class and the open-set score of each row."""
         log_likelihood, log_density = self.calibrate(
             map_fields(lambda x: x.to(self.log_prior.device), scores)
         )
-        return (log_likelihood + self.log_prior).argmax(1).cpu().numpy(), log_density.cpu().numpy().copy()
+        return self.of_known(log_likelihood + self.log_prior).argmax(
+            1
+        ).cpu().numpy(), log_density.cpu().numpy().copy()
 
     def joint_vectors(self, prepared: Tensor, feature_scale: float) -> Tensor:
         """What joint densities are fitted to."""

@@ -193,7 +193,7 @@ class GRN(ClassifierMixin, BaseEstimator):
         """Learn one more class from a few frames, without retraining. It comes last in `classes_`."""
         check_is_fitted(self)
         label, known = np.asarray(label).item(), self.model_.classes
-        if canonical_name(str(label)) in {canonical_name(str(name)) for name in known}:
+        if canonical_name(str(label)).casefold() in {canonical_name(str(name)).casefold() for name in known}:
             raise InputError(f"the model has the class {label!r} already; give a new label")
         if isinstance(label, str) != isinstance(known[0], str):
             raise InputError(f"label is {label!r}; give one of the same type as {known[0]!r}")

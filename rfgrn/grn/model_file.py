@@ -135,7 +135,9 @@ def _assembled(description: dict[str, Any], tensors: Tensors, stored_bytes: int)
     n_trained, n_values = len(classes) - len(origin.added), sum(map(torch.numel, tensors.values()))
     # Building draws weights, which must not move the caller's seed.
     with torch.random.fork_rng(devices=[]), _NoLargerThan(n_values):
-        classifier = Classifier(recipe, n_trained, shape, bounds and tuple(bounds), kind=kind)
+        classifier = Classifier(
+            recipe, n_trained, shape, bounds and tuple(bounds), kind=kind, classes=classes[:n_trained]
+        )
     classifier.log_prior = torch.zeros(len(classes))
     open_set = None
     if recipe.head == "map":

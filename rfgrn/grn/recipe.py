@@ -101,7 +101,7 @@ RECIPES = {
             tuning_psr_db=(-22.0, -19.0),
             tuning_confidence=0.6,
             conditional_open_set=True,
-            window_correlation=0.5,
+            window_correlation=0.7,
         ),
         Recipe(
             "paper",

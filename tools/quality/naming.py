@@ -1,8 +1,8 @@
 """Score a folder of labelled captures, and count what is right.
 
 Its ``labels.csv`` has the columns file, format and sample_rate_hz, and family (one or more, "noise"
-or "not-iq") or label (one or more) or both. A column symbol_rate, in symbols a sample, is checked too. Every miss is listed.
-Files of the family "mixed" have no one answer, and are left out.
+or "not-iq") or label (one or more) or both. A column symbol_rate, in symbols a sample, is checked too.
+Every miss is listed. Files of the family "mixed" have no one answer, and are left out.
 """
 
 import csv

@@ -18,8 +18,8 @@ from rfgrn.grn.open_set import OpenSetTest
 from rfgrn.radio.synthesis.emitters import EMITTERS
 from rfgrn.radio.synthesis.impairments import receive
 from rfgrn.radio.tuning import FRAME_LENGTH
-from rfgrn.score.naming.pooling import UNLIKE_ITS_CLASS
-from rfgrn.score.naming.prediction import prediction_from
+from rfgrn.score.naming.pooling import UNLIKE_ITS_CLASS, Predictor
+from rfgrn.score.naming.prediction import SURE_CLASS, prediction_from
 from tools.quality.unseen_kinds import DEVELOPMENT, TEST
 
 WEAKEST_DB = 12
@@ -41,14 +41,18 @@ def judged(model, x):
         lambda frames: classifier.per_window(classifier.score_windows, frames), x, model.device
     )
     posterior = (classifier.calibrate(scores)[0] + classifier.log_prior).softmax(1)
-    labels = [prediction_from(dict(zip(model.classes, row, strict=True))).label for row in posterior.tolist()]
+    least = SURE_CLASS if Predictor(model).accumulates else 0
+    labels = [
+        prediction_from(dict(zip(model.classes, row, strict=True)), is_unlike=max(row) < least).label
+        for row in posterior.tolist()
+    ]
     by_test = {
         "the largest posterior": posterior.amax(1),
-        "the densities": scores.joint_log_likelihood.logsumexp(1),
+        "the densities": classifier.of_known(scores.joint_log_likelihood).logsumexp(1),
         "the conditioned densities": scores.log_density,
     }
     is_classed = np.isin(labels, list(EMITTERS.keys() - {"noise"}))
-    return is_classed, posterior.argmax(1).numpy(), {name: each.numpy() for name, each in by_test.items()}
+    return is_classed, classifier.decide(scores)[0], {name: each.numpy() for name, each in by_test.items()}
 
 
 @click.command(help=__doc__)

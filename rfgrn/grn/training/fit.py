@@ -98,7 +98,8 @@ def finish(run: TrainingContext, model: Model) -> Model:
         classifier.joint = _joint_densities(run, classifier)
         _condition(run, classifier)
         best, log_density = classifier.decide(run.map(classifier, classifier.score_windows, run.validation.x))
-        model.open_set = OpenSetTest(log_density, best)
+        is_known = run.validation.y != classifier.background
+        model.open_set = OpenSetTest(log_density[is_known], best[is_known])
     return model
 
 
@@ -136,7 +137,9 @@ def _untrained(run: TrainingContext, start: Classifier | None) -> Classifier:
     if run.recipe.unit_range:
         bounds = start.bounds if start else unit_power_bounds(data.x, run.device)
     torch.manual_seed(int(run.rng("weights").integers(2**63)))
-    classifier = Classifier(run.recipe, len(data.classes), data.x.shape[1:], bounds, kind=data.kind)
+    classifier = Classifier(
+        run.recipe, len(data.classes), data.x.shape[1:], bounds, kind=data.kind, classes=data.classes
+    )
     kind, vector, vectors = data.kind.name, run.recipe.input_vector, ["profile", *run.inputs.vectors]
     if vector not in vectors:
         raise InputError(f"input_vector is {vector!r}; for {kind}, choose from {', '.join(vectors)}")
@@ -210,13 +213,14 @@ def _condition(run: TrainingContext, classifier: Classifier) -> None:
     """Fit the classifier's `ExpectedDensity`, if it has one and the training frames have SNR labels."""
     if not classifier.expected_density or run.frames is None or run.training.snr_db is None:
         return
-    rows = np.sort(run.rng("conditions").permutation(len(run.training))[:_CONDITIONED])
+    known = np.flatnonzero(run.training.y != classifier.background)
+    rows = np.sort(run.rng("conditions").permutation(known)[:_CONDITIONED])
     prepared = RowSubset(run.training.x, rows)
     scores = run.map(classifier, classifier.score_windows, prepared)
     lengths = map_frames(own_lengths, RowSubset(run.frames, rows), run.device)
     columns = (
         prepared[:],
-        scores.class_log_likelihood.softmax(1),
+        classifier.of_known(scores.class_log_likelihood).softmax(1),
         scores.log_density,
         run.training.snr_db[rows],
         lengths,

@@ -38,6 +38,10 @@ class Predictor:
     def __init__(self, model: Model, rate_hz: float | None = None) -> None:
         self.rate_hz = rate_hz
         self.model, self.accumulates = model, model.recipe.window_correlation < 1
+        possible = {
+            name for name, prior in zip(model.classes, model.classifier.log_prior.exp(), strict=True) if prior
+        }
+        self._tells_noise = self.accumulates and {"OFDM", "noise"} <= possible
         trained = model.classes[: model.classifier.temperature.n_classes]
         self._carriers = torch.tensor([family(str(name)) == "carrier" for name in trained])
         if open_set := model.open_set:
@@ -76,7 +80,9 @@ class Predictor:
         logits = self._independent(weights) * log_likelihood[0] + classifier.log_prior
         is_unknown = is_unlike = False
         if log_density is not None:
-            is_unknown, is_unlike = (log_density.item() < self._thresholds[int(logits.argmax())]).tolist()
+            is_unknown, is_unlike = (
+                log_density.item() < self._thresholds[int(classifier.of_known(logits[None]).argmax())]
+            ).tolist()
         trust = _GUESS_HOLDS if model.origin.symbol_guessed else 1.0
         posterior = dict(zip(map(str, model.classes), (trust * logits.softmax(0)).tolist(), strict=True))
         if measured_as and model.signatures:
@@ -85,7 +91,7 @@ class Predictor:
             timed = [posterior[name] for name, signature in model.signatures.items() if signature.modes]
             if max(timed, default=0) >= 0.5:
                 is_unknown = is_unlike = False
-        if self.accumulates and {"OFDM", "noise"} <= posterior.keys():
+        if self._tells_noise:
             posterior |= _ofdm_or_noise(posterior["OFDM"], posterior["noise"], prefix_evidence)
         is_unlike = is_unlike or (self.accumulates and max(posterior.values()) < SURE_CLASS)
         return prediction_from(

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import rfgrn
 from rfgrn.data.captures.sample_format import find_format
+from rfgrn.data.randomised import randomised_frames
 from rfgrn.grn.shipped import SHIPPED
 from rfgrn.radio.box import Box
 from rfgrn.radio.dsp import complex_normal
@@ -161,3 +162,21 @@ def test_a_burst_in_doubt_has_its_symbol_rate_measured_once(make, monkeypatch):
     monkeypatch.setattr(classify, "measure", measure)
     rfgrn.score_capture(make.scene([(20_000, 120_000, 0.2)], 200_000))
     assert len(frames_seen) == 1 and frames_seen[0] > 2
+
+
+def test_the_false_alarm_rate_holds_although_the_shipped_model_has_a_catch_all():
+    model = rfgrn.load_model()
+    known = np.concatenate([randomised_frames(name, 10, seed=5)[0] for name in EMITTERS])
+    assert np.mean(model.predict(known, false_alarm=0.001) == "unknown") < 0.01
+    invented = randomised_frames("unknown", 80, seed=5)[0]
+    assert np.median(model.score_samples(invented)) < np.quantile(model.score_samples(known), 0.35)
+
+
+def test_a_class_without_a_prior_is_not_named_for_its_cyclic_prefix():
+    symbols = np.fft.ifft(
+        complex_normal(np.random.default_rng(0), (80, 512)) * (abs(np.fft.fftfreq(512)) < 0.07)
+    )
+    iq = capture(20 * np.hstack([symbols[:, -128:], symbols]).ravel())
+    model = rfgrn.load_model().set_params(priors={"noise": 1, "BPSK": 1})
+    assert rfgrn.score_capture(iq).signals[0].label == "OFDM"
+    assert rfgrn.score_capture(iq, model=model).signals[0].family != "ofdm"
