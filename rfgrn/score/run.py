@@ -1,7 +1,8 @@
 """Scoring a recording: open it, detect its signals, classify them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -178,23 +179,31 @@ def score_recording(
     step = 2 if recording.is_analytic else 1
     for part, own in groupby(regions, lambda region: region.segment):
         source, boxes = Source.of(recording, part), [region.box for region in own]
-        if selection.detects:
-            blocks = _detected(part.samples, boxes[0], step, false_alarms)
-        else:
-            view = View(part.samples, 0, len(part.samples), step)
-            blocks = iter([Findings([measured(view, box) for box in boxes], [])])
-        for found in blocks:
-            set_aside.add(found)
-            signals += (named := source.signals(found.boxes, classify, systems or load_systems()))
-            if on_signals and len(span) > LONG:
-                on_signals(replace(result, signals=tuple(named)))
+        blocks = (
+            _detected(part.samples, boxes[0], step, false_alarms)
+            if selection.detects
+            else _drawn(part.samples, boxes, step)
+        )
+        with closing(blocks):  # an open scan holds BLAS to one thread, and a traceback would keep it open
+            for found in blocks:
+                set_aside.add(found)
+                signals += (named := source.signals(found.boxes, classify, systems or load_systems()))
+                if on_signals and len(span) > LONG:
+                    on_signals(replace(result, signals=tuple(named)))
     signals.sort(key=lambda signal: (signal.start_sample, signal.channel, signal.offset))
     notes = (*result.notes, *set_aside.notes().values(), *rate_notes(signals))
     result = replace(result, signals=tuple(signals), notes=notes)
     return with_emitters(result, n_samples=len(span))
 
 
-def _detected(samples: Samples, region: Box, step: int, false_alarms: float) -> Iterator[Findings]:
+def _detected(samples: Samples, region: Box, step: int, false_alarms: float) -> Generator[Findings]:
     """What a region holds, block by block. The whole band is searched, since it shows the noise floor."""
     view = View(samples, region.start, region.stop, step)
-    return (view.findings(found, edges(region)) for found in Search(false_alarms).scan(view))
+    for found in Search(false_alarms).scan(view):
+        yield view.findings(found, edges(region))
+
+
+def _drawn(samples: Samples, boxes: list[Box], step: int) -> Generator[Findings]:
+    """The user's boxes, measured."""
+    view = View(samples, 0, len(samples), step)
+    yield Findings([measured(view, box) for box in boxes], [])

@@ -4,11 +4,15 @@ import tarfile
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import rfgrn
+from rfgrn.data.captures import from_array
 from rfgrn.data.captures.recording import Recording, Segment
 from rfgrn.grn import model_file
 from rfgrn.score.channels import channels
+from rfgrn.score.run import score_recording
+from rfgrn.threads import allowed_threads
 
 
 def test_signals_are_where_they_were_put(two_bursts):
@@ -106,3 +110,13 @@ def test_weak_steady_lines_that_get_no_box_get_a_note(make):
     result = rfgrn.score_capture(iq, rate_hz=1e6)
     assert not result.signals
     assert result.notes == ("2 weak steady lines are set aside as spurs, the strongest near +250.0 kHz",)
+
+
+def test_an_error_while_naming_gives_the_threads_back_though_its_traceback_lives(make):
+    def fail(*arguments, **options):
+        raise KeyError
+
+    with threadpool_limits(2, "blas"):
+        with pytest.raises(KeyError) as caught:
+            score_recording(from_array(make.scene([(20_000, 40_000, 0.2)], 60_000)), fail)
+        assert caught.tb and allowed_threads() == 2
