@@ -107,7 +107,7 @@ FOR_CAPTURES = Settings(
 END_TO_END = Settings(
     ("pgd", "structured"),
     (-30.0, -20.0),
-    attack_frames=1000,
+    attack_frames=400,
     certify_frames=0,
     steps=12,
     restarts=1,
