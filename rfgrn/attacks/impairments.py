@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from rfgrn.attacks.budget import L2, Budget, per_example, require_iq, to_complex, to_iq
 from rfgrn.attacks.model import batch_size, outputs
 from rfgrn.attacks.task import Task, attacking, require_l2
+from rfgrn.data.transforms import own_lengths
 from rfgrn.errors import check_count
 from rfgrn.radio.sync.baseband import TINY, angle, delayed, phasor, power_of
 
@@ -256,7 +257,7 @@ class _Search:
     def _waveforms(self, rows: Tensor, settings: Tensor) -> Tensor:
         """A perturbation of full radius for each row, of which some may be the same frame."""
         x, time = self.task.x[rows], torch.arange(self.task.x.shape[2], device=rows.device)
-        length = ((x != 0).any(1) * (time + 1)).amax(1, keepdim=True).clamp(min=2).to(x.dtype)
+        length = own_lengths(x)[:, None].clamp(min=2).to(x.dtype)
         iq = to_complex(L2.steepest(x)) * length.sqrt()
         centroid = phasor(angle((iq * delayed(iq).conj()).sum(1, keepdim=True)) * time)
         frames = _Frames(iq * centroid.conj(), length, *settings[:, 1:].split(1, dim=1))

@@ -48,6 +48,12 @@ def unit_range(frames: Tensor, bounds: tuple[float, float] | None = None) -> Ten
     return (frames - low) / _nonzero(high - low)
 
 
+def own_lengths(frames: Tensor) -> Tensor:
+    """The samples of each frame before its trailing zeros, of shape (n,); at least 1."""
+    counts = torch.arange(1, frames.shape[2] + 1, device=frames.device)
+    return ((frames != 0).any(1) * counts).amax(1).clamp_min(1)
+
+
 def stacked_iq(frames: Tensor) -> Tensor:
     """I then Q at unit power, of shape (n, 2 * length)."""
     return unit_power(frames).flatten(1)

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from rfgrn.data.batches import Result, map_fields
 from rfgrn.data.kinds import Kind, kind_of
-from rfgrn.data.transforms import profile, unit_power, unit_range
+from rfgrn.data.transforms import own_lengths, profile, unit_power, unit_range
 from rfgrn.errors import InputError
 from rfgrn.grn.calibration import Temperature
 from rfgrn.grn.head import JointDensities, joint_vectors
@@ -81,12 +81,6 @@ class _StagedExtractor:
     def profile(self, prepared: Tensor) -> Tensor:
         """Prepared windows to (n, 56)."""
         return prepared[:, -_PROFILE_SIZE:]
-
-
-def own_lengths(frames: Tensor) -> Tensor:
-    """The samples of each frame before its trailing zeros, of shape (n,); at least 1."""
-    counts = torch.arange(1, frames.shape[2] + 1, device=frames.device)
-    return ((frames != 0).any(1) * counts).amax(1).clamp_min(1)
 
 
 def _excerpt(windows: Tensor) -> Tensor:
@@ -245,9 +239,8 @@ class Classifier(nn.Module):
         log_likelihood, log_density = self.calibrate(
             map_fields(lambda x: x.to(self.log_prior.device), scores)
         )
-        return self.of_known(log_likelihood + self.log_prior).argmax(
-            1
-        ).cpu().numpy(), log_density.cpu().numpy().copy()
+        best = self.of_known(log_likelihood + self.log_prior).argmax(1)
+        return best.cpu().numpy(), log_density.cpu().numpy().copy()
 
     def joint_vectors(self, prepared: Tensor, feature_scale: float) -> Tensor:
         """What joint densities are fitted to."""

@@ -249,14 +249,23 @@ def _legible[R: (SweepResult, EndToEndResult)](result: R) -> R:
     return spelled(result)
 
 
+def _common(
+    result: SweepResult | EndToEndResult, figures: dict[str, Picture], command: str
+) -> dict[str, object]:
+    """What the templates of both kinds of sweep take."""
+    return {
+        "result": result,
+        "settings": result.settings,
+        "command": command,
+        "version": __version__,
+        "verdict": verdict(result),
+        "images": inline(figures),
+    }
+
+
 def _end_to_end_page(result: EndToEndResult, figures: dict[str, Picture], command: str) -> str:
     return TEMPLATES.get_template("end_to_end.html").render(
-        result=result,
-        settings=result.settings,
-        command=command,
-        version=__version__,
-        verdict=verdict(result),
-        images=inline(figures),
+        _common(result, figures, command),
         stages=end_to_end.stages(result.settings),
         attacked_signals=end_to_end.attacked_signals,
         both=np.logical_and,
@@ -267,13 +276,8 @@ def _end_to_end_page(result: EndToEndResult, figures: dict[str, Picture], comman
 
 def _page(result: SweepResult, figures: dict[str, Picture], command: str) -> str:
     return TEMPLATES.get_template("sweep.html").render(
-        result=result,
-        settings=result.settings,
-        command=command,
-        version=__version__,
-        verdict=verdict(result),
+        _common(result, figures, command),
         alarms=[(model.name, sign) for model in result.models for sign in masking_signs(result, model)],
-        images=inline(figures),
         paper_attack=paper_attack(result),
         accuracy=accuracy,
         calibration_error=calibration_error,

@@ -19,7 +19,8 @@ from rfgrn.attacks.gradient import blind_examples, madry
 from rfgrn.attacks.model import batches, class_scores, outputs
 from rfgrn.attacks.task import seeded
 from rfgrn.checkpoint import Tensors
-from rfgrn.grn.classifier import Classifier, own_lengths
+from rfgrn.data.transforms import own_lengths
+from rfgrn.grn.classifier import Classifier
 from rfgrn.sweep.budgets import Budgets, by_length
 from rfgrn.sweep.cells import Attack, AttackTarget, Batch
 from rfgrn.sweep.settings import NOISE, Settings

@@ -16,7 +16,7 @@ from rfgrn.attacks.budget import Linf, filtered
 from rfgrn.data.batches import unit_power_bounds
 from rfgrn.data.dataset import Dataset
 from rfgrn.data.rows import RowSubset
-from rfgrn.grn.classifier import own_lengths
+from rfgrn.data.transforms import own_lengths
 from rfgrn.sweep.settings import ATTACKS, Settings
 
 _RANGE_VALUES = 1 << 26  # the range of a larger set is that of frames evenly spaced through it

@@ -14,8 +14,9 @@ from rfgrn.data.batches import map_frames, unit_power_bounds
 from rfgrn.data.dataset import Dataset, digests
 from rfgrn.data.rows import Rows, RowSubset
 from rfgrn.data.sketches import sketches
+from rfgrn.data.transforms import own_lengths
 from rfgrn.errors import InputError
-from rfgrn.grn.classifier import Classifier, own_lengths
+from rfgrn.grn.classifier import Classifier
 from rfgrn.grn.densities import at_least_noise, compact, mean_variance
 from rfgrn.grn.head import JOINT_FIT, ClassDensities, JointDensities
 from rfgrn.grn.model import Model
